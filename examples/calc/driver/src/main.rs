@@ -1,0 +1,30 @@
+//! Submits the tasks of `examples/calc`. Give it the path that `wasmpi build` printed.
+
+use std::time::Duration;
+
+use wasmpi::Executor;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> wasmpi::Result<()> {
+    let module = std::env::args().nth(1).unwrap_or("calc.wasm".into());
+    let exe = Executor::builder().start().await?;
+    eprintln!("{} ranks under {}", exe.info().ranks.len(), exe.info().launcher);
+
+    // Both are running before either is awaited.
+    let answer = exe.submit::<u64>(&module, "calc", (42,));
+    let divide = exe.task(&module, "divide").timeout(Duration::from_secs(10));
+    let mistake = divide.submit::<f64>((1.0, 0.0));
+    println!("calc: {}", answer.await?);
+    if let Err(error) = mistake.await {
+        println!("divide: {} error: {error}", error.kind());
+    }
+
+    let mut results = exe.map::<u64>(&module, "calc", 1..=1000);
+    let mut sum = 0;
+    while let Some(result) = results.next().await {
+        sum += result?;
+    }
+    println!("sum: {sum}");
+
+    exe.shutdown().await
+}

@@ -1,0 +1,23 @@
+//! What wasmpi's host and its guests agree on: names, signatures and bulk values.
+//!
+//! Depend on `wasmpi` or `wasmpi-guest` instead; they re-export what users need. The ABI is
+//! specified in `docs/guest-abi.md`, and is only ever added to.
+
+#![forbid(unsafe_code)]
+
+mod bulk;
+mod gpu;
+mod signature;
+
+pub use bulk::{Array, Bytes, Element, RAW_MARKER, Raw};
+pub use gpu::Gpu;
+pub use signature::{Field, Number, Signature, Type, TypeRef, Variant};
+
+/// The module that a guest imports host calls from.
+pub const IMPORT_MODULE: &str = "wasmpi_v1";
+/// Followed by a task's name, the export that runs it.
+pub const CALL_PREFIX: &str = "wasmpi_v1_call_";
+/// Followed by a task's name, the export that returns its [`Signature`].
+pub const DESCRIBE_PREFIX: &str = "wasmpi_v1_describe_";
+/// A custom section that holds one [`Signature`]. A module may have many.
+pub const SIGNATURE_SECTION: &str = "wasmpi_v1_signature";

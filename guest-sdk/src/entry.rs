@@ -1,0 +1,140 @@
+//! The bodies of the two exports that `#[task]` writes for a function.
+
+use std::any::type_name;
+use std::fmt::Display;
+use std::marker::PhantomData;
+
+use serde::{Deserialize, Serialize};
+use wasmpi_abi::{Field, Signature};
+
+use crate::sys;
+use crate::trace::Tracer;
+
+/// The arguments that have not been decoded yet. They are leaked, so tasks may borrow them.
+pub struct Arguments(&'static [u8]);
+
+/// Decodes the next argument.
+pub fn argument<T: Deserialize<'static>>(arguments: &mut Arguments, name: &str) -> T {
+    let Ok((value, rest)) = postcard::take_from_bytes(arguments.0) else {
+        // The host has checked the shape, so it was the type's own validation that failed.
+        sys::reject(&format!("argument `{name}` is not a valid {}", type_name::<T>()))
+    };
+    arguments.0 = rest;
+    value
+}
+
+/// Collects a task's signature.
+pub struct Describer {
+    name: &'static str,
+    doc: &'static str,
+    params: Vec<Field>,
+    tracer: Tracer,
+}
+
+impl Describer {
+    /// Starts with no parameters.
+    pub fn new(name: &'static str, doc: &'static str) -> Self {
+        sys::report_panics();
+        Self { name, doc, params: Vec::new(), tracer: Tracer::default() }
+    }
+
+    fn finish<T: Serialize + Deserialize<'static>>(mut self) {
+        let result = self.tracer.trace_result::<T>();
+        let result = result.unwrap_or_else(|why| sys::fail(&format!("its result: {why}")));
+        set_result(&Signature {
+            name: self.name.to_owned(),
+            doc: self.doc.to_owned(),
+            params: self.params,
+            result,
+            types: self.tracer.into_types(),
+        });
+    }
+}
+
+/// Adds a parameter. The function returned is never called: it lets `T` be inferred.
+pub fn parameter<T: Deserialize<'static>>(describer: &mut Describer, name: &str) -> fn() -> T {
+    match describer.tracer.trace::<T>() {
+        Ok(ty) => describer.params.push(Field { name: name.to_owned(), ty }),
+        Err(why) => sys::fail(&format!("parameter `{name}`: {why}")),
+    }
+    || unreachable!()
+}
+
+/// Stands for a task's return type.
+pub struct Returns<R>(PhantomData<R>);
+
+/// Names the return type of `task` without calling it.
+pub fn returns<R>(_task: &impl FnOnce(&mut Arguments) -> R) -> Returns<R> {
+    Returns(PhantomData)
+}
+
+/// Method lookup prefers this to [`Infallible`], so a `Result` is known under any alias.
+pub trait Fallible<T, E> {
+    /// How the task's return value is treated.
+    fn kind(&self) -> MayFail<T, E> {
+        MayFail(PhantomData)
+    }
+}
+impl<T, E> Fallible<T, E> for Returns<Result<T, E>> {}
+
+/// Every return type but `Result`.
+pub trait Infallible<T> {
+    /// How the task's return value is treated.
+    fn kind(&self) -> Plain<T> {
+        Plain(PhantomData)
+    }
+}
+impl<T> Infallible<T> for &Returns<T> {}
+
+/// A task whose return value is its result.
+pub struct Plain<T>(PhantomData<T>);
+
+/// A task whose `Err` is a failure.
+pub struct MayFail<T, E>(PhantomData<(T, E)>);
+
+impl<T> Plain<T> {
+    /// Runs the task on `len` bytes of arguments.
+    pub fn call(self, len: u32, task: impl FnOnce(&mut Arguments) -> T)
+    where
+        T: Serialize,
+    {
+        sys::report_panics();
+        set_result(&task(&mut Arguments(sys::arguments(len).leak())));
+    }
+
+    /// Hands the signature to the host.
+    pub fn describe(self, describer: Describer)
+    where
+        T: Serialize + Deserialize<'static>,
+    {
+        describer.finish::<T>();
+    }
+}
+
+impl<T, E> MayFail<T, E> {
+    /// Runs the task on `len` bytes of arguments.
+    pub fn call(self, len: u32, task: impl FnOnce(&mut Arguments) -> Result<T, E>)
+    where
+        T: Serialize,
+        E: Display,
+    {
+        Plain(PhantomData).call(len, |arguments| {
+            task(arguments).unwrap_or_else(|error| sys::fail(&format!("{error:#}")))
+        });
+    }
+
+    /// Hands the signature to the host.
+    pub fn describe(self, describer: Describer)
+    where
+        T: Serialize + Deserialize<'static>,
+    {
+        describer.finish::<T>();
+    }
+}
+
+fn set_result<T: Serialize>(value: &T) {
+    match postcard::to_stdvec(value) {
+        Ok(bytes) => sys::set_result(&bytes),
+        Err(error) => sys::fail(&format!("postcard cannot carry {}: {error}", type_name::<T>())),
+    }
+}

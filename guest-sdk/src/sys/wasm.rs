@@ -1,0 +1,93 @@
+//! Safe forms of the imports in `docs/guest-abi.md`.
+
+use std::io::Write;
+
+use serde::de::DeserializeOwned;
+use wasmpi_abi::Gpu;
+
+mod imports {
+    #[link(wasm_import_module = "wasmpi_v1")]
+    unsafe extern "C" {
+        pub(super) fn read_arguments(to: *mut u8, len: usize);
+        // These only read, and the host checks the range.
+        pub(super) safe fn set_result(from: *const u8, len: usize);
+        pub(super) safe fn fail(message: *const u8, len: usize) -> !;
+        pub(super) safe fn reject(message: *const u8, len: usize) -> !;
+        pub(super) safe fn panic(message: *const u8, len: usize, at: *const u8, at_len: usize)
+        -> !;
+        pub(crate) safe fn rank() -> u32;
+        pub(crate) safe fn size() -> u32;
+        pub(crate) safe fn local_rank() -> u32;
+        pub(crate) safe fn pool_rank() -> u32;
+        pub(super) fn processor_name(to: *mut u8, capacity: usize) -> usize;
+        pub(super) fn gpu_ids(to: *mut u8, capacity: usize) -> usize;
+        pub(super) fn gpus(to: *mut u8, capacity: usize) -> usize;
+    }
+}
+pub(crate) use imports::{local_rank, pool_rank, rank, size};
+
+pub(crate) fn arguments(len: u32) -> Vec<u8> {
+    let len = len as usize;
+    let mut bytes = Vec::with_capacity(len);
+    // SAFETY: there is room for `len` bytes, and the host writes exactly that many or traps.
+    unsafe {
+        imports::read_arguments(bytes.as_mut_ptr(), len);
+        bytes.set_len(len);
+    }
+    bytes
+}
+
+pub(crate) fn set_result(bytes: &[u8]) {
+    flush();
+    imports::set_result(bytes.as_ptr(), bytes.len());
+}
+
+pub(crate) fn fail(message: &str) -> ! {
+    flush();
+    imports::fail(message.as_ptr(), message.len())
+}
+
+pub(crate) fn reject(message: &str) -> ! {
+    imports::reject(message.as_ptr(), message.len())
+}
+
+pub(crate) fn report_panics() {
+    std::panic::set_hook(Box::new(|info| {
+        let message = info.payload_as_str().unwrap_or("a panic whose payload is not text");
+        let at = info.location().map(ToString::to_string).unwrap_or_default();
+        flush();
+        imports::panic(message.as_ptr(), message.len(), at.as_ptr(), at.len())
+    }));
+}
+
+/// The instance is thrown away without exit handlers, which would lose an unfinished line.
+fn flush() {
+    let _ = std::io::stdout().flush();
+}
+
+pub(crate) fn processor_name() -> String {
+    String::from_utf8_lossy(&fetch(imports::processor_name)).into_owned()
+}
+
+pub(crate) fn gpu_ids() -> Vec<String> {
+    fetch_value(imports::gpu_ids)
+}
+
+pub(crate) fn gpus() -> Vec<Gpu> {
+    fetch_value(imports::gpus)
+}
+
+type Getter = unsafe extern "C" fn(*mut u8, usize) -> usize;
+
+fn fetch(getter: Getter) -> Vec<u8> {
+    // SAFETY: a getter returns the length it needs and never writes past the capacity given.
+    unsafe {
+        let mut bytes = vec![0; getter(std::ptr::null_mut(), 0)];
+        getter(bytes.as_mut_ptr(), bytes.len());
+        bytes
+    }
+}
+
+fn fetch_value<T: DeserializeOwned>(getter: Getter) -> T {
+    postcard::from_bytes(&fetch(getter)).expect("the host follows the ABI")
+}

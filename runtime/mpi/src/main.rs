@@ -1,0 +1,51 @@
+//! One MPI rank of a wasmpi pool. The only program of the project that links MPI.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use mpi::Threading;
+use mpi::traits::Communicator;
+use wasmpi::__private::{Identity, serve_driver, spawn_rank};
+
+/// How long a rank may take to end by itself once its driver has gone.
+const GRACE: Duration = Duration::from_secs(2);
+
+fn main() -> ExitCode {
+    let ended = match spawn_rank(rank) {
+        Ok(thread) => thread.join().unwrap_or_else(|_| Err("the rank panicked".into())),
+        Err(error) => Err(format!("cannot start a thread: {error}")),
+    };
+    match ended {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(why) => {
+            eprintln!("wasmpi-worker: {why}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// MPI starts before the sandbox, so that wasmtime's signal handlers are installed last.
+fn rank() -> Result<(), String> {
+    let (universe, _) =
+        mpi::initialize_with_threading(Threading::Funneled).ok_or("MPI is already initialised")?;
+    // Finalising waits for every other rank, so only a clean end may do it.
+    let universe = std::mem::ManuallyDrop::new(universe);
+    let world = universe.world();
+    let identity = Identity {
+        rank: world.rank() as u32,
+        size: world.size() as u32,
+        ranks_on_node: world.split_shared(0).size() as u32,
+        host: mpi::environment::processor_name()
+            .map_err(|_| "the processor's name is not UTF-8")?,
+    };
+    serve_driver(identity, exit_soon)?;
+    drop(std::mem::ManuallyDrop::into_inner(universe));
+    Ok(())
+}
+
+fn exit_soon() {
+    std::thread::spawn(|| {
+        std::thread::sleep(GRACE);
+        std::process::exit(1);
+    });
+}

@@ -1,0 +1,40 @@
+//! `wasmpi info`.
+
+use super::Failure;
+use super::flags::PoolFlags;
+use super::terminal::{print, print_json};
+
+/// Starts the pool and prints its settings and ranks
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  wasmpi info --workers 2 --json")]
+pub(super) struct Info {
+    /// Print one line of JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    pool: PoolFlags,
+}
+
+impl Info {
+    pub(super) fn execute(self) -> Result<(), Failure> {
+        let executor = self.pool.start()?;
+        let info = executor.info();
+        if self.json {
+            return Ok(print_json(&info)?);
+        }
+        print(format_args!("launcher          {}", info.launcher))?;
+        print(format_args!("workers           {}", info.workers))?;
+        print(format_args!("cores per worker  {}", info.cores_per_worker))?;
+        print(format_args!("threads per core  {}", info.threads_per_core))?;
+        print(format_args!("GPUs per worker   {}", info.gpus_per_worker))?;
+        print(format_args!("oversubscribe     {}", info.oversubscribe))?;
+        print(format_args!("cwd               {}", info.cwd.display()))?;
+        let width = info.ranks.iter().map(|rank| rank.host.len()).fold(4, usize::max);
+        print(format_args!("\nrank  local  {:width$}  pid      GPUs", "host"))?;
+        for crate::RankInfo { rank, local_rank, host, pid, gpu_ids } in &info.ranks {
+            let gpus = if gpu_ids.is_empty() { "none".into() } else { gpu_ids.join(",") };
+            print(format_args!("{rank:<4}  {local_rank:<5}  {host:width$}  {pid:<7}  {gpus}"))?;
+        }
+        Ok(())
+    }
+}

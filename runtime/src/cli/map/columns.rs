@@ -1,0 +1,80 @@
+//! Matches the names in a file to a task's parameters.
+
+use wasmpi_abi::{Field, Type};
+
+use crate::value::{Schema, listed};
+
+/// Which column gives which parameter, or which field of a task's sole struct parameter.
+#[derive(Clone, Default)]
+pub(super) struct Columns {
+    pub(super) fields_of_sole_struct: bool,
+    /// A position among [`Columns::fields`], and one among the names.
+    pub(super) matched: Vec<(usize, usize)>,
+}
+
+impl Columns {
+    pub(super) fn of(schema: &Schema, names: &[impl AsRef<str>]) -> Result<Self, String> {
+        let mut columns = Self::default();
+        if let Some((param, fields)) = sole_struct(schema) {
+            let named =
+                |field: &Field| names.iter().any(|name| is_alike(name.as_ref(), &field.name));
+            columns.fields_of_sole_struct = !named(param) || fields.iter().any(named);
+        }
+        let fields = columns.fields(schema);
+        for (index, field) in fields.iter().enumerate() {
+            // `t` and `T` may both be parameters, and then each keeps its own column.
+            let exact = |name: &str| name.trim() == field.name;
+            let is_anothers = |name: &str| fields.iter().any(|other| name.trim() == other.name);
+            let has_exact = names.iter().any(|name| exact(name.as_ref()));
+            let fits = |name: &str| {
+                if has_exact {
+                    exact(name)
+                } else {
+                    is_alike(name, &field.name) && !is_anothers(name)
+                }
+            };
+            let mut found = (0..names.len()).filter(|column| fits(names[*column].as_ref()));
+            match (found.next(), found.next()) {
+                (Some(column), None) => columns.matched.push((index, column)),
+                (Some(_), Some(_)) => {
+                    return Err(format!("`{}` is given twice: keep one", field.name));
+                }
+                (None, _) => {}
+            }
+        }
+        Ok(columns)
+    }
+
+    pub(super) fn fields<'a>(&self, schema: &'a Schema) -> &'a [Field] {
+        match sole_struct(schema) {
+            Some((_, fields)) if self.fields_of_sole_struct => fields,
+            _ => schema.params(),
+        }
+    }
+
+    /// The names of what is required and has no column, as a list for a message.
+    pub(super) fn missing(&self, schema: &Schema) -> Option<String> {
+        let is_missing = |(index, field): &(usize, &Field)| {
+            !self.matched.iter().any(|(matched, _)| matched == index)
+                && !matches!(schema.get(field.ty), Type::Option(_))
+        };
+        let missing = self.fields(schema).iter().enumerate().filter(is_missing);
+        Some(listed(missing.map(|(_, field)| field.name.as_str())))
+            .filter(|names| !names.is_empty())
+    }
+}
+
+pub(super) fn sole_struct(schema: &Schema) -> Option<(&Field, &[Field])> {
+    let [param] = schema.params() else { return None };
+    match schema.get(param.ty) {
+        Type::Struct(_, fields) => Some((param, fields)),
+        _ => None,
+    }
+}
+
+/// `Time Step`, `time-step` and `timeStep` all mean `time_step`.
+fn is_alike(a: &str, b: &str) -> bool {
+    let plain =
+        |text| str::chars(text).filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase);
+    plain(a).eq(plain(b))
+}

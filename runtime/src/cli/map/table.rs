@@ -1,0 +1,221 @@
+//! Rows of a CSV or TSV file, as spreadsheets and scripts really save them.
+
+use std::borrow::Cow;
+use std::io::{self, Read};
+
+use csv::{ByteRecord, Reader, ReaderBuilder};
+use wasmpi_abi::{Number, Type};
+
+use super::columns::Columns;
+use super::input::{Emit, Place, Row, Source};
+use crate::cli::terminal;
+use crate::value::{Schema, Text, TextArguments, listed};
+
+const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
+/// The header is the first of this many lines that names what the task needs.
+const HEADER_LINES: usize = 100;
+
+pub(super) struct Table {
+    source: Source,
+    header: Header,
+}
+
+struct Header {
+    delimiter: u8,
+    /// How many records there are up to and including it.
+    records: usize,
+    names: Vec<String>,
+    columns: Columns,
+}
+
+fn reader<R: Read>(bytes: R, delimiter: u8) -> Reader<R> {
+    ReaderBuilder::new().has_headers(false).flexible(true).delimiter(delimiter).from_reader(bytes)
+}
+
+fn lossy(record: &ByteRecord) -> Vec<String> {
+    record.iter().map(|cell| String::from_utf8_lossy(cell).into_owned()).collect()
+}
+
+impl Table {
+    pub(super) fn open(mut source: Source, schema: &Schema) -> io::Result<Self> {
+        let mut nearest: Option<Header> = None;
+        for _ in 0..HEADER_LINES {
+            for header in DELIMITERS.map(|delimiter| last_record(&source.head, delimiter, schema)) {
+                let rank = |h: &Header| (h.columns.matched.len(), h.names.len());
+                nearest = match (nearest, header?) {
+                    (Some(old), Some(new)) if rank(&new) <= rank(&old) => Some(old),
+                    (old, new) => new.or(old),
+                };
+            }
+            let is_complete = |header: &mut Header| {
+                header.columns.missing(schema).is_none()
+                    && (!header.columns.matched.is_empty() || schema.params().is_empty())
+            };
+            if let Some(header) = nearest.take_if(is_complete) {
+                return Ok(Self { source, header });
+            }
+            if !source.peek_line()? {
+                break;
+            }
+        }
+        let Some(Header { columns, names, .. }) = nearest else {
+            return Err(io::Error::other(
+                "it is empty: it needs a header that names the arguments",
+            ));
+        };
+        let all = || listed(columns.fields(schema).iter().map(|field| field.name.as_str()));
+        Err(io::Error::other(format!(
+            "{schema}: the header has no column for {}. It has {:.200}",
+            columns.missing(schema).unwrap_or_else(all),
+            listed(names.iter().map(String::as_str)),
+        )))
+    }
+
+    pub(super) fn header(&self) -> &[String] {
+        &self.header.names
+    }
+
+    /// They may be notes, or the misspelt name of an optional argument.
+    pub(super) fn note_unused_columns(&self, file: &str, schema: &Schema) {
+        let Header { names, columns, .. } = &self.header;
+        let is_used = |column| columns.matched.iter().any(|(_, used)| *used == column);
+        let unused =
+            (0..names.len()).filter(|column| !is_used(*column)).map(|column| names[column].trim());
+        let unused = listed(unused.filter(|name| !name.is_empty()));
+        if !unused.is_empty() {
+            terminal::note(format_args!(
+                "note: {file}: `{}` does not take {unused:.200}",
+                schema.name()
+            ));
+        }
+    }
+
+    pub(super) fn for_each(self, schema: &Schema, emit: &mut Emit) -> io::Result<()> {
+        let Self { source, header } = self;
+        let mut reader = reader(source.rewound(), header.delimiter);
+        let mut record = ByteRecord::new();
+        let mut decimals = Decimals { semicolons: header.delimiter == b';', seen_comma: false };
+        for _ in 0..header.records {
+            reader.read_byte_record(&mut record)?;
+        }
+        let fields = header.columns.fields(schema);
+        while reader.read_byte_record(&mut record)? {
+            if record.iter().all(|cell| cell.trim_ascii().is_empty()) {
+                continue;
+            }
+            let cells = header.cells(&record, schema, &mut decimals);
+            let texts = cells.iter().flatten().zip(&header.columns.matched);
+            let values: Vec<_> =
+                texts.map(|(cell, (field, _))| (&fields[*field], Text::Cell(cell))).collect();
+            let fields_of_sole_struct = header.columns.fields_of_sole_struct;
+            let arguments = TextArguments { schema, fields_of_sole_struct, values: &values };
+            let row = Row {
+                place: record.position().map(|position| Place::Line(position.line())),
+                arguments: cells.as_ref().map(|_| arguments).map_err(String::clone),
+                echo: &|| lossy(&record),
+            };
+            if emit(row).is_break() {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The last record of `head` as a header, unless it is blank or stops inside quotes.
+fn last_record(head: &[u8], delimiter: u8, schema: &Schema) -> io::Result<Option<Header>> {
+    let Some((index, record)) =
+        reader(head, delimiter).into_byte_records().flatten().enumerate().last()
+    else {
+        return Ok(None);
+    };
+    let start = record.position().map_or(0, |position| position.byte() as usize);
+    let is_open = head[start..].iter().filter(|byte| **byte == b'"').count() % 2 == 1
+        && record
+            .iter()
+            .next_back()
+            .is_some_and(|cell| cell.ends_with(b"\n") || cell.ends_with(b"\r"));
+    let names = lossy(&record);
+    if is_open || names.iter().all(|name| name.trim().is_empty()) {
+        return Ok(None);
+    }
+    // Split at the wrong character, `a,b` would pass for the name `a_b`.
+    let whole: Vec<_> = names
+        .iter()
+        .map(|name| if name.bytes().any(|b| DELIMITERS.contains(&b)) { "" } else { name })
+        .collect();
+    let columns = Columns::of(schema, &whole)
+        .map_err(|why| io::Error::other(format!("in the header, {why}")))?;
+    Ok(Some(Header { delimiter, records: index + 1, names, columns }))
+}
+
+impl Header {
+    /// The text for each matched column.
+    fn cells<'r>(
+        &self,
+        record: &'r ByteRecord,
+        schema: &Schema,
+        decimals: &mut Decimals,
+    ) -> Result<Vec<Cow<'r, str>>, String> {
+        if record.iter().skip(self.names.len()).any(|cell| !cell.trim_ascii().is_empty()) {
+            return Err(format!(
+                "{} cells under a header of {}: put quotes around a cell that holds a {:?}",
+                record.len(),
+                self.names.len(),
+                char::from(self.delimiter),
+            ));
+        }
+        let fields = self.columns.fields(schema);
+        let cell = |&(field, column): &(usize, usize)| {
+            let ty = match schema.get(fields[field].ty) {
+                Type::Option(inner) => schema.get(*inner),
+                ty => ty,
+            };
+            let text = match (str::from_utf8(record.get(column).unwrap_or_default()), ty) {
+                (Ok(text), Type::Number(number)) => decimals.with_point(text, *number),
+                (Ok(text), _) => Ok(text.into()),
+                (Err(_), _) => Err("it is not UTF-8: save the file as CSV UTF-8".into()),
+            };
+            text.map_err(|why| format!("column `{}`: {why}", self.names[column].trim()))
+        };
+        self.columns.matched.iter().map(cell).collect()
+    }
+}
+
+/// What a file has shown of how it writes decimals.
+struct Decimals {
+    /// Spreadsheets use them exactly where the comma is the decimal mark.
+    semicolons: bool,
+    seen_comma: bool,
+}
+
+impl Decimals {
+    fn with_point<'a>(&mut self, text: &'a str, wanted: Number) -> Result<Cow<'a, str>, String> {
+        let Some((whole, fraction)) = text.trim().split_once([',', '.']) else {
+            return Ok(text.into());
+        };
+        let is_comma = text.contains(',');
+        let whole = whole.trim_start_matches(['-', '+']);
+        let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+        let may_be_thousands = (1..=3).contains(&whole.len())
+            && !whole.starts_with('0')
+            && fraction.len() == 3
+            && is_digits(whole)
+            && is_digits(fraction);
+        let is_decimal_mark = match is_comma {
+            true => (self.semicolons || self.seen_comma) && wanted.is_float(),
+            false => !self.seen_comma && (wanted.is_float() || !self.semicolons),
+        };
+        if fraction.contains([',', '.']) || (may_be_thousands && !is_decimal_mark) {
+            return Err(format!(
+                "{text:?} may have a thousands separator: write numbers without one"
+            ));
+        }
+        if !is_comma {
+            return Ok(text.into());
+        }
+        let pointed = text.replace(',', ".");
+        self.seen_comma |= pointed.trim().parse::<f64>().is_ok();
+        Ok(pointed.into())
+    }
+}

@@ -1,0 +1,85 @@
+//! The `wasmpi` command. Stdout carries results alone.
+
+mod build;
+mod flags;
+mod info;
+mod inspect;
+mod map;
+mod run;
+mod signals;
+mod terminal;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::error::Error;
+
+/// Runs WebAssembly task functions in sandboxes on a pool of MPI workers.
+#[derive(Parser)]
+#[command(name = "wasmpi", version, after_help = "Example:\n  wasmpi run examples/calc calc 21")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Build(build::Build),
+    Inspect(inspect::Inspect),
+    Run(run::Run),
+    Map(map::Map),
+    Info(info::Info),
+}
+
+/// Why the command does not succeed.
+enum Failure {
+    Error(Error),
+    /// Each has been reported already.
+    TasksFailed,
+    Output(io::Error),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Error(error)
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::Output(error)
+    }
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let ended = match Cli::parse().command {
+        Command::Build(command) => command.execute(),
+        Command::Inspect(command) => command.execute(),
+        Command::Run(command) => command.execute(),
+        Command::Map(command) => command.execute(),
+        Command::Info(command) => command.execute(),
+    };
+    ExitCode::from(match (signals::received(), ended) {
+        (Some(signal), _) => signals::exit_status(signal),
+        (None, Ok(())) => 0,
+        (None, Err(Failure::TasksFailed)) => 1,
+        (None, Err(Failure::Output(error))) if error.kind() == io::ErrorKind::BrokenPipe => {
+            signals::exit_status(libc::SIGPIPE)
+        }
+        (None, Err(Failure::Output(error))) => {
+            terminal::note(format_args!("error: cannot write the results: {error}"));
+            2
+        }
+        (None, Err(Failure::Error(error))) => {
+            terminal::note(format_args!("error[{}]: {error}", error.kind()));
+            match error {
+                Error::BadInput { .. } => 2,
+                Error::Start { .. } => 3,
+                _ => 1,
+            }
+        }
+    })
+}

@@ -1,0 +1,54 @@
+//! Text for a terminal. What a guest wrote must not be able to drive it.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use crate::driver::Slot;
+
+/// Spells out control characters other than newline and tab.
+pub(super) fn harmless(text: &str) -> String {
+    let mut clean = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character.is_control() && !matches!(character, '\n' | '\t') {
+            true => clean.extend(character.escape_default()),
+            false => clean.push(character),
+        }
+    }
+    clean
+}
+
+/// Escapes the C1 controls, which JSON allows as they are and some terminals obey.
+pub(super) fn write_json(json: &[u8], out: &mut dyn Write) -> io::Result<()> {
+    let mut rest = json;
+    while let Some(at) = rest.windows(2).position(|pair| matches!(pair, [0xc2, 0x80..=0x9f])) {
+        out.write_all(&rest[..at])?;
+        write!(out, "\\u{:04x}", rest[at + 1])?;
+        rest = &rest[at + 2..];
+    }
+    out.write_all(rest)
+}
+
+/// A line on stderr, which may be closed.
+pub(super) fn note(line: impl Display) {
+    let _ = io::stderr().write_all(harmless(&format!("{line}\n")).as_bytes());
+}
+
+/// A line on stdout.
+pub(super) fn print(line: impl Display) -> io::Result<()> {
+    io::stdout().write_all(harmless(&format!("{line}\n")).as_bytes())
+}
+
+pub(super) fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
+    print_json_line(serde_json::to_vec(value)?)
+}
+
+pub(super) fn print_json_line(mut json: Vec<u8>) -> io::Result<()> {
+    json.push(b'\n');
+    write_json(&json, &mut io::stdout().lock())
+}
+
+/// The lines that a task printed on stdout, and then those on stderr.
+pub(super) fn printed_by(task: &Slot) -> impl Iterator<Item = &str> {
+    let output = task.finished().map(|finished| &finished.output);
+    output.into_iter().flat_map(|output| output.stdout.lines().chain(output.stderr.lines()))
+}

@@ -1,0 +1,110 @@
+//! A launcher as a child process: started so that it dies with us, watched, and ended.
+
+use std::io;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe;
+use tokio::net::{UnixListener, UnixStream};
+use tokio::process::{Child, Command};
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+
+use super::scratch::Scratch;
+use crate::excerpt::Excerpt;
+use crate::limits::KIB;
+use crate::protocol::ADDRESS_VARIABLE;
+
+/// For each way of asking a launcher to end, before the next and firmer one.
+const GRACE: Duration = Duration::from_secs(3);
+/// For the last of its output, which a process that it left behind can hold open.
+const LAST_WORDS: Duration = Duration::from_millis(200);
+
+pub(crate) struct Process {
+    name: String,
+    child: Child,
+    listener: UnixListener,
+    scratch: Scratch,
+    printed: Arc<Mutex<Excerpt>>,
+    reader: Option<JoinHandle<()>>,
+}
+
+impl Process {
+    /// Call it on a thread that outlives the launch: the child is signalled when that thread ends.
+    pub(super) fn spawn(mut command: Command, scratch: Scratch) -> io::Result<Self> {
+        let address = scratch.path().join("socket");
+        let listener = UnixListener::bind(&address)?;
+        let (output, writer) = io::pipe()?;
+        command
+            .env(ADDRESS_VARIABLE, address)
+            .stdin(Stdio::null())
+            .stdout(writer.try_clone()?)
+            .stderr(writer)
+            // A terminal's Ctrl-C then reaches only the driver, which ends things in order.
+            .process_group(0);
+        #[cfg(target_os = "linux")]
+        // SAFETY: the closure makes one system call, which is safe between fork and exec.
+        unsafe {
+            command.pre_exec(|| {
+                Ok(rustix::process::set_parent_process_death_signal(Some(Signal::TERM))?)
+            });
+        }
+        let child = command.spawn()?;
+        let printed = Arc::new(Mutex::new(Excerpt::new(8 * KIB)));
+        let reader =
+            tokio::spawn(keep(pipe::Receiver::from_owned_fd(output.into())?, printed.clone()));
+        let name = command.as_std().get_program().display().to_string();
+        Ok(Self { name, child, listener, scratch, printed, reader: Some(reader) })
+    }
+
+    pub(super) async fn accept(&mut self) -> Result<UnixStream, String> {
+        let status = tokio::select! {
+            biased;
+            accepted = self.listener.accept() => {
+                return accepted.map(|(stream, _)| stream).map_err(|error| {
+                    format!("cannot accept a worker: {error}. Each takes a descriptor; see `ulimit -n`")
+                });
+            }
+            status = self.child.wait() => status,
+        };
+        if let Some(reader) = self.reader.take() {
+            let _ = timeout(LAST_WORDS, reader).await;
+        }
+        let status = status.map_or_else(|error| error.to_string(), |status| status.to_string());
+        Err(format!("{} ended ({status}) before every rank had connected", self.name))
+    }
+
+    pub(super) fn printed(&self) -> String {
+        match self.printed.lock().text().trim() {
+            "" => String::new(),
+            text => format!(". {} printed:\n{text}", self.name),
+        }
+    }
+
+    pub(super) async fn end(mut self, dismissed: bool) {
+        drop(self.listener);
+        let steps = [None, Some(Signal::TERM), Some(Signal::KILL)];
+        for signal in steps.into_iter().skip(usize::from(!dismissed)) {
+            // There is an id only until the child is reaped, so it cannot be another process's.
+            let Some(group) = self.child.id().and_then(|id| Pid::from_raw(id as i32)) else {
+                break;
+            };
+            if let Some(signal) = signal {
+                let _ = kill_process_group(group, signal);
+            }
+            let _ = timeout(GRACE, self.child.wait()).await;
+        }
+        self.scratch.remove().await;
+    }
+}
+
+async fn keep(mut output: pipe::Receiver, printed: Arc<Mutex<Excerpt>>) {
+    let mut buffer = vec![0; 4 * KIB];
+    while let Ok(read @ 1..) = output.read(&mut buffer).await {
+        printed.lock().push(&buffer[..read]);
+    }
+}

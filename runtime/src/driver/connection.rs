@@ -1,0 +1,141 @@
+//! The driver's end of a rank's connection.
+
+use std::collections::VecDeque;
+use std::io;
+
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::UnixStream;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+use super::{Event, Events};
+use crate::digest::Digest;
+use crate::frame::{Inbox, Outbox};
+use crate::module::Module;
+use crate::protocol::{Greeting, Hello, ToRank, VERSION};
+
+/// How many modules a rank keeps. Each holds compiled code and a descriptor.
+const MAX_MODULES: usize = 32;
+
+/// A connection whose rank has said who it is.
+pub(super) struct Greeted {
+    pub(super) hello: Hello,
+    stream: UnixStream,
+    inbox: Inbox,
+}
+
+impl Greeted {
+    pub(super) async fn listen(mut stream: UnixStream) -> Result<Self, String> {
+        let mut inbox = Inbox::default();
+        let silent = |error| format!("a worker connected but did not say who it is ({error})");
+        let version: String = read_one(&mut stream, &mut inbox).await.map_err(silent)?;
+        if version != VERSION {
+            return Err(format!(
+                "wasmpi-worker is version {version} and this is {VERSION}: build both from the same source"
+            ));
+        }
+        let greeting: Greeting = read_one(&mut stream, &mut inbox).await.map_err(silent)?;
+        Ok(Self { hello: greeting?, stream, inbox })
+    }
+}
+
+/// Dropping it hangs up.
+pub(super) struct Connection {
+    outbox: Outbox,
+    writer: mpsc::UnboundedSender<Bytes>,
+    /// What the rank holds, the most recently used first.
+    modules: VecDeque<Digest>,
+    _pumps: JoinSet<()>,
+}
+
+impl Connection {
+    pub(super) fn open(Greeted { hello, stream, inbox }: Greeted, events: Events) -> Self {
+        let (from_rank, to_rank) = stream.into_split();
+        let (writer, chunks) = mpsc::unbounded_channel();
+        let mut pumps = JoinSet::new();
+        pumps.spawn(write_all(to_rank, chunks));
+        pumps.spawn(async move {
+            let _ = read_all(from_rank, inbox, &events).await;
+            let _ = events.send(Event::Lost { rank: hello.rank });
+        });
+        Self { outbox: Outbox::default(), writer, modules: VecDeque::new(), _pumps: pumps }
+    }
+
+    pub(super) fn has_unsent(&self) -> bool {
+        !self.outbox.is_empty()
+    }
+
+    pub(super) fn send(&mut self, message: &ToRank, payload: &Bytes) {
+        self.outbox.push(message, payload);
+    }
+
+    /// Sends a module unless the rank has it.
+    pub(super) fn provide(&mut self, module: &Module) {
+        let digest = module.digest();
+        match self.modules.iter().position(|held| *held == digest) {
+            Some(0) => return,
+            Some(position) => _ = self.modules.remove(position),
+            None => {
+                let tasks = module.tasks().iter().map(|task| task.name().to_owned()).collect();
+                self.send(&ToRank::Load { module: digest, tasks }, module.wasm());
+            }
+        }
+        self.modules.push_front(digest);
+        if let Some(oldest) = self.modules.remove(MAX_MODULES) {
+            self.send(&ToRank::Forget(oldest), &Bytes::new());
+        }
+    }
+
+    pub(super) fn flush(&mut self) {
+        while let Some(chunk) = self.outbox.pop() {
+            let _ = self.writer.send(chunk);
+        }
+    }
+}
+
+async fn fill(stream: &mut (impl AsyncRead + Unpin), inbox: &mut Inbox) -> io::Result<()> {
+    match stream.read_buf(inbox.space()?).await? {
+        0 => Err(io::ErrorKind::UnexpectedEof.into()),
+        _ => Ok(()),
+    }
+}
+
+async fn read_one<M: DeserializeOwned>(
+    stream: &mut UnixStream,
+    inbox: &mut Inbox,
+) -> io::Result<M> {
+    loop {
+        match inbox.next()? {
+            Some((message, _)) => return Ok(message),
+            None => fill(stream, inbox).await?,
+        }
+    }
+}
+
+async fn read_all(
+    mut stream: impl AsyncRead + Unpin,
+    mut inbox: Inbox,
+    events: &Events,
+) -> io::Result<()> {
+    loop {
+        let messages: Vec<_> =
+            std::iter::from_fn(|| inbox.next().transpose()).collect::<io::Result<_>>()?;
+        if !messages.is_empty() {
+            let _ = events.send(Event::Received(messages));
+        }
+        fill(&mut stream, &mut inbox).await?;
+    }
+}
+
+async fn write_all(
+    mut stream: impl AsyncWrite + Unpin,
+    mut chunks: mpsc::UnboundedReceiver<Bytes>,
+) {
+    while let Some(chunk) = chunks.recv().await {
+        if stream.write_all(&chunk).await.is_err() {
+            return;
+        }
+    }
+}

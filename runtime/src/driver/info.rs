@@ -1,0 +1,70 @@
+//! What a pool says about itself.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::cluster::{Launcher, Settings};
+use crate::protocol::Hello;
+
+/// A pool's settings and ranks. The fields are the same under every launcher.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Info {
+    /// What started the ranks. Never [`Launcher::Auto`].
+    pub launcher: Launcher,
+    /// How many workers there are.
+    pub workers: u32,
+    /// The ranks that a task takes unless it asks for another number.
+    pub cores_per_worker: u32,
+    /// The CPUs set aside for each rank.
+    pub threads_per_core: u32,
+    /// The GPUs that a task takes unless it asks for another number.
+    pub gpus_per_worker: u32,
+    /// The folder that granted folders are relative to.
+    pub cwd: PathBuf,
+    /// Whether ranks may outnumber CPUs.
+    pub oversubscribe: bool,
+    /// Every rank, in order.
+    pub ranks: Vec<RankInfo>,
+}
+
+/// One rank of a pool.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RankInfo {
+    /// Its number in the pool.
+    pub rank: u32,
+    /// Its number among the ranks on its node.
+    pub local_rank: u32,
+    /// Its node.
+    pub host: String,
+    /// Its process. Under `embedded`, the caller's own.
+    pub pid: u32,
+    /// The GPUs that its tasks can be given.
+    pub gpu_ids: Vec<String>,
+}
+
+impl Info {
+    pub(super) fn new(settings: &Settings, hellos: &[Hello]) -> Self {
+        let mut seen: HashMap<&str, u32> = HashMap::new();
+        let ranks = hellos.iter().map(|hello| RankInfo {
+            rank: hello.rank,
+            local_rank: *seen.entry(&hello.host).and_modify(|earlier| *earlier += 1).or_default(),
+            host: hello.host.clone(),
+            pid: hello.pid,
+            gpu_ids: hello.cards.iter().map(|card| card.id.clone()).collect(),
+        });
+        Self {
+            launcher: settings.launcher,
+            workers: settings.workers,
+            cores_per_worker: settings.request.cores_per_worker,
+            threads_per_core: settings.request.threads_per_core,
+            gpus_per_worker: settings.request.gpus_per_worker,
+            cwd: settings.cwd.clone(),
+            oversubscribe: settings.request.oversubscribe,
+            ranks: ranks.collect(),
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! The thread that owns a pool: it moves messages between callers, the scheduler and the ranks,
+//! and decides little itself.
+
+mod connection;
+mod info;
+mod job;
+mod promise;
+mod reactor;
+mod world;
+
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+use bytes::Bytes;
+use tokio::sync::{mpsc, watch};
+
+use crate::cluster::Settings;
+use crate::error::{Error, Result};
+use crate::protocol::{TaskId, ToDriver};
+use reactor::Reactor;
+use world::World;
+
+pub use info::{Info, RankInfo};
+pub(crate) use job::{Bound, Job, Options, Unbound, Work};
+pub use promise::Report;
+pub(crate) use promise::{Promise, Slot, Value};
+
+pub(crate) enum Event {
+    Submit(Job),
+    Cancel(TaskId),
+    ModuleLoaded,
+    /// Finish what has been submitted, then end.
+    Drain,
+    Received(Vec<(ToDriver, Bytes)>),
+    Lost {
+        rank: u32,
+    },
+}
+
+pub(crate) type Events = mpsc::UnboundedSender<Event>;
+
+/// How far a driver has come.
+#[derive(Clone, Default)]
+struct Progress {
+    started: Option<Result<Arc<Info>>>,
+    ended: bool,
+}
+
+/// Ends a driver at once, from any thread. What is pending resolves as cancelled.
+#[derive(Clone)]
+pub(crate) struct Abort(watch::Sender<bool>);
+
+impl Abort {
+    pub(crate) fn now(&self) {
+        self.0.send_replace(true);
+    }
+}
+
+/// Dropping it aborts the driver and waits until the pool is gone.
+pub(crate) struct Driver {
+    pub(crate) events: Events,
+    pub(crate) abort: Abort,
+    progress: watch::Receiver<Progress>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Driver {
+    pub(crate) fn spawn(settings: Settings) -> Result<Self> {
+        let (events, inbox) = mpsc::unbounded_channel();
+        let (abort, aborted) = watch::channel(false);
+        let (report, progress) = watch::channel(Progress::default());
+        let own_events = events.clone();
+        // A runtime of its own, so that callers need none and a busy one delays no task.
+        let run = move || match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+            Ok(runtime) => runtime.block_on(drive(settings, own_events, inbox, aborted, report)),
+            Err(error) => report.send_modify(|p| p.started = Some(Err(Error::start(error)))),
+        };
+        let thread = thread::Builder::new().name("wasmpi-driver".into()).spawn(run);
+        let thread =
+            thread.map_err(|error| Error::start(format_args!("cannot start a thread: {error}")))?;
+        Ok(Self { events, abort: Abort(abort), progress, thread: Some(thread) })
+    }
+
+    pub(crate) async fn started(&self) -> Result<()> {
+        let _ = self.progress.clone().wait_for(|progress| progress.started.is_some()).await;
+        self.info().map(drop)
+    }
+
+    pub(crate) fn info(&self) -> Result<Arc<Info>> {
+        self.progress.borrow().started.clone().unwrap_or(Err(Error::Cancelled))
+    }
+
+    pub(crate) async fn drain(&self) -> Result<()> {
+        let _ = self.events.send(Event::Drain);
+        match self.progress.clone().wait_for(|progress| progress.ended).await {
+            Ok(_) => Ok(()),
+            Err(_) => Err(Error::WorkerLost { message: "the pool's driver panicked".into() }),
+        }
+    }
+}
+
+impl Drop for Driver {
+    fn drop(&mut self) {
+        self.abort.now();
+        // A waker that owns the executor can drop it on the driver's own thread.
+        if let Some(thread) =
+            self.thread.take().filter(|t| t.thread().id() != thread::current().id())
+        {
+            let _ = thread.join();
+        }
+    }
+}
+
+async fn drive(
+    settings: Settings,
+    events: Events,
+    mut inbox: mpsc::UnboundedReceiver<Event>,
+    mut aborted: watch::Receiver<bool>,
+    report: watch::Sender<Progress>,
+) {
+    let mut aborted = std::pin::pin!(async move { _ = aborted.wait_for(|aborted| *aborted).await });
+    let world = World::start(&settings, &events, &mut aborted).await;
+    report.send_modify(|p| p.started = Some(world.as_ref().map(World::info).map_err(Error::clone)));
+    if let Ok(world) = world {
+        let mut reactor = Reactor::new(world);
+        let mut batch = Vec::new();
+        while !reactor.is_done() {
+            tokio::select! {
+                biased;
+                () = &mut aborted => break,
+                _ = inbox.recv_many(&mut batch, 1024) => reactor.handle(batch.drain(..)),
+            }
+        }
+        drop(inbox);
+        reactor.into_world().end().await;
+    }
+    report.send_modify(|progress| progress.ended = true);
+}

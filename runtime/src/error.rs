@@ -1,0 +1,147 @@
+//! What can go wrong, as callers see it.
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::fault::Fault;
+use crate::limits;
+
+/// A result whose error is wasmpi's.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a task failed or a pool did not start.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Error {
+    /// The task returned `Err`.
+    #[non_exhaustive]
+    Task {
+        /// The error's text.
+        message: String,
+    },
+    /// The task panicked.
+    #[non_exhaustive]
+    Panic {
+        /// The panic's message.
+        message: String,
+        /// `file:line:column` in the guest's source.
+        location: String,
+        /// Function names, innermost first.
+        backtrace: Vec<String>,
+    },
+    /// The task did something that WebAssembly or the guest ABI forbids, or called `exit`.
+    #[non_exhaustive]
+    Trap {
+        /// What it did.
+        message: String,
+        /// Function names, innermost first.
+        backtrace: Vec<String>,
+    },
+    /// The task ran past its time limit and was stopped.
+    #[non_exhaustive]
+    Timeout {
+        /// The limit.
+        limit: Duration,
+    },
+    /// The task was cancelled, or its executor was dropped.
+    Cancelled,
+    /// The task asked for more memory than its cap.
+    #[non_exhaustive]
+    OutOfMemory {
+        /// The cap in bytes.
+        limit: u64,
+    },
+    /// The process that held the task died.
+    #[non_exhaustive]
+    WorkerLost {
+        /// Which one, and what is known of why.
+        message: String,
+    },
+    /// The module, the task's name, an argument, the result's type or an option is wrong.
+    #[non_exhaustive]
+    BadInput {
+        /// What to change.
+        message: String,
+    },
+    /// The pool could not be started.
+    #[non_exhaustive]
+    Start {
+        /// Why, with what the launcher printed.
+        message: String,
+    },
+}
+
+impl Error {
+    /// The name that the command prints for this kind of error, such as `out_of_memory`.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Task { .. } => "task",
+            Self::Panic { .. } => "panic",
+            Self::Trap { .. } => "trap",
+            Self::Timeout { .. } => "timeout",
+            Self::Cancelled => "cancelled",
+            Self::OutOfMemory { .. } => "out_of_memory",
+            Self::WorkerLost { .. } => "worker_lost",
+            Self::BadInput { .. } => "bad_input",
+            Self::Start { .. } => "start",
+        }
+    }
+
+    pub(crate) fn bad_input(message: impl fmt::Display) -> Self {
+        Self::BadInput { message: message.to_string() }
+    }
+
+    pub(crate) fn start(message: impl fmt::Display) -> Self {
+        Self::Start { message: message.to_string() }
+    }
+
+    pub(crate) fn from_fault(fault: Fault) -> Self {
+        match fault {
+            Fault::Task(message) => Self::Task { message },
+            Fault::Panic { message, location, backtrace } => {
+                Self::Panic { message, location, backtrace }
+            }
+            Fault::Trap { message, backtrace } => Self::Trap { message, backtrace },
+            Fault::Timeout(limit) => Self::Timeout { limit },
+            Fault::Cancelled => Self::Cancelled,
+            Fault::OutOfMemory { limit } => Self::OutOfMemory { limit },
+            Fault::BadInput(message) => Self::BadInput { message },
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Task { message }
+            | Self::WorkerLost { message }
+            | Self::BadInput { message }
+            | Self::Start { message } => f.write_str(message),
+            Self::Panic { message, location, backtrace } => {
+                write!(f, "panicked at {location}: {message}{}", Frames(backtrace))
+            }
+            Self::Trap { message, backtrace } => write!(f, "{message}{}", Frames(backtrace)),
+            Self::Timeout { limit } => {
+                write!(f, "stopped at its time limit of {}", humantime::format_duration(*limit))
+            }
+            Self::Cancelled => f.write_str("the task was cancelled"),
+            Self::OutOfMemory { limit } => {
+                write!(f, "needs more than its memory cap of {}", limits::size(*limit as usize))?;
+                f.write_str(match *limit as usize {
+                    limits::MEMORY_BYTES => ", which is all that WebAssembly can address",
+                    _ => "; raise it with --memory",
+                })
+            }
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+struct Frames<'a>(&'a [String]);
+
+impl fmt::Display for Frames<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.iter().try_for_each(|function| write!(f, "\n    in {function}"))
+    }
+}

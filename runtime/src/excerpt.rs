@@ -1,0 +1,34 @@
+//! The start and the end of a stream of any length.
+
+use std::collections::VecDeque;
+
+pub(crate) struct Excerpt {
+    half: usize,
+    head: Vec<u8>,
+    tail: VecDeque<u8>,
+    left_out: u64,
+}
+
+impl Excerpt {
+    pub(crate) fn new(bytes: usize) -> Self {
+        Self { half: bytes / 2, head: Vec::new(), tail: VecDeque::new(), left_out: 0 }
+    }
+
+    pub(crate) fn push(&mut self, bytes: &[u8]) {
+        let (head, tail) = bytes.split_at(bytes.len().min(self.half - self.head.len()));
+        self.head.extend_from_slice(head);
+        self.tail.extend(tail);
+        let excess = self.tail.len().saturating_sub(self.half);
+        self.tail.drain(..excess);
+        self.left_out += excess as u64;
+    }
+
+    pub(crate) fn text(&self) -> String {
+        let gap = match self.left_out {
+            0 => String::new(),
+            bytes => format!("\n[{bytes} bytes left out]\n"),
+        };
+        let (older, newer) = self.tail.as_slices();
+        String::from_utf8_lossy(&[&self.head, gap.as_bytes(), older, newer].concat()).into_owned()
+    }
+}

@@ -1,0 +1,123 @@
+//! The library's front: what callers hold and call.
+
+mod builder;
+mod future;
+mod map;
+mod task;
+mod window;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::driver::{Driver, Event, Info, Options, Promise};
+use crate::error::Result;
+use crate::module::sealed::Source;
+use crate::module::{ModuleFiles, ModuleSource};
+use task::Origin;
+
+pub use builder::Builder;
+pub use future::TaskFuture;
+pub use map::Map;
+pub use task::Task;
+pub(crate) use window::Window;
+
+/// A pool of ranks that run tasks.
+///
+/// It can be shared between threads, and works under any async runtime or none. Dropping it
+/// stops the pool and resolves what is pending as [`Cancelled`](crate::Error::Cancelled);
+/// [`shutdown`](Self::shutdown) waits for it instead.
+pub struct Executor {
+    driver: Driver,
+    /// The pool as it started, which is what requests are checked against.
+    started: Arc<Info>,
+    defaults: Options,
+    files: ModuleFiles,
+    next_id: AtomicU64,
+    shut_down: AtomicBool,
+}
+
+impl Executor {
+    /// Configures a pool. The defaults use every CPU.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    pub(crate) async fn of(driver: Driver) -> Result<Self> {
+        driver.started().await?;
+        let started = driver.info()?;
+        let defaults = Options { gpus: started.gpus_per_worker, terms: Arc::default() };
+        let (files, next_id, shut_down) = Default::default();
+        Ok(Self { driver, started, defaults, files, next_id, shut_down })
+    }
+
+    /// Starts a call and returns at once. Every error arrives through the future.
+    ///
+    /// `arguments` is a tuple, or the argument itself if there is only one and it is no tuple or
+    /// array. Arguments and `T` are checked against the task's signature: numbers convert when
+    /// nothing is lost, and struct fields match by name.
+    pub fn submit<T: DeserializeOwned>(
+        &self,
+        module: impl ModuleSource,
+        task: &str,
+        arguments: impl Serialize,
+    ) -> TaskFuture<T> {
+        self.task(module, task).submit(arguments)
+    }
+
+    /// Makes one call for each input and yields the results in order. See [`Map`].
+    pub fn map<'a, T: DeserializeOwned>(
+        &'a self,
+        module: impl ModuleSource,
+        task: &str,
+        inputs: impl IntoIterator<Item: Serialize, IntoIter: Send + 'a>,
+    ) -> Map<'a, T> {
+        self.task(module, task).map(inputs)
+    }
+
+    /// Names a task, to give it options before submitting it any number of times.
+    pub fn task(&self, module: impl ModuleSource, name: &str) -> Task<'_> {
+        let origin = match module.source() {
+            Source::Loaded(module) => Origin::Loaded(module.clone()),
+            Source::File(path) => Origin::File(path.to_owned()),
+        };
+        Task::new(self, origin, name)
+    }
+
+    /// The pool's settings and ranks.
+    pub fn info(&self) -> Info {
+        Info::clone(&self.driver.info().unwrap_or_else(|_| self.started.clone()))
+    }
+
+    /// Waits for everything that was submitted, then stops the pool. Futures keep their results.
+    pub async fn shutdown(&self) -> Result<()> {
+        self.shut_down.store(true, Ordering::Relaxed);
+        self.driver.drain().await
+    }
+
+    /// [`shutdown`](Self::shutdown) for programs that are not async.
+    pub fn shutdown_blocking(&self) -> Result<()> {
+        futures::executor::block_on(self.shutdown())
+    }
+
+    pub(crate) fn abort(&self) {
+        self.driver.abort.now();
+    }
+
+    fn promise(&self) -> Promise {
+        Promise::new(self.next_id.fetch_add(1, Ordering::Relaxed), self.driver.events.clone())
+    }
+
+    fn send(&self, event: Event) {
+        // Without a driver the event is dropped, and a job's promise with it.
+        let _ = self.driver.events.send(event);
+    }
+}
+
+impl std::fmt::Debug for Executor {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.debug_tuple("Executor").field(&self.info()).finish()
+    }
+}

@@ -1,0 +1,191 @@
+//! A task's options, and its submission.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Executor, Map, TaskFuture};
+use crate::driver::{Bound, Event, Job, Options, Unbound, Work};
+use crate::error::{Error, Result};
+use crate::limits;
+use crate::module::Module;
+use crate::protocol::Terms;
+use crate::sandbox::DirGrant;
+use crate::value::check_result_type;
+
+#[derive(Clone)]
+pub(super) enum Origin {
+    Loaded(Module),
+    File(PathBuf),
+}
+
+/// A task with its options, from [`Executor::task`]. A wrong option fails each call's future.
+#[derive(Clone)]
+#[must_use]
+pub struct Task<'a> {
+    pub(super) executor: &'a Executor,
+    origin: Origin,
+    name: String,
+    options: Options,
+    /// The first option that was wrong.
+    mistake: Option<String>,
+}
+
+impl<'a> Task<'a> {
+    pub(super) fn new(executor: &'a Executor, origin: Origin, name: &str) -> Self {
+        Self {
+            executor,
+            origin,
+            name: name.to_owned(),
+            options: executor.defaults.clone(),
+            mistake: None,
+        }
+    }
+
+    /// How many GPUs it takes. It sees no others.
+    pub fn gpus(mut self, gpus: u32) -> Self {
+        let most =
+            self.executor.started.ranks.iter().map(|rank| rank.gpu_ids.len()).max().unwrap_or(0);
+        self.options.gpus = gpus;
+        self.refuse_if(gpus as usize > most, || {
+            format!("the task asks for {gpus} GPU(s), and the pool has {most}")
+        })
+    }
+
+    /// Stops it this long after the guest starts. Time in the queue does not count.
+    pub fn timeout(mut self, limit: Duration) -> Self {
+        self.terms().timeout = Some(limit);
+        self.refuse_if(limit.is_zero(), || {
+            "a timeout of 0 stops every task: leave it out for no limit".into()
+        })
+    }
+
+    /// Caps the guest's memory, in bytes, at up to 4 GiB. The default shares three quarters of
+    /// the node's memory between its ranks.
+    pub fn memory(mut self, bytes: u64) -> Self {
+        self.terms().memory = Some(bytes);
+        self.refuse_if(bytes > limits::MEMORY_BYTES as u64, || {
+            format!(
+                "a memory cap of {} is more than the 4 GiB that a guest can address",
+                limits::size(bytes as usize)
+            )
+        })
+    }
+
+    /// Sets an environment variable. A guest sees no others.
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        let env = &mut self.terms().grants.env;
+        env.retain(|(earlier, _)| earlier != name);
+        env.push((name.to_owned(), value.to_owned()));
+        self.refuse_if(name.is_empty() || name.contains(['=', '\0']) || value.contains('\0'), || {
+            format!("{name:?} cannot be set: a name is not empty and has no `=`, and neither part has a NUL")
+        })
+    }
+
+    /// Lets the guest read the folder `host` of the worker's node, under the name `guest`.
+    pub fn dir(self, host: impl AsRef<Path>, guest: &str) -> Self {
+        self.grant(host.as_ref(), guest, false)
+    }
+
+    /// Like [`dir`](Self::dir), and lets it write there too.
+    pub fn dir_writable(self, host: impl AsRef<Path>, guest: &str) -> Self {
+        self.grant(host.as_ref(), guest, true)
+    }
+
+    fn grant(mut self, host: &Path, guest: &str, writable: bool) -> Self {
+        let host = self.executor.started.cwd.join(host);
+        let dirs = &mut self.terms().grants.dirs;
+        let taken = dirs.iter().any(|earlier| Path::new(&earlier.guest) == Path::new(guest));
+        dirs.push(DirGrant { host, guest: guest.to_owned(), writable });
+        self.refuse_if(taken || guest.is_empty(), || {
+            format!("each granted folder needs a name of its own, not {guest:?}")
+        })
+    }
+
+    fn terms(&mut self) -> &mut Terms {
+        Arc::make_mut(&mut self.options.terms)
+    }
+
+    fn refuse_if(mut self, wrong: bool, why: impl FnOnce() -> String) -> Self {
+        if wrong {
+            self.mistake.get_or_insert_with(why);
+        }
+        self
+    }
+
+    pub(crate) fn check_options(&self) -> Result<()> {
+        self.mistake.as_ref().map_or(Ok(()), |why| Err(Error::bad_input(why)))
+    }
+
+    /// As [`Executor::submit`], with these options.
+    pub fn submit<T: DeserializeOwned>(&self, arguments: impl Serialize) -> TaskFuture<T> {
+        self.submit_weighed(&arguments).0
+    }
+
+    /// As [`Executor::map`], with these options.
+    pub fn map<T: DeserializeOwned>(
+        &self,
+        inputs: impl IntoIterator<Item: Serialize, IntoIter: Send + 'a>,
+    ) -> Map<'a, T> {
+        Map::new(self.clone(), inputs.into_iter())
+    }
+
+    /// Also gives the size of the arguments, if that is known yet.
+    pub(crate) fn submit_weighed<T: DeserializeOwned>(
+        &self,
+        arguments: &impl Serialize,
+    ) -> (TaskFuture<T>, Option<usize>) {
+        let work = match self.work::<T>(arguments) {
+            Ok(work) => work,
+            Err(error) => return (self.refuse(error), Some(0)),
+        };
+        let bytes = match &work {
+            Work::Bound(call) => Some(call.arguments.len()),
+            Work::Unbound(_) => None,
+        };
+        let promise = self.executor.promise();
+        let future = TaskFuture::new(promise.slot().clone());
+        self.executor.send(Event::Submit(Job { promise, options: self.options.clone(), work }));
+        (future, bytes)
+    }
+
+    /// A call that has failed already.
+    pub(crate) fn refuse<T>(&self, error: Error) -> TaskFuture<T> {
+        let promise = self.executor.promise();
+        let future = TaskFuture::new(promise.slot().clone());
+        promise.fail(error);
+        future
+    }
+
+    fn work<T: DeserializeOwned>(&self, arguments: &impl Serialize) -> Result<Work> {
+        self.check_options()?;
+        if self.executor.shut_down.load(Ordering::Relaxed) {
+            return Err(Error::bad_input("the executor has been shut down"));
+        }
+        let check = check_result_type::<T>;
+        let bind = |module| Bound::new(module, &self.name, arguments, check).map(Work::Bound);
+        let module = match &self.origin {
+            Origin::Loaded(module) => return bind(module),
+            Origin::File(path) => self.executor.files.get(path, || {
+                let events = self.executor.driver.events.clone();
+                move || _ = events.send(Event::ModuleLoaded)
+            })?,
+        };
+        if let Some(loaded) = module.get() {
+            return bind(loaded.as_ref().map_err(Error::clone)?);
+        }
+        let arguments =
+            serde_content::Serializer::new().serialize(arguments).map_err(Error::bad_input)?;
+        Ok(Work::Unbound(Box::new(Unbound { module, name: self.name.clone(), arguments, check })))
+    }
+}
+
+impl std::fmt::Debug for Task<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.debug_struct("Task").field("name", &self.name).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,31 @@
+//! Why a call failed on a rank. The private form, on the wire, of [`Error`](crate::Error).
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Fault {
+    Task(String),
+    Panic { message: String, location: String, backtrace: Vec<String> },
+    Trap { message: String, backtrace: Vec<String> },
+    Timeout(Duration),
+    Cancelled,
+    OutOfMemory { limit: u64 },
+    BadInput(String),
+}
+
+impl Fault {
+    pub(crate) fn trap(message: impl fmt::Display) -> Self {
+        Self::Trap { message: message.to_string(), backtrace: Vec::new() }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Fault {}

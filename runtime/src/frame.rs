@@ -1,0 +1,121 @@
+//! Messages as frames on a byte stream, without doing any I/O.
+//!
+//! A frame is two little-endian `u32` lengths, a postcard message and a payload of raw bytes.
+//! Small frames are coalesced, and a large payload is never copied.
+
+use std::collections::VecDeque;
+use std::io;
+
+use bytes::Bytes;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::limits::KIB;
+
+const PREFIX: usize = 8;
+const LARGE: usize = 64 * KIB;
+
+#[derive(Default)]
+pub(crate) struct Inbox {
+    buffer: Vec<u8>,
+    consumed: usize,
+}
+
+impl Inbox {
+    /// A buffer with spare capacity, for the caller to read into.
+    pub(crate) fn space(&mut self) -> io::Result<&mut Vec<u8>> {
+        self.buffer.drain(..std::mem::take(&mut self.consumed));
+        let frame =
+            lengths(&self.buffer).map_or(0, |(message, payload)| PREFIX + message + payload);
+        let missing = frame.max(LARGE).saturating_sub(self.buffer.len());
+        self.buffer.try_reserve_exact(missing.max(1))?;
+        Ok(&mut self.buffer)
+    }
+
+    pub(crate) fn next<M: DeserializeOwned>(&mut self) -> io::Result<Option<(M, Bytes)>> {
+        let Some((message, payload)) = lengths(&self.buffer[self.consumed..]) else {
+            return Ok(None);
+        };
+        let start = self.consumed + PREFIX;
+        let (middle, end) = (start + message, start + message + payload);
+        if self.buffer.len() < end {
+            return Ok(None);
+        }
+        let message = postcard::from_bytes(&self.buffer[start..middle])
+            .map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
+        if end - start < LARGE {
+            self.consumed = end;
+            return Ok(Some((message, Bytes::copy_from_slice(&self.buffer[middle..end]))));
+        }
+        let rest = Self { buffer: self.buffer[end..].to_vec(), consumed: 0 };
+        Ok(Some((message, Bytes::from(std::mem::replace(self, rest).buffer).slice(middle..end))))
+    }
+}
+
+fn lengths(bytes: &[u8]) -> Option<(usize, usize)> {
+    let (message, rest) = bytes.split_first_chunk()?;
+    let payload = rest.first_chunk()?;
+    Some((u32::from_le_bytes(*message) as usize, u32::from_le_bytes(*payload) as usize))
+}
+
+#[derive(Default)]
+pub(crate) struct Outbox {
+    sealed: VecDeque<Bytes>,
+    open: Vec<u8>,
+}
+
+impl Outbox {
+    pub(crate) fn push(&mut self, message: &impl Serialize, payload: &Bytes) {
+        let start = self.open.len();
+        self.open.extend_from_slice(&[0; PREFIX]);
+        postcard::to_io(message, &mut self.open).expect("every message serialises");
+        let lengths = [self.open.len() - start - PREFIX, payload.len()];
+        let lengths =
+            lengths.map(|len| u32::try_from(len).expect("limits keep a frame under 4 GiB"));
+        self.open[start..][..PREFIX].copy_from_slice(lengths.map(u32::to_le_bytes).as_flattened());
+        if payload.len() < LARGE {
+            self.open.extend_from_slice(payload);
+        } else {
+            self.sealed.extend([std::mem::take(&mut self.open).into(), payload.clone()]);
+        }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.sealed.is_empty() && self.open.is_empty()
+    }
+
+    /// The next bytes to write.
+    pub(crate) fn pop(&mut self) -> Option<Bytes> {
+        let open = &mut self.open;
+        self.sealed.pop_front().or_else(|| (!open.is_empty()).then(|| std::mem::take(open).into()))
+    }
+
+    /// Takes back what could not be written.
+    pub(crate) fn unpop(&mut self, rest: Bytes) {
+        if !rest.is_empty() {
+            self.sealed.push_front(rest);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn frames_survive_any_split_of_the_stream() {
+        let payloads =
+            [0, 5, LARGE - 1, LARGE, 3 * LARGE + 1, 1].map(|len| Bytes::from(vec![len as u8; len]));
+        let mut outbox = Outbox::default();
+        payloads.iter().enumerate().for_each(|(index, payload)| outbox.push(&index, payload));
+        let stream: Vec<u8> = std::iter::from_fn(|| outbox.pop()).flatten().collect();
+        for piece in [1, 7, 4096, stream.len()] {
+            let (mut inbox, mut received) = (Inbox::default(), Vec::new());
+            for bytes in stream.chunks(piece) {
+                inbox.space().unwrap().extend_from_slice(bytes);
+                received.extend(std::iter::from_fn(|| inbox.next::<usize>().unwrap()));
+            }
+            assert!(received.into_iter().eq(payloads.iter().cloned().enumerate()), "{piece}");
+        }
+    }
+}

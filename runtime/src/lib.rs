@@ -1,0 +1,49 @@
+//! Runs WebAssembly task functions in sandboxes on a pool of MPI workers.
+//!
+//! Write tasks with `wasmpi-guest`, compile them with `wasmpi build`, and submit them here.
+//! Every call gets a fresh sandbox, so it can be cancelled, timed out and capped in memory
+//! without costing the pool a worker.
+//!
+//! ```no_run
+//! use wasmpi::Executor;
+//!
+//! # async fn example() -> wasmpi::Result<()> {
+//! let exe = Executor::builder().max_workers(2).start().await?;
+//! let answer = exe.submit::<u64>("calc.wasm", "calc", (21,));
+//! println!("{}", answer.await?);
+//! exe.shutdown().await
+//! # }
+//! ```
+
+mod cli;
+mod cluster;
+mod digest;
+mod driver;
+mod error;
+mod excerpt;
+mod executor;
+mod fault;
+mod frame;
+mod gpu;
+mod limits;
+mod machine;
+mod module;
+mod protocol;
+mod sandbox;
+mod scheduler;
+mod value;
+mod worker;
+
+pub use cluster::Launcher;
+pub use driver::{Info, RankInfo, Report};
+pub use error::{Error, Result};
+pub use executor::{Builder, Executor, Map, Task, TaskFuture};
+pub use module::{Module, ModuleSource};
+pub use wasmpi_abi::{Array, Bytes, Element, Raw};
+
+/// What this project's own programs are built from. Not an interface: it changes without notice.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::cli::main as command;
+    pub use crate::worker::{Identity, serve_driver, spawn_rank};
+}

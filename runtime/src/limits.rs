@@ -1,0 +1,25 @@
+//! Bounds on what a guest or a file may make the host hold. `docs/limits.md` lists them.
+
+pub(crate) const KIB: usize = 1 << 10;
+pub(crate) const MIB: usize = 1 << 20;
+pub(crate) const GIB: usize = 1 << 30;
+
+pub(crate) const MODULE_BYTES: usize = GIB;
+pub(crate) const SIGNATURE_BYTES: usize = MIB;
+pub(crate) const NAME_BYTES: usize = 256;
+/// Encoded arguments or one encoded result: the largest allocation that a Rust guest can make.
+pub(crate) const VALUE_BYTES: usize = 2 * GIB - 1;
+pub(crate) const VALUE_DEPTH: usize = 256;
+/// An error or panic message. The rest is cut.
+pub(crate) const MESSAGE_BYTES: usize = 16 * KIB;
+/// What is kept of each of stdout and stderr.
+pub(crate) const OUTPUT_BYTES: usize = 64 * KIB;
+/// All that 32-bit WebAssembly can address.
+pub(crate) const MEMORY_BYTES: usize = 4 * GIB;
+pub(crate) const TABLE_ELEMENTS: usize = 1 << 18;
+pub(crate) const OPEN_FILES: usize = 256;
+
+/// A size as people write it, such as `256.0 MiB`.
+pub(crate) fn size(bytes: usize) -> String {
+    bytesize::ByteSize(bytes as u64).display().iec().to_string()
+}

@@ -1,0 +1,70 @@
+//! What this node lets the process use.
+
+use std::fs;
+use std::path::Path;
+
+use rustix::process::{Resource, getrlimit};
+
+/// The CPUs that affinity and any cgroup quota allow.
+pub(crate) fn cpus() -> u32 {
+    std::thread::available_parallelism().map_or(1, |cpus| cpus.get() as u32)
+}
+
+pub(crate) fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// The node's memory, or less where a cgroup (a container, a Slurm job) limits it.
+pub(crate) fn memory() -> usize {
+    // SAFETY: sysconf takes no pointers and changes nothing.
+    let pages = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) };
+    let physical = (pages as usize).saturating_mul(rustix::param::page_size());
+    let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    physical.min(cgroup_limit(&groups, Path::new("/sys/fs/cgroup")).unwrap_or(usize::MAX))
+}
+
+/// The tightest limit on the process's group or any group above it.
+fn cgroup_limit(groups: &str, mount: &Path) -> Option<usize> {
+    let limits = groups.lines().filter_map(|line| {
+        let (controllers, group) = line.split_once(':')?.1.split_once(':')?;
+        let (root, file) = match controllers {
+            "" => (mount.to_owned(), "memory.max"),
+            "memory" => (mount.join("memory"), "memory.limit_in_bytes"),
+            _ => return None,
+        };
+        let read = |group: &Path| {
+            fs::read_to_string(root.join(group).join(file)).ok()?.trim().parse().ok()
+        };
+        Path::new(group.trim_start_matches('/')).ancestors().filter_map(read).min()
+    });
+    limits.min()
+}
+
+/// The address space that `ulimit -v` still leaves, if it is set.
+pub(crate) fn free_address_space() -> Option<usize> {
+    let limit = getrlimit(Resource::As).current? as usize;
+    let statm = fs::read_to_string("/proc/self/statm").unwrap_or_default();
+    let pages: usize = statm.split(' ').next().and_then(|pages| pages.parse().ok()).unwrap_or(0);
+    Some(limit.saturating_sub(pages * rustix::param::page_size()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_limit_on_an_outer_cgroup_counts() {
+        let mount = tempfile::tempdir().unwrap();
+        for (group, file, limit) in [
+            ("job", "memory.max", "1000\n"),
+            ("job/step", "memory.max", "max\n"),
+            ("memory/slurm", "memory.limit_in_bytes", "700\n"),
+        ] {
+            fs::create_dir_all(mount.path().join(group)).unwrap();
+            fs::write(mount.path().join(group).join(file), limit).unwrap();
+        }
+        assert_eq!(cgroup_limit("0::/job/step\n", mount.path()), Some(1000));
+        assert_eq!(cgroup_limit("5:cpu:/job\n4:memory:/slurm/uid\n", mount.path()), Some(700));
+        assert_eq!(cgroup_limit("0::/\n", mount.path()), None);
+    }
+}

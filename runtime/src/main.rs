@@ -1,0 +1,5 @@
+//! The `wasmpi` command.
+
+fn main() -> std::process::ExitCode {
+    wasmpi::__private::command()
+}

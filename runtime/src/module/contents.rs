@@ -1,0 +1,117 @@
+//! What can be learned of a module without running it.
+
+use std::collections::BTreeSet;
+
+use wasmparser::types::{EntityType, TypesRef};
+use wasmparser::{Parser, Payload, ValType, Validator};
+use wasmpi_abi::{CALL_PREFIX, IMPORT_MODULE, SIGNATURE_SECTION};
+
+use crate::limits;
+use crate::sandbox::{FEATURES, WASI_MODULE};
+use crate::value::Schema;
+
+pub(super) struct Contents {
+    /// The tasks whose signatures are in custom sections.
+    pub(super) tasks: Vec<Schema>,
+    /// The names of the others.
+    pub(super) undescribed: Vec<String>,
+    /// As `module.name`.
+    pub(super) imports: Vec<String>,
+}
+
+impl Contents {
+    pub(super) fn read(wasm: &[u8]) -> Result<Self, String> {
+        if Parser::is_component(wasm) {
+            return Err(
+                "this is a WebAssembly component, and wasmpi runs core modules: build for \
+                        wasm32-wasip1, as `wasmpi build` does"
+                    .into(),
+            );
+        }
+        if !Parser::is_core_wasm(wasm) {
+            return Err("this is not a WebAssembly module: make one with `wasmpi build`".into());
+        }
+        if wasm.len() > limits::MODULE_BYTES {
+            return Err(too_large());
+        }
+        let invalid =
+            |error| format!("the module is damaged, or uses a feature that wasmpi lacks: {error}");
+        let types = Validator::new_with_features(FEATURES).validate_all(wasm).map_err(invalid)?;
+        let imports = imports(types.as_ref())?;
+        let mut undescribed = task_names(types.as_ref())?;
+
+        let mut tasks = Vec::new();
+        for payload in Parser::new(0).parse_all(wasm) {
+            let Payload::CustomSection(section) = payload.map_err(invalid)? else { continue };
+            if section.name() == SIGNATURE_SECTION {
+                let task = Schema::decode(section.data())
+                    .map_err(|why| format!("a signature cannot be read: {why}"))?;
+                if !undescribed.remove(task.name()) {
+                    let name = task.name();
+                    return Err(format!(
+                        "`{name}` has two signatures, or no export `{CALL_PREFIX}{name}`"
+                    ));
+                }
+                tasks.push(task);
+            }
+        }
+        Ok(Self { tasks, undescribed: undescribed.into_iter().collect(), imports })
+    }
+}
+
+pub(super) fn too_large() -> String {
+    format!("a module may be at most {}", limits::size(limits::MODULE_BYTES))
+}
+
+fn imports(types: TypesRef) -> Result<Vec<String>, String> {
+    let check = |(module, name, ty): (&str, &str, EntityType)| {
+        check_version(module)?;
+        if ![IMPORT_MODULE, WASI_MODULE].contains(&module) || !matches!(ty, EntityType::Func(_)) {
+            return Err(format!(
+                "unknown import `{module}.{name}`: a module may import only functions of \
+                 {IMPORT_MODULE} and {WASI_MODULE}. Link in the library that defines it"
+            ));
+        }
+        Ok(format!("{module}.{name}"))
+    };
+    types.core_imports().into_iter().flatten().map(check).collect()
+}
+
+fn task_names(types: TypesRef) -> Result<BTreeSet<String>, String> {
+    let (mut names, mut has_memory) = (BTreeSet::new(), false);
+    for (export, ty) in types.core_exports().into_iter().flatten() {
+        check_version(export)?;
+        has_memory |= export == "memory" && matches!(ty, EntityType::Memory(_));
+        let Some(name) = export.strip_prefix(CALL_PREFIX) else { continue };
+        let is_entry = matches!(ty, EntityType::Func(id) if {
+            let function = types[id].unwrap_func();
+            function.params() == [ValType::I32] && function.results().is_empty()
+        });
+        if !is_entry {
+            return Err(format!(
+                "the export `{export}` must be a function from one i32 to nothing"
+            ));
+        }
+        names.insert(name.to_owned());
+    }
+    if names.is_empty() {
+        return Err("the module has no tasks: mark a function with #[wasmpi_guest::task]".into());
+    }
+    if !has_memory {
+        return Err("the module must export its memory as `memory`".into());
+    }
+    Ok(names)
+}
+
+/// Every name of the guest ABI starts with `wasmpi_v` and its version.
+fn check_version(name: &str) -> Result<(), String> {
+    let version =
+        name.strip_prefix("wasmpi_v").and_then(|rest| rest.split('_').next()?.parse().ok());
+    match version {
+        None | Some(1u32) => Ok(()),
+        Some(version) => Err(format!(
+            "the module is built for guest ABI version {version}, and this wasmpi has version 1: \
+             upgrade wasmpi, or rebuild with its wasmpi-guest"
+        )),
+    }
+}

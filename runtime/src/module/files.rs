@@ -1,0 +1,112 @@
+//! Modules by path: loaded in the background, and again when the file changes.
+
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use super::{Module, contents};
+use crate::error::{Error, Result};
+use crate::limits;
+
+const RECHECK: Duration = Duration::from_millis(50);
+/// Timestamps are coarse, so a file this new may change again without its own changing.
+const UNSETTLED: Duration = Duration::from_secs(2);
+const MAX_FILES: usize = 64;
+
+/// A module that is being loaded.
+pub(crate) type Loading = Arc<OnceLock<Result<Module>>>;
+
+#[derive(Default)]
+pub(crate) struct ModuleFiles(Mutex<FxHashMap<OsString, File>>);
+
+struct File {
+    checked: Instant,
+    stamp: Option<[i64; 5]>,
+    wasm: Bytes,
+    module: Loading,
+}
+
+impl ModuleFiles {
+    /// `on_loaded` makes the callback for a load that has to be started.
+    pub(crate) fn get<F>(&self, path: &Path, on_loaded: impl FnOnce() -> F) -> Result<Loading>
+    where
+        F: FnOnce() + Send + 'static,
+    {
+        let (mut files, now) = (self.0.lock(), Instant::now());
+        let known = files.get_mut(path.as_os_str());
+        if let Some(file) = known.as_ref().filter(|file| now < file.checked + RECHECK) {
+            return Ok(file.module.clone());
+        }
+        let stamp = settled_stamp(path);
+        let wasm = match &known {
+            Some(file) if stamp.is_some() && stamp == file.stamp => None,
+            _ => Some(read(path)?),
+        };
+        if let Some(file) = known.filter(|file| wasm.as_ref().is_none_or(|wasm| *wasm == file.wasm))
+        {
+            (file.checked, file.stamp) = (now, stamp);
+            return Ok(file.module.clone());
+        }
+        let wasm = wasm.unwrap_or_default();
+        let module = load_in_background(path, wasm.clone(), on_loaded())?;
+        if files.len() >= MAX_FILES {
+            let oldest = files.values().map(|file| file.checked).min();
+            files.retain(|_, file| Some(file.checked) != oldest);
+        }
+        files.insert(path.into(), File { checked: now, stamp, wasm, module: module.clone() });
+        Ok(module)
+    }
+}
+
+fn load_in_background(
+    path: &Path,
+    wasm: Bytes,
+    on_loaded: impl FnOnce() + Send + 'static,
+) -> Result<Loading> {
+    let loading = Loading::default();
+    let (path, slot) = (path.to_owned(), loading.clone());
+    let load = move || {
+        let module = std::panic::catch_unwind(|| Module::from_file(&path, wasm));
+        slot.get_or_init(|| {
+            module.unwrap_or_else(|_| Err(Error::bad_input("loading the module panicked")))
+        });
+        on_loaded();
+    };
+    match std::thread::Builder::new().name("wasmpi-load".into()).spawn(load) {
+        Ok(_) => Ok(loading),
+        Err(error) => Err(Error::start(format_args!("cannot start a thread: {error}"))),
+    }
+}
+
+fn settled_stamp(path: &Path) -> Option<[i64; 5]> {
+    let file = fs::metadata(path).ok()?;
+    let is_new = file.modified().ok()?.elapsed().is_ok_and(|age| age < UNSETTLED);
+    (!is_new).then(|| {
+        [file.dev() as i64, file.ino() as i64, file.len() as i64, file.ctime(), file.ctime_nsec()]
+    })
+}
+
+pub(super) fn read(path: &Path) -> Result<Bytes> {
+    let refuse = |why: &dyn std::fmt::Display| {
+        Error::bad_input(format_args!("cannot read the module {}: {why}", path.display()))
+    };
+    let file = fs::metadata(path).map_err(|error| refuse(&error))?;
+    if file.is_dir() {
+        return Err(refuse(&"it is a folder; compile a crate with `wasmpi build`"));
+    }
+    // Opening a pipe could wait for ever.
+    if !file.is_file() {
+        return Err(refuse(&"it is not a regular file"));
+    }
+    if file.len() > limits::MODULE_BYTES as u64 {
+        return Err(refuse(&contents::too_large()));
+    }
+    fs::read(path).map(Bytes::from).map_err(|error| refuse(&error))
+}

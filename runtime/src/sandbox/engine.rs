@@ -1,0 +1,106 @@
+//! How wasmtime is configured: the proposals allowed, the instance pool and its address space.
+
+use wasmtime::{Config, Enabled, Engine, Module, PoolingAllocationConfig, WasmFeatures};
+
+use crate::limits::{self, GIB, KIB, MIB};
+use crate::machine;
+
+/// An explicit list, so that a new wasmtime enables nothing by itself. Tail calls must stay
+/// off (see `interrupt`), and relaxed SIMD would make results differ between CPUs.
+pub(crate) const FEATURES: WasmFeatures = WasmFeatures::WASM2
+    .difference(WasmFeatures::GC_TYPES)
+    .union(WasmFeatures::EXTENDED_CONST)
+    .union(WasmFeatures::WIDE_ARITHMETIC);
+
+pub(super) const GUEST_STACK_BYTES: usize = 8 * MIB;
+
+/// One instance runs at a time. The other slots keep recent modules' images mapped.
+const SLOTS: u32 = 4;
+const TABLES: u32 = 4;
+const SMALLEST_RESERVATION: usize = 16 * MIB;
+
+/// Who else draws on the node's memory and on the process's address space.
+#[derive(Clone, Copy)]
+pub(crate) struct Share {
+    pub(crate) ranks_on_node: u32,
+    /// This sandbox's part of what `ulimit -v` leaves, if that is set.
+    pub(crate) address_space: Option<usize>,
+}
+
+impl Share {
+    /// A quarter of the node stays free for arguments, results and the system.
+    pub(super) fn default_memory(self) -> usize {
+        (machine::memory() / 4 * 3 / self.ranks_on_node.max(1) as usize / MIB * MIB).max(MIB)
+    }
+
+    /// The slots and bytes per slot to ask for. Less than 4 GiB costs a bounds check on each
+    /// access, and sizes are powers of two because compiled code depends on them.
+    fn reservation(self) -> (u32, usize) {
+        match self.address_space {
+            None => (SLOTS, limits::MEMORY_BYTES),
+            Some(bytes) if bytes >= 6 * GIB => (1, limits::MEMORY_BYTES),
+            Some(bytes) => (1, 1 << (bytes / 2).max(SMALLEST_RESERVATION).ilog2()),
+        }
+    }
+}
+
+/// The engine, and the bytes that it reserves for a guest's memory.
+pub(super) fn create(share: Share, by_signal: bool) -> Result<(Engine, usize), String> {
+    let (mut slots, mut reservation) = share.reservation();
+    loop {
+        match Engine::new(&config(slots, reservation, by_signal)) {
+            Ok(engine) => return Ok((engine, reservation)),
+            Err(_) if slots > 1 => slots = 1,
+            Err(_) if reservation > SMALLEST_RESERVATION => reservation /= 2,
+            Err(error) => {
+                return Err(format!("cannot make a sandbox; raise `ulimit -v`: {error:#}"));
+            }
+        }
+    }
+}
+
+fn config(slots: u32, reservation: usize, by_signal: bool) -> Config {
+    // With the scan only dirty pages are reset. Without it all that is kept is rewritten.
+    let scan = PoolingAllocationConfig::is_pagemap_scan_available();
+    let mut pool = PoolingAllocationConfig::new();
+    pool.total_core_instances(slots)
+        .total_memories(slots)
+        .total_tables(slots * TABLES)
+        .total_stacks(0)
+        .max_tables_per_module(TABLES)
+        .table_elements(limits::TABLE_ELEMENTS)
+        .max_core_instance_size(64 * MIB)
+        .max_memory_size(reservation)
+        .pagemap_scan(Enabled::Auto)
+        .linear_memory_keep_resident(if scan { 4 * MIB } else { 0 })
+        .table_keep_resident(64 * KIB);
+
+    let mut config = Config::new();
+    config
+        .wasm_features(WasmFeatures::all(), false)
+        .wasm_features(FEATURES, true)
+        .allocation_strategy(pool)
+        .memory_reservation(reservation as u64)
+        .memory_may_move(false)
+        .max_wasm_stack(GUEST_STACK_BYTES)
+        .async_stack_size(super::THREAD_STACK_BYTES)
+        .wasm_backtrace_max_frames(std::num::NonZero::new(64))
+        .epoch_interruption(!by_signal);
+    if reservation < limits::MEMORY_BYTES {
+        config.memory_guard_size(64 * KIB as u64);
+    }
+    config
+}
+
+/// Compiles on threads that end afterwards, as every rank of a node could otherwise keep one
+/// for each core.
+pub(super) fn compile(engine: &Engine, wasm: &[u8]) -> wasmtime::Result<Module> {
+    let threads = match machine::free_address_space() {
+        // Each thread's allocator reserves address space.
+        Some(bytes) if bytes < 8 * GIB => 1,
+        _ => (1 + wasm.len() / (32 * KIB)).min(machine::cpus() as usize),
+    };
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build()?;
+    let compile = std::panic::AssertUnwindSafe(|| pool.install(|| Module::new(engine, wasm)));
+    std::panic::catch_unwind(compile).unwrap_or_else(|_| wasmtime::bail!("the compiler panicked"))
+}

@@ -1,0 +1,137 @@
+//! What the host keeps for one call: its inputs, its limits and what it has produced.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use wasmtime::{ModuleExport, ResourceLimiter};
+
+use super::wasi::Wasi;
+use super::{Outcome, Stop};
+use crate::fault::Fault;
+use crate::gpu::Card;
+use crate::limits;
+
+#[derive(Default)]
+pub(crate) struct Call {
+    pub(crate) arguments: Bytes,
+    /// The cap in bytes, if not the default.
+    pub(crate) memory: Option<u64>,
+    pub(crate) grants: Grants,
+    pub(crate) place: Place,
+}
+
+/// What a guest may reach beyond computing, printing, the clock and random numbers.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Grants {
+    pub(crate) env: Vec<(String, String)>,
+    pub(crate) dirs: Vec<DirGrant>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct DirGrant {
+    #[serde(with = "path_as_bytes")]
+    pub(crate) host: PathBuf,
+    pub(crate) guest: String,
+    pub(crate) writable: bool,
+}
+
+/// serde refuses a path that is not UTF-8, but not an `OsString`.
+mod path_as_bytes {
+    use std::ffi::OsString;
+    use std::path::{Path, PathBuf};
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub(super) fn serialize<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
+        path.as_os_str().serialize(to)
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<PathBuf, D::Error> {
+        OsString::deserialize(from).map(PathBuf::from)
+    }
+}
+
+/// What a guest is told about where it runs.
+#[derive(Default)]
+pub(crate) struct Place {
+    pub(crate) rank: u32,
+    pub(crate) size: u32,
+    pub(crate) local_rank: u32,
+    pub(crate) pool_rank: u32,
+    pub(crate) processor_name: Arc<str>,
+    pub(crate) cards: Vec<Card>,
+}
+
+pub(super) struct Guest {
+    pub(super) call: Call,
+    pub(super) result: Option<Vec<u8>>,
+    pub(super) memory: ModuleExport,
+    pub(super) limiter: Limiter,
+    pub(super) stop: Arc<Stop>,
+    /// Made on first use, since most short tasks never call WASI.
+    wasi: Option<Box<Wasi>>,
+}
+
+impl Guest {
+    pub(super) fn new(
+        call: Call,
+        memory_cap: usize,
+        memory: ModuleExport,
+        stop: Arc<Stop>,
+    ) -> Result<Self, Fault> {
+        let wasi = match call.grants.dirs.as_slice() {
+            [] => None,
+            dirs => Some(Box::new(Wasi::with_dirs(&call.grants.env, dirs, &stop)?)),
+        };
+        let limiter = Limiter { cap: memory_cap, peak: 0 };
+        Ok(Self { call, result: None, memory, limiter, stop, wasi })
+    }
+
+    pub(super) fn wasi(&mut self) -> &mut Wasi {
+        self.wasi.get_or_insert_with(|| Box::new(Wasi::new(&self.call.grants.env, &self.stop)))
+    }
+
+    pub(super) fn finish(self, ended: Result<(), Fault>) -> Outcome {
+        let missing = || Fault::trap("the task returned without calling `set_result`");
+        Outcome {
+            result: ended.and_then(|()| self.result.ok_or_else(missing)),
+            peak_memory: self.limiter.peak as u64,
+            output: self.wasi.map(|wasi| wasi.into_output()).unwrap_or_default(),
+        }
+    }
+}
+
+pub(super) struct Limiter {
+    cap: usize,
+    peak: usize,
+}
+
+impl ResourceLimiter for Limiter {
+    fn memory_growing(
+        &mut self,
+        _current: usize,
+        desired: usize,
+        maximum: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        // A trap and not a refusal, which a guest would turn into an anonymous abort.
+        if desired > self.cap {
+            return Err(Fault::OutOfMemory { limit: self.cap as u64 }.into());
+        }
+        let allowed = maximum.is_none_or(|maximum| desired <= maximum);
+        if allowed {
+            self.peak = desired;
+        }
+        Ok(allowed)
+    }
+
+    fn table_growing(
+        &mut self,
+        _: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        Ok(desired <= limits::TABLE_ELEMENTS)
+    }
+}

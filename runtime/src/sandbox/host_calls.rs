@@ -1,0 +1,125 @@
+//! The imports of `wasmpi_v1`, as `docs/guest-abi.md` specifies them.
+
+use serde::Serialize;
+use wasmpi_abi::IMPORT_MODULE;
+use wasmtime::{Caller, Extern, Linker, Result};
+
+use super::guest::{Guest, Place};
+use crate::fault::Fault;
+use crate::limits;
+
+pub(super) type Host<'a> = Caller<'a, Guest>;
+
+/// A guest's memory, in which every range is checked.
+pub(super) struct Memory<'a>(pub(super) &'a mut [u8]);
+
+impl Memory<'_> {
+    pub(super) fn range(&mut self, start: u32, len: u32) -> Result<&mut [u8], Fault> {
+        self.0.get_mut(start as usize..start as usize + len as usize).ok_or_else(|| {
+            Fault::trap(format_args!(
+                "a host call was given {len} bytes at {start:#x}, outside the guest's memory"
+            ))
+        })
+    }
+
+    fn text(&mut self, start: u32, len: u32) -> Result<String, Fault> {
+        let bytes = self.range(start, len)?;
+        Ok(match bytes.get(..limits::MESSAGE_BYTES) {
+            Some(kept) => format!("{}…", String::from_utf8_lossy(kept)),
+            None => String::from_utf8_lossy(bytes).into_owned(),
+        })
+    }
+}
+
+pub(super) fn split<'a>(host: &'a mut Host) -> Result<(Memory<'a>, &'a mut Guest), Fault> {
+    let export = host.data().memory;
+    let memory = host.get_module_export(&export).and_then(Extern::into_memory);
+    let memory = memory.ok_or_else(|| Fault::trap("the export `memory` is not a memory"))?;
+    let (bytes, guest) = memory.data_and_store_mut(host);
+    Ok((Memory(bytes), guest))
+}
+
+pub(super) fn link(linker: &mut Linker<Guest>) -> Result<()> {
+    linker
+        .func_wrap(IMPORT_MODULE, "read_arguments", read_arguments)?
+        .func_wrap(IMPORT_MODULE, "set_result", set_result)?
+        .func_wrap(IMPORT_MODULE, "fail", ends_with(Fault::Task))?
+        .func_wrap(IMPORT_MODULE, "reject", ends_with(Fault::BadInput))?
+        .func_wrap(IMPORT_MODULE, "panic", panic)?
+        .func_wrap(IMPORT_MODULE, "rank", number(|place| place.rank))?
+        .func_wrap(IMPORT_MODULE, "size", number(|place| place.size))?
+        .func_wrap(IMPORT_MODULE, "local_rank", number(|place| place.local_rank))?
+        .func_wrap(IMPORT_MODULE, "pool_rank", number(|place| place.pool_rank))?
+        .func_wrap(IMPORT_MODULE, "processor_name", getter(processor_name))?
+        .func_wrap(IMPORT_MODULE, "gpu_ids", getter(gpu_ids))?
+        .func_wrap(IMPORT_MODULE, "gpus", getter(gpus))?;
+    Ok(())
+}
+
+fn read_arguments(mut host: Host, to: u32, len: u32) -> Result<()> {
+    let (mut memory, guest) = split(&mut host)?;
+    let arguments = &guest.call.arguments;
+    if len as usize != arguments.len() {
+        let message = format!("`read_arguments` asked for {len} bytes of {}", arguments.len());
+        return Err(Fault::trap(message).into());
+    }
+    memory.range(to, len)?.copy_from_slice(arguments);
+    Ok(())
+}
+
+fn set_result(mut host: Host, from: u32, len: u32) -> Result<()> {
+    let (mut memory, guest) = split(&mut host)?;
+    let (bytes, mut result) = (memory.range(from, len)?, Vec::new());
+    if guest.result.is_some() {
+        return Err(Fault::trap("`set_result` was called twice").into());
+    }
+    if bytes.len() > limits::VALUE_BYTES || result.try_reserve_exact(bytes.len()).is_err() {
+        let size = limits::size(bytes.len());
+        return Err(Fault::trap(format_args!("a result of {size} is too large to hold")).into());
+    }
+    result.extend_from_slice(bytes);
+    guest.result = Some(result);
+    Ok(())
+}
+
+fn ends_with(fault: fn(String) -> Fault) -> impl Fn(Host, u32, u32) -> Result<()> {
+    move |mut host, message, len| Err(fault(split(&mut host)?.0.text(message, len)?).into())
+}
+
+fn panic(mut host: Host, message: u32, len: u32, at: u32, at_len: u32) -> Result<()> {
+    let (mut memory, _) = split(&mut host)?;
+    let (message, location) = (memory.text(message, len)?, memory.text(at, at_len)?);
+    Err(Fault::Panic { message, location, backtrace: Vec::new() }.into())
+}
+
+fn number(get: fn(&Place) -> u32) -> impl Fn(Host) -> u32 {
+    move |host| get(&host.data().call.place)
+}
+
+/// Returns the value's length, and writes it only if it fits.
+fn getter(get: fn(&Place) -> Result<Vec<u8>>) -> impl Fn(Host, u32, u32) -> Result<u32> {
+    move |mut host, to, capacity| {
+        let (mut memory, guest) = split(&mut host)?;
+        let value = get(&guest.call.place)?;
+        if let Some(buffer) = memory.range(to, capacity)?.get_mut(..value.len()) {
+            buffer.copy_from_slice(&value);
+        }
+        Ok(value.len() as u32)
+    }
+}
+
+fn processor_name(place: &Place) -> Result<Vec<u8>> {
+    Ok(place.processor_name.as_bytes().to_vec())
+}
+
+fn gpu_ids(place: &Place) -> Result<Vec<u8>> {
+    list(place.cards.iter().map(|card| &card.id))
+}
+
+fn gpus(place: &Place) -> Result<Vec<u8>> {
+    list(place.cards.iter().filter_map(|card| card.details.as_ref()))
+}
+
+fn list(items: impl Iterator<Item: Serialize>) -> Result<Vec<u8>> {
+    Ok(postcard::to_stdvec(&items.collect::<Vec<_>>())?)
+}

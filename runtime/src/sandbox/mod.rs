@@ -1,0 +1,167 @@
+//! Runs one call in a fresh instance. Nothing outside this module touches guest memory.
+
+mod backtrace;
+mod bulk_ops;
+mod code_cache;
+mod engine;
+mod guest;
+mod host_calls;
+mod interrupt;
+mod output;
+mod stop;
+mod wasi;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use wasmtime::{Engine, Extern, InstancePre, Linker, ModuleExport, Store, UpdateDeadline};
+
+use crate::digest::Digest;
+use crate::fault::Fault;
+use crate::limits;
+use code_cache::CodeCache;
+use guest::Guest;
+use interrupt::CodeMap;
+
+pub(crate) use engine::{FEATURES, Share};
+pub(crate) use guest::{Call, DirGrant, Grants, Place};
+pub(crate) use output::Output;
+pub(crate) use stop::Stop;
+pub(crate) use wasi::WASI_MODULE;
+
+/// The stack of a thread that runs guests: theirs, and room for the host calls below it.
+pub(crate) const THREAD_STACK_BYTES: usize = engine::GUEST_STACK_BYTES + 4 * limits::MIB;
+
+/// Runs guests on the thread that made it, one at a time.
+pub(crate) struct Sandbox {
+    engine: Engine,
+    linker: Linker<Guest>,
+    cache: Option<CodeCache>,
+    stop: Arc<Stop>,
+    /// The most that a guest's memory can grow to.
+    reservation: usize,
+    default_memory: usize,
+}
+
+/// A module that is compiled and linked.
+pub(crate) struct Program {
+    linked: InstancePre<Guest>,
+    code: CodeMap,
+    memory: ModuleExport,
+    initialize: Option<ModuleExport>,
+    entries: Vec<ModuleExport>,
+}
+
+pub(crate) struct Outcome {
+    pub(crate) result: Result<Vec<u8>, Fault>,
+    pub(crate) peak_memory: u64,
+    pub(crate) output: Output,
+}
+
+impl Outcome {
+    /// Of a call that never started.
+    pub(crate) fn refused(fault: Fault) -> Self {
+        Self { result: Err(fault), peak_memory: 0, output: Output::default() }
+    }
+}
+
+impl Sandbox {
+    /// The calling thread needs a stack of [`THREAD_STACK_BYTES`].
+    pub(crate) fn new(share: Share) -> Result<Self, String> {
+        let by_signal = interrupt::choose_signals()?;
+        let (engine, reservation) = engine::create(share, by_signal)?;
+        let mut linker = Linker::new(&engine);
+        wasi::link(&mut linker)
+            .and_then(|()| host_calls::link(&mut linker))
+            .map_err(|error| format!("cannot define the host calls: {error:#}"))?;
+        Ok(Self {
+            stop: Arc::new(Stop::for_this_thread((!by_signal).then(|| engine.clone()))),
+            cache: CodeCache::open(&engine),
+            default_memory: share.default_memory().min(reservation),
+            engine,
+            linker,
+            reservation,
+        })
+    }
+
+    /// Lets another thread stop the running guest.
+    pub(crate) fn stop(&self) -> &Arc<Stop> {
+        &self.stop
+    }
+
+    /// `entries` are the exports that [`run`](Self::run) may call.
+    pub(crate) fn load(
+        &self,
+        wasm: &[u8],
+        digest: Digest,
+        entries: impl IntoIterator<Item = String>,
+    ) -> Result<Program, String> {
+        let compile = || engine::compile(&self.engine, &bulk_ops::make_stoppable(wasm)?);
+        let module = match &self.cache {
+            Some(cache) => cache.get_or_insert(digest, compile),
+            None => compile(),
+        };
+        let module = module.map_err(|error| format!("cannot compile the module: {error:#}"))?;
+        let export = |name: &str| {
+            module
+                .get_export_index(name)
+                .ok_or_else(|| format!("the module does not export `{name}`"))
+        };
+        Ok(Program {
+            linked: self.linker.instantiate_pre(&module).map_err(|error| format!("{error:#}"))?,
+            code: CodeMap::of(&module),
+            memory: export("memory")?,
+            initialize: export("_initialize").ok(),
+            entries: entries.into_iter().map(|name| export(&name)).collect::<Result<_, _>>()?,
+        })
+    }
+
+    pub(crate) fn run(&self, program: &Program, entry: usize, call: Call) -> Outcome {
+        let memory_cap = call.memory.map_or(self.default_memory, |cap| cap as usize);
+        if memory_cap > self.reservation {
+            return Outcome::refused(Fault::BadInput(format!(
+                "a memory cap of {} is more than the {} that `ulimit -v` leaves for a task: \
+                 lower --memory or raise the limit",
+                limits::size(memory_cap),
+                limits::size(self.reservation),
+            )));
+        }
+        let guest = match Guest::new(call, memory_cap, program.memory, self.stop.clone()) {
+            Ok(guest) => guest,
+            Err(fault) => return Outcome::refused(fault),
+        };
+        let mut store = Store::new(&self.engine, guest);
+        store.limiter(|guest| &mut guest.limiter);
+        // A guest that lives in host calls is seldom found in its own code by a signal.
+        store.call_hook(|store, _| Ok(store.data().stop.check()?));
+        if self.stop.uses_epochs() {
+            store.set_epoch_deadline(1);
+            store.epoch_deadline_callback(|store| {
+                store.data().stop.check()?;
+                Ok(UpdateDeadline::Continue(1))
+            });
+        }
+        let ran = catch_unwind(AssertUnwindSafe(|| {
+            interrupt::while_stoppable(&program.code, self.stop.flag(), || {
+                enter(program, entry, &mut store)
+            })
+        }));
+        store.into_data().finish(match ran {
+            Ok(ran) => ran.map_err(backtrace::explain),
+            Err(_) => Err(Fault::trap("a host call panicked, which is a bug in wasmpi")),
+        })
+    }
+}
+
+fn enter(program: &Program, entry: usize, store: &mut Store<Guest>) -> wasmtime::Result<()> {
+    let instance = program.linked.instantiate(&mut *store)?;
+    let function = |store: &mut Store<Guest>, export| {
+        let function = instance.get_module_export(store, export).and_then(Extern::into_func);
+        function.ok_or_else(|| Fault::trap("an entry point is not a function"))
+    };
+    if let Some(initialize) = &program.initialize {
+        function(store, initialize)?.typed::<(), ()>(&*store)?.call(&mut *store, ())?;
+    }
+    let len = store.data().call.arguments.len() as u32;
+    function(store, &program.entries[entry])?.typed::<u32, ()>(&*store)?.call(store, len)
+}

@@ -1,0 +1,73 @@
+//! A request to stop the running guest, and waits that honour it.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll, Wake, Waker};
+use std::thread::{self, Thread};
+
+use wasmtime::Engine;
+
+use super::interrupt::Target;
+use crate::fault::Fault;
+
+pub(crate) struct Stop {
+    requested: AtomicBool,
+    thread: Thread,
+    target: Target,
+    /// The engine whose epoch to advance, where signals are not used.
+    epochs: Option<Engine>,
+}
+
+impl Stop {
+    pub(super) fn for_this_thread(epochs: Option<Engine>) -> Self {
+        let (thread, target) = (thread::current(), Target::this_thread());
+        Self { requested: AtomicBool::new(false), thread, target, epochs }
+    }
+
+    /// One attempt, to be repeated until the guest has ended.
+    pub(crate) fn request(&self) {
+        self.requested.store(true, Ordering::SeqCst);
+        self.thread.unpark();
+        match &self.epochs {
+            Some(engine) => engine.increment_epoch(),
+            None => self.target.signal(),
+        }
+    }
+
+    /// Between guests. A signal still on its way then does nothing.
+    pub(crate) fn clear(&self) {
+        self.requested.store(false, Ordering::SeqCst);
+    }
+
+    pub(super) fn uses_epochs(&self) -> bool {
+        self.epochs.is_some()
+    }
+
+    pub(super) fn flag(&self) -> &AtomicBool {
+        &self.requested
+    }
+
+    /// Whoever asked for the stop knows the real reason, and replaces this fault with it.
+    pub(crate) fn check(&self) -> Result<(), Fault> {
+        if self.requested.load(Ordering::Relaxed) { Err(Fault::Cancelled) } else { Ok(()) }
+    }
+
+    /// Waits on the guest's thread, and drops the future on a stop.
+    pub(super) fn block_on<F: Future>(self: &Arc<Self>, future: F) -> Result<F::Output, Fault> {
+        let (mut future, waker) = (pin!(future), Waker::from(self.clone()));
+        loop {
+            self.check()?;
+            match future.as_mut().poll(&mut Context::from_waker(&waker)) {
+                Poll::Ready(output) => return Ok(output),
+                Poll::Pending => thread::park(),
+            }
+        }
+    }
+}
+
+impl Wake for Stop {
+    fn wake(self: Arc<Self>) {
+        self.thread.unpark();
+    }
+}

@@ -1,0 +1,126 @@
+//! WASI preview 1 from wasmtime-wasi, with every call that can block made stoppable.
+
+use std::sync::{Arc, LazyLock};
+
+use tokio::runtime::{Builder, Runtime};
+use wasmtime::{Linker, Result};
+use wasmtime_wasi::p1::wasi_snapshot_preview1::{self as preview1, WasiSnapshotPreview1};
+use wasmtime_wasi::p1::{self, WasiP1Ctx};
+use wasmtime_wasi::{FsPerms, WasiCtxBuilder, WasiView};
+
+use super::Stop;
+use super::guest::{DirGrant, Guest};
+use super::host_calls::{Host, split};
+use super::output::{Capture, Output};
+use crate::fault::Fault;
+use crate::limits;
+
+pub(crate) const WASI_MODULE: &str = "wasi_snapshot_preview1";
+
+/// Timers and file operations. Without it wasmtime-wasi starts a thread per core in every rank.
+static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
+    Builder::new_multi_thread().worker_threads(1).thread_name("wasmpi-wasi").enable_time().build()
+});
+
+pub(super) struct Wasi {
+    context: WasiP1Ctx,
+    stdout: Capture,
+    stderr: Capture,
+}
+
+impl Wasi {
+    pub(super) fn new(env: &[(String, String)], stop: &Arc<Stop>) -> Self {
+        Self::build(WasiCtxBuilder::new(), env, stop)
+    }
+
+    pub(super) fn with_dirs(
+        env: &[(String, String)],
+        dirs: &[DirGrant],
+        stop: &Arc<Stop>,
+    ) -> Result<Self, Fault> {
+        let mut builder = WasiCtxBuilder::new();
+        for dir in dirs {
+            let permissions = if dir.writable { FsPerms::ReadWrite } else { FsPerms::ReadOnly };
+            builder.preopened_dir(&dir.host, &dir.guest, permissions).map_err(|error| {
+                Fault::BadInput(format!("cannot grant the folder {}: {error}", dir.host.display()))
+            })?;
+        }
+        Ok(Self::build(builder, env, stop))
+    }
+
+    fn build(mut builder: WasiCtxBuilder, env: &[(String, String)], stop: &Arc<Stop>) -> Self {
+        let (stdout, stderr) = (Capture::new(stop), Capture::new(stop));
+        // Some C libraries end a program that has no `argv[0]`.
+        builder.arg("task").envs(env).stdout(stdout.clone()).stderr(stderr.clone());
+        let mut context = builder.build_p1();
+        // Descriptors belong to the whole process, which under `embedded` is the driver.
+        context.ctx().table.set_max_capacity(limits::OPEN_FILES);
+        Self { context, stdout, stderr }
+    }
+
+    pub(super) fn into_output(self) -> Output {
+        Output { stdout: self.stdout.text(), stderr: self.stderr.text() }
+    }
+}
+
+/// Replaces calls with ones that wait on the guest's thread and give up when it is stopped.
+/// `$fuel` bounds the bytes that one call may name.
+macro_rules! stoppable {
+    ($linker:ident, $fuel:expr, $($name:ident($($arg:ident: $ty:ty),*))*) => {$(
+        $linker.func_wrap(WASI_MODULE, stringify!($name), |mut host: Host, $($arg: $ty),*| -> Result<i32> {
+            let runtime = RUNTIME.as_ref().map_err(Fault::trap)?;
+            let _entered = runtime.enter();
+            let (memory, guest) = split(&mut host)?;
+            let stop = guest.stop.clone();
+            let context = &mut guest.wasi().context;
+            context.set_hostcall_fuel($fuel);
+            let mut memory = wiggle::GuestMemory::Unshared(memory.0);
+            stop.block_on(preview1::$name(context, &mut memory, $($arg),*))?
+        })?;
+    )*};
+}
+
+pub(super) fn link(linker: &mut Linker<Guest>) -> Result<()> {
+    p1::add_to_linker_sync(linker, |guest| &mut guest.wasi().context)?;
+    linker.allow_shadowing(true);
+    // These copy in small pieces, so a buffer of any size is safe.
+    stoppable!(linker, usize::MAX,
+        fd_read(fd: i32, buffers: i32, count: i32, done: i32)
+        fd_write(fd: i32, buffers: i32, count: i32, done: i32)
+        fd_pread(fd: i32, buffers: i32, count: i32, offset: i64, done: i32)
+        fd_pwrite(fd: i32, buffers: i32, count: i32, offset: i64, done: i32)
+    );
+    stoppable!(linker, limits::MIB,
+        poll_oneoff(subscriptions: i32, events: i32, count: i32, done: i32)
+        fd_advise(fd: i32, offset: i64, len: i64, advice: i32)
+        fd_close(fd: i32)
+        fd_datasync(fd: i32)
+        fd_fdstat_get(fd: i32, stat: i32)
+        fd_filestat_get(fd: i32, stat: i32)
+        fd_filestat_set_size(fd: i32, size: i64)
+        fd_filestat_set_times(fd: i32, accessed: i64, modified: i64, which: i32)
+        fd_readdir(fd: i32, buffer: i32, len: i32, cookie: i64, done: i32)
+        fd_renumber(fd: i32, to: i32)
+        fd_seek(fd: i32, offset: i64, whence: i32, position: i32)
+        fd_sync(fd: i32)
+        path_create_directory(fd: i32, path: i32, len: i32)
+        path_filestat_get(fd: i32, flags: i32, path: i32, len: i32, stat: i32)
+        path_filestat_set_times(
+            fd: i32, flags: i32, path: i32, len: i32, accessed: i64, modified: i64, which: i32
+        )
+        path_link(fd: i32, flags: i32, path: i32, len: i32, to_fd: i32, to: i32, to_len: i32)
+        path_open(
+            fd: i32, lookup: i32, path: i32, len: i32, open: i32, rights: i64, inherited: i64,
+            flags: i32, opened: i32
+        )
+        path_readlink(fd: i32, path: i32, len: i32, buffer: i32, capacity: i32, done: i32)
+        path_remove_directory(fd: i32, path: i32, len: i32)
+        path_rename(fd: i32, path: i32, len: i32, to_fd: i32, to: i32, to_len: i32)
+        path_symlink(target: i32, target_len: i32, fd: i32, path: i32, len: i32)
+        path_unlink_file(fd: i32, path: i32, len: i32)
+    );
+    linker.func_wrap(WASI_MODULE, "proc_exit", |status: i32| -> Result<()> {
+        Err(Fault::trap(format_args!("the task called exit({status}) instead of returning")).into())
+    })?;
+    Ok(())
+}

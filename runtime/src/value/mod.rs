@@ -1,0 +1,20 @@
+//! Values on their way to and from a guest.
+//!
+//! postcard is not self-describing, so nothing is written or read without the task's [`Schema`].
+//! One serializer and one deserializer, both directed by it, serve Rust values, JSON and CSV.
+
+mod compound;
+mod decode;
+mod encode;
+mod mismatch;
+mod number;
+mod schema;
+#[cfg(test)]
+mod tests;
+mod text;
+
+pub(crate) use decode::{check_result_type, decode_result, write_json};
+pub(crate) use encode::encode_arguments;
+pub(crate) use mismatch::listed;
+pub(crate) use schema::Schema;
+pub(crate) use text::{Text, TextArguments};

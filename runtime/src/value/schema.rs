@@ -1,0 +1,212 @@
+//! A signature that has been checked, so that walking it can neither panic nor loop.
+
+use std::collections::HashSet;
+use std::fmt;
+
+use wasmpi_abi::{Field, Signature, Type, TypeRef};
+
+use crate::limits;
+
+/// Newtypes around newtypes. More than this is taken for a cycle.
+const MAX_WRAPPERS: usize = 32;
+/// A type is spelled up to about this many bytes, since a small table can unfold without end.
+const MAX_SPELLING: usize = 200;
+
+#[derive(Debug)]
+pub(crate) struct Schema {
+    signature: Signature,
+    /// The parameters as one struct, which is how they are on the wire.
+    arguments: Type,
+}
+
+impl Schema {
+    pub(crate) fn decode(bytes: &[u8]) -> Result<Self, String> {
+        if bytes.len() > limits::SIGNATURE_BYTES {
+            return Err(format!("it is larger than {}", limits::size(limits::SIGNATURE_BYTES)));
+        }
+        match postcard::take_from_bytes(bytes) {
+            Ok((signature, [])) => Self::new(signature),
+            Ok(_) => Err("bytes follow its end".into()),
+            Err(_) => Err("it is malformed, or uses a type that only a newer wasmpi knows".into()),
+        }
+    }
+
+    pub(crate) fn new(signature: Signature) -> Result<Self, String> {
+        let arguments = Type::Struct(signature.name.clone(), signature.params.clone());
+        let types = &signature.types;
+        let all = || types.iter().chain([&arguments]);
+        let is_missing = |ty: &TypeRef| *ty as usize >= types.len();
+        if let Some(missing) = all().flat_map(children).chain([signature.result]).find(is_missing) {
+            return Err(format!("it refers to type {missing}, but has {} types", types.len()));
+        }
+        for ty in all() {
+            check_names(ty)?;
+            let mut wrapped = std::iter::successors(Some(ty), |ty| match ty {
+                Type::Named(_, inner) => Some(&types[*inner as usize]),
+                _ => None,
+            });
+            if wrapped.nth(MAX_WRAPPERS).is_some() {
+                return Err("a type is defined as itself".into());
+            }
+        }
+        Ok(Self { signature, arguments })
+    }
+
+    pub(crate) fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.signature.name
+    }
+
+    pub(crate) fn params(&self) -> &[Field] {
+        &self.signature.params
+    }
+
+    pub(crate) fn arguments(&self) -> &Type {
+        &self.arguments
+    }
+
+    pub(crate) fn result(&self) -> &Type {
+        self.get(self.signature.result)
+    }
+
+    /// The type as it is on the wire, without the names around it.
+    pub(crate) fn get(&self, ty: TypeRef) -> &Type {
+        match self.declared(ty) {
+            Type::Named(_, inner) => self.get(*inner),
+            ty => ty,
+        }
+    }
+
+    fn declared(&self, ty: TypeRef) -> &Type {
+        &self.signature.types[ty as usize]
+    }
+
+    /// The type as Rust writes it.
+    pub(crate) fn spell(&self, ty: &Type) -> String {
+        let mut text = String::new();
+        self.spell_into(ty, &mut text);
+        text
+    }
+
+    pub(crate) fn spell_ref(&self, ty: TypeRef) -> String {
+        self.spell(self.declared(ty))
+    }
+
+    fn spell_into(&self, ty: &Type, text: &mut String) {
+        let (open, items, close): (&str, &[TypeRef], String) = match ty {
+            Type::Unit => return text.push_str("()"),
+            Type::Bool => return text.push_str("bool"),
+            Type::Number(number) => return text.push_str(number.name()),
+            Type::Char => return text.push_str("char"),
+            Type::String => return text.push_str("String"),
+            Type::Bytes => return text.push_str("Bytes"),
+            Type::Raw => return text.push_str("Raw<_>"),
+            Type::Named(name, _) | Type::Struct(name, _) | Type::Enum(name, _) => {
+                return text.push_str(name);
+            }
+            Type::Array(number) => ("Array<", &[], format!("{}>", number.name())),
+            Type::Option(item) => ("Option<", &[*item], ">".into()),
+            Type::Seq(item) => ("Vec<", &[*item], ">".into()),
+            Type::Map(key, value) => ("Map<", &[*key, *value], ">".into()),
+            Type::Tuple(items) if items.len() != 2 && is_uniform(items) => {
+                ("[", &items[..1], format!("; {}]", items.len()))
+            }
+            Type::Tuple(items) => ("(", items, ")".into()),
+        };
+        text.push_str(open);
+        for (position, item) in items.iter().enumerate() {
+            text.push_str(if position > 0 { ", " } else { "" });
+            if text.len() > MAX_SPELLING {
+                text.push('…');
+                break;
+            }
+            self.spell_into(self.declared(*item), text);
+        }
+        text.push_str(&close);
+    }
+
+    fn spell_fields(&self, fields: &[Field]) -> String {
+        let spell = |field: &Field| format!("{}: {}", field.name, self.spell_ref(field.ty));
+        fields.iter().map(spell).collect::<Vec<_>>().join(", ")
+    }
+
+    /// A line of Rust for each named type that the signature uses.
+    pub(crate) fn definitions(&self) -> Vec<String> {
+        let mut payloads = HashSet::new();
+        let mut lines = Vec::new();
+        for (index, ty) in (0..).zip(&self.signature.types) {
+            lines.push(match ty {
+                Type::Named(name, inner) => format!("type {name} = {}", self.spell_ref(*inner)),
+                Type::Struct(name, fields) if !payloads.contains(&index) => {
+                    format!("struct {name} {{ {} }}", self.spell_fields(fields))
+                }
+                Type::Enum(name, variants) => {
+                    let variants = variants.iter().map(|variant| {
+                        let name = &variant.name;
+                        match variant.payload.map(|ty| (ty, self.declared(ty))) {
+                            None => name.clone(),
+                            Some((ty, Type::Struct(own, fields))) if own == name => {
+                                payloads.insert(ty);
+                                format!("{name} {{ {} }}", self.spell_fields(fields))
+                            }
+                            Some((_, payload)) => format!("{name}({})", self.spell(payload)),
+                        }
+                    });
+                    format!("enum {name} {{ {} }}", variants.collect::<Vec<_>>().join(", "))
+                }
+                _ => continue,
+            });
+        }
+        lines
+    }
+}
+
+impl fmt::Display for Schema {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}({})", self.name(), self.spell_fields(self.params()))?;
+        match self.declared(self.signature.result) {
+            Type::Unit => Ok(()),
+            result => write!(f, " -> {}", self.spell(result)),
+        }
+    }
+}
+
+fn is_uniform(items: &[TypeRef]) -> bool {
+    items.first().is_some_and(|first| items.iter().all(|item| item == first))
+}
+
+fn children(ty: &Type) -> Vec<TypeRef> {
+    match ty {
+        Type::Option(item) | Type::Seq(item) | Type::Named(_, item) => vec![*item],
+        Type::Map(key, value) => vec![*key, *value],
+        Type::Tuple(items) => items.clone(),
+        Type::Struct(_, fields) => fields.iter().map(|field| field.ty).collect(),
+        Type::Enum(_, variants) => variants.iter().filter_map(|variant| variant.payload).collect(),
+        _ => Vec::new(),
+    }
+}
+
+fn check_names(ty: &Type) -> Result<(), String> {
+    let (own, members): (_, Vec<&String>) = match ty {
+        Type::Named(name, _) => (name, Vec::new()),
+        Type::Struct(name, fields) => (name, fields.iter().map(|f| &f.name).collect()),
+        Type::Enum(name, variants) => (name, variants.iter().map(|v| &v.name).collect()),
+        _ => return Ok(()),
+    };
+    for name in members.iter().chain([&own]) {
+        if name.len() > limits::NAME_BYTES || name.contains(char::is_control) {
+            return Err(format!(
+                "a name has a control character or more than {} bytes",
+                limits::NAME_BYTES
+            ));
+        }
+    }
+    let mut seen = HashSet::new();
+    match members.into_iter().find(|name| !seen.insert(*name)) {
+        Some(twice) => Err(format!("`{own}` has two members called `{twice}`")),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,103 @@
+//! A rank's end of its connection, which either of its threads may use.
+
+use std::io;
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use bytes::Bytes;
+use parking_lot::{Mutex, MutexGuard};
+use rustix::buffer::spare_capacity;
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::Errno;
+use rustix::net::{RecvFlags, SendFlags, recv, send};
+use serde::Serialize;
+
+use crate::frame::{Inbox, Outbox};
+use crate::protocol::ToRank;
+
+/// The monitor never waits for the driver, or a stalled driver could keep a guest running.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Wait {
+    Yes,
+    No,
+}
+
+impl Wait {
+    fn lock<T>(self, mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
+        if self == Self::Yes { Some(mutex.lock()) } else { mutex.try_lock() }
+    }
+}
+
+pub(super) struct Link {
+    stream: UnixStream,
+    inbox: Mutex<Inbox>,
+    outbox: Mutex<Outbox>,
+    /// Held across a write, so that `outbox` need not be.
+    writing: Mutex<()>,
+}
+
+pub(super) struct Reader<'a> {
+    stream: &'a UnixStream,
+    inbox: MutexGuard<'a, Inbox>,
+}
+
+impl Link {
+    pub(super) fn new(stream: UnixStream) -> Self {
+        Self {
+            stream,
+            inbox: Mutex::default(),
+            outbox: Mutex::default(),
+            writing: Mutex::default(),
+        }
+    }
+
+    /// Queues a message for the next [`flush`](Self::flush).
+    pub(super) fn send(&self, message: &impl Serialize, payload: &Bytes) {
+        self.outbox.lock().push(message, payload);
+    }
+
+    /// A broken connection is left for the reader to find.
+    pub(super) fn flush(&self, wait: Wait) {
+        let Some(_writing) = wait.lock(&self.writing) else { return };
+        let flags = if wait == Wait::Yes { SendFlags::empty() } else { SendFlags::DONTWAIT };
+        loop {
+            let Some(chunk) = self.outbox.lock().pop() else { return };
+            match send(&self.stream, &chunk, flags | SendFlags::NOSIGNAL) {
+                Ok(sent) => self.outbox.lock().unpop(chunk.slice(sent..)),
+                Err(Errno::INTR) => self.outbox.lock().unpop(chunk),
+                Err(Errno::AGAIN) => return self.outbox.lock().unpop(chunk),
+                Err(_) => {}
+            }
+        }
+    }
+
+    pub(super) fn reader(&self, wait: Wait) -> Option<Reader<'_>> {
+        Some(Reader { stream: &self.stream, inbox: wait.lock(&self.inbox)? })
+    }
+
+    /// Sleeps until there is something to read, or for at most `limit`.
+    pub(super) fn wait_readable(&self, limit: Duration) {
+        let _ =
+            poll(&mut [PollFd::new(&self.stream, PollFlags::IN)], limit.try_into().ok().as_ref());
+    }
+}
+
+impl Reader<'_> {
+    /// Reads once. An error means that the driver has gone.
+    pub(super) fn read(
+        &mut self,
+        wait: Wait,
+        mut accept: impl FnMut(ToRank, Bytes),
+    ) -> io::Result<()> {
+        let flags = if wait == Wait::Yes { RecvFlags::empty() } else { RecvFlags::DONTWAIT };
+        match recv(self.stream, spare_capacity(self.inbox.space()?), flags) {
+            Ok((0, _)) => return Err(io::ErrorKind::UnexpectedEof.into()),
+            Ok(_) | Err(Errno::AGAIN | Errno::INTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+        while let Some((message, payload)) = self.inbox.next()? {
+            accept(message, payload);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,102 @@
+//! Tasks that show what the sandbox and the pool do.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+use std::{fs, io, thread};
+
+use wasmpi_guest::{host, task};
+
+#[task]
+fn noop() {}
+
+#[task]
+fn count_calls() -> u32 {
+    static CALLS: AtomicU32 = AtomicU32::new(0);
+    CALLS.fetch_add(1, Ordering::Relaxed) + 1
+}
+
+/// Says whether fresh memory is zero, and then dirties it.
+#[task]
+fn stain(bytes: usize) -> bool {
+    #[cfg(target_family = "wasm")]
+    {
+        let page = core::arch::wasm32::memory_grow(0, bytes >> 16);
+        // SAFETY: these pages have just been added, so nothing else uses them.
+        let fresh = unsafe { std::slice::from_raw_parts_mut((page << 16) as *mut u8, bytes) };
+        let clean = fresh.iter().all(|byte| *byte == 0);
+        std::hint::black_box(fresh).fill(0xa5);
+        clean
+    }
+    #[cfg(not(target_family = "wasm"))]
+    unreachable!("{bytes}")
+}
+
+#[task]
+fn sleep(seconds: f64) -> u32 {
+    thread::sleep(Duration::from_secs_f64(seconds));
+    host::pool_rank()
+}
+
+/// Writes the file `mine`, if it is named, and waits for the file `theirs`.
+#[task]
+pub(crate) fn meet(mine: &str, theirs: &str) -> io::Result<u32> {
+    if !mine.is_empty() {
+        fs::write(mine, "")?;
+    }
+    while !Path::new(theirs).exists() {
+        thread::sleep(Duration::from_millis(2));
+    }
+    Ok(host::pool_rank())
+}
+
+#[task]
+fn meet_after(seconds: f64, mine: &str, theirs: &str) -> io::Result<u32> {
+    fs::write(mine, "")?;
+    sleep(seconds);
+    meet("", theirs)
+}
+
+#[task]
+fn read_file(path: &str) -> io::Result<String> {
+    fs::read_to_string(path)
+}
+
+#[task]
+fn write_file(path: &str, text: &str) -> io::Result<()> {
+    fs::write(path, text)
+}
+
+#[task]
+fn open_until_refused(path: &str) -> usize {
+    std::iter::from_fn(|| fs::File::open(path).ok()).take(100_000).collect::<Vec<_>>().len()
+}
+
+#[task]
+fn environment() -> Vec<(String, String)> {
+    std::env::vars().collect()
+}
+
+#[task]
+fn listen() -> io::Result<()> {
+    std::net::TcpListener::bind("127.0.0.1:0").map(drop)
+}
+
+#[task]
+fn say(out: &str, err: &str) {
+    print!("{out}");
+    eprint!("{err}");
+}
+
+#[task]
+fn flood(mebibytes: usize) {
+    let line = "x".repeat(1 << 20);
+    print!("first");
+    (0..mebibytes).for_each(|_| print!("{line}"));
+    print!("last");
+}
+
+#[task]
+fn allocate(mebibytes: usize) -> usize {
+    std::hint::black_box(vec![1u8; mebibytes << 20]).len() >> 20
+}

@@ -1,0 +1,5 @@
+//! The tasks that the suite submits. The suite links this crate too, for its types.
+
+mod behaviour;
+mod faults;
+pub mod values;

@@ -1,0 +1,123 @@
+//! Tasks that give back what they are given.
+
+use std::collections::{BTreeMap, HashMap};
+use std::num::NonZeroU8;
+
+use nalgebra::{DMatrix, Matrix2, Matrix3xX, UnitQuaternion};
+use ndarray::{Array2, ArrayD};
+use serde::{Deserialize, Serialize};
+use wasmpi_guest::{Array, Bytes, Raw, task};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Point {
+    pub x: f64,
+    pub y: f32,
+    pub label: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Expr {
+    Add(Box<Expr>, Box<Expr>),
+    Scale { by: i8, of: Box<Expr> },
+    Number(f64),
+    Zero,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tagged<T>(pub String, pub T);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Metres(pub f64);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Marker;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Everything {
+    pub sizes: (usize, isize),
+    pub wide: (u128, i128),
+    pub small: (u8, i8, u16, i16, u32, i32),
+    pub letter: char,
+    pub flag: bool,
+    pub nested: Option<Option<u8>>,
+    pub array: [[u8; 2]; 3],
+    pub single: (u8,),
+    pub by_number: BTreeMap<i64, String>,
+    pub by_pair: HashMap<(u8, u8), bool>,
+    pub generic: (Tagged<u8>, Tagged<Vec<Point>>),
+    pub tree: Expr,
+    pub length: Metres,
+    pub marker: Marker,
+    pub bytes: Bytes,
+    pub numbers: Array<i16>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Matrices {
+    pub fixed: Matrix2<f64>,
+    pub dynamic: DMatrix<f32>,
+    pub mixed: Matrix3xX<f64>,
+    pub rotation: UnitQuaternion<f64>,
+    pub grid: Array2<f64>,
+    pub tensor: ArrayD<i32>,
+}
+
+/// Its shape cannot be traced.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Aliased {
+    #[serde(alias = "t")]
+    pub temperature: f64,
+}
+
+macro_rules! echo {
+    ($($name:ident: $ty:ty,)*) => {$(
+        #[task]
+        fn $name(value: $ty) -> $ty {
+            value
+        }
+    )*};
+}
+
+echo! {
+    echo_u64: u64,
+    echo_u8: u8,
+    echo_usize: usize,
+    echo_nonzero: NonZeroU8,
+    echo_floats: Vec<f64>,
+    echo_string: String,
+    echo_bytes: Bytes,
+    echo_array: Array<f64>,
+    echo_points: Vec<Point>,
+    echo_point: Point,
+    echo_expr: Expr,
+    echo_everything: Everything,
+    echo_matrices: Matrices,
+    echo_raw: Raw<Aliased>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Method {
+    Euler,
+    Verlet,
+}
+
+/// Describes a row.
+///
+/// More than `inspect` shows.
+#[task]
+fn row(time_step: f64, count: i64, name: &str, on: bool, method: Option<Method>) -> String {
+    let method = method.map_or("none", |method| ["euler", "verlet"][method as usize]);
+    format!("{time_step:?} {count} {name} {on} {method}")
+}
+
+#[task]
+fn nest(depth: u32) -> Expr {
+    (0..depth).fold(Expr::Zero, |of, _| Expr::Scale { by: 1, of: Box::new(of) })
+}
+
+type Outcome<T> = Result<T, std::num::ParseIntError>;
+
+#[task]
+fn parse<'a>(r#type: &'a str, _unused: &'a [u8]) -> Outcome<u32> {
+    r#type.parse()
+}

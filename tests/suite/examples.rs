@@ -1,0 +1,46 @@
+//! The examples, as the README runs them.
+
+use serde_json::json;
+
+use crate::support::command::Invocation;
+use crate::support::*;
+
+/// Onsager's spontaneous magnetisation, exact for the infinite lattice below 2.269.
+fn onsager(temperature: f64) -> f64 {
+    (1.0 - (2.0 / temperature).sinh().powi(-4)).powf(0.125)
+}
+
+on_each_launcher! {
+    fn the_ising_sweep_agrees_with_onsager(launcher) {
+        let output = Folder::new();
+        let arguments = ["map", "examples/ising", "ising", "examples/ising/sweep.csv", "-o", &output.join("out.csv")];
+        wasmpi(&arguments).on(launcher).run().ok();
+        let table = std::fs::read_to_string(output.join("out.csv")).unwrap();
+        let (header, rows) = table.split_once('\n').unwrap();
+        assert_eq!(header, "temperature,size,sweeps,seed,magnetisation,energy,susceptibility,heat_capacity,error");
+        let rows: Vec<Vec<f64>> = rows.lines().map(|row| row.split(',').take(8).map(|cell| cell.parse().unwrap()).collect()).collect();
+        assert_eq!(rows.len(), 200);
+
+        // Nearer to the critical point a lattice of 32 is not the infinite one.
+        let cold: Vec<_> = rows.iter().filter(|row| row[0] <= 2.1).map(|row| row[4] - onsager(row[0])).collect();
+        assert_eq!(cold.len(), 61);
+        assert!(cold.iter().all(|error| error.abs() < 0.015), "{cold:?}");
+        assert!((cold.iter().sum::<f64>() / 61.0).abs() < 0.001, "{cold:?}");
+        assert!(rows.iter().filter(|row| row[0] >= 3.0).all(|row| row[4] < 0.12));
+    }
+
+    fn whereami_names_its_rank_and_host(launcher) {
+        let place = wasmpi(&["run", "examples/whereami", "whereami", "--workers", "2"]).on(launcher).run().json();
+        let host = rustix::system::uname().nodename().to_str().unwrap().to_owned();
+        let expected = json!({"rank": 0, "size": 1, "local_rank": 0, "pool_rank": 0, "host": host, "gpu_ids": [], "gpus": []});
+        assert_eq!(place, expected);
+    }
+}
+
+tests! {
+    fn the_calc_driver_runs() {
+        let ran = Invocation::of(program("calc-driver"), &[&build("examples/calc")]).run();
+        assert_eq!(ran.ok(), "calc: 42\ndivide: task error: cannot divide 1 by zero\nsum: 500500");
+        assert_has(&ran.stderr, &["under mpiexec"]);
+    }
+}

@@ -1,0 +1,59 @@
+//! Starting a pool, and every way that can fail.
+
+use wasmpi::Launcher::{Embedded, Mpiexec};
+
+use crate::support::*;
+
+/// Starts a pool with a stand-in for `mpiexec` first on the path.
+fn with_launcher(body: &str, flags: &[&str]) -> Ran {
+    let folder = Folder::new();
+    folder.script("mpiexec", body);
+    let path = format!("{}:{}", folder.path(), std::env::var("PATH").unwrap());
+    wasmpi(&["info", "--workers", "2"]).args(flags).on(Mpiexec).env("PATH", path).run()
+}
+
+tests! {
+    fn an_impossible_pool_is_refused() {
+        let refused = |flags: &[&str], why| wasmpi(&["info"]).args(flags).run().fails(2, &["error[bad_input]", why]);
+        refused(&["--workers", "0"], "--workers is 0");
+        refused(&["--threads-per-core", "0"], "at least 1");
+        let too_many = (std::thread::available_parallelism().unwrap().get() + 1).to_string();
+        refused(&["--workers", &too_many], "--oversubscribe");
+        refused(&["--workers", "4000000000", "--oversubscribe"], "lower --workers");
+        refused(&["--cwd", "/no/such"], "/no/such");
+        refused(&["--cwd", "Cargo.toml"], "Cargo.toml");
+        refused(&["--launcher", "embedded", "--launcher-arg", "-x"], "takes no arguments");
+        assert_fails(builder(Embedded, 0).start_blocking(), "bad_input", &["at least 1"]);
+    }
+
+    fn auto_uses_mpi_only_if_it_is_there() {
+        let empty = Folder::new();
+        let info = || wasmpi(&["info", "--json"]);
+        assert_eq!(info().run().json()["launcher"], "mpiexec");
+        assert_eq!(info().env("PATH", empty.path()).run().json()["launcher"], "embedded");
+        info().on(Mpiexec).env("PATH", empty.path()).run().fails(3, &["mpiexec is not on PATH", "--launcher embedded"]);
+        info().env("WASMPI_WORKER", "/no/such").run().fails(3, &["WASMPI_WORKER is /no/such"]);
+        info().env("SLURM_JOB_ID", "7").run().fails(3, &["SLURM_JOB_ID", "--launcher"]);
+    }
+
+    fn a_launcher_that_exits_is_quoted() {
+        with_launcher("echo 'no slots here' >&2; exit 9", &[]).fails(3, &["exit status: 9", "no slots here"]);
+        wasmpi(&["info", "--launcher-arg", "--no-such-flag"]).on(Mpiexec).run().fails(3, &["no-such-flag"]);
+    }
+
+    fn a_launcher_that_never_connects_is_ended() {
+        let folder = Folder::new();
+        let body = format!("echo $$ > {}; echo waiting; exec sleep 600", folder.join("pid"));
+        with_launcher(&body, &["--start-timeout", "2s"]).fails(3, &["0 of 2 ranks connected within 2s", "waiting"]);
+        assert!(!is_alive(std::fs::read_to_string(folder.join("pid")).unwrap().trim().parse().unwrap()));
+    }
+
+    fn a_launcher_of_another_mpi_is_found_out() {
+        // That is what one does: each rank starts alone, as a world of one.
+        with_launcher(r#"exec "$3""#, &[]).fails(3, &["world of 2 ranks, but got a world of 1"]);
+    }
+
+    fn the_worker_explains_itself_when_run_by_hand() {
+        command::Invocation::of(program("wasmpi-worker"), &[]).run().fails(1, &["started by wasmpi"]);
+    }
+}

@@ -1,0 +1,204 @@
+//! What the tests share: built programs and guests, pools, and deadlines.
+
+pub mod command;
+pub mod hand_written;
+
+use std::fmt::Debug;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{LazyLock, OnceLock};
+use std::time::{Duration, Instant};
+
+use wasmpi::{Builder, Executor, Launcher, Module};
+
+pub use command::{Ran, wasmpi};
+
+const DEADLINE: Duration = Duration::from_secs(180);
+
+/// Defines tests that have a deadline.
+macro_rules! tests {
+    ($(fn $name:ident() $body:block)*) => {$(
+        #[test]
+        fn $name() {
+            $crate::support::within_deadline(|| $body);
+        }
+    )*};
+}
+
+/// Defines each test twice: under `embedded` and under real `mpiexec`.
+macro_rules! on_each_launcher {
+    ($(fn $name:ident($launcher:ident) $body:block)*) => {$(
+        mod $name {
+            use super::*;
+
+            fn body($launcher: ::wasmpi::Launcher) $body
+
+            tests! {
+                fn embedded() { body(::wasmpi::Launcher::Embedded) }
+                fn mpiexec() { body(::wasmpi::Launcher::Mpiexec) }
+            }
+        }
+    )*};
+}
+
+pub fn within_deadline(test: fn()) {
+    // Building is not part of any test's time.
+    guest_path();
+    let (running, ended) = mpsc::channel::<()>();
+    let thread = std::thread::spawn(move || {
+        let _running = running;
+        test();
+    });
+    assert_ne!(ended.recv_timeout(DEADLINE), Err(RecvTimeoutError::Timeout), "the test hung");
+    if let Err(panic) = thread.join() {
+        std::panic::resume_unwind(panic);
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + DEADLINE / 3;
+    while !condition() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// A program of the workspace, built from the present source.
+pub fn program(name: &str) -> PathBuf {
+    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo
+            .args(["build", "--quiet", "--workspace"])
+            .args((!cfg!(debug_assertions)).then_some("--release"));
+        // Some build scripts run again if they see the variables that cargo gives to a test.
+        for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG_")) {
+            cargo.env_remove(name);
+        }
+        assert!(cargo.current_dir(root()).status().unwrap().success());
+        // The library looks for the worker beside the running program.
+        let own = std::env::current_exe().unwrap();
+        let _ = std::os::unix::fs::symlink("../wasmpi-worker", own.with_file_name("wasmpi-worker"));
+        own.ancestors().nth(2).unwrap().to_owned()
+    });
+    FOLDER.join(name)
+}
+
+/// Builds a crate of this repository and gives its module's path.
+pub fn build(folder: &str) -> String {
+    let built = Command::new(program("wasmpi"))
+        .args(["build", folder])
+        .current_dir(root())
+        .output()
+        .unwrap();
+    assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
+    String::from_utf8(built.stdout).unwrap().trim().to_owned()
+}
+
+pub fn guest_path() -> &'static str {
+    static PATH: LazyLock<String> = LazyLock::new(|| build("tests/guest"));
+    &PATH
+}
+
+pub fn guest() -> &'static Module {
+    static MODULE: OnceLock<Module> = OnceLock::new();
+    MODULE.get_or_init(|| Module::load(guest_path()).unwrap())
+}
+
+pub fn builder(launcher: Launcher, workers: u32) -> Builder {
+    Executor::builder().launcher(launcher).max_workers(workers).oversubscribe(true)
+}
+
+pub fn pool(launcher: Launcher, workers: u32) -> Executor {
+    builder(launcher, workers).start_blocking().unwrap()
+}
+
+#[track_caller]
+pub fn assert_works(exe: &Executor) {
+    assert_eq!(exe.submit::<u64>(guest(), "echo_u64", (7,)).wait(), Ok(7));
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "no {part:?} in:\n{text}");
+    }
+}
+
+#[track_caller]
+pub fn assert_fails<T: Debug>(result: wasmpi::Result<T>, kind: &str, parts: &[&str]) {
+    let error = result.unwrap_err();
+    assert_eq!(error.kind(), kind, "{error}");
+    assert_has(&error.to_string(), parts);
+}
+
+/// A temporary folder.
+pub struct Folder(tempfile::TempDir);
+
+impl Folder {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self) -> &str {
+        self.0.path().to_str().unwrap()
+    }
+
+    pub fn join(&self, name: &str) -> String {
+        format!("{}/{name}", self.path())
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> String {
+        std::fs::write(self.join(name), contents).unwrap();
+        self.join(name)
+    }
+
+    pub fn script(&self, name: &str, body: &str) -> String {
+        // Written by another process: a descriptor of ours could leak into a concurrent fork,
+        // which would make the script busy when it is run.
+        let source = self.write("script.txt", format!("#!/bin/sh\n{body}\n"));
+        assert!(
+            Command::new("install").args([&source, &self.join(name)]).status().unwrap().success()
+        );
+        self.join(name)
+    }
+
+    #[track_caller]
+    pub fn wait_for(&self, name: &str) {
+        wait_until(&format!("{name} exists"), || self.0.path().join(name).exists());
+    }
+
+    pub fn entries(&self) -> Vec<PathBuf> {
+        std::fs::read_dir(self.path()).unwrap().map(|entry| entry.unwrap().path()).collect()
+    }
+
+    /// A task of the test guest that has this folder as `/t`.
+    pub fn task<'a>(&self, exe: &'a Executor, name: &str) -> wasmpi::Task<'a> {
+        exe.task(guest(), name).dir_writable(self.path(), "/t")
+    }
+}
+
+pub fn is_alive(pid: u32) -> bool {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat"));
+    stat.is_ok_and(|stat| !stat.rsplit(") ").next().unwrap().starts_with('Z'))
+}
+
+pub fn signal(pid: u32, signal: rustix::process::Signal) {
+    rustix::process::kill_process(rustix::process::Pid::from_raw(pid as i32).unwrap(), signal)
+        .unwrap();
+}
+
+/// A small seeded generator, so that a failure repeats.
+pub struct Random(pub u64);
+
+impl Random {
+    pub fn below(&mut self, bound: u64) -> u64 {
+        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        (self.0 >> 33) % bound
+    }
+}

@@ -1,0 +1,139 @@
+//! `wasmpi map`.
+
+use std::io::{BufRead, BufReader, Write};
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::support::command::Invocation;
+use crate::support::*;
+
+fn map(task: &str, rest: &[&str]) -> Invocation {
+    wasmpi(&["map", guest_path(), task]).args(rest).embedded()
+}
+
+fn map_file(task: &str, name: &str, contents: impl AsRef<[u8]>) -> Ran {
+    map(task, &[&Folder::new().write(name, contents)]).run()
+}
+
+#[track_caller]
+fn results(ran: &Ran) -> Value {
+    ran.ok();
+    ran.lines().into_iter().map(|line| line["result"].clone()).collect()
+}
+
+fn utf16(text: &str) -> Vec<u8> {
+    format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()
+}
+
+on_each_launcher! {
+    fn a_range_gives_one_line_for_each_integer(launcher) {
+        let ran = wasmpi(&["map", guest_path(), "echo_u64", "--range", "5..30005", "--workers", "2"]).on(launcher).run();
+        assert!(ran.ok().lines().eq((0..30000).map(|i| format!(r#"{{"index":{i},"result":{}}}"#, i + 5))));
+        assert!(ran.stderr.starts_with("30000 done, 0 failed") && ran.stderr.lines().count() == 1, "{}", ran.stderr);
+    }
+}
+
+tests! {
+    fn the_same_rows_in_any_form_give_the_same_results() {
+        let clean = "time_step,count,name,on,method\n0.001,1000,ä b,true,Euler\n-2.5,3,c,false,\n";
+        let first = r#"{"time_step": 0.001, "count": 1000, "name": "ä b", "on": true, "method": "Euler"}"#;
+        let second = r#"{"On": false, "name": "c", "count": 3.0, "timeStep": -2.5, "note": 1}"#;
+        let forms: Vec<(&str, Vec<u8>)> = vec![
+            ("a.csv", clean.into()),
+            ("a.csv", format!("\u{feff}{}", clean.replace('\n', "\r\n")).into()),
+            ("a.csv", clean.replace('\n', "\r").into()),
+            ("a.txt", utf16(&clean.replace(',', "\t"))),
+            ("a.csv", clean.replace(',', ";").replace('.', ",").into()),
+            ("a.csv", format!("Run 5\" wafers, count\n\n{clean},,,,\n\n").into()),
+            ("a.csv", ",On, Time Step ,NAME,\"my\nnote\",Count,method\n0,TRUE,1.0D-3,ä b,x,1e3,Euler\n1,0, -2.5,\"c\",y,3.0\n".into()),
+            ("a.jsonl", format!("{first}\r\n\n{second}").into()),
+            ("a.jsonl", "[1e-3,1000,\"ä b\",true,\"Euler\"]\n[-2.5,3,\"c\",false,null]\n".into()),
+            ("a.json", format!("[{first}, {second}]").into()),
+            ("a.json", format!("[\n{first},\n{second}\n]\n").into()),
+            ("a.json", format!("{first}\n{second}\n").replace(", ", ",\n").into()),
+        ];
+        let expected = json!(["0.001 1000 ä b true euler", "-2.5 3 c false none"]);
+        for (name, contents) in forms {
+            assert_eq!(results(&map_file("row", name, &contents)), expected, "{}", String::from_utf8_lossy(&contents));
+            if let Ok(text) = str::from_utf8(&contents) {
+                assert_eq!(results(&map("row", &["-"]).feed(text)), expected, "{text}");
+            }
+        }
+    }
+
+    fn columns_may_be_the_fields_of_a_sole_struct() {
+        let expected = json!([{"x": 1.0, "y": 2.0, "label": null}]);
+        for input in ["y,x\n2,1\n", r#"{"x":1,"y":2}"#, r#"{"value":{"x":1,"y":2}}"#] {
+            assert_eq!(results(&map("echo_point", &["-"]).feed(input)), expected, "{input}");
+        }
+        assert_eq!(results(&map("echo_u64", &["-"]).feed("1\n2\n")), json!([1, 2]));
+        assert_eq!(results(&map("echo_floats", &["-"]).feed("[1]\n[[2,3]]\n")), json!([[1.0], [2.0, 3.0]]));
+    }
+
+    fn a_bad_row_is_reported_and_the_rest_go_on() {
+        let rows = b"time_step,count,name,on\n1,x,a,true\n1,2,a,true\n1,2,a,b,true\n\"1,234\",2,a,true\n1,2,\xe4,true\n,2,a,true\n";
+        let ran = map_file("row", "a.csv", rows);
+        assert_eq!((ran.status, &ran.lines()[1]["result"]), (Some(1), &json!("1.0 2 a true none")));
+        assert_has(&ran.stderr, &["1 done, 5 failed", "first failure, at index 0"]);
+        for (index, line, why) in [(0, 2, "`count`"), (2, 4, "5 cells"), (3, 5, "thousands"), (4, 6, "UTF-8"), (5, 7, "empty")] {
+            let error = &ran.lines()[index]["error"];
+            assert_eq!(error["kind"], "bad_input");
+            assert_has(error["message"].as_str().unwrap(), &[&format!("line {line}: "), why]);
+        }
+        let ran = map_file("echo_u64", "a.jsonl", "{\"value\": 1\n2\n");
+        assert_has(&ran.stdout, &["line 1: not JSON", r#"{"index":1,"result":2}"#]);
+        let ran = map_file("echo_u64", "a.json", "[1,\n2, oops]");
+        assert_eq!((ran.status, ran.lines().len()), (Some(2), 2));
+    }
+
+    fn a_bad_header_or_range_is_refused_before_anything_runs() {
+        map_file("row", "a.csv", "time_step,cuont,name\n1,2,a\n").fails(2, &["no column for `count`, `on`", "`cuont`"]);
+        map_file("echo_u64", "a.csv", "value,value\n1,2\n").fails(2, &["`value` is given twice"]);
+        map_file("echo_u64", "a.csv", "").fails(2, &["empty"]);
+        map_file("echo_u64", "a.xlsx", b"PK\x03\x04").fails(2, &["save it as CSV"]);
+        map("echo_u64", &["/no/such.csv"]).run().fails(2, &["/no/such.csv"]);
+        map("echo_u8", &["--range", "0..257"]).run().fails(2, &["256 is out of range"]);
+        map("echo_u8", &["--range", "5..1"]).run().fails(2, &["A..B"]);
+        map("row", &["--range", "0..1"]).run().fails(2, &["one argument"]);
+        assert_eq!(map("echo_u8", &["--range", "3..3"]).run().ok(), "");
+    }
+
+    fn a_table_repeats_the_input_and_holds_no_formula() {
+        let folder = Folder::new();
+        let (input, output) = (folder.write("in.csv", "x,y,label\n-1,2,=1+1\n1,no,\n"), folder.join("out.csv"));
+        assert_eq!(map("echo_point", &[&input, "-o", &output]).run().status, Some(1));
+        let table = std::fs::read_to_string(&output).unwrap();
+        let expected = "x,y,label,result.x,result.y,result.label,error\n-1,2,'=1+1,-1.0,2.0,'=1+1,\n1,no,,,,,\"bad_input: line 3: ";
+        assert!(table.starts_with(expected), "{table}");
+
+        std::fs::hard_link(&input, folder.join("alias.csv")).unwrap();
+        map("echo_point", &[&input, "-o", &folder.join("alias.csv")]).run().fails(2, &["same file"]);
+        assert!(std::fs::read_to_string(&input).unwrap().starts_with("x,y,label\n"));
+        map("echo_u64", &["--range", "0..9", "-o", "/dev/full"]).run().fails(2, &["No space left"]);
+    }
+
+    fn results_come_while_the_input_is_still_open() {
+        let mut child = map("echo_u64", &["-"]).spawn();
+        let (mut input, mut output) = (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()).lines());
+        input.write_all(b"value\n4\n").unwrap();
+        assert_eq!(output.next().unwrap().unwrap(), r#"{"index":0,"result":4}"#);
+        signal(child.id(), Signal::TERM);
+        assert_eq!(child.wait().unwrap().code(), Some(143));
+    }
+
+    fn a_closed_pipe_ends_it_quietly() {
+        let mut child = map("echo_u64", &["--range", "0..1000000000000"]).spawn();
+        BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        let ran = Ran::of(child);
+        assert_eq!((ran.status, ran.stderr.as_str()), (Some(141), ""));
+    }
+
+    fn a_terminal_gets_a_progress_bar() {
+        let folder = Folder::new();
+        let input = folder.write("in.csv", "seconds\n0\n0\n1.0\n");
+        let command = format!("{} map {} sleep {input} -o {} --launcher embedded", program("wasmpi").display(), guest_path(), folder.join("out"));
+        let ran = Invocation::of("script", &["-qec", &command, "/dev/null"]).env("TERM", "xterm").run();
+        assert_has(ran.ok(), &["2/3", "left", "3 done"]);
+    }
+}
