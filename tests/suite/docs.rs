@@ -9,7 +9,9 @@ use crate::support::*;
 
 fn pages() -> impl Iterator<Item = (PathBuf, String)> {
     let paths = fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    paths.chain([root().join("README.md")]).map(|path| (path.clone(), fs::read_to_string(path).unwrap()))
+    paths
+        .chain([root().join("README.md")])
+        .map(|path| (path.clone(), fs::read_to_string(path).unwrap()))
 }
 
 tests! {

@@ -172,6 +172,6 @@ tests! {
             assert_eq!(exe.submit::<()>(&running("", &format!("{prepare} {body}")), "t", ()).wait(), Ok(()));
         }
         let wraps = "(drop (memory.grow (i32.const 65535))) (memory.fill (i32.const 0xff000000) (i32.const 0) (i32.const 0x2000000))";
-        assert_fails(exe.task(&running("", wraps), "t").memory(4 << 30).submit::<()>(()).wait(), "trap", &["out-of-bounds"]);
+        assert_fails(exe.task(running("", wraps), "t").memory(4 << 30).submit::<()>(()).wait(), "trap", &["out-of-bounds"]);
     }
 }

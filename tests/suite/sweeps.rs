@@ -43,7 +43,8 @@ tests! {
             ("a.csv", clean.into()),
             ("a.csv", format!("\u{feff}{}", clean.replace('\n', "\r\n")).into()),
             ("a.csv", clean.replace('\n', "\r").into()),
-            ("a.txt", utf16(&clean.replace(',', "\t"))),
+            ("a.csv", clean.replace(',', ", ").into()),
+("a.txt", utf16(&clean.replace(',', "\t"))),
             ("a.csv", clean.replace(',', ";").replace('.', ",").into()),
             ("a.csv", format!("Run 5\" wafers, count\n\n{clean},,,,\n\n").into()),
             ("a.csv", ",On, Time Step ,NAME,\"my\nnote\",Count,method\n0,TRUE,1.0D-3,ä b,x,1e3,Euler\n1,0, -2.5,\"c\",y,3.0\n".into()),
@@ -71,6 +72,12 @@ tests! {
         assert_eq!(results(&map("echo_floats", &["-"]).feed("[1]\n[[2,3]]\n")), json!([[1.0], [2.0, 3.0]]));
     }
 
+    fn json_from_python_may_hold_bare_non_finite_numbers() {
+        let ran = map_file("echo_floats", "a.jsonl", "[NaN, -1e-3, Infinity, -Infinity]\r[]");
+        assert_eq!(results(&ran), json!([["NaN", -0.001, "inf", "-inf"], []]));
+        assert_eq!(results(&map_file("echo_string", "a.json", r#"["\" NaN"]"#)), json!(["\" NaN"]));
+    }
+
     fn a_bad_row_is_reported_and_the_rest_go_on() {
         let rows = b"time_step,count,name,on\n1,x,a,true\n1,2,a,true\n1,2,a,b,true\n\"1,234\",2,a,true\n1,2,\xe4,true\n,2,a,true\n";
         let ran = map_file("row", "a.csv", rows);
@@ -83,6 +90,8 @@ tests! {
         }
         let ran = map_file("echo_u64", "a.jsonl", "{\"value\": 1\n2\n");
         assert_has(&ran.stdout, &["line 1: not JSON", r#"{"index":1,"result":2}"#]);
+        let ran = map_file("echo_u64", "a.csv", "value\r\n1\r\n\r\nx");
+        assert_has(&ran.stdout, &["line 4: "]);
         let ran = map_file("echo_u64", "a.json", "[1,\n2, oops]");
         assert_eq!((ran.status, ran.lines().len()), (Some(2), 2));
     }

@@ -121,9 +121,8 @@ fn compile(dir: &Path) -> Result<PathBuf> {
     let output = cargo.output().map_err(|error| no_rust("cargo", &error))?;
     let messages = output.stdout.split(|byte| *byte == b'\n');
     let artifacts = messages.filter_map(|line| serde_json::from_slice::<Artifact>(line).ok());
-    let modules = artifacts.flat_map(|artifact| artifact.filenames);
-    let module =
-        modules.filter(|file| file.extension().is_some_and(|end| end == "wasm")).next_back();
+    let mut modules = artifacts.flat_map(|artifact| artifact.filenames);
+    let module = modules.rfind(|file| file.extension().is_some_and(|end| end == "wasm"));
     module.filter(|_| output.status.success()).ok_or_else(|| {
         Error::bad_input(format_args!(
             "cargo could not build the library of {}; see above",

@@ -1,16 +1,16 @@
 //! Where rows come from, and which format a file is in.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::io::{self, BufRead, Cursor, Read};
 use std::ops::{ControlFlow, Range};
 use std::path::Path;
 use std::sync::Arc;
 use std::{fmt, thread};
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::de::IgnoredAny;
 
 use super::json_rows;
+use super::lenient::{decode_text, quoted_non_finite, unix_lines};
 use super::table::Table;
 use crate::error::{Error, Result};
 use crate::limits::MIB;
@@ -52,18 +52,8 @@ pub(super) struct Source {
 impl Source {
     /// Adds a line to `head`, and waits for no more than that. False if there is none.
     pub(super) fn peek_line(&mut self) -> io::Result<bool> {
-        let start = self.head.len();
-        while self.head.len() < HEAD_BYTES {
-            let available = self.rest.fill_buf()?;
-            let end = available.iter().position(|byte| matches!(byte, b'\n' | b'\r'));
-            let taken = end.map_or(available.len(), |end| end + 1);
-            self.head.extend_from_slice(&available[..taken]);
-            self.rest.consume(taken);
-            if end.is_some() || taken == 0 {
-                break;
-            }
-        }
-        Ok(self.head.len() > start)
+        let room = HEAD_BYTES.saturating_sub(self.head.len()) as u64;
+        Ok((&mut self.rest).take(room).read_until(b'\n', &mut self.head)? > 0)
     }
 
     /// Where the next line that is not blank lies in `head`.
@@ -79,11 +69,6 @@ impl Source {
     pub(super) fn rewound(self) -> impl BufRead + Send {
         Cursor::new(self.head).chain(self.rest)
     }
-}
-
-/// UTF-8 without its byte order mark, from UTF-8 or from UTF-16 that has one.
-pub(in crate::cli) fn decode_text(bytes: impl Read) -> impl Read {
-    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
 }
 
 enum Format {
@@ -173,7 +158,7 @@ impl Format {
             Box::new(File::open(path)?)
         };
         let mut source =
-            Source { head: Vec::new(), rest: Box::new(BufReader::new(decode_text(bytes))) };
+            Source { head: Vec::new(), rest: Box::new(unix_lines(decode_text(bytes))) };
         let first = source.peek_text()?;
         let first = source.head[first].trim_ascii().to_vec();
         if first.contains(&0) || first.starts_with(b"PK\x03\x04") {
@@ -181,7 +166,8 @@ impl Format {
                 "this is not text that wasmpi can read: save it as CSV or JSON, in UTF-8",
             ));
         }
-        let is_json = serde_json::from_slice::<IgnoredAny>(&first).is_ok();
+        let is_json =
+            serde_json::from_reader::<_, IgnoredAny>(quoted_non_finite(&first[..])).is_ok();
         let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
         Ok(match (extension.to_str(), first.first()) {
             (Some("csv" | "tsv"), _) => Self::Table(Table::open(source, schema)?),
@@ -217,7 +203,9 @@ impl Format {
                 Ok(())
             }
             Self::Table(table) => table.for_each(schema, emit),
-            Self::JsonLines(source) => json_rows::for_each_line(source.rewound(), schema, emit),
+            Self::JsonLines(source) => {
+                json_rows::for_each_line(quoted_non_finite(source.rewound()), schema, emit)
+            }
             Self::Json(source) => json_rows::for_each_value(source, schema, emit),
         }
     }

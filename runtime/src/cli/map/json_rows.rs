@@ -12,6 +12,7 @@ use wasmpi_abi::{Field, Type};
 
 use super::columns::{Columns, sole_struct};
 use super::input::{Emit, Place, Row, Source};
+use super::lenient::quoted_non_finite;
 use super::output::cell_of_json;
 use crate::value::{Schema, Text, TextArguments, encode_arguments};
 
@@ -47,7 +48,7 @@ pub(super) fn for_each_line(
 /// One array of rows, or rows one after another, read as a stream.
 pub(super) fn for_each_value(source: Source, schema: &Schema, emit: &mut Emit) -> io::Result<()> {
     let is_array = source.head.trim_ascii().starts_with(b"[");
-    let mut json = serde_json::Deserializer::from_reader(source.rewound());
+    let mut json = serde_json::Deserializer::from_reader(quoted_non_finite(source.rewound()));
     let mut rows = Rows { schema, emit, count: 0 };
     let read = if is_array {
         json.deserialize_seq(&mut rows).and_then(|()| json.end())

@@ -6,6 +6,7 @@
 mod columns;
 mod input;
 mod json_rows;
+mod lenient;
 mod output;
 mod progress;
 mod table;
@@ -28,7 +29,7 @@ use input::{Input, Row};
 use output::Output;
 use progress::Progress;
 
-pub(super) use input::decode_text;
+pub(super) use lenient::decode_text;
 
 /// Makes one call for each row of a file, and writes one line for each in the same order
 #[derive(clap::Args)]

@@ -109,8 +109,12 @@ impl Table {
                 texts.map(|(cell, (field, _))| (&fields[*field], Text::Cell(cell))).collect();
             let fields_of_sole_struct = header.columns.fields_of_sole_struct;
             let arguments = TextArguments { schema, fields_of_sole_struct, values: &values };
+            // Counted back from its end, as the start that csv gives is before any blank lines.
+            let breaks = record.as_slice().iter().filter(|byte| **byte == b'\n').count();
             let row = Row {
-                place: record.position().map(|position| Place::Line(position.line())),
+                place: Some(Place::Line(
+                    reader.position().line().saturating_sub(1 + breaks as u64),
+                )),
                 arguments: cells.as_ref().map(|_| arguments).map_err(String::clone),
                 echo: &|| lossy(&record),
             };
@@ -131,10 +135,7 @@ fn last_record(head: &[u8], delimiter: u8, schema: &Schema) -> io::Result<Option
     };
     let start = record.position().map_or(0, |position| position.byte() as usize);
     let is_open = head[start..].iter().filter(|byte| **byte == b'"').count() % 2 == 1
-        && record
-            .iter()
-            .next_back()
-            .is_some_and(|cell| cell.ends_with(b"\n") || cell.ends_with(b"\r"));
+        && record.iter().next_back().is_some_and(|cell| cell.ends_with(b"\n"));
     let names = lossy(&record);
     if is_open || names.iter().all(|name| name.trim().is_empty()) {
         return Ok(None);
@@ -171,7 +172,13 @@ impl Header {
                 Type::Option(inner) => schema.get(*inner),
                 ty => ty,
             };
-            let text = match (str::from_utf8(record.get(column).unwrap_or_default()), ty) {
+            // A header with a space after each delimiter says that the space is not text.
+            let cell = record.get(column).unwrap_or_default();
+            let is_padded = self.names[column].starts_with(' ');
+            let text = match (
+                str::from_utf8(if is_padded { cell.trim_ascii_start() } else { cell }),
+                ty,
+            ) {
                 (Ok(text), Type::Number(number)) => decimals.with_point(text, *number),
                 (Ok(text), _) => Ok(text.into()),
                 (Err(_), _) => Err("it is not UTF-8: save the file as CSV UTF-8".into()),
