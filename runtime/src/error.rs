@@ -18,6 +18,8 @@ pub enum Error {
     Task {
         /// The error's text.
         message: String,
+        /// The rank at fault, if the task had several.
+        rank: Option<u32>,
     },
     /// The task panicked.
     #[non_exhaustive]
@@ -28,6 +30,8 @@ pub enum Error {
         location: String,
         /// Function names, innermost first.
         backtrace: Vec<String>,
+        /// The rank at fault, if the task had several.
+        rank: Option<u32>,
     },
     /// The task did something that WebAssembly or the guest ABI forbids, or called `exit`.
     #[non_exhaustive]
@@ -36,12 +40,16 @@ pub enum Error {
         message: String,
         /// Function names, innermost first.
         backtrace: Vec<String>,
+        /// The rank at fault, if the task had several.
+        rank: Option<u32>,
     },
     /// The task ran past its time limit and was stopped.
     #[non_exhaustive]
     Timeout {
         /// The limit.
         limit: Duration,
+        /// If the task had several ranks, one that was not waiting for the others.
+        rank: Option<u32>,
     },
     /// The task was cancelled, or its executor was dropped.
     Cancelled,
@@ -50,8 +58,24 @@ pub enum Error {
     OutOfMemory {
         /// The cap in bytes.
         limit: u64,
+        /// The rank at fault, if the task had several.
+        rank: Option<u32>,
     },
-    /// The process that held the task died.
+    /// The task's ranks disagreed, deadlocked or misused `comm`.
+    #[non_exhaustive]
+    Comm {
+        /// Which ranks were doing what.
+        message: String,
+    },
+    /// A future among the task's arguments failed, so it did not run.
+    #[non_exhaustive]
+    Dependency {
+        /// The argument, and the task that was to give it.
+        input: String,
+        /// The failure at the start of the chain.
+        cause: Box<Error>,
+    },
+    /// The process that held the task died, more often than `retries` allows.
     #[non_exhaustive]
     WorkerLost {
         /// Which one, and what is known of why.
@@ -81,6 +105,8 @@ impl Error {
             Self::Timeout { .. } => "timeout",
             Self::Cancelled => "cancelled",
             Self::OutOfMemory { .. } => "out_of_memory",
+            Self::Comm { .. } => "comm",
+            Self::Dependency { .. } => "dependency",
             Self::WorkerLost { .. } => "worker_lost",
             Self::BadInput { .. } => "bad_input",
             Self::Start { .. } => "start",
@@ -95,42 +121,69 @@ impl Error {
         Self::Start { message: message.to_string() }
     }
 
-    pub(crate) fn from_fault(fault: Fault) -> Self {
+    pub(crate) fn dependency(input: String, error: &Self) -> Self {
+        let cause = match error {
+            Self::Dependency { cause, .. } => cause.clone(),
+            error => Box::new(error.clone()),
+        };
+        Self::Dependency { input, cause }
+    }
+
+    pub(crate) fn from_fault(fault: Fault, rank: Option<u32>) -> Self {
         match fault {
-            Fault::Task(message) => Self::Task { message },
+            Fault::Task(message) => Self::Task { message, rank },
             Fault::Panic { message, location, backtrace } => {
-                Self::Panic { message, location, backtrace }
+                Self::Panic { message, location, backtrace, rank }
             }
-            Fault::Trap { message, backtrace } => Self::Trap { message, backtrace },
-            Fault::Timeout(limit) => Self::Timeout { limit },
+            Fault::Trap { message, backtrace } => Self::Trap { message, backtrace, rank },
+            Fault::Timeout(limit) => Self::Timeout { limit, rank },
             Fault::Cancelled => Self::Cancelled,
-            Fault::OutOfMemory { limit } => Self::OutOfMemory { limit },
+            Fault::OutOfMemory { limit } => Self::OutOfMemory { limit, rank },
+            Fault::Comm(message) => Self::Comm { message },
             Fault::BadInput(message) => Self::BadInput { message },
+        }
+    }
+
+    fn rank(&self) -> Option<u32> {
+        match self {
+            Self::Task { rank, .. }
+            | Self::Panic { rank, .. }
+            | Self::Trap { rank, .. }
+            | Self::Timeout { rank, .. }
+            | Self::OutOfMemory { rank, .. } => *rank,
+            _ => None,
         }
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if let Some(rank) = self.rank() {
+            write!(f, "rank {rank}: ")?;
+        }
         match self {
-            Self::Task { message }
+            Self::Task { message, .. }
+            | Self::Comm { message }
             | Self::WorkerLost { message }
             | Self::BadInput { message }
             | Self::Start { message } => f.write_str(message),
-            Self::Panic { message, location, backtrace } => {
+            Self::Panic { message, location, backtrace, .. } => {
                 write!(f, "panicked at {location}: {message}{}", Frames(backtrace))
             }
-            Self::Trap { message, backtrace } => write!(f, "{message}{}", Frames(backtrace)),
-            Self::Timeout { limit } => {
+            Self::Trap { message, backtrace, .. } => write!(f, "{message}{}", Frames(backtrace)),
+            Self::Timeout { limit, .. } => {
                 write!(f, "stopped at its time limit of {}", humantime::format_duration(*limit))
             }
             Self::Cancelled => f.write_str("the task was cancelled"),
-            Self::OutOfMemory { limit } => {
+            Self::OutOfMemory { limit, .. } => {
                 write!(f, "needs more than its memory cap of {}", limits::size(*limit as usize))?;
                 f.write_str(match *limit as usize {
                     limits::MEMORY_BYTES => ", which is all that WebAssembly can address",
                     _ => "; raise it with --memory",
                 })
+            }
+            Self::Dependency { input, cause } => {
+                write!(f, "its input {input} failed because of error[{}]: {cause}", cause.kind())
             }
         }
     }

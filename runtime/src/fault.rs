@@ -13,6 +13,7 @@ pub(crate) enum Fault {
     Timeout(Duration),
     Cancelled,
     OutOfMemory { limit: u64 },
+    Comm(String),
     BadInput(String),
 }
 

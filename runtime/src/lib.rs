@@ -17,6 +17,7 @@
 
 mod cli;
 mod cluster;
+mod comm;
 mod digest;
 mod driver;
 mod error;
@@ -37,7 +38,7 @@ mod worker;
 pub use cluster::Launcher;
 pub use driver::{Info, RankInfo, Report};
 pub use error::{Error, Result};
-pub use executor::{Builder, Executor, Map, Task, TaskFuture};
+pub use executor::{Builder, Executor, Map, Task, TaskFuture, all};
 pub use module::{Module, ModuleSource};
 pub use wasmpi_abi::{Array, Bytes, Element, Raw};
 
@@ -45,5 +46,7 @@ pub use wasmpi_abi::{Array, Bytes, Element, Raw};
 #[doc(hidden)]
 pub mod __private {
     pub use crate::cli::main as command;
+    pub use crate::comm::{Reduction, Transport};
     pub use crate::worker::{Identity, serve_driver, spawn_rank};
+    pub use wasmpi_abi::{Op, Pattern};
 }

@@ -10,6 +10,8 @@ pub(crate) const NAME_BYTES: usize = 256;
 /// Encoded arguments or one encoded result: the largest allocation that a Rust guest can make.
 pub(crate) const VALUE_BYTES: usize = 2 * GIB - 1;
 pub(crate) const VALUE_DEPTH: usize = 256;
+/// The name of a type that ranks send each other.
+pub(crate) const LABEL_BYTES: usize = 4 * KIB;
 /// An error or panic message. The rest is cut.
 pub(crate) const MESSAGE_BYTES: usize = 16 * KIB;
 /// What is kept of each of stdout and stderr.
@@ -22,4 +24,9 @@ pub(crate) const OPEN_FILES: usize = 256;
 /// A size as people write it, such as `256.0 MiB`.
 pub(crate) fn size(bytes: usize) -> String {
     bytesize::ByteSize(bytes as u64).display().iec().to_string()
+}
+
+/// A guest's name for a type, fit for a message.
+pub(crate) fn label(bytes: &[u8]) -> String {
+    format!("{:.*}", NAME_BYTES, String::from_utf8_lossy(bytes))
 }

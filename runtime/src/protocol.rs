@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::comm::Blocked;
 use crate::digest::Digest;
 use crate::fault::Fault;
 use crate::gpu::Card;
@@ -15,10 +16,13 @@ use crate::sandbox::{Grants, Output};
 
 /// A frame of its own, so that every version can read it. Raise the last number whenever a
 /// message changes.
-pub(crate) const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 1)");
+pub(crate) const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 2)");
 
 /// Where a worker finds its driver.
 pub(crate) const ADDRESS_VARIABLE: &str = "WASMPI_DRIVER";
+
+/// How often a rank shows that it is alive.
+pub(crate) const HEARTBEAT: Duration = Duration::from_millis(400);
 
 /// Tasks are numbered in the order of their submission.
 pub(crate) type TaskId = u64;
@@ -57,6 +61,17 @@ pub(crate) struct Run {
     pub(crate) terms: Arc<Terms>,
     /// Positions among the rank's cards.
     pub(crate) cards: Vec<u32>,
+    pub(crate) team: Option<Box<Team>>,
+}
+
+/// A rank's place in a task that has several.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Team {
+    /// Ranks of the world, in ascending order.
+    pub(crate) members: Vec<u32>,
+    pub(crate) rank: u32,
+    pub(crate) local_rank: u32,
+    pub(crate) sends_result: bool,
 }
 
 /// The options of a task that its ranks enforce.
@@ -73,12 +88,23 @@ pub(crate) enum ToDriver {
     Finished(Finished),
     /// Tasks that waited too long behind another, and were not started.
     Returned(Vec<TaskId>),
+    /// A rank of a team has failed. It finishes once the others have been stopped.
+    Failing {
+        id: TaskId,
+        rank: u32,
+    },
+    Blocked(TaskId, Blocked),
+    Heartbeat,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Finished {
     pub(crate) id: TaskId,
+    /// Within the task.
+    pub(crate) rank: u32,
     pub(crate) fault: Option<Box<Fault>>,
+    /// It was ended while waiting for other ranks.
+    pub(crate) was_waiting: bool,
     pub(crate) run_time: Duration,
     pub(crate) peak_memory: u64,
     pub(crate) output: Output,

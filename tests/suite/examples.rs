@@ -29,6 +29,28 @@ on_each_launcher! {
         assert!(rows.iter().filter(|row| row[0] >= 3.0).all(|row| row[4] < 0.12));
     }
 
+    fn heat_matches_the_analytic_solution_on_any_number_of_ranks(launcher) {
+        let solve = |n, ranks| {
+            let arguments = ["run", "examples/heat", "heat", n, "1e-10", "--workers", "4", "--ranks", ranks];
+            wasmpi(&arguments).on(launcher).run().json()
+        };
+        let [one, two, four] = ["1", "2", "4"].map(|ranks| solve("31", ranks));
+        assert!(one == two && one == four);
+        let centre = one["centre_line"][15].as_f64().unwrap();
+        let pi = std::f64::consts::PI;
+        assert!((centre - (pi / 2.0).sinh() / pi.sinh()).abs() < 3e-4, "{centre}");
+        // The scheme is of second order.
+        let ratio = solve("15", "2")["error"].as_f64().unwrap() / one["error"].as_f64().unwrap();
+        assert!((3.8..4.2).contains(&ratio), "{ratio}");
+    }
+
+    fn the_farm_counts_primes(launcher) {
+        let arguments = ["run", "examples/farm", "count_primes", "1000000", "--workers", "4", "--ranks", "4"];
+        let tally = wasmpi(&arguments).on(launcher).run().json();
+        let blocks: Vec<u32> = serde_json::from_value(tally["blocks_by_rank"].clone()).unwrap();
+        assert_eq!((&tally["primes"], blocks[0], blocks.iter().sum()), (&json!(78498), 0, 100));
+    }
+
     fn whereami_names_its_rank_and_host(launcher) {
         let place = wasmpi(&["run", "examples/whereami", "whereami", "--workers", "2"]).on(launcher).run().json();
         let host = rustix::system::uname().nodename().to_str().unwrap().to_owned();
@@ -40,7 +62,7 @@ on_each_launcher! {
 tests! {
     fn the_calc_driver_runs() {
         let ran = Invocation::of(program("calc-driver"), &[&build("examples/calc")]).run();
-        assert_eq!(ran.ok(), "calc: 42\ndivide: task error: cannot divide 1 by zero\nsum: 500500");
+        assert_eq!(ran.ok(), "calc: 42\ndivide: task error: cannot divide 1 by zero\nsum: 500500\nfan-in: 84\nmean: 1");
         assert_has(&ran.stderr, &["under mpiexec"]);
     }
 }

@@ -3,15 +3,20 @@
 #[macro_use]
 mod support;
 
+mod cleanup;
 mod code_cache;
 mod command;
+mod dependencies;
 mod docs;
 mod examples;
 mod gpus;
 mod launch;
 mod library;
 mod modules;
+mod recovery;
 mod sandbox;
 mod stopping;
 mod sweeps;
+mod team_faults;
+mod teams;
 mod values;

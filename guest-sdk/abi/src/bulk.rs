@@ -40,6 +40,8 @@ pub trait Element: sealed::Sealed + bytemuck::Pod + Serialize + DeserializeOwned
     const NUMBER: Number;
     #[doc(hidden)]
     const MARKER: &'static str;
+    #[doc(hidden)]
+    const SLICE: &'static str;
 }
 
 mod sealed {
@@ -53,6 +55,7 @@ macro_rules! elements {
             impl Element for $rust {
                 const NUMBER: Number = Number::$number;
                 const MARKER: &'static str = concat!("$wasmpi::Array<", stringify!($rust), ">");
+                const SLICE: &'static str = concat!("a slice of ", stringify!($rust));
             }
         )*
 

@@ -6,10 +6,12 @@
 #![forbid(unsafe_code)]
 
 mod bulk;
+mod comm;
 mod gpu;
 mod signature;
 
 pub use bulk::{Array, Bytes, Element, RAW_MARKER, Raw};
+pub use comm::{ANY, Op, Pattern};
 pub use gpu::Gpu;
 pub use signature::{Field, Number, Signature, Type, TypeRef, Variant};
 

@@ -1,5 +1,8 @@
 //! One MPI rank of a wasmpi pool. The only program of the project that links MPI.
 
+mod reduce;
+mod transport;
+
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -37,6 +40,7 @@ fn rank() -> Result<(), String> {
         ranks_on_node: world.split_shared(0).size() as u32,
         host: mpi::environment::processor_name()
             .map_err(|_| "the processor's name is not UTF-8")?,
+        transport: Box::new(transport::MpiTransport::new(world)),
     };
     serve_driver(identity, exit_soon)?;
     drop(std::mem::ManuallyDrop::into_inner(universe));

@@ -40,6 +40,9 @@ pub(super) struct PoolFlags {
     /// How long the ranks may take to connect [default: 60s]
     #[arg(long, value_name = "TIME", value_parser = duration)]
     start_timeout: Option<Duration>,
+    /// How long a rank may stay silent before it is taken for lost [default: 10s]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    heartbeat_timeout: Option<Duration>,
 }
 
 /// Applies an option only if its flag was given, so that each default stands in one place.
@@ -64,6 +67,7 @@ impl PoolFlags {
             .given(self.threads_per_core, Builder::threads_per_core)
             .given(self.gpus_per_worker, Builder::gpus_per_worker)
             .given(self.cwd, Builder::cwd)
+            .given(self.heartbeat_timeout, Builder::heartbeat_timeout)
             .given(self.start_timeout, Builder::start_timeout);
         signals::start(pool)
     }
@@ -72,6 +76,15 @@ impl PoolFlags {
 #[derive(Args)]
 #[command(next_help_heading = "Task")]
 pub(super) struct TaskFlags {
+    /// The ranks that each call takes [default: --cores-per-worker]
+    #[arg(long, value_name = "N")]
+    ranks: Option<u32>,
+    /// Give every rank's result, as an array, and not only rank 0's
+    #[arg(long)]
+    pub(super) gather: bool,
+    /// How often a call runs again after its worker was lost [default: 2]
+    #[arg(long, value_name = "N")]
+    retries: Option<u32>,
     /// The GPUs that each call takes
     #[arg(long, value_name = "N")]
     gpus: Option<u32>,
@@ -98,6 +111,8 @@ impl TaskFlags {
     ) -> Result<Task<'a>> {
         let task = executor
             .task(module, name)
+            .given(self.ranks, Task::ranks)
+            .given(self.retries, Task::retries)
             .given(self.gpus, Task::gpus)
             .given(self.timeout, Task::timeout)
             .given(self.memory, Task::memory)

@@ -50,11 +50,11 @@ impl Run {
         let values: Vec<_> = values.collect();
         let arguments = TextArguments { schema, fields_of_sole_struct: false, values: &values };
         // A mistake is reported before the pool is paid for.
-        encode_arguments(schema, &arguments).map_err(Error::bad_input)?;
+        encode_arguments(schema, &arguments, &[]).map_err(Error::bad_input)?;
 
         let executor = self.pool.start()?;
-        let future =
-            self.options.apply(&executor, &module, &self.task)?.submit::<IgnoredAny>(arguments);
+        let task = self.options.apply(&executor, &module, &self.task)?;
+        let (future, _) = task.submit_weighed::<IgnoredAny, ()>(&arguments, self.options.gather);
         let result = future.slot.wait().clone();
         terminal::printed_by(&future.slot).for_each(terminal::note);
         let (value, mut json) = (result?, Vec::new());

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::sync::mpsc;
 
+use crate::comm::ThreadTransport;
 use crate::error::{Error, Result};
 use crate::machine;
 use crate::worker::{self, Identity};
@@ -24,9 +25,15 @@ impl Threads {
         // One more share is left for the driver, which runs a guest to learn its signatures.
         let address_space = machine::free_address_space().map(|bytes| bytes / (size as usize + 1));
         let (life, alive) = mpsc::channel(1);
-        let start = |rank| {
+        let start = |(rank, transport)| {
             let ((ours, theirs), life) = (UnixStream::pair()?, life.clone());
-            let identity = Identity { rank, size, ranks_on_node: size, host: machine::host_name() };
+            let identity = Identity {
+                rank,
+                size,
+                ranks_on_node: size,
+                host: machine::host_name(),
+                transport: Box::new(transport),
+            };
             worker::spawn_rank(move || {
                 worker::serve(theirs, identity, address_space, || {});
                 drop(life);
@@ -34,9 +41,13 @@ impl Threads {
             ours.set_nonblocking(true)?;
             Ok(ours)
         };
-        let streams = (0..size).map(start).collect::<io::Result<_>>().map_err(|error| {
-            Error::start(format_args!("cannot start {size} ranks as threads: {error}"))
-        })?;
+        let streams = (0..size)
+            .zip(ThreadTransport::world(size))
+            .map(start)
+            .collect::<io::Result<_>>()
+            .map_err(|error| {
+                Error::start(format_args!("cannot start {size} ranks as threads: {error}"))
+            })?;
         Ok(Self { streams, alive })
     }
 

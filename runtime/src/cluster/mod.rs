@@ -9,6 +9,7 @@ mod settings;
 use std::fmt;
 use std::path::PathBuf;
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde::{Deserialize, Serialize};
 use tokio::net::UnixStream;
 
@@ -96,6 +97,21 @@ impl Launch {
         match self {
             Self::Threads(threads) => threads.accept().await,
             Self::Process(process) => process.accept().await,
+        }
+    }
+
+    /// Says how the launcher ended, if it has.
+    pub(crate) fn exit(&mut self) -> Option<String> {
+        match self {
+            Self::Threads(_) => None,
+            Self::Process(process) => process.exit(),
+        }
+    }
+
+    /// Kills the process at the other end of one of this launch's connections, if it is a worker.
+    pub(crate) fn kill_rank(&self, process: i32) {
+        if let (Self::Process(_), Some(process)) = (self, Pid::from_raw(process)) {
+            let _ = kill_process(process, Signal::KILL);
         }
     }
 

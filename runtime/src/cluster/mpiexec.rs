@@ -13,6 +13,7 @@ use super::process::Process;
 use super::scratch::Scratch;
 use super::{Settings, find_worker};
 use crate::error::{Error, Result};
+use crate::machine;
 
 const DEFAULTS: [(&str, &str); 13] = [
     // Open MPI would pin every pool on a node to the same first cores.
@@ -97,8 +98,11 @@ pub(super) fn start(settings: &Settings) -> Result<Process> {
             command.env_remove(name);
         }
     }
+    // Open MPI counts the machine's cores, and not those that this process may use.
+    let crowded =
+        (settings.ranks() > machine::cpus()).then_some(("OMPI_MCA_mpi_yield_when_idle", "1"));
     command
-        .envs(DEFAULTS.into_iter().filter(|(name, _)| env::var_os(name).is_none()))
+        .envs(DEFAULTS.into_iter().chain(crowded).filter(|(name, _)| env::var_os(name).is_none()))
         .env("TMPDIR", scratch.path())
         .env("OMPI_MCA_btl_vader_backing_directory", scratch.shared_memory())
         .current_dir(&settings.cwd)

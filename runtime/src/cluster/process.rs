@@ -78,6 +78,10 @@ impl Process {
         Err(format!("{} ended ({status}) before every rank had connected", self.name))
     }
 
+    pub(super) fn exit(&mut self) -> Option<String> {
+        self.child.try_wait().ok()?.map(|status| format!("{} ended ({status})", self.name))
+    }
+
     pub(super) fn printed(&self) -> String {
         match self.printed.lock().text().trim() {
             "" => String::new(),

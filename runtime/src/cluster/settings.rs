@@ -22,6 +22,7 @@ pub(crate) struct Request {
     pub(crate) oversubscribe: bool,
     pub(crate) cwd: Option<PathBuf>,
     pub(crate) start_timeout: Duration,
+    pub(crate) heartbeat_timeout: Duration,
 }
 
 impl Default for Request {
@@ -36,6 +37,7 @@ impl Default for Request {
             oversubscribe: false,
             cwd: None,
             start_timeout: Duration::from_secs(60),
+            heartbeat_timeout: Duration::from_secs(10),
         }
     }
 }
@@ -63,6 +65,9 @@ impl Request {
         let cwd = cwd.join(".").canonicalize().map_err(|error| {
             Error::bad_input(format_args!("cannot work in the folder {}: {error}", cwd.display()))
         })?;
+        if self.heartbeat_timeout < Duration::from_secs(1) {
+            return Err(Error::bad_input("--heartbeat-timeout must be at least 1s"));
+        }
         let launcher = self.launcher.resolve()?;
         if launcher == Launcher::Embedded && !self.launcher_args.is_empty() {
             return Err(Error::bad_input(

@@ -8,9 +8,10 @@ use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::sync::mpsc;
-use tokio::task::JoinSet;
+use tokio::task::{AbortHandle, JoinSet};
 
-use super::{Event, Events};
+use super::supervisor::WorldEvent;
+use super::{Event, Events, Sender};
 use crate::digest::Digest;
 use crate::frame::{Inbox, Outbox};
 use crate::module::Module;
@@ -47,20 +48,39 @@ pub(super) struct Connection {
     writer: mpsc::UnboundedSender<Bytes>,
     /// What the rank holds, the most recently used first.
     modules: VecDeque<Digest>,
+    process: Option<i32>,
+    reader: AbortHandle,
     _pumps: JoinSet<()>,
 }
 
 impl Connection {
-    pub(super) fn open(Greeted { hello, stream, inbox }: Greeted, events: Events) -> Self {
+    pub(super) fn open(
+        Greeted { stream, inbox, .. }: Greeted,
+        sender: Sender,
+        events: Events,
+    ) -> Self {
+        let process = stream.peer_cred().ok().and_then(|peer| peer.pid());
         let (from_rank, to_rank) = stream.into_split();
         let (writer, chunks) = mpsc::unbounded_channel();
         let mut pumps = JoinSet::new();
         pumps.spawn(write_all(to_rank, chunks));
-        pumps.spawn(async move {
-            let _ = read_all(from_rank, inbox, &events).await;
-            let _ = events.send(Event::Lost { rank: hello.rank });
+        let reader = pumps.spawn(async move {
+            let _ = read_all(from_rank, inbox, sender, &events).await;
+            let _ = events.send(Event::World(WorldEvent::HungUp(sender)));
         });
-        Self { outbox: Outbox::default(), writer, modules: VecDeque::new(), _pumps: pumps }
+        Self {
+            outbox: Outbox::default(),
+            writer,
+            modules: VecDeque::new(),
+            process,
+            reader,
+            _pumps: pumps,
+        }
+    }
+
+    /// The rank's process, unless it has hung up, after which its id could be another's.
+    pub(super) fn live_process(&self) -> Option<i32> {
+        self.process.filter(|_| !self.reader.is_finished())
     }
 
     pub(super) fn has_unsent(&self) -> bool {
@@ -117,14 +137,13 @@ async fn read_one<M: DeserializeOwned>(
 async fn read_all(
     mut stream: impl AsyncRead + Unpin,
     mut inbox: Inbox,
+    sender: Sender,
     events: &Events,
 ) -> io::Result<()> {
     loop {
         let messages: Vec<_> =
             std::iter::from_fn(|| inbox.next().transpose()).collect::<io::Result<_>>()?;
-        if !messages.is_empty() {
-            let _ = events.send(Event::Received(messages));
-        }
+        let _ = events.send(Event::Received(sender, messages));
         fill(&mut stream, &mut inbox).await?;
     }
 }

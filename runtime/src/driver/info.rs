@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cluster::{Launcher, Settings};
 use crate::protocol::Hello;
+use crate::scheduler::Layout;
 
 /// A pool's settings and ranks. The fields are the same under every launcher.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,6 +48,15 @@ pub struct RankInfo {
 }
 
 impl Info {
+    pub(crate) fn layout(&self) -> Layout {
+        let (mut layout, mut nodes) = (Layout::default(), HashMap::new());
+        for rank in &self.ranks {
+            let next = nodes.len();
+            layout.add_rank(*nodes.entry(&rank.host).or_insert(next), rank.gpu_ids.len() as u32);
+        }
+        layout
+    }
+
     pub(super) fn new(settings: &Settings, hellos: &[Hello]) -> Self {
         let mut seen: HashMap<&str, u32> = HashMap::new();
         let ranks = hellos.iter().map(|hello| RankInfo {

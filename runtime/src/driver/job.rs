@@ -5,11 +5,15 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde::Serialize;
 
-use super::Promise;
+use super::{Promise, Slot};
 use crate::error::{Error, Result};
+use crate::limits::KIB;
 use crate::module::{Loading, Module};
 use crate::protocol::Terms;
-use crate::value::{Schema, encode_arguments};
+use crate::value::{Input, Schema, encode_arguments, path_of_failed_input};
+
+/// Larger arguments are not sent to a rank that might give them back.
+const BULKY_BYTES: usize = 64 * KIB;
 
 pub(crate) struct Job {
     pub(crate) promise: Promise,
@@ -19,7 +23,9 @@ pub(crate) struct Job {
 
 #[derive(Clone)]
 pub(crate) struct Options {
+    pub(crate) ranks: u32,
     pub(crate) gpus: u32,
+    pub(crate) retries: u32,
     pub(crate) terms: Arc<Terms>,
 }
 
@@ -28,13 +34,20 @@ pub(crate) enum Work {
     Unbound(Box<Unbound>),
 }
 
-/// Says whether the caller's result type can hold what a task returns.
-pub(crate) type ResultCheck = fn(&Schema) -> Result<(), String>;
+/// What the caller expects back.
+#[derive(Clone, Copy)]
+pub(crate) struct Expected {
+    /// Every rank's value, and not only rank 0's.
+    pub(crate) gather: bool,
+    /// Says whether the caller's type can hold what a task returns.
+    pub(crate) check: fn(&Schema) -> Result<(), String>,
+}
 
 /// A call whose arguments have been checked against the signature and encoded.
 pub(crate) struct Bound {
     pub(crate) module: Module,
     pub(crate) task: u32,
+    pub(crate) gather: bool,
     pub(crate) arguments: Bytes,
 }
 
@@ -43,32 +56,65 @@ impl Bound {
         module: &Module,
         name: &str,
         arguments: &impl Serialize,
-        check: ResultCheck,
+        inputs: &[Input],
+        expected: Expected,
     ) -> Result<Self> {
         let task = module.find(name)?;
         let schema = &module.tasks()[task];
-        let arguments = encode_arguments(schema, arguments).map_err(Error::bad_input)?;
-        check(schema).map_err(Error::bad_input)?;
-        Ok(Self { module: module.clone(), task: task as u32, arguments: arguments.into() })
+        let arguments = encode_arguments(schema, arguments, inputs).map_err(Error::bad_input)?;
+        (expected.check)(schema).map_err(Error::bad_input)?;
+        Ok(Self {
+            module: module.clone(),
+            task: task as u32,
+            gather: expected.gather,
+            arguments: arguments.into(),
+        })
     }
 
-    pub(super) fn schema(&self) -> &Arc<Schema> {
-        &self.module.tasks()[self.task as usize]
+    /// The signature that its future's value follows.
+    pub(crate) fn schema(&self) -> &Arc<Schema> {
+        let schema = &self.module.tasks()[self.task as usize];
+        if self.gather { schema.gathered() } else { schema }
+    }
+
+    pub(super) fn is_bulky(&self) -> bool {
+        self.arguments.len() > BULKY_BYTES
     }
 }
 
-/// A call that was submitted before its signature was known, with a copy of its arguments.
+/// A call that was submitted before its signature or its inputs were there, with a copy of its
+/// arguments.
 pub(crate) struct Unbound {
     pub(crate) module: Loading,
     pub(crate) name: String,
     pub(crate) arguments: serde_content::Value<'static>,
-    pub(crate) check: ResultCheck,
+    pub(crate) inputs: Vec<Arc<Slot>>,
+    pub(crate) expected: Expected,
 }
 
 impl Unbound {
-    /// None while the module is loading.
-    pub(super) fn bind(&self) -> Option<Result<Bound>> {
-        let module = self.module.get()?.clone();
-        Some(module.and_then(|module| Bound::new(&module, &self.name, &self.arguments, self.check)))
+    /// None while the module is loading. While inputs are pending it only checks.
+    pub(crate) fn bind(&self) -> Option<Result<Bound>> {
+        Some(self.module.get()?.clone().and_then(|module| {
+            let Some((position, error)) = self.failed_input() else {
+                let inputs: Vec<_> = self.inputs.iter().map(|slot| slot.as_input()).collect();
+                return Bound::new(&module, &self.name, &self.arguments, &inputs, self.expected);
+            };
+            let schema = &module.tasks()[module.find(&self.name)?];
+            let path = path_of_failed_input(schema, &self.arguments, self.inputs.len(), position);
+            let task =
+                self.inputs[position].schema().map(|schema| format!(" (task `{}`)", schema.name()));
+            let input =
+                format!("`{}`{}", path.map_err(Error::bad_input)?, task.unwrap_or_default());
+            Err(Error::dependency(input, error))
+        }))
+    }
+
+    /// The first input that has failed, and its position.
+    pub(super) fn failed_input(&self) -> Option<(usize, &Error)> {
+        self.inputs
+            .iter()
+            .enumerate()
+            .find_map(|(position, slot)| Some((position, slot.result()?.as_ref().err()?)))
     }
 }

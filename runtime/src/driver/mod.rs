@@ -1,11 +1,13 @@
 //! The thread that owns a pool: it moves messages between callers, the scheduler and the ranks,
 //! and decides little itself.
 
+mod attempt;
 mod connection;
 mod info;
 mod job;
 mod promise;
 mod reactor;
+mod supervisor;
 mod world;
 
 use std::sync::Arc;
@@ -18,10 +20,10 @@ use crate::cluster::Settings;
 use crate::error::{Error, Result};
 use crate::protocol::{TaskId, ToDriver};
 use reactor::Reactor;
-use world::World;
+use supervisor::{Supervisor, WorldEvent};
 
 pub use info::{Info, RankInfo};
-pub(crate) use job::{Bound, Job, Options, Unbound, Work};
+pub(crate) use job::{Bound, Expected, Job, Options, Unbound, Work};
 pub use promise::Report;
 pub(crate) use promise::{Promise, Slot, Value};
 
@@ -31,10 +33,17 @@ pub(crate) enum Event {
     ModuleLoaded,
     /// Finish what has been submitted, then end.
     Drain,
-    Received(Vec<(ToDriver, Bytes)>),
-    Lost {
-        rank: u32,
-    },
+    /// Part of a frame gives no messages, but is a sign of life.
+    Received(Sender, Vec<(ToDriver, Bytes)>),
+    World(WorldEvent),
+    Tick,
+}
+
+/// A rank of one of the pool's launches.
+#[derive(Clone, Copy)]
+pub(crate) struct Sender {
+    generation: u32,
+    rank: u32,
 }
 
 pub(crate) type Events = mpsc::UnboundedSender<Event>;
@@ -43,7 +52,7 @@ pub(crate) type Events = mpsc::UnboundedSender<Event>;
 #[derive(Clone, Default)]
 struct Progress {
     started: Option<Result<Arc<Info>>>,
-    ended: bool,
+    ended: Option<Result<()>>,
 }
 
 /// Ends a driver at once, from any thread. What is pending resolves as cancelled.
@@ -92,8 +101,8 @@ impl Driver {
 
     pub(crate) async fn drain(&self) -> Result<()> {
         let _ = self.events.send(Event::Drain);
-        match self.progress.clone().wait_for(|progress| progress.ended).await {
-            Ok(_) => Ok(()),
+        match self.progress.clone().wait_for(|progress| progress.ended.is_some()).await {
+            Ok(progress) => progress.ended.clone().unwrap_or(Ok(())),
             Err(_) => Err(Error::WorkerLost { message: "the pool's driver panicked".into() }),
         }
     }
@@ -118,21 +127,24 @@ async fn drive(
     mut aborted: watch::Receiver<bool>,
     report: watch::Sender<Progress>,
 ) {
-    let mut aborted = std::pin::pin!(async move { _ = aborted.wait_for(|aborted| *aborted).await });
-    let world = World::start(&settings, &events, &mut aborted).await;
-    report.send_modify(|p| p.started = Some(world.as_ref().map(World::info).map_err(Error::clone)));
-    if let Ok(world) = world {
-        let mut reactor = Reactor::new(world);
-        let mut batch = Vec::new();
-        while !reactor.is_done() {
-            tokio::select! {
-                biased;
-                () = &mut aborted => break,
-                _ = inbox.recv_many(&mut batch, 1024) => reactor.handle(batch.drain(..)),
-            }
+    let mut aborted = std::pin::pin!(aborted.wait_for(|aborted| *aborted));
+    let mut reactor = Reactor::new(Supervisor::start(settings, events.clone(), report.clone()));
+    // Through the queue, so that a tick never overtakes the heartbeats that came before it.
+    tokio::spawn(async move {
+        while events.send(Event::Tick).is_ok() {
+            tokio::time::sleep(supervisor::TICK).await;
         }
-        drop(inbox);
-        reactor.into_world().end().await;
+    });
+    let mut batch = Vec::new();
+    while !reactor.is_done() {
+        tokio::select! {
+            biased;
+            _ = &mut aborted => break,
+            _ = inbox.recv_many(&mut batch, 1024) => reactor.handle(batch.drain(..)),
+        }
     }
-    report.send_modify(|progress| progress.ended = true);
+    let ended = reactor.broken.take().map_or(Ok(()), Err);
+    reactor.abandon().end(std::iter::from_fn(|| inbox.try_recv().ok())).await;
+    drop(inbox);
+    report.send_modify(|progress| progress.ended = Some(ended));
 }

@@ -1,142 +1,252 @@
 //! Turns events into calls on the scheduler, and its actions into messages and results.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
+use super::attempt::Attempt;
 use super::promise::Ran;
-use super::world::World;
-use super::{Bound, Event, Job, Options, Promise, Value, Work};
-use crate::error::Error;
-use crate::limits::KIB;
-use crate::protocol::{Finished, Run, TaskId, ToDriver, ToRank};
-use crate::scheduler::{Action, Needs, Scheduler};
-
-const BULKY_BYTES: usize = 64 * KIB;
-
-struct Scheduled {
-    promise: Promise,
-    options: Options,
-    call: Bound,
-}
+use super::supervisor::{Change, Supervisor};
+use super::{Event, Job, Value, Work};
+use crate::error::{Error, Result};
+use crate::protocol::{Finished, Run, TaskId, Team, ToDriver, ToRank};
+use crate::scheduler::{Action, Booking, Needs, Scheduler};
 
 pub(super) struct Reactor {
-    world: World,
+    pub(super) supervisor: Supervisor,
     scheduler: Scheduler,
-    scheduled: FxHashMap<TaskId, Scheduled>,
-    /// Waiting for their modules.
-    unbound: BTreeMap<TaskId, Job>,
+    jobs: FxHashMap<TaskId, Job>,
+    /// Ready but for their modules.
+    loading: BTreeSet<TaskId>,
+    attempts: FxHashMap<TaskId, Attempt>,
+    /// What happened to the last world that was lost.
+    last_loss: String,
+    /// Why there will be no other world.
+    pub(super) broken: Option<Error>,
     draining: bool,
-    broken: Option<Error>,
 }
 
 impl Reactor {
-    pub(super) fn new(world: World) -> Self {
-        let (scheduler, scheduled, unbound) =
-            (Scheduler::new(&world.layout()), Default::default(), BTreeMap::new());
-        Self { world, scheduler, scheduled, unbound, draining: false, broken: None }
+    pub(super) fn new(supervisor: Supervisor) -> Self {
+        let (scheduler, jobs, loading, attempts, last_loss) = Default::default();
+        Self {
+            supervisor,
+            scheduler,
+            jobs,
+            loading,
+            attempts,
+            last_loss,
+            broken: None,
+            draining: false,
+        }
     }
 
     pub(super) fn is_done(&self) -> bool {
-        self.draining && self.scheduled.is_empty() && self.unbound.is_empty()
+        self.draining && self.jobs.is_empty()
     }
 
-    /// What is pending resolves as cancelled.
-    pub(super) fn into_world(self) -> World {
-        self.world
+    /// Resolves what is pending as cancelled.
+    pub(super) fn abandon(self) -> Supervisor {
+        self.supervisor
     }
 
     pub(super) fn handle(&mut self, events: impl Iterator<Item = Event>) {
         for event in events {
             match event {
                 Event::Submit(job) => self.submit(job),
-                Event::Cancel(id) => {
-                    self.unbound.remove(&id);
-                    self.scheduler.cancel(id);
-                }
+                Event::Cancel(id) => self.scheduler.cancel(id),
                 Event::ModuleLoaded => {
-                    std::mem::take(&mut self.unbound)
-                        .into_values()
-                        .for_each(|job| self.submit(job));
+                    std::mem::take(&mut self.loading).into_iter().for_each(|id| self.prepare(id))
                 }
                 Event::Drain => self.draining = true,
-                Event::Received(messages) => {
+                Event::Received(from, messages) if self.supervisor.heard(from) => {
                     messages
                         .into_iter()
                         .for_each(|(message, payload)| self.receive(message, payload));
                 }
-                Event::Lost { rank } => self.lose(rank),
+                Event::Received(..) => {}
+                Event::Tick => self.tick(),
+                Event::World(event) => {
+                    let change = self.supervisor.handle(event);
+                    self.follow(change);
+                }
+            }
+            // Before the next event, which may be a task that asks whether this one has failed.
+            while let Some(action) = self.scheduler.next_consequence() {
+                self.act(action);
             }
         }
-        self.scheduler.plan();
         while let Some(action) = self.scheduler.next_action() {
             self.act(action);
         }
-        self.world.flush();
+        self.supervisor.flush();
     }
 
     fn submit(&mut self, job: Job) {
-        let id = job.promise.slot().id();
-        let call = match job.work {
-            Work::Bound(call) => Ok(call),
-            Work::Unbound(ref unbound) => match unbound.bind() {
-                Some(bound) => bound,
-                None => return drop(self.unbound.insert(id, job)),
-            },
-        };
-        match self.broken.clone().map_or(call, Err) {
-            Ok(call) => {
-                let bulky = call.arguments.len() > BULKY_BYTES;
-                self.scheduler.submit(id, Needs { gpus: job.options.gpus, bulky });
-                self.scheduled
-                    .insert(id, Scheduled { promise: job.promise, options: job.options, call });
+        if let Some(error) = &self.broken {
+            return job.promise.fail(error.clone());
+        }
+        let (id, retries) = (job.promise.slot().id(), job.options.retries);
+        let needs = Needs { ranks: job.options.ranks, gpus: job.options.gpus, alone: false };
+        match &job.work {
+            Work::Bound(call) => {
+                self.scheduler.submit(id, Needs { alone: call.is_bulky(), ..needs }, retries)
             }
-            Err(error) => job.promise.fail(error),
+            Work::Unbound(call) => {
+                let awaited = call.inputs.iter().map(|input| input.id());
+                let awaited: Vec<_> =
+                    if call.failed_input().is_some() { Vec::new() } else { awaited.collect() };
+                self.scheduler.submit_after(id, needs, retries, &awaited);
+            }
+        }
+        self.jobs.insert(id, job);
+    }
+
+    fn prepare(&mut self, id: TaskId) {
+        let Some(Job { work: Work::Unbound(call), .. }) = self.jobs.get(&id) else { return };
+        match call.bind() {
+            None => _ = self.loading.insert(id),
+            Some(Ok(call)) => {
+                self.scheduler.ready(id, call.is_bulky());
+                self.jobs.entry(id).and_modify(|job| {
+                    job.promise.slot().set_schema(call.schema());
+                    job.work = Work::Bound(call);
+                });
+            }
+            Some(Err(error)) => {
+                self.fail(id, error);
+                self.scheduler.reject(id);
+            }
+        }
+    }
+
+    fn fail(&mut self, id: TaskId, error: Error) {
+        if let Some(job) = self.jobs.remove(&id) {
+            job.promise.fail(error);
         }
     }
 
     fn receive(&mut self, message: ToDriver, payload: Bytes) {
         match message {
-            ToDriver::Finished(finished) => self.finish(finished, payload),
+            ToDriver::Heartbeat => {}
             ToDriver::Returned(ids) => ids.into_iter().for_each(|id| self.scheduler.returned(id)),
+            ToDriver::Blocked(id, report) => {
+                _ = self.attempts.entry(id).and_modify(|a| a.note_blocked(report))
+            }
+            ToDriver::Failing { id, rank } => {
+                if self.attempts.get_mut(&id).is_some_and(|attempt| attempt.note_failed(rank)) {
+                    self.scheduler.cancel_attempt(id);
+                }
+            }
+            ToDriver::Finished(mut finished) => {
+                let id = finished.id;
+                let Some(attempt) = self.attempts.get_mut(&id) else {
+                    let fault = finished.fault.take().map(|fault| Error::from_fault(*fault, None));
+                    return self.finish(fault.map_or(Ok(&[payload]), Err), finished);
+                };
+                if Some(attempt.note_finished(finished, payload))
+                    == self.scheduler.booking(id).map(Booking::len)
+                    && let Some((values, finished)) =
+                        self.attempts.remove(&id).and_then(Attempt::conclude)
+                {
+                    self.finish(values.as_deref().map_err(Error::clone), finished);
+                }
+            }
         }
     }
 
-    fn finish(&mut self, mut finished: Finished, bytes: Bytes) {
-        let Some(seat) = self.scheduler.finished(finished.id, finished.run_time) else { return };
-        let Some(task) = self.scheduled.remove(&finished.id) else { return };
-        let result = match finished.fault.take() {
-            Some(fault) => Err(Error::from_fault(*fault)),
-            None => Ok(Value { schema: task.call.schema().clone(), bytes }),
+    fn finish(&mut self, values: Result<&[Bytes]>, finished: Finished) {
+        let ended = self.scheduler.finished(finished.id, values.is_ok(), finished.run_time);
+        let (Some((booking, attempts)), Some(world)) = (ended, self.supervisor.world()) else {
+            return;
         };
-        task.promise.resolve(result, Some(Ran { pool: self.world.info(), seat, finished }));
+        let Some(Job { promise, work: Work::Bound(call), .. }) = self.jobs.remove(&finished.id)
+        else {
+            return;
+        };
+        let result = values.map(|values| Value::of_ranks(call.schema(), values, call.gather));
+        promise.resolve(result, attempts, Some(Ran { pool: world.info(), booking, finished }));
     }
 
-    fn lose(&mut self, rank: u32) {
-        let lost = &self.world.info().ranks[rank as usize];
-        let message = format!("rank {rank} (process {} on {}) died", lost.pid, lost.host);
-        let error = self.broken.get_or_insert(Error::WorkerLost { message });
-        self.scheduled.drain().for_each(|(_, task)| task.promise.fail(error.clone()));
+    fn tick(&mut self) {
+        for (id, attempt) in &mut self.attempts {
+            if attempt.look_for_deadlock() {
+                self.scheduler.cancel_attempt(*id);
+            }
+        }
+        let change = self.supervisor.tick();
+        self.follow(change);
+    }
+
+    fn follow(&mut self, change: Option<Change>) {
+        match change {
+            None => {}
+            Some(Change::Started(layout)) => self.scheduler.world_started(&layout),
+            Some(Change::Lost { culprit, why }) => {
+                self.last_loss = why;
+                self.attempts.clear();
+                self.scheduler.world_lost(culprit);
+            }
+            Some(Change::Broken(why)) => {
+                let message =
+                    format!("{}, and the pool could not be started again: {why}", self.last_loss);
+                let error = self.broken.insert(Error::WorkerLost { message });
+                self.jobs.drain().for_each(|(_, job)| job.promise.fail(error.clone()));
+                self.scheduler = Scheduler::default();
+            }
+        }
     }
 
     fn act(&mut self, action: Action) {
         match action {
-            Action::Run(id, seat) => {
-                let Some(Scheduled { options, call, .. }) = self.scheduled.get(&id) else { return };
-                let (module, task, terms) =
-                    (call.module.digest(), call.task, options.terms.clone());
-                let connection = self.world.connection(seat.rank);
-                connection.provide(&call.module);
-                connection.send(
-                    &ToRank::Run(Run { id, module, task, terms, cards: seat.gpus }),
-                    &call.arguments,
+            Action::Prepare(id) => self.prepare(id),
+            Action::Run(id, booking) => self.run(id, &booking),
+            Action::Stop(id, booking) => {
+                let Some(world) = self.supervisor.world() else { return };
+                booking.iter().for_each(|seat| {
+                    world.connection(seat.rank).send(&ToRank::Cancel(id), &Bytes::new())
+                });
+            }
+            Action::Drop(id) => self.fail(id, Error::Cancelled),
+            Action::GiveUp(id, attempts) => {
+                let message = format!(
+                    "{} (attempt {attempts} of this task; --retries allows no more)",
+                    self.last_loss
                 );
+                if let Some(job) = self.jobs.remove(&id) {
+                    job.promise.resolve(Err(Error::WorkerLost { message }), attempts, None);
+                }
             }
-            Action::Stop(id, rank) => {
-                self.world.connection(rank).send(&ToRank::Cancel(id), &Bytes::new())
-            }
-            Action::Drop(id) => _ = self.scheduled.remove(&id),
+        }
+    }
+
+    fn run(&mut self, id: TaskId, booking: &Booking) {
+        let (Some(job), Some(world)) = (self.jobs.get(&id), self.supervisor.world()) else {
+            return;
+        };
+        let Work::Bound(call) = &job.work else { return };
+        if booking.len() > 1 {
+            self.attempts.insert(id, Attempt::default());
+        }
+        for (rank, seat) in (0..).zip(booking) {
+            let team = (booking.len() > 1).then(|| {
+                let members = booking.iter().map(|seat| seat.rank).collect();
+                Box::new(Team {
+                    members,
+                    rank,
+                    local_rank: seat.local_rank,
+                    sends_result: rank == 0 || call.gather,
+                })
+            });
+            let (module, terms, cards) =
+                (call.module.digest(), job.options.terms.clone(), seat.gpus.to_vec());
+            let connection = world.connection(seat.rank);
+            connection.provide(&call.module);
+            connection.send(
+                &ToRank::Run(Run { id, module, task: call.task, terms, cards, team }),
+                &call.arguments,
+            );
         }
     }
 }

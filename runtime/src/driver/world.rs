@@ -1,19 +1,26 @@
 //! One launch of the pool, with a connection to each of its ranks.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tokio::task::JoinSet;
 
 use super::connection::{Connection, Greeted};
-use super::{Events, Info};
+use super::{Events, Info, Sender};
 use crate::cluster::{Launch, Settings};
 use crate::error::{Error, Result};
-use crate::scheduler::Layout;
 
-pub(super) struct World {
+/// Several heartbeats.
+const FROZEN_TICKS: u32 = 15;
+
+pub(crate) struct World {
     launch: Launch,
+    generation: u32,
+    /// Until [`listening`](Self::listening) makes them connections.
+    greeted: Vec<Greeted>,
     connections: Vec<Connection>,
+    /// For each rank, the ticks since it was last heard.
+    silence: Vec<u32>,
     /// The ranks that have something to be flushed.
     touched: Vec<u32>,
     info: Arc<Info>,
@@ -23,7 +30,7 @@ impl World {
     /// Leaves nothing behind if it fails or `aborted` completes.
     pub(super) async fn start(
         settings: &Settings,
-        events: &Events,
+        generation: u32,
         aborted: impl Future<Output = ()>,
     ) -> Result<Self> {
         let mut launch = Launch::start(settings)?;
@@ -43,24 +50,52 @@ impl World {
             }
         };
         let hellos: Vec<_> = greeted.iter().map(|rank| rank.hello.clone()).collect();
-        let connections = greeted.into_iter().map(|rank| Connection::open(rank, events.clone()));
-        let info = Arc::new(Info::new(settings, &hellos));
-        Ok(Self { launch, connections: connections.collect(), touched: Vec::new(), info })
+        let (info, silence) = (Arc::new(Info::new(settings, &hellos)), vec![0; hellos.len()]);
+        Ok(Self {
+            launch,
+            generation,
+            greeted,
+            connections: Vec::new(),
+            silence,
+            touched: Vec::new(),
+            info,
+        })
+    }
+
+    /// Starts to pass on what the ranks say, now that there is someone to hear of their deaths.
+    pub(super) fn listening(mut self, events: &Events) -> Self {
+        for (rank, greeted) in (0..).zip(self.greeted.drain(..)) {
+            let sender = Sender { generation: self.generation, rank };
+            self.connections.push(Connection::open(greeted, sender, events.clone()));
+        }
+        self
     }
 
     pub(super) fn info(&self) -> Arc<Info> {
         self.info.clone()
     }
 
-    pub(super) fn layout(&self) -> Layout {
-        let (mut nodes, mut gpus_on_node) = (HashMap::new(), Vec::<u32>::new());
-        let node_of_rank = self.info.ranks.iter().map(|rank| {
-            let node = *nodes.entry(&rank.host).or_insert(gpus_on_node.len());
-            gpus_on_node.resize(nodes.len(), u32::MAX);
-            gpus_on_node[node] = gpus_on_node[node].min(rank.gpu_ids.len() as u32);
-            node as u32
-        });
-        Layout { node_of_rank: node_of_rank.collect(), gpus_on_node }
+    pub(super) fn name(&self, rank: u32) -> String {
+        let info = &self.info.ranks[rank as usize];
+        format!("the pool's rank {rank} (process {} on {})", info.pid, info.host)
+    }
+
+    pub(super) fn heard(&mut self, rank: u32) {
+        self.silence[rank as usize] = 0;
+    }
+
+    /// Counts a tick, and gives a rank that has not been heard for more than `ticks`.
+    pub(super) fn silent_for(&mut self, ticks: u32) -> Option<u32> {
+        self.silence.iter_mut().for_each(|silence| *silence += 1);
+        self.silence.iter().position(|silence| *silence > ticks).map(|rank| rank as u32)
+    }
+
+    pub(super) fn launcher_exit(&mut self) -> Option<String> {
+        self.launch.exit()
+    }
+
+    pub(super) fn printed(&self) -> String {
+        self.launch.printed()
     }
 
     /// What is sent through it goes out at the next [`flush`](Self::flush).
@@ -78,9 +113,23 @@ impl World {
         }
     }
 
+    /// Dismisses the ranks. One that is frozen cannot leave, and is killed.
     pub(super) async fn end(self) {
-        drop(self.connections);
+        let is_silent = |rank: &usize| self.silence[*rank] > FROZEN_TICKS;
+        self.kill_ranks((0..self.connections.len()).filter(is_silent));
+        drop((self.greeted, self.connections));
         self.launch.end(true).await;
+    }
+
+    /// Ends a world that has lost a rank, in which MPI can finish nothing.
+    pub(super) async fn kill(self) {
+        self.kill_ranks(0..self.connections.len());
+        self.end().await;
+    }
+
+    fn kill_ranks(&self, ranks: impl Iterator<Item = usize>) {
+        let processes = ranks.filter_map(|rank| self.connections[rank].live_process());
+        processes.for_each(|process| self.launch.kill_rank(process));
     }
 }
 

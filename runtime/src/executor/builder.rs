@@ -71,6 +71,13 @@ impl Builder {
         self
     }
 
+    /// How long a rank may stay silent before it is taken for lost. The default is 10 s. A rank
+    /// sends heartbeats from a thread of its own, so a long task is not silence.
+    pub fn heartbeat_timeout(mut self, limit: Duration) -> Self {
+        self.0.heartbeat_timeout = limit;
+        self
+    }
+
     /// Starts the pool and waits until every rank is ready.
     pub async fn start(self) -> Result<Executor> {
         Executor::of(self.spawn()?).await

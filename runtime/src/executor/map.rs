@@ -27,7 +27,8 @@ pub struct Map<'a, T> {
 impl<'a, T: DeserializeOwned> Map<'a, T> {
     pub(super) fn new(task: Task<'a>, inputs: impl Iterator<Item: Serialize> + Send + 'a) -> Self {
         let window = Window::new(task.executor.started.ranks.len());
-        let submissions = Box::new(inputs.fuse().map(move |input| task.submit_weighed(&input)));
+        let submissions =
+            Box::new(inputs.fuse().map(move |input| task.submit_weighed::<T, T>(&input, false)));
         let mut map = Self { submissions, pending: VecDeque::new(), window };
         map.refill();
         map

@@ -2,6 +2,7 @@
 
 mod builder;
 mod future;
+mod inputs;
 mod map;
 mod task;
 mod window;
@@ -16,10 +17,12 @@ use crate::driver::{Driver, Event, Info, Options, Promise};
 use crate::error::Result;
 use crate::module::sealed::Source;
 use crate::module::{ModuleFiles, ModuleSource};
+use crate::scheduler::Layout;
 use task::Origin;
 
 pub use builder::Builder;
 pub use future::TaskFuture;
+pub use inputs::all;
 pub use map::Map;
 pub use task::Task;
 pub(crate) use window::Window;
@@ -33,6 +36,7 @@ pub struct Executor {
     driver: Driver,
     /// The pool as it started, which is what requests are checked against.
     started: Arc<Info>,
+    layout: Layout,
     defaults: Options,
     files: ModuleFiles,
     next_id: AtomicU64,
@@ -48,16 +52,22 @@ impl Executor {
     pub(crate) async fn of(driver: Driver) -> Result<Self> {
         driver.started().await?;
         let started = driver.info()?;
-        let defaults = Options { gpus: started.gpus_per_worker, terms: Arc::default() };
+        let defaults = Options {
+            ranks: started.cores_per_worker,
+            gpus: started.gpus_per_worker,
+            retries: 2,
+            terms: Arc::default(),
+        };
         let (files, next_id, shut_down) = Default::default();
-        Ok(Self { driver, started, defaults, files, next_id, shut_down })
+        Ok(Self { driver, layout: started.layout(), started, defaults, files, next_id, shut_down })
     }
 
     /// Starts a call and returns at once. Every error arrives through the future.
     ///
     /// `arguments` is a tuple, or the argument itself if there is only one and it is no tuple or
     /// array. Arguments and `T` are checked against the task's signature: numbers convert when
-    /// nothing is lost, and struct fields match by name.
+    /// nothing is lost, and struct fields match by name. A [`TaskFuture`] may stand anywhere among
+    /// the arguments for its value. A task with several ranks gives rank 0's value.
     pub fn submit<T: DeserializeOwned>(
         &self,
         module: impl ModuleSource,
@@ -65,6 +75,16 @@ impl Executor {
         arguments: impl Serialize,
     ) -> TaskFuture<T> {
         self.task(module, task).submit(arguments)
+    }
+
+    /// As [`submit`](Self::submit), but gives every rank's value in rank order.
+    pub fn submit_gather<T: DeserializeOwned>(
+        &self,
+        module: impl ModuleSource,
+        task: &str,
+        arguments: impl Serialize,
+    ) -> TaskFuture<Vec<T>> {
+        self.task(module, task).submit_gather(arguments)
     }
 
     /// Makes one call for each input and yields the results in order. See [`Map`].
@@ -92,6 +112,7 @@ impl Executor {
     }
 
     /// Waits for everything that was submitted, then stops the pool. Futures keep their results.
+    /// It fails only if the pool was lost and could not be started again.
     pub async fn shutdown(&self) -> Result<()> {
         self.shut_down.store(true, Ordering::Relaxed);
         self.driver.drain().await

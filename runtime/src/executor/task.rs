@@ -8,8 +8,8 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Executor, Map, TaskFuture};
-use crate::driver::{Bound, Event, Job, Options, Unbound, Work};
+use super::{Executor, Map, TaskFuture, inputs};
+use crate::driver::{Bound, Event, Expected, Job, Options, Slot, Unbound, Work};
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::module::Module;
@@ -46,14 +46,23 @@ impl<'a> Task<'a> {
         }
     }
 
-    /// How many GPUs it takes. It sees no others.
+    /// How many ranks run it. The default is the pool's `cores_per_worker`.
+    pub fn ranks(mut self, ranks: u32) -> Self {
+        self.options.ranks = ranks;
+        self
+    }
+
+    /// How many GPUs it takes, over all its ranks. It sees no others.
     pub fn gpus(mut self, gpus: u32) -> Self {
-        let most =
-            self.executor.started.ranks.iter().map(|rank| rank.gpu_ids.len()).max().unwrap_or(0);
         self.options.gpus = gpus;
-        self.refuse_if(gpus as usize > most, || {
-            format!("the task asks for {gpus} GPU(s), and the pool has {most}")
-        })
+        self
+    }
+
+    /// How often it is run again after its own rank was lost. The default is 2. No other failure
+    /// is retried, and being interrupted by the loss of another task's rank does not count.
+    pub fn retries(mut self, retries: u32) -> Self {
+        self.options.retries = retries;
+        self
     }
 
     /// Stops it this long after the guest starts. Time in the queue does not count.
@@ -118,12 +127,21 @@ impl<'a> Task<'a> {
     }
 
     pub(crate) fn check_options(&self) -> Result<()> {
-        self.mistake.as_ref().map_or(Ok(()), |why| Err(Error::bad_input(why)))
+        let admitted = self.executor.layout.admit(self.options.ranks, self.options.gpus);
+        self.mistake.clone().map_or(admitted, Err).map_err(Error::bad_input)
     }
 
     /// As [`Executor::submit`], with these options.
     pub fn submit<T: DeserializeOwned>(&self, arguments: impl Serialize) -> TaskFuture<T> {
-        self.submit_weighed(&arguments).0
+        self.submit_weighed::<T, T>(&arguments, false).0
+    }
+
+    /// As [`Executor::submit_gather`], with these options.
+    pub fn submit_gather<T: DeserializeOwned>(
+        &self,
+        arguments: impl Serialize,
+    ) -> TaskFuture<Vec<T>> {
+        self.submit_weighed::<T, Vec<T>>(&arguments, true).0
     }
 
     /// As [`Executor::map`], with these options.
@@ -134,23 +152,33 @@ impl<'a> Task<'a> {
         Map::new(self.clone(), inputs.into_iter())
     }
 
-    /// Also gives the size of the arguments, if that is known yet.
-    pub(crate) fn submit_weighed<T: DeserializeOwned>(
+    /// Each rank gives an `Each`. Also returns the size of the arguments, unless the module is
+    /// still loading.
+    pub(crate) fn submit_weighed<Each: DeserializeOwned, T>(
         &self,
         arguments: &impl Serialize,
+        gather: bool,
     ) -> (TaskFuture<T>, Option<usize>) {
-        let work = match self.work::<T>(arguments) {
-            Ok(work) => work,
-            Err(error) => return (self.refuse(error), Some(0)),
-        };
-        let bytes = match &work {
-            Work::Bound(call) => Some(call.arguments.len()),
-            Work::Unbound(_) => None,
-        };
         let promise = self.executor.promise();
         let future = TaskFuture::new(promise.slot().clone());
-        self.executor.send(Event::Submit(Job { promise, options: self.options.clone(), work }));
-        (future, bytes)
+        match self.work(
+            arguments,
+            Expected { gather, check: check_result_type::<Each> },
+            &future.slot,
+        ) {
+            Ok((work, bytes)) => {
+                self.executor.send(Event::Submit(Job {
+                    promise,
+                    options: self.options.clone(),
+                    work,
+                }));
+                (future, bytes)
+            }
+            Err(error) => {
+                promise.fail(error);
+                (future, Some(0))
+            }
+        }
     }
 
     /// A call that has failed already.
@@ -161,26 +189,69 @@ impl<'a> Task<'a> {
         future
     }
 
-    fn work<T: DeserializeOwned>(&self, arguments: &impl Serialize) -> Result<Work> {
+    fn work(
+        &self,
+        arguments: &impl Serialize,
+        expected: Expected,
+        slot: &Slot,
+    ) -> Result<(Work, Option<usize>)> {
         self.check_options()?;
         if self.executor.shut_down.load(Ordering::Relaxed) {
             return Err(Error::bad_input("the executor has been shut down"));
         }
-        let check = check_result_type::<T>;
-        let bind = |module| Bound::new(module, &self.name, arguments, check).map(Work::Bound);
-        let module = match &self.origin {
-            Origin::Loaded(module) => return bind(module),
-            Origin::File(path) => self.executor.files.get(path, || {
+        let loading = match &self.origin {
+            Origin::Loaded(_) => None,
+            Origin::File(path) => Some(self.executor.files.get(path, || {
                 let events = self.executor.driver.events.clone();
                 move || _ = events.send(Event::ModuleLoaded)
-            })?,
+            })?),
         };
-        if let Some(loaded) = module.get() {
-            return bind(loaded.as_ref().map_err(Error::clone)?);
+        let module = match &self.origin {
+            Origin::Loaded(module) => Some(module),
+            Origin::File(_) => loading
+                .as_ref()
+                .and_then(|l| l.get())
+                .map(|m| m.as_ref().map_err(Error::clone))
+                .transpose()?,
+        };
+        let weigh = |call: &Bound| {
+            slot.set_schema(call.schema());
+            call.arguments.len()
+        };
+        if let Some(module) = module {
+            let (call, futures) =
+                inputs::collect(|| Bound::new(module, &self.name, arguments, &[], expected));
+            if futures.is_empty() {
+                return call
+                    .map(|call| (Some(weigh(&call)), call))
+                    .map(|(bytes, call)| (Work::Bound(call), bytes));
+            }
         }
-        let arguments =
-            serde_content::Serializer::new().serialize(arguments).map_err(Error::bad_input)?;
-        Ok(Work::Unbound(Box::new(Unbound { module, name: self.name.clone(), arguments, check })))
+
+        let (arguments, inputs) =
+            inputs::collect(|| serde_content::Serializer::new().serialize(arguments));
+        let is_foreign = |input: &Arc<Slot>| {
+            input.result().is_none() && !input.belongs_to(&self.executor.driver.events)
+        };
+        if inputs.iter().any(is_foreign) {
+            return Err(Error::bad_input(
+                "an argument is a future of another executor: wait for it first",
+            ));
+        }
+        let module = module
+            .map(|module| Arc::new(Ok(module.clone()).into()))
+            .or(loading.clone())
+            .unwrap_or_default();
+        let call = Unbound {
+            module,
+            name: self.name.clone(),
+            arguments: arguments.map_err(Error::bad_input)?,
+            inputs,
+            expected,
+        };
+        // A mistake shows now, and not after the inputs have run for an hour.
+        let bytes = call.bind().transpose()?.as_ref().map(weigh);
+        Ok((Work::Unbound(Box::new(call)), bytes))
     }
 }
 

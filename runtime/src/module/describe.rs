@@ -52,7 +52,7 @@ fn read(task: &str, signature: Result<Vec<u8>, Fault>) -> Result<Schema, String>
     let bytes = signature.map_err(|fault| match fault {
         Fault::Task(refusal) => refusal,
         Fault::Cancelled => format!("it gave no signature within {TIME_LIMIT:?}"),
-        fault => format!("it failed to give its signature: {}", Error::from_fault(fault)),
+        fault => format!("it failed to give its signature: {}", Error::from_fault(fault, None)),
     })?;
     match Schema::decode(&bytes) {
         Ok(schema) if schema.name() == task => Ok(schema),

@@ -9,6 +9,7 @@ use wasmtime::{ModuleExport, ResourceLimiter};
 
 use super::wasi::Wasi;
 use super::{Outcome, Stop};
+use crate::comm::Session;
 use crate::fault::Fault;
 use crate::gpu::Card;
 use crate::limits;
@@ -20,6 +21,8 @@ pub(crate) struct Call {
     pub(crate) memory: Option<u64>,
     pub(crate) grants: Grants,
     pub(crate) place: Place,
+    /// A rank that is alone gets one when it first communicates.
+    pub(crate) session: Option<Box<Session>>,
 }
 
 /// What a guest may reach beyond computing, printing, the clock and random numbers.
@@ -80,13 +83,17 @@ impl Guest {
         memory_cap: usize,
         memory: ModuleExport,
         stop: Arc<Stop>,
-    ) -> Result<Self, Fault> {
-        let wasi = match call.grants.dirs.as_slice() {
-            [] => None,
-            dirs => Some(Box::new(Wasi::with_dirs(&call.grants.env, dirs, &stop)?)),
-        };
-        let limiter = Limiter { cap: memory_cap, peak: 0 };
-        Ok(Self { call, result: None, memory, limiter, stop, wasi })
+    ) -> Self {
+        let limiter = Limiter { cap: memory_cap, held_outside: 0, peak: 0 };
+        Self { call, result: None, memory, limiter, stop, wasi: None }
+    }
+
+    pub(super) fn open_dirs(&mut self) -> Result<(), Fault> {
+        let Grants { env, dirs } = &self.call.grants;
+        if !dirs.is_empty() {
+            self.wasi = Some(Box::new(Wasi::with_dirs(env, dirs, &self.stop)?));
+        }
+        Ok(())
     }
 
     pub(super) fn wasi(&mut self) -> &mut Wasi {
@@ -99,12 +106,15 @@ impl Guest {
             result: ended.and_then(|()| self.result.ok_or_else(missing)),
             peak_memory: self.limiter.peak as u64,
             output: self.wasi.map(|wasi| wasi.into_output()).unwrap_or_default(),
+            session: self.call.session,
         }
     }
 }
 
 pub(super) struct Limiter {
-    cap: usize,
+    pub(super) cap: usize,
+    /// By messages, which count against the cap too.
+    pub(super) held_outside: usize,
     peak: usize,
 }
 
@@ -116,7 +126,7 @@ impl ResourceLimiter for Limiter {
         maximum: Option<usize>,
     ) -> wasmtime::Result<bool> {
         // A trap and not a refusal, which a guest would turn into an anonymous abort.
-        if desired > self.cap {
+        if desired.saturating_add(self.held_outside) > self.cap {
             return Err(Fault::OutOfMemory { limit: self.cap as u64 }.into());
         }
         let allowed = maximum.is_none_or(|maximum| desired <= maximum);

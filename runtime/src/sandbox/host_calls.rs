@@ -22,7 +22,7 @@ impl Memory<'_> {
         })
     }
 
-    fn text(&mut self, start: u32, len: u32) -> Result<String, Fault> {
+    pub(super) fn text(&mut self, start: u32, len: u32) -> Result<String, Fault> {
         let bytes = self.range(start, len)?;
         Ok(match bytes.get(..limits::MESSAGE_BYTES) {
             Some(kept) => format!("{}…", String::from_utf8_lossy(kept)),

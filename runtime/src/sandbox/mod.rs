@@ -3,6 +3,7 @@
 mod backtrace;
 mod bulk_ops;
 mod code_cache;
+mod comm_calls;
 mod engine;
 mod guest;
 mod host_calls;
@@ -14,8 +15,11 @@ mod wasi;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use wasmtime::{Engine, Extern, InstancePre, Linker, ModuleExport, Store, UpdateDeadline};
+use wasmtime::{
+    CallHook, Engine, Extern, InstancePre, Linker, ModuleExport, Store, UpdateDeadline,
+};
 
+use crate::comm::Session;
 use crate::digest::Digest;
 use crate::fault::Fault;
 use crate::limits;
@@ -56,12 +60,19 @@ pub(crate) struct Outcome {
     pub(crate) result: Result<Vec<u8>, Fault>,
     pub(crate) peak_memory: u64,
     pub(crate) output: Output,
+    /// The call's, given back.
+    pub(crate) session: Option<Box<Session>>,
 }
 
 impl Outcome {
     /// Of a call that never started.
-    pub(crate) fn refused(fault: Fault) -> Self {
-        Self { result: Err(fault), peak_memory: 0, output: Output::default() }
+    pub(crate) fn refused(call: Call, fault: Fault) -> Self {
+        Self {
+            result: Err(fault),
+            peak_memory: 0,
+            output: Output::default(),
+            session: call.session,
+        }
     }
 }
 
@@ -73,6 +84,7 @@ impl Sandbox {
         let mut linker = Linker::new(&engine);
         wasi::link(&mut linker)
             .and_then(|()| host_calls::link(&mut linker))
+            .and_then(|()| comm_calls::link(&mut linker))
             .map_err(|error| format!("cannot define the host calls: {error:#}"))?;
         Ok(Self {
             stop: Arc::new(Stop::for_this_thread((!by_signal).then(|| engine.clone()))),
@@ -119,21 +131,28 @@ impl Sandbox {
     pub(crate) fn run(&self, program: &Program, entry: usize, call: Call) -> Outcome {
         let memory_cap = call.memory.map_or(self.default_memory, |cap| cap as usize);
         if memory_cap > self.reservation {
-            return Outcome::refused(Fault::BadInput(format!(
-                "a memory cap of {} is more than the {} that `ulimit -v` leaves for a task: \
+            return Outcome::refused(
+                call,
+                Fault::BadInput(format!(
+                    "a memory cap of {} is more than the {} that `ulimit -v` leaves for a task: \
                  lower --memory or raise the limit",
-                limits::size(memory_cap),
-                limits::size(self.reservation),
-            )));
+                    limits::size(memory_cap),
+                    limits::size(self.reservation),
+                )),
+            );
         }
-        let guest = match Guest::new(call, memory_cap, program.memory, self.stop.clone()) {
-            Ok(guest) => guest,
-            Err(fault) => return Outcome::refused(fault),
-        };
+        let mut guest = Guest::new(call, memory_cap, program.memory, self.stop.clone());
+        if let Err(fault) = guest.open_dirs() {
+            return guest.finish(Err(fault));
+        }
         let mut store = Store::new(&self.engine, guest);
         store.limiter(|guest| &mut guest.limiter);
-        // A guest that lives in host calls is seldom found in its own code by a signal.
-        store.call_hook(|store, _| Ok(store.data().stop.check()?));
+        // A guest that lives in host calls is seldom found in its own code by a signal. On the way
+        // out of a call, a stop would hide the call's own error.
+        store.call_hook(|store, hook| match hook {
+            CallHook::CallingHost | CallHook::CallingWasm => Ok(store.data().stop.check()?),
+            _ => Ok(()),
+        });
         if self.stop.uses_epochs() {
             store.set_epoch_deadline(1);
             store.epoch_deadline_callback(|store| {

@@ -22,6 +22,23 @@ pub(crate) struct Output {
     pub(crate) stderr: String,
 }
 
+impl Output {
+    /// Adds another rank's, up to a bound for the whole task.
+    pub(crate) fn append(&mut self, other: &Self) {
+        for (ours, theirs) in [(&mut self.stdout, &other.stdout), (&mut self.stderr, &other.stderr)]
+        {
+            if !theirs.is_empty() {
+                let mut both = Excerpt::new(4 * limits::OUTPUT_BYTES);
+                let gap = if ours.is_empty() || ours.ends_with('\n') { "" } else { "\n" };
+                [ours.as_str(), gap, theirs]
+                    .into_iter()
+                    .for_each(|text| both.push(text.as_bytes()));
+                *ours = both.text();
+            }
+        }
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct Capture {
     kept: Arc<Mutex<Excerpt>>,

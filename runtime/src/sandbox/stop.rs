@@ -13,6 +13,8 @@ use crate::fault::Fault;
 
 pub(crate) struct Stop {
     requested: AtomicBool,
+    /// The pool is ending, so even a wait that other ranks rely on is given up.
+    is_final: AtomicBool,
     thread: Thread,
     target: Target,
     /// The engine whose epoch to advance, where signals are not used.
@@ -22,7 +24,13 @@ pub(crate) struct Stop {
 impl Stop {
     pub(super) fn for_this_thread(epochs: Option<Engine>) -> Self {
         let (thread, target) = (thread::current(), Target::this_thread());
-        Self { requested: AtomicBool::new(false), thread, target, epochs }
+        Self {
+            requested: AtomicBool::new(false),
+            is_final: AtomicBool::new(false),
+            thread,
+            target,
+            epochs,
+        }
     }
 
     /// One attempt, to be repeated until the guest has ended.
@@ -35,9 +43,17 @@ impl Stop {
         }
     }
 
-    /// Between guests. A signal still on its way then does nothing.
-    pub(crate) fn clear(&self) {
-        self.requested.store(false, Ordering::SeqCst);
+    /// Between guests. A signal still on its way then does nothing, unless this one is to stop too.
+    pub(crate) fn reset(&self, requested: bool) {
+        self.requested.store(requested, Ordering::SeqCst);
+    }
+
+    pub(crate) fn make_final(&self) {
+        self.is_final.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn is_final(&self) -> bool {
+        self.is_final.load(Ordering::Relaxed)
     }
 
     pub(super) fn uses_epochs(&self) -> bool {

@@ -1,9 +1,13 @@
 //! Decides which task runs where: events in, actions out. No I/O, clock, MPI or wasm.
 //!
-//! Feed it events, call [`Scheduler::plan`], and then drain [`Scheduler::next_action`]. Tasks
-//! start in the order of their ids, except that those waiting for GPUs hold up only each other.
+//! Feed it events, and take [`Scheduler::next_action`] until there is none. Tasks start in the
+//! order of their ids, so a wide one is never starved. The exception is that tasks waiting for
+//! GPUs hold up only each other.
 
+mod placement;
 mod pool;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
@@ -13,92 +17,210 @@ use rustc_hash::FxHashMap;
 use crate::protocol::TaskId;
 use pool::Pool;
 
-pub(crate) use pool::{Layout, Needs, Seat};
+pub(crate) use pool::{Booking, Layout, Needs};
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Action {
-    Run(TaskId, Seat),
-    Stop(TaskId, u32),
-    /// The task ends without having run.
+    /// Its inputs have all succeeded, or one has failed. Answer with `ready` or `reject`.
+    Prepare(TaskId),
+    Run(TaskId, Booking),
+    Stop(TaskId, Booking),
+    /// The task ends here, as cancelled.
     Drop(TaskId),
+    /// The task ends here, having been lost this many times.
+    GiveUp(TaskId, u32),
+}
+
+enum State {
+    Blocked { inputs: usize },
+    Preparing,
+    Queued,
+    Dispatched(Booking),
 }
 
 struct Task {
+    state: State,
     needs: Needs,
-    seat: Option<Seat>,
+    retries: u32,
+    /// How often it was out on a rank when a world was lost.
+    interruptions: u32,
     cancelled: bool,
 }
 
+#[derive(Default)]
 pub(crate) struct Scheduler {
+    /// Empty while there is no world.
     pool: Pool,
     tasks: FxHashMap<TaskId, Task>,
+    dependants: FxHashMap<TaskId, Vec<TaskId>>,
     /// Without GPUs, and with.
     queues: [BTreeSet<TaskId>; 2],
     actions: VecDeque<Action>,
 }
 
 impl Scheduler {
-    pub(crate) fn new(layout: &Layout) -> Self {
-        let (tasks, queues, actions) = Default::default();
-        Self { pool: Pool::new(layout), tasks, queues, actions }
+    pub(crate) fn world_started(&mut self, layout: &Layout) {
+        self.pool = Pool::new(layout);
     }
 
-    pub(crate) fn submit(&mut self, id: TaskId, needs: Needs) {
-        self.tasks.insert(id, Task { needs, seat: None, cancelled: false });
+    /// Adds a task that can run. The layout must [admit](Layout::admit) its needs.
+    pub(crate) fn submit(&mut self, id: TaskId, needs: Needs, retries: u32) {
+        self.tasks.insert(
+            id,
+            Task { state: State::Queued, needs, retries, interruptions: 0, cancelled: false },
+        );
         self.queues[usize::from(needs.gpus > 0)].insert(id);
+    }
+
+    /// Adds a task that has to be prepared, once those of `inputs` that have not ended do.
+    pub(crate) fn submit_after(
+        &mut self,
+        id: TaskId,
+        needs: Needs,
+        retries: u32,
+        inputs: &[TaskId],
+    ) {
+        let pending = inputs.iter().filter(|input| self.tasks.contains_key(input));
+        let inputs =
+            pending.map(|input| self.dependants.entry(*input).or_default().push(id)).count();
+        let state = if inputs == 0 { State::Preparing } else { State::Blocked { inputs } };
+        self.actions.extend((inputs == 0).then_some(Action::Prepare(id)));
+        self.tasks.insert(id, Task { state, needs, retries, interruptions: 0, cancelled: false });
+    }
+
+    pub(crate) fn ready(&mut self, id: TaskId, alone: bool) {
+        let Some(task) = self.tasks.get_mut(&id) else { return };
+        task.needs.alone |= alone;
+        task.state = State::Queued;
+        self.queues[usize::from(task.needs.gpus > 0)].insert(id);
+    }
+
+    /// Ends a task that is not out on a rank, as a failure.
+    pub(crate) fn reject(&mut self, id: TaskId) {
+        self.queues.iter_mut().for_each(|queue| _ = queue.remove(&id));
+        self.end(id, false);
     }
 
     pub(crate) fn cancel(&mut self, id: TaskId) {
         let Some(task) = self.tasks.get_mut(&id).filter(|task| !task.cancelled) else { return };
         task.cancelled = true;
-        match &task.seat {
-            Some(seat) => self.actions.push_back(Action::Stop(id, seat.rank)),
-            None => self.withdraw(id),
+        match &task.state {
+            State::Dispatched(booking) => self.actions.push_back(Action::Stop(id, booking.clone())),
+            _ => self.end_with(id, Action::Drop(id)),
         }
     }
 
-    fn withdraw(&mut self, id: TaskId) {
-        self.tasks.remove(&id);
-        self.queues.iter_mut().for_each(|queue| _ = queue.remove(&id));
-        self.actions.push_back(Action::Drop(id));
+    /// Stops the ranks of a task that has gone wrong. If the world is lost first, it runs again.
+    pub(crate) fn cancel_attempt(&mut self, id: TaskId) {
+        let stop = self.booking(id).map(|booking| Action::Stop(id, booking.clone()));
+        self.actions.extend(stop);
     }
 
-    pub(crate) fn finished(&mut self, id: TaskId, run_time: Duration) -> Option<Seat> {
-        let seat = self.tasks.remove(&id)?.seat?;
-        self.pool.release(&seat, Some(run_time));
-        Some(seat)
+    pub(crate) fn booking(&self, id: TaskId) -> Option<&Booking> {
+        match &self.tasks.get(&id)?.state {
+            State::Dispatched(booking) => Some(booking),
+            _ => None,
+        }
+    }
+
+    /// Every rank of a task has finished. Gives its seats, and how often it was sent to run.
+    pub(crate) fn finished(
+        &mut self,
+        id: TaskId,
+        succeeded: bool,
+        run_time: Duration,
+    ) -> Option<(Booking, u32)> {
+        let task = self.end(id, succeeded)?;
+        let State::Dispatched(booking) = task.state else { return None };
+        self.pool.release(&booking, Some(run_time));
+        Some((booking, task.interruptions + 1))
     }
 
     /// A rank gave a task back without starting it.
     pub(crate) fn returned(&mut self, id: TaskId) {
-        let Some(task) = self.tasks.get_mut(&id) else { return };
-        let Some(seat) = task.seat.take() else { return };
-        self.pool.release(&seat, None);
-        match task.cancelled {
-            true => self.withdraw(id),
-            false => _ = self.queues[usize::from(task.needs.gpus > 0)].insert(id),
-        }
+        let Some(booking) = self.booking(id).cloned() else { return };
+        self.pool.release(&booking, None);
+        self.requeue(id, false);
     }
 
-    pub(crate) fn plan(&mut self) {
-        let mut open = [true; 2];
-        loop {
-            let heads = (0..2).filter(|queue| open[*queue]);
-            let heads = heads.filter_map(|queue| Some((*self.queues[queue].first()?, queue)));
-            let Some((id, queue)) = heads.min() else { return };
-            let Some(task) = self.tasks.get_mut(&id) else { return };
-            task.seat = self.pool.book(task.needs);
-            match &task.seat {
-                Some(seat) => {
-                    self.queues[queue].pop_first();
-                    self.actions.push_back(Action::Run(id, seat.clone()));
-                }
-                None => open[queue] = false,
+    /// Every rank is gone, and `culprit` went first, if that is known.
+    ///
+    /// A task is charged an attempt only if it was alone on the culprit. Several that were there
+    /// together run alone from now on, so that the next loss tells them apart. With no culprit, or
+    /// an idle one, every rank counts as it. So each loss brings some task nearer its end.
+    pub(crate) fn world_lost(&mut self, culprit: Option<u32>) {
+        let pool = std::mem::take(&mut self.pool);
+        let culprit = culprit.filter(|rank| pool.tasks_on(*rank) > 0);
+        self.actions.retain(|action| !matches!(action, Action::Stop(..)));
+        let mut interrupted = Vec::new();
+        for (id, task) in &mut self.tasks {
+            let State::Dispatched(booking) = &task.state else { continue };
+            let suspect = booking.iter().find(|seat| culprit.is_none_or(|rank| rank == seat.rank));
+            let charged = suspect.is_some_and(|seat| pool.tasks_on(seat.rank) == 1);
+            task.interruptions += 1;
+            let exhausted = charged && task.retries == 0 && !task.cancelled;
+            task.retries = task.retries.saturating_sub(charged.into());
+            interrupted.push((*id, suspect.is_some(), exhausted.then_some(task.interruptions)));
+        }
+        for (id, is_suspect, exhausted) in interrupted {
+            match exhausted {
+                Some(attempts) => self.end_with(id, Action::GiveUp(id, attempts)),
+                None => self.requeue(id, is_suspect),
             }
         }
     }
 
-    pub(crate) fn next_action(&mut self) -> Option<Action> {
+    fn requeue(&mut self, id: TaskId, alone: bool) {
+        match self.tasks.get(&id).is_some_and(|task| task.cancelled) {
+            true => self.end_with(id, Action::Drop(id)),
+            false => self.ready(id, alone),
+        }
+    }
+
+    /// The action goes first, so that the task's error is there when its dependants are prepared.
+    fn end_with(&mut self, id: TaskId, action: Action) {
+        self.actions.push_back(action);
+        self.reject(id);
+    }
+
+    fn end(&mut self, id: TaskId, succeeded: bool) -> Option<Task> {
+        for dependant in self.dependants.remove(&id).unwrap_or_default() {
+            let Some(task) = self.tasks.get_mut(&dependant) else { continue };
+            match &mut task.state {
+                State::Blocked { inputs } if succeeded && *inputs > 1 => *inputs -= 1,
+                State::Blocked { .. } => {
+                    task.state = State::Preparing;
+                    self.actions.push_back(Action::Prepare(dependant));
+                }
+                _ => {}
+            }
+        }
+        self.tasks.remove(&id)
+    }
+
+    /// What follows from the events so far, without starting anything.
+    pub(crate) fn next_consequence(&mut self) -> Option<Action> {
         self.actions.pop_front()
+    }
+
+    pub(crate) fn next_action(&mut self) -> Option<Action> {
+        self.next_consequence().or_else(|| self.dispatch())
+    }
+
+    fn dispatch(&mut self) -> Option<Action> {
+        let mut heads = self.queues.each_ref().map(|queue| queue.first().copied());
+        heads.sort_unstable();
+        for id in heads.into_iter().flatten() {
+            let task = self.tasks.get_mut(&id)?;
+            if let Some(booking) = self.pool.book(task.needs) {
+                self.queues[usize::from(task.needs.gpus > 0)].pop_first();
+                task.state = State::Dispatched(booking.clone());
+                return Some(Action::Run(id, booking));
+            }
+            if !self.pool.lacks_gpus(task.needs) {
+                break;
+            }
+        }
+        None
     }
 }

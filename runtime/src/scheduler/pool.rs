@@ -3,78 +3,168 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
+use smallvec::{SmallVec, smallvec};
+
+use super::placement::{Share, gpus_of_rank, place};
+
 /// How much work to keep queued on a rank, so that it never waits for the driver.
 const LOOKAHEAD: Duration = Duration::from_millis(4);
 /// A task longer than this gains nothing from having another queued behind it.
 const LONG: Duration = Duration::from_millis(10);
 const MAX_DEPTH: u32 = 512;
 
+/// The shape of a world.
+#[derive(Clone, Default)]
 pub(crate) struct Layout {
-    pub(crate) node_of_rank: Vec<u32>,
-    pub(crate) gpus_on_node: Vec<u32>,
+    node_of_rank: Vec<usize>,
+    nodes: Vec<Share>,
+}
+
+impl Layout {
+    /// Adds the next rank, which can reach `gpus` of its node's GPUs.
+    pub(crate) fn add_rank(&mut self, node: usize, gpus: u32) {
+        self.node_of_rank.push(node);
+        self.nodes.resize(self.nodes.len().max(node + 1), Share::default());
+        let Share { ranks, gpus: shared } = self.nodes[node];
+        self.nodes[node] =
+            Share { ranks: ranks + 1, gpus: if ranks == 0 { gpus } else { gpus.min(shared) } };
+    }
+
+    /// Refuses what even an idle pool could not run.
+    pub(crate) fn admit(&self, ranks: u32, gpus: u32) -> Result<(), String> {
+        let size = self.node_of_rank.len();
+        if ranks == 0 || ranks as usize > size {
+            return Err(format!(
+                "the task asks for {ranks} ranks, and can have from 1 to the pool's {size}"
+            ));
+        }
+        if gpus == 0 || place(Share { ranks, gpus }, &self.nodes, |node| self.nodes[node]).is_some()
+        {
+            return Ok(());
+        }
+        let (total, most) = self
+            .nodes
+            .iter()
+            .fold((0, 0), |(total, most), node| (total + node.gpus, node.gpus.max(most)));
+        Err(format!(
+            "the task asks for {gpus} GPU(s) on {ranks} rank(s), and the pool has {total}, with at most {most} on a node"
+        ))
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Needs {
+    pub(crate) ranks: u32,
     pub(crate) gpus: u32,
-    /// Its arguments are too large to send to a rank that might give them back.
-    pub(crate) bulky: bool,
+    /// It is never queued on a rank, and nothing is queued behind it.
+    pub(crate) alone: bool,
+}
+
+impl Needs {
+    fn is_exclusive(self) -> bool {
+        self.alone || self.ranks > 1 || self.gpus > 0
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Seat {
     pub(crate) rank: u32,
+    /// Its number among the task's ranks on its node.
+    pub(crate) local_rank: u32,
     /// Positions among the node's GPUs.
-    pub(crate) gpus: Vec<u32>,
+    pub(crate) gpus: Box<[u32]>,
 }
 
+/// A task's seats, in ascending order of rank.
+pub(crate) type Booking = SmallVec<[Seat; 1]>;
+
+#[derive(Default)]
 struct Rank {
     node: usize,
     assigned: u32,
-    /// How many tasks it should hold, the running one included.
+    /// How many tasks it should hold behind the running one.
     depth: u32,
     typical_run: Duration,
+    exclusive: bool,
     hungry: bool,
 }
 
-pub(super) struct Pool {
-    ranks: Vec<Rank>,
-    free_gpus: Vec<BTreeSet<u32>>,
+#[derive(Default)]
+struct Node {
     idle: BTreeSet<u32>,
+    free_gpus: BTreeSet<u32>,
+}
+
+#[derive(Default)]
+pub(super) struct Pool {
+    whole: Vec<Share>,
+    ranks: Vec<Rank>,
+    nodes: Vec<Node>,
+    nodes_with_idle: BTreeSet<usize>,
     /// Busy ranks that may have room, to be served in turn.
     hungry: VecDeque<u32>,
 }
 
 impl Pool {
     pub(super) fn new(layout: &Layout) -> Self {
-        let rank = |node: &u32| Rank {
-            node: *node as usize,
-            assigned: 0,
-            depth: 1,
-            typical_run: Duration::ZERO,
-            hungry: false,
+        let node =
+            |share: &Share| Node { idle: BTreeSet::new(), free_gpus: (0..share.gpus).collect() };
+        let mut pool = Self {
+            whole: layout.nodes.clone(),
+            ranks: layout
+                .node_of_rank
+                .iter()
+                .map(|node| Rank { node: *node, ..Rank::default() })
+                .collect(),
+            nodes: layout.nodes.iter().map(node).collect(),
+            ..Self::default()
         };
-        Self {
-            ranks: layout.node_of_rank.iter().map(rank).collect(),
-            free_gpus: layout.gpus_on_node.iter().map(|gpus| (0..*gpus).collect()).collect(),
-            idle: (0..layout.node_of_rank.len() as u32).collect(),
-            hungry: VecDeque::new(),
-        }
+        (0..pool.ranks.len() as u32).for_each(|rank| pool.offer(rank));
+        pool
     }
 
-    pub(super) fn book(&mut self, needs: Needs) -> Option<Seat> {
-        let fits = |rank: &u32| {
-            self.free_gpus[self.ranks[*rank as usize].node].len() >= needs.gpus as usize
-        };
-        let rank = match self.idle.iter().copied().find(fits) {
-            Some(rank) => self.idle.take(&rank)?,
-            None if needs.gpus == 0 && !needs.bulky => self.next_with_room()?,
-            None => return None,
-        };
-        self.ranks[rank as usize].assigned += 1;
-        self.offer(rank);
-        let free = &mut self.free_gpus[self.ranks[rank as usize].node];
-        Some(Seat { rank, gpus: (0..needs.gpus).filter_map(|_| free.pop_first()).collect() })
+    pub(super) fn book(&mut self, needs: Needs) -> Option<Booking> {
+        if needs.ranks == 1 && needs.gpus == 0 {
+            let rank = match self.nodes_with_idle.first() {
+                Some(node) => self.take_idle(*node)?,
+                None if needs.alone => return None,
+                None => self.next_with_room()?,
+            };
+            self.assign(rank, needs);
+            return Some(smallvec![Seat { rank, local_rank: 0, gpus: Box::default() }]);
+        }
+        let mut booking = Booking::new();
+        for (node, share) in self.place(needs, |node| self.nodes[node].idle.len() as u32)? {
+            let gpus: Vec<u32> =
+                (0..share.gpus).filter_map(|_| self.nodes[node].free_gpus.pop_first()).collect();
+            for local_rank in 0..share.ranks {
+                let rank = self.take_idle(node)?;
+                self.assign(rank, needs);
+                let gpus = gpus_of_rank(&gpus, local_rank as usize, share.ranks as usize).into();
+                booking.push(Seat { rank, local_rank, gpus });
+            }
+        }
+        booking.sort_unstable_by_key(|seat| seat.rank);
+        Some(booking)
+    }
+
+    /// Whether it would have to wait even if every rank were idle.
+    pub(super) fn lacks_gpus(&self, needs: Needs) -> bool {
+        needs.gpus > 0 && self.place(needs, |node| self.whole[node].ranks).is_none()
+    }
+
+    fn place(&self, needs: Needs, idle: impl Fn(usize) -> u32) -> Option<Vec<(usize, Share)>> {
+        let free =
+            |node| Share { ranks: idle(node), gpus: self.nodes[node].free_gpus.len() as u32 };
+        place(Share { ranks: needs.ranks, gpus: needs.gpus }, &self.whole, free)
+    }
+
+    fn take_idle(&mut self, node: usize) -> Option<u32> {
+        let idle = &mut self.nodes[node].idle;
+        if idle.len() == 1 {
+            self.nodes_with_idle.remove(&node);
+        }
+        idle.pop_first()
     }
 
     fn next_with_room(&mut self) -> Option<u32> {
@@ -82,34 +172,54 @@ impl Pool {
             let id = self.hungry.pop_front()?;
             let rank = &mut self.ranks[id as usize];
             rank.hungry = false;
-            if rank.assigned < rank.depth {
+            if rank.has_room() {
                 return Some(id);
             }
         }
     }
 
+    fn assign(&mut self, id: u32, needs: Needs) {
+        let rank = &mut self.ranks[id as usize];
+        rank.assigned += 1;
+        rank.exclusive = needs.is_exclusive();
+        self.offer(id);
+    }
+
     fn offer(&mut self, id: u32) {
         let rank = &mut self.ranks[id as usize];
         if rank.assigned == 0 {
-            self.idle.insert(id);
-        } else if rank.assigned < rank.depth && !std::mem::replace(&mut rank.hungry, true) {
+            self.nodes[rank.node].idle.insert(id);
+            self.nodes_with_idle.insert(rank.node);
+        } else if rank.has_room() && !std::mem::replace(&mut rank.hungry, true) {
             self.hungry.push_back(id);
         }
     }
 
+    pub(super) fn tasks_on(&self, rank: u32) -> u32 {
+        self.ranks[rank as usize].assigned
+    }
+
     /// `run_time` is `None` for a task that the rank gave back.
-    pub(super) fn release(&mut self, seat: &Seat, run_time: Option<Duration>) {
-        let rank = &mut self.ranks[seat.rank as usize];
-        rank.assigned -= 1;
-        rank.depth = match run_time {
-            Some(run_time) if run_time < LONG => {
-                rank.typical_run = (rank.typical_run * 7 + run_time) / 8;
-                let fit = LOOKAHEAD.as_nanos() / rank.typical_run.as_nanos().max(1);
-                (rank.depth + 1).min(fit.min(MAX_DEPTH.into()) as u32 + 2)
-            }
-            _ => 1,
-        };
-        self.free_gpus[rank.node].extend(&seat.gpus);
-        self.offer(seat.rank);
+    pub(super) fn release(&mut self, booking: &Booking, run_time: Option<Duration>) {
+        for seat in booking {
+            let rank = &mut self.ranks[seat.rank as usize];
+            rank.assigned -= 1;
+            rank.depth = match run_time {
+                Some(run_time) if run_time < LONG => {
+                    rank.typical_run = (rank.typical_run * 7 + run_time) / 8;
+                    let fit = LOOKAHEAD.as_nanos() / rank.typical_run.as_nanos().max(1);
+                    (rank.depth + 1).min(fit.min(MAX_DEPTH.into()) as u32 + 1)
+                }
+                _ => 0,
+            };
+            self.nodes[rank.node].free_gpus.extend(&seat.gpus);
+            self.offer(seat.rank);
+        }
+    }
+}
+
+impl Rank {
+    fn has_room(&self) -> bool {
+        !self.exclusive && self.assigned <= self.depth
     }
 }

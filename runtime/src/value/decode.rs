@@ -33,14 +33,22 @@ pub(crate) fn check_result_type<T: DeserializeOwned>(schema: &Schema) -> Result<
 /// Appends a result as one line of JSON, or nothing if it is malformed.
 pub(crate) fn write_json(schema: &Schema, bytes: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
     let start = out.len();
-    let written = read(schema, bytes, true, |decoder| {
-        let mut json = serde_json::Serializer::new(&mut *out);
-        serde_transcode::transcode(decoder, &mut json).map_err(Mismatch::new)
-    });
+    let written = transcode(schema, bytes, true, &mut serde_json::Serializer::new(&mut *out));
     written.map_err(|lossy| {
         out.truncate(start);
         // Transcoding flattens an error to its text, which loses the path.
         decode_result::<de::IgnoredAny>(schema, bytes).err().unwrap_or(explain(schema, &lossy))
+    })
+}
+
+pub(super) fn transcode(
+    schema: &Schema,
+    bytes: &[u8],
+    json: bool,
+    to: impl serde::Serializer,
+) -> Result<(), Mismatch> {
+    read(schema, bytes, json, |decoder| {
+        serde_transcode::transcode(decoder, to).map(drop).map_err(Mismatch::new)
     })
 }
 
@@ -273,7 +281,21 @@ impl<'de> Deserializer<'de> for Decoder<'_, 'de> {
         }
     }
 
-    serde::forward_to_deserialize_any!(identifier ignored_any);
+    serde::forward_to_deserialize_any!(identifier);
+
+    fn deserialize_ignored_any<V: Visitor<'de>>(
+        mut self,
+        visitor: V,
+    ) -> Result<V::Value, Mismatch> {
+        let width = match self.ty {
+            Type::Bytes | Type::Raw => 1,
+            Type::Array(number) => number.width(),
+            _ => return self.deserialize_any(visitor),
+        };
+        let bytes = self.len()? * width;
+        self.input.bytes.split_off(..bytes).ok_or(Mismatch::Truncated)?;
+        visitor.visit_unit()
+    }
 
     numbers! {
         deserialize_u8 U8, deserialize_u16 U16, deserialize_u32 U32, deserialize_u64 U64,

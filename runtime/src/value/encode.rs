@@ -5,10 +5,10 @@ use std::fmt::Display;
 use serde::{Serialize, Serializer};
 use wasmpi_abi::{Number, RAW_MARKER, Type, Variant};
 
-use super::Schema;
 use super::compound::Compound;
 use super::mismatch::{Mismatch, listed, quoted};
 use super::number::{Layout, Scalar, put};
+use super::{INPUT_MARKER, Input, Schema};
 use crate::limits;
 
 /// Wraps a value that follows JSON's conventions: `5` for `Some(5)`, `"A"` for a variant.
@@ -17,30 +17,57 @@ pub(super) const JSON_MARKER: &str = "$wasmpi::Json";
 pub(super) const DIGITS_MARKER: &str = "$wasmpi::Digits";
 
 /// Checks a call's arguments and encodes them. The error names the argument at fault.
-pub(crate) fn encode_arguments<A: Serialize + ?Sized>(
+pub(crate) fn encode_arguments(
     schema: &Schema,
-    arguments: &A,
+    arguments: &impl Serialize,
+    inputs: &[Input],
 ) -> Result<Vec<u8>, String> {
-    let mut out = Vec::new();
-    let ty = schema.arguments();
-    let mut encoded = arguments.serialize(Encoder::new(schema, ty, &mut out));
-    if matches!(encoded, Err(Mismatch::BareArgument)) {
-        encoded = (arguments,).serialize(Encoder::new(schema, ty, &mut out));
-    }
-    match encoded {
-        Ok(()) if out.len() > limits::VALUE_BYTES => Err(format!(
+    match encode(schema, arguments, inputs) {
+        Ok(out) if out.len() > limits::VALUE_BYTES => Err(format!(
             "{schema}: the arguments take {}, and the limit is 2 GiB",
             limits::size(out.len())
         )),
-        Ok(()) => Ok(out),
-        Err(mismatch) => Err(match mismatch.path().strip_prefix('.') {
-            Some(path) => format!("{schema}: argument `{path}`: {mismatch}"),
-            None => format!("{schema}: {mismatch}"),
-        }),
+        encoded => encoded.map_err(|mismatch| explain(schema, &mismatch)),
     }
 }
 
-/// What the next string or bytes really are.
+/// Where among the arguments one of `count` inputs stands, unless they are wrong anyway.
+pub(crate) fn path_of_failed_input(
+    schema: &Schema,
+    arguments: &impl Serialize,
+    count: usize,
+    failed: usize,
+) -> Result<String, String> {
+    let mut inputs: Vec<_> = (0..count).map(|_| Input::Pending(None)).collect();
+    encode_arguments(schema, arguments, &inputs)?;
+    inputs[failed] = Input::Failed;
+    let path = encode(schema, arguments, &inputs).err().map(|mismatch| mismatch.path());
+    Ok(path.unwrap_or_default().trim_start_matches('.').to_owned())
+}
+
+fn encode(
+    schema: &Schema,
+    arguments: &impl Serialize,
+    inputs: &[Input],
+) -> Result<Vec<u8>, Mismatch> {
+    let (ty, mut out) = (schema.arguments(), Vec::new());
+    match arguments.serialize(Encoder { inputs, ..Encoder::new(schema, ty, &mut out) }) {
+        Err(Mismatch::BareArgument) => {
+            (arguments,).serialize(Encoder { inputs, ..Encoder::new(schema, ty, &mut out) })?
+        }
+        encoded => encoded?,
+    }
+    Ok(out)
+}
+
+fn explain(schema: &Schema, mismatch: &Mismatch) -> String {
+    match mismatch.path().strip_prefix('.') {
+        Some(path) => format!("{schema}: argument `{path}`: {mismatch}"),
+        None => format!("{schema}: {mismatch}"),
+    }
+}
+
+/// What the next string, bytes or number really are.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Wrapped {
     Nothing,
@@ -49,12 +76,15 @@ pub(super) enum Wrapped {
     Key,
     Array(Number),
     Raw,
+    /// A position among the inputs.
+    Input,
 }
 
 pub(super) struct Encoder<'a> {
     pub(super) schema: &'a Schema,
     pub(super) ty: &'a Type,
     pub(super) out: &'a mut Vec<u8>,
+    pub(super) inputs: &'a [Input],
     pub(super) depth: usize,
     pub(super) json: bool,
     pub(super) layout: Layout,
@@ -64,12 +94,12 @@ pub(super) struct Encoder<'a> {
 impl<'a> Encoder<'a> {
     pub(super) fn new(schema: &'a Schema, ty: &'a Type, out: &'a mut Vec<u8>) -> Self {
         let (layout, wrapped) = (Layout::Postcard, Wrapped::Nothing);
-        Self { schema, ty, out, depth: 0, json: false, layout, wrapped }
+        Self { schema, ty, out, inputs: &[], depth: 0, json: false, layout, wrapped }
     }
 
     pub(super) fn child<'b>(&'b mut self, ty: &'b Type) -> Result<Encoder<'b>, Mismatch> {
-        let (depth, json) = (self.depth, self.json);
-        Encoder { depth, json, ..Encoder::new(self.schema, ty, self.out) }.descend(ty)
+        let (inputs, depth, json) = (self.inputs, self.depth, self.json);
+        Encoder { inputs, depth, json, ..Encoder::new(self.schema, ty, self.out) }.descend(ty)
     }
 
     fn descend(self, ty: &'a Type) -> Result<Self, Mismatch> {
@@ -127,6 +157,13 @@ impl<'a> Encoder<'a> {
     }
 
     pub(super) fn number(self, scalar: Scalar) -> Result<(), Mismatch> {
+        if let (Wrapped::Input, Scalar::Natural(position)) = (self.wrapped, scalar) {
+            let input = self
+                .inputs
+                .get(position as usize)
+                .ok_or_else(|| Mismatch::new("it is a future"))?;
+            return input.write(Self { wrapped: Wrapped::Nothing, ..self });
+        }
         let this = self.present()?;
         match this.ty {
             Type::Number(wanted) => scalar.write(*wanted, this.layout, this.out),
@@ -314,6 +351,8 @@ impl<'a> Serializer for Encoder<'a> {
             JSON_MARKER => return value.serialize(Self { json: true, ..self }),
             DIGITS_MARKER => Wrapped::Digits,
             RAW_MARKER => Wrapped::Raw,
+            INPUT_MARKER if self.is_argument_list() => return Err(self.expected("a future")),
+            INPUT_MARKER => Wrapped::Input,
             _ => Number::of_array_marker(name).map_or(self.wrapped, Wrapped::Array),
         };
         self.not_a_tuple()?;

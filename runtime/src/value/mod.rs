@@ -6,6 +6,7 @@
 mod compound;
 mod decode;
 mod encode;
+mod input;
 mod mismatch;
 mod number;
 mod schema;
@@ -14,7 +15,8 @@ mod tests;
 mod text;
 
 pub(crate) use decode::{check_result_type, decode_result, write_json};
-pub(crate) use encode::encode_arguments;
+pub(crate) use encode::{encode_arguments, path_of_failed_input};
+pub(crate) use input::{INPUT_MARKER, Input};
 pub(crate) use mismatch::listed;
 pub(crate) use schema::Schema;
 pub(crate) use text::{Text, TextArguments};

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::fmt;
+use std::sync::{Arc, OnceLock};
 
 use wasmpi_abi::{Field, Signature, Type, TypeRef};
 
@@ -17,6 +18,7 @@ pub(crate) struct Schema {
     signature: Signature,
     /// The parameters as one struct, which is how they are on the wire.
     arguments: Type,
+    gathered: OnceLock<Arc<Schema>>,
 }
 
 impl Schema {
@@ -49,7 +51,21 @@ impl Schema {
                 return Err("a type is defined as itself".into());
             }
         }
-        Ok(Self { signature, arguments })
+        Ok(Self { signature, arguments, gathered: OnceLock::new() })
+    }
+
+    /// The same task, returning a list of every rank's result.
+    pub(crate) fn gathered(&self) -> &Arc<Self> {
+        self.gathered.get_or_init(|| {
+            let mut signature = self.signature.clone();
+            signature.types.push(Type::Seq(signature.result));
+            signature.result = signature.types.len() as TypeRef - 1;
+            Arc::new(Self {
+                signature,
+                arguments: self.arguments.clone(),
+                gathered: OnceLock::new(),
+            })
+        })
     }
 
     pub(crate) fn signature(&self) -> &Signature {

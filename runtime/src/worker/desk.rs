@@ -13,7 +13,7 @@ use super::link::Link;
 use crate::digest::Digest;
 use crate::fault::Fault;
 use crate::protocol::{Finished, Run, TaskId, ToDriver, ToRank};
-use crate::sandbox::{Outcome, Program, Sandbox, Stop};
+use crate::sandbox::{Output, Program, Sandbox, Stop};
 
 /// A task that has waited this long behind others goes back to the driver, for any idle rank.
 const PATIENCE: Duration = Duration::from_millis(20);
@@ -37,6 +37,7 @@ pub(super) struct Assignment {
     pub(super) arguments: Bytes,
     pub(super) module: Arc<Received>,
     arrived: Instant,
+    cancelled: bool,
 }
 
 struct Running {
@@ -44,6 +45,8 @@ struct Running {
     deadline: Option<(Instant, Duration)>,
     /// Why it is being stopped.
     verdict: Option<Fault>,
+    /// Its guest has ended, and it is only waiting for its other ranks to.
+    settled: bool,
 }
 
 /// What the monitor finds when it looks.
@@ -80,18 +83,36 @@ impl Desk {
                     arguments: payload,
                     module,
                     arrived: Instant::now(),
+                    cancelled: false,
                 });
             }
-            ToRank::Cancel(id) => {
-                if let Some(position) = self.queue.iter().position(|queued| queued.run.id == id) {
-                    self.queue.remove(position);
-                    report(id, Outcome::refused(Fault::Cancelled), Duration::ZERO, link);
-                } else if let Some(running) =
-                    self.running.as_mut().filter(|running| running.id == id)
-                {
-                    running.verdict.get_or_insert(Fault::Cancelled);
-                }
-            }
+            ToRank::Cancel(id) => self.cancel(id, link),
+        }
+    }
+
+    fn cancel(&mut self, id: TaskId, link: &Link) {
+        if let Some(running) = self.running.as_mut().filter(|running| running.id == id) {
+            running.verdict.get_or_insert(Fault::Cancelled);
+        }
+        let Some(position) = self.queue.iter().position(|queued| queued.run.id == id) else {
+            return;
+        };
+        // A member of a team still has to join it, or the others would wait for its end.
+        self.queue[position].cancelled = true;
+        if self.queue[position].run.team.is_none() {
+            self.queue.remove(position);
+            let (fault, run_time, output) =
+                (Some(Box::new(Fault::Cancelled)), Duration::ZERO, Output::default());
+            let finished = Finished {
+                id,
+                rank: 0,
+                fault,
+                was_waiting: false,
+                run_time,
+                peak_memory: 0,
+                output,
+            };
+            link.send(&ToDriver::Finished(finished), &Bytes::new());
         }
     }
 
@@ -125,8 +146,13 @@ impl Desk {
     pub(super) fn begin(&mut self, stop: &Stop, monitor: &Thread) -> Option<Assignment> {
         let next = self.queue.pop_front()?;
         // A stop is requested only under the desk's lock, so none can reach this task by mistake.
-        stop.clear();
-        self.running = Some(Running { id: next.run.id, deadline: None, verdict: None });
+        stop.reset(next.cancelled);
+        self.running = Some(Running {
+            id: next.run.id,
+            deadline: None,
+            verdict: next.cancelled.then_some(Fault::Cancelled),
+            settled: false,
+        });
         self.begun += 1;
         if std::mem::take(&mut self.monitor_asleep) {
             monitor.unpark();
@@ -140,13 +166,19 @@ impl Desk {
         }
     }
 
-    /// A task that finished before it could be stopped keeps its result.
-    pub(super) fn end(&mut self, mut outcome: Outcome, run_time: Duration, link: &Link) {
-        let Some(running) = self.running.take() else { return };
-        if let (Err(fault), Some(verdict)) = (&mut outcome.result, running.verdict) {
+    /// The guest has ended. If that was the doing of a stop, its fault becomes the reason for it.
+    pub(super) fn settle(&mut self, fault: Option<&mut Fault>) {
+        let Some(running) = &mut self.running else { return };
+        running.settled = true;
+        if let (Some(fault @ (Fault::Cancelled | Fault::Trap { .. })), Some(verdict)) =
+            (fault, running.verdict.take())
+        {
             *fault = verdict;
         }
-        report(running.id, outcome, run_time, link);
+    }
+
+    pub(super) fn end(&mut self) {
+        self.running = None;
     }
 
     /// Enforces the time limit and a cancellation, and gives back tasks that have waited.
@@ -158,6 +190,9 @@ impl Desk {
             let ids = self.queue.drain(..).map(|queued| queued.run.id).collect();
             link.send(&ToDriver::Returned(ids), &Bytes::new());
         }
+        if running.settled && !self.closed {
+            return Status::Running { deadline: None };
+        }
         if let Some((_, limit)) = running.deadline.filter(|(deadline, _)| *deadline <= now) {
             running.verdict.get_or_insert(Fault::Timeout(limit));
         }
@@ -167,13 +202,4 @@ impl Desk {
         stop.request();
         Status::Stopping
     }
-}
-
-fn report(id: TaskId, outcome: Outcome, run_time: Duration, link: &Link) {
-    let Outcome { result, peak_memory, output } = outcome;
-    let (value, fault) = match result {
-        Ok(value) => (value.into(), None),
-        Err(fault) => (Bytes::new(), Some(Box::new(fault))),
-    };
-    link.send(&ToDriver::Finished(Finished { id, fault, run_time, peak_memory, output }), &value);
 }

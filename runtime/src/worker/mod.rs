@@ -7,22 +7,23 @@
 mod desk;
 mod link;
 mod monitor;
+mod runner;
 
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle, Thread};
-use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use crate::fault::Fault;
+use crate::comm::Transport;
 use crate::gpu;
 use crate::machine;
 use crate::protocol::{ADDRESS_VARIABLE, Greeting, Hello, VERSION};
-use crate::sandbox::{self, Call, Outcome, Place, Sandbox, Share, Stop};
-use desk::{Assignment, Desk};
+use crate::sandbox::{self, Sandbox, Share, Stop};
+use desk::Desk;
 use link::{Link, Wait};
+use runner::Runner;
 
 /// Who a rank is in its world.
 pub struct Identity {
@@ -34,6 +35,8 @@ pub struct Identity {
     pub ranks_on_node: u32,
     /// The node's name.
     pub host: String,
+    /// How it reaches the others.
+    pub transport: Box<dyn Transport>,
 }
 
 /// Starts a thread that can run guests.
@@ -60,7 +63,7 @@ pub fn serve_driver(identity: Identity, on_hangup: fn()) -> Result<(), String> {
 
 /// What the rank's two threads share.
 struct Rank {
-    link: Link,
+    link: Arc<Link>,
     desk: Mutex<Desk>,
     stop: Arc<Stop>,
 }
@@ -74,8 +77,8 @@ pub(crate) fn serve(
     // Before the sandbox: a GPU library may install signal handlers, and wasmtime's must be last.
     let cards = gpu::cards().to_vec();
     let sandbox = Sandbox::new(Share { ranks_on_node: identity.ranks_on_node, address_space });
-    let Identity { rank, size, host, .. } = identity;
-    let link = Link::new(stream);
+    let Identity { rank, size, ranks_on_node, host, transport } = identity;
+    let link = Arc::new(Link::new(stream));
     let greet = |link: &Link, greeting: Greeting| {
         link.send(&VERSION, &Bytes::new());
         link.send(&greeting, &Bytes::new());
@@ -95,8 +98,14 @@ pub(crate) fn serve(
             }
         };
         let _dismiss = Dismiss(&shared, monitor.thread());
-        let runner =
-            Runner { sandbox, pool_rank: rank, host: host.as_str().into(), shared: &shared };
+        let mut runner = Runner {
+            sandbox,
+            transport: Some(transport),
+            crowded: ranks_on_node > machine::cpus(),
+            pool_rank: rank,
+            host: host.as_str().into(),
+            shared: &shared,
+        };
         greet(&shared.link, Ok(Hello { rank, size, host, pid: std::process::id(), cards }));
         runner.work(monitor.thread());
     });
@@ -125,63 +134,5 @@ impl Rank {
         if read.is_err() {
             self.desk.lock().close();
         }
-    }
-}
-
-struct Runner<'a> {
-    sandbox: Sandbox,
-    pool_rank: u32,
-    host: Arc<str>,
-    shared: &'a Rank,
-}
-
-impl Runner<'_> {
-    fn work(&self, monitor: &Thread) {
-        let Rank { link, desk, stop } = self.shared;
-        let mut unsent = 0;
-        loop {
-            let mut locked = desk.lock();
-            if locked.is_closed() {
-                return;
-            }
-            let next = locked.begin(stop, monitor);
-            let queued = locked.queued();
-            drop(locked);
-            // Results go out at half-way, so that more work arrives before the queue is empty.
-            if unsent > queued || next.is_none() {
-                link.flush(Wait::Yes);
-                unsent = 0;
-            }
-            match next {
-                Some(assignment) => {
-                    let (outcome, run_time) = self.run(assignment);
-                    desk.lock().end(outcome, run_time, link);
-                    unsent += 1;
-                }
-                None => self.shared.receive(Wait::Yes),
-            }
-        }
-    }
-
-    fn run(&self, Assignment { run, arguments, module, .. }: Assignment) -> (Outcome, Duration) {
-        let program = match module.program(&self.sandbox) {
-            Ok(program) => program,
-            Err(why) => return (Outcome::refused(Fault::BadInput(why.clone())), Duration::ZERO),
-        };
-        let terms = Arc::unwrap_or_clone(run.terms);
-        let place = Place {
-            rank: 0,
-            size: 1,
-            local_rank: 0,
-            pool_rank: self.pool_rank,
-            processor_name: self.host.clone(),
-            cards: run.cards.iter().map(|card| gpu::cards()[*card as usize].clone()).collect(),
-        };
-        let started = Instant::now();
-        if let Some(limit) = terms.timeout {
-            self.shared.desk.lock().start_clock(started, limit);
-        }
-        let call = Call { arguments, memory: terms.memory, grants: terms.grants, place };
-        (self.sandbox.run(program, run.task as usize, call), started.elapsed())
     }
 }

@@ -3,9 +3,12 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
+
 use super::Rank;
 use super::desk::Status;
 use super::link::Wait;
+use crate::protocol::{HEARTBEAT, ToDriver};
 
 /// Between looks while tasks come and go. It bounds how long a result stays unsent.
 const TICK: Duration = Duration::from_millis(2);
@@ -14,9 +17,11 @@ const LONG_TICK: Duration = Duration::from_millis(10);
 /// Between attempts to stop a guest, at first and once they have failed for a while.
 const RETRY: Duration = Duration::from_micros(20);
 const QUICK_RETRIES: u32 = 2000;
+/// Once the driver has gone, how long a rank waits for the rest of its team, who may be dead.
+const FAREWELL: Duration = Duration::from_millis(300);
 
 pub(super) fn watch(rank: &Rank, on_hangup: fn()) {
-    let (mut begun, mut retries, mut on_hangup) = (0, 0, Some(on_hangup));
+    let (mut begun, mut retries, mut last_beat, mut hung_up) = (0, 0, Instant::now(), None);
     loop {
         rank.receive(Wait::No);
         let now = Instant::now();
@@ -27,15 +32,24 @@ pub(super) fn watch(rank: &Rank, on_hangup: fn()) {
         let closed = desk.is_closed();
         drop(desk);
 
+        if now >= last_beat + HEARTBEAT {
+            last_beat = now;
+            rank.link.send(&ToDriver::Heartbeat, &Bytes::new());
+        }
         rank.link.flush(Wait::No);
-        if let Some(on_hangup) = on_hangup.take_if(|_| closed) {
-            on_hangup();
+        match hung_up {
+            None if closed => {
+                hung_up = Some(now);
+                on_hangup();
+            }
+            Some(at) if now > at + FAREWELL => rank.stop.make_final(),
+            _ => {}
         }
         retries = if nothing_begun && matches!(status, Status::Stopping) { retries + 1 } else { 0 };
         match status {
             Status::Over => return,
             Status::Stopping => thread::sleep(if retries < QUICK_RETRIES { RETRY } else { TICK }),
-            Status::Idle if nothing_begun => thread::park(),
+            Status::Idle if nothing_begun => thread::park_timeout(HEARTBEAT),
             Status::Running { deadline } if nothing_begun => {
                 rank.link.wait_readable(deadline.map_or(LONG_TICK, |at| LONG_TICK.min(at - now)));
             }

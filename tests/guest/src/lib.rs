@@ -2,4 +2,5 @@
 
 mod behaviour;
 mod faults;
+mod teams;
 pub mod values;

@@ -2,6 +2,7 @@
 
 pub mod command;
 pub mod hand_written;
+pub mod processes;
 
 use std::fmt::Debug;
 use std::path::{Path, PathBuf};
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant};
 use wasmpi::{Builder, Executor, Launcher, Module};
 
 pub use command::{Ran, wasmpi};
+pub use processes::{is_alive, signal};
 
 const DEADLINE: Duration = Duration::from_secs(180);
 
@@ -181,16 +183,6 @@ impl Folder {
     pub fn task<'a>(&self, exe: &'a Executor, name: &str) -> wasmpi::Task<'a> {
         exe.task(guest(), name).dir_writable(self.path(), "/t")
     }
-}
-
-pub fn is_alive(pid: u32) -> bool {
-    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat"));
-    stat.is_ok_and(|stat| !stat.rsplit(") ").next().unwrap().starts_with('Z'))
-}
-
-pub fn signal(pid: u32, signal: rustix::process::Signal) {
-    rustix::process::kill_process(rustix::process::Pid::from_raw(pid as i32).unwrap(), signal)
-        .unwrap();
 }
 
 /// A small seeded generator, so that a failure repeats.

@@ -94,7 +94,7 @@ impl Input {
             )));
         }
         for end in [range.clone().next(), range.clone().next_back()].into_iter().flatten() {
-            with_integer(&schema, end, |arguments, _| encode_arguments(&schema, &arguments))
+            with_integer(&schema, end, |arguments, _| encode_arguments(&schema, &arguments, &[]))
                 .map_err(Error::bad_input)?;
         }
         let total = range.end.abs_diff(range.start).try_into().ok();

@@ -143,7 +143,7 @@ fn split<'a>(json: &'a str, schema: &'a Schema) -> Result<(bool, Values<'a>), St
         params.iter().zip(items).map(|(param, item)| (param, Text::Json(item.get()))).collect();
     // `[5]` may be the arguments of `f(u64)` or the one argument of `g(Vec<u64>)`.
     let listed = TextArguments { schema, fields_of_sole_struct: false, values: &values };
-    if params.len() == 1 && encode_arguments(schema, &listed).is_err() {
+    if params.len() == 1 && encode_arguments(schema, &listed, &[]).is_err() {
         whole()
     } else {
         Ok((false, values))

@@ -84,7 +84,11 @@ impl Map {
         output::protect(self.output.as_deref(), self.input.iter().chain([&self.module]))?;
         let executor = Arc::new(self.pool.start()?);
         let _ = self.options.apply(&executor, &module, &self.task)?;
-        let mut output = Output::create(self.output.as_deref(), &schema, input.columns())?;
+        let mut output = Output::create(
+            self.output.as_deref(),
+            if self.options.gather { schema.gathered() } else { &schema },
+            input.columns(),
+        )?;
         let mut progress = Progress::new(&mut input, self.output.is_none());
 
         let window = Mutex::new(Window::new(executor.info().ranks.len()));
@@ -95,13 +99,16 @@ impl Map {
             // Not scoped: it may be waiting on stdin when the command has to end.
             std::thread::Builder::new().spawn(move || {
                 let task = self.options.apply(&executor, &module, &self.task)?;
-                input.for_each(&mut |row| submit(&task, row, echo, &gate, &sender))
+                input.for_each(&mut |row| {
+                    submit(&task, self.options.gather, row, echo, &gate, &sender)
+                })
             })?
         };
         let written = write(&rows, &gate, &mut output, &mut progress);
         let failed = progress.finish(written.is_ok());
         executor.abort();
-        executor.shutdown_blocking()?;
+        // A pool that was lost for good has failed each row already.
+        let _ = executor.shutdown_blocking();
         written?;
         if signals::received().is_none() {
             reader
@@ -114,13 +121,14 @@ impl Map {
 
 fn submit(
     task: &crate::Task,
+    gather: bool,
     row: Row,
     echo: bool,
     gate: &Gate,
     to: &Sender<Pending>,
 ) -> ControlFlow<()> {
     let (future, bytes) = match &row.arguments {
-        Ok(arguments) => task.submit_weighed::<IgnoredAny>(arguments),
+        Ok(arguments) => task.submit_weighed::<IgnoredAny, ()>(arguments, gather),
         Err(why) => (task.refuse(Error::bad_input(why)), Some(0)),
     };
     let cells = if echo { (row.echo)() } else { Vec::new() };

@@ -1,5 +1,7 @@
 //! A task under `cargo test`: rank 0 of 1, with no GPUs.
 
+pub(crate) mod comm;
+
 use wasmpi_abi::Gpu;
 
 const NOT_EXPORTED: &str = "a task's entry points are exported only from WebAssembly";

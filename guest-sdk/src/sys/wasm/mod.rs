@@ -1,5 +1,7 @@
 //! Safe forms of the imports in `docs/guest-abi.md`.
 
+pub(crate) mod comm;
+
 use std::io::Write;
 
 use serde::de::DeserializeOwned;

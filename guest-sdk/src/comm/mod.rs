@@ -1,0 +1,183 @@
+//! Messages and collectives between the ranks of one task.
+//!
+//! Every rank calls the same collectives in the same order. These functions return plain values:
+//! a mismatch, a deadlock or another rank's failure ends the task with an error that says who
+//! was doing what. Tags go from 0 to `u32::MAX - 1`.
+//!
+//! ```
+//! use wasmpi_guest::{comm, host, task};
+//!
+//! #[task]
+//! fn mean(x: f64) -> f64 {
+//!     let mut sum = [x + f64::from(host::rank())];
+//!     comm::all_reduce(&mut sum, comm::Op::Sum);
+//!     sum[0] / f64::from(host::size())
+//! }
+//!
+//! // Outside a sandbox a task is rank 0 of 1.
+//! assert_eq!(mean(0.5), 0.5);
+//! comm::send(0, 7, "hello");
+//! assert_eq!(comm::recv::<String>(0, 7), "hello");
+//! assert_eq!(comm::all_gather(&1u8), [1]);
+//! ```
+
+mod label;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+pub use wasmpi_abi::Op;
+use wasmpi_abi::{ANY, Element, Pattern};
+
+use crate::host;
+use crate::sys::comm as sys;
+
+/// What [`recv_any`] received.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Message<T> {
+    /// The rank that sent it.
+    pub from: u32,
+    /// Its tag.
+    pub tag: u32,
+    /// What was sent.
+    pub value: T,
+}
+
+/// Waits until every rank has called it.
+pub fn barrier() {
+    sys::barrier();
+}
+
+/// Sends a copy of a value, without waiting for it to be received. Messages from one rank
+/// arrive in order. A `str` is received as a `String`, and a slice as a `Vec`.
+pub fn send<T: Serialize + ?Sized>(to: u32, tag: u32, value: &T) {
+    sys::send(to, tag, &label::of_value::<T>(), &encode(value, Vec::new()));
+}
+
+/// Waits for a message. It must have been sent as the same type.
+pub fn recv<T: DeserializeOwned>(from: u32, tag: u32) -> T {
+    recv_any(Some(from), Some(tag)).value
+}
+
+/// Waits for a message, from any rank or with any tag where `None` is given.
+pub fn recv_any<T: DeserializeOwned>(from: Option<u32>, tag: Option<u32>) -> Message<T> {
+    let (from, tag) = (from.map_or(ANY, exact), tag.map_or(ANY, exact));
+    let [from, tag, len] = sys::receive(from, tag, &label::of_value::<T>(), u32::MAX as usize);
+    Message { from, tag, value: decode(&mut take(len).as_slice()) }
+}
+
+/// Sends numbers as they are in memory, for [`recv_into`].
+pub fn send_slice<T: Element>(to: u32, tag: u32, numbers: &[T]) {
+    sys::send(to, tag, T::SLICE, bytemuck::cast_slice(numbers));
+}
+
+/// Waits for numbers from [`send_slice`], and says how many came. They must fit.
+pub fn recv_into<T: Element>(from: u32, tag: u32, numbers: &mut [T]) -> usize {
+    let [_, _, len] = sys::receive(exact(from), exact(tag), T::SLICE, size_of_val(numbers));
+    sys::take(&mut bytemuck::cast_slice_mut(numbers)[..len as usize]);
+    len as usize / size_of::<T>()
+}
+
+/// Replaces every rank's value with the root's.
+pub fn broadcast<T: Serialize + DeserializeOwned>(root: u32, value: &mut T) {
+    let given = if host::rank() == root { std::slice::from_ref(&*value) } else { &[] };
+    if let Some(received) = exchange(Pattern::Broadcast, root, given).pop() {
+        *value = received;
+    }
+}
+
+/// Replaces every rank's numbers with the root's, without serde. All have the same length.
+pub fn broadcast_slice<T: Element>(root: u32, numbers: &mut [T]) {
+    sys::broadcast(root, T::SLICE, bytemuck::cast_slice_mut(numbers));
+}
+
+/// Gives each rank one of the root's values, of which there is one for each. The other ranks'
+/// `values` are not read.
+pub fn scatter<T: Serialize + DeserializeOwned>(root: u32, values: &[T]) -> T {
+    let given = if host::rank() == root { values } else { &[] };
+    exchange(Pattern::Scatter, root, given).remove(0)
+}
+
+/// Gives the root every rank's value in rank order, and the others nothing.
+pub fn gather<T: Serialize + DeserializeOwned>(root: u32, value: &T) -> Option<Vec<T>> {
+    let values = exchange(Pattern::Gather, root, std::slice::from_ref(value));
+    (host::rank() == root).then_some(values)
+}
+
+/// Gives every rank every rank's value, in rank order.
+pub fn all_gather<T: Serialize + DeserializeOwned>(value: &T) -> Vec<T> {
+    exchange(Pattern::AllGather, 0, std::slice::from_ref(value))
+}
+
+/// Gives `values[r]` to rank `r`, and returns what each rank had for this one.
+pub fn all_to_all<T: Serialize + DeserializeOwned>(values: &[T]) -> Vec<T> {
+    exchange(Pattern::AllToAll, 0, values)
+}
+
+/// Combines the ranks' numbers, position by position, into the root's. The others' stay.
+pub fn reduce<T: Element>(root: u32, numbers: &mut [T], op: Op) {
+    sys::reduce(exact(root), op, numbers);
+}
+
+/// Combines the ranks' numbers, position by position, into every rank's.
+///
+/// Up to 256 bytes are folded in rank order. Sums and products of more floats may differ in
+/// their last bits between launchers and MPIs.
+pub fn all_reduce<T: Element>(numbers: &mut [T], op: Op) {
+    sys::reduce(ANY, op, numbers);
+}
+
+/// Rank 0's `rank - 1` wraps to the ABI's wildcard, and must not be taken for it.
+fn exact(number: u32) -> u32 {
+    if number == ANY {
+        sys::fail(&format!("{number} is out of range for a rank or a tag"));
+    }
+    number
+}
+
+fn exchange<T: Serialize + DeserializeOwned>(pattern: Pattern, root: u32, parts: &[T]) -> Vec<T> {
+    let size = host::size();
+    if parts.len() != pattern.parts_given(host::rank() == root, size) as usize {
+        sys::fail(&format!(
+            "{} values were given for {size} ranks: give one for each",
+            parts.len()
+        ));
+    }
+    let (mut bytes, mut lens) = (Vec::new(), vec![0; size as usize]);
+    for (part, len) in parts.iter().zip(&mut lens) {
+        let start = bytes.len();
+        bytes = encode(part, bytes);
+        *len = (bytes.len() - start) as u32;
+    }
+    let total = sys::exchange(pattern, root, &label::of_value::<T>(), &bytes, &mut lens);
+    drop(bytes);
+    let count = match pattern {
+        Pattern::Broadcast => u32::from(host::rank() != root),
+        Pattern::Scatter => 1,
+        Pattern::Gather if host::rank() != root => 0,
+        Pattern::Gather | Pattern::AllGather | Pattern::AllToAll => size,
+    };
+    let received = take(total);
+    let mut rest = received.as_slice();
+    (0..count).map(|_| decode(&mut rest)).collect()
+}
+
+fn take(len: u32) -> Vec<u8> {
+    let mut bytes = vec![0; len as usize];
+    sys::take(&mut bytes);
+    bytes
+}
+
+fn encode<T: Serialize + ?Sized>(value: &T, onto: Vec<u8>) -> Vec<u8> {
+    postcard::to_io(value, onto).unwrap_or_else(|error| cannot_carry::<T>(&error))
+}
+
+fn decode<T: DeserializeOwned>(bytes: &mut &[u8]) -> T {
+    let (value, rest) = postcard::take_from_bytes(bytes).unwrap_or_else(|e| cannot_carry::<T>(&e));
+    *bytes = rest;
+    value
+}
+
+fn cannot_carry<T: ?Sized>(error: &postcard::Error) -> ! {
+    sys::fail(&format!("postcard cannot carry {}: {error}", label::of_value::<T>()))
+}

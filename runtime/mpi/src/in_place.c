@@ -1,0 +1,4 @@
+#include <mpi.h>
+
+/* A macro whose value differs between MPIs. */
+void *const wasmpi_in_place = MPI_IN_PLACE;

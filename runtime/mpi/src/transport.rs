@@ -1,0 +1,229 @@
+//! A task's traffic over MPI.
+//!
+//! Frames travel on the world communicator, under a tag of the task's own. A task gets a
+//! communicator when it first needs one of MPI's collectives, at which point all its ranks are
+//! known to be there to make it, and frees it when it ends. So none can leak.
+//!
+//! MPI's errors stay fatal, and arguments have been validated before they get here.
+
+use std::collections::VecDeque;
+use std::ffi::{c_int, c_void};
+use std::mem::MaybeUninit;
+
+use mpi::datatype::{Partition, PartitionMut};
+use mpi::ffi;
+use mpi::topology::SimpleCommunicator;
+use mpi::traits::{AsRaw, Communicator, CommunicatorCollectives, Group, Root};
+use wasmpi::__private::{Pattern, Reduction, Transport};
+
+use crate::reduce::Reducer;
+
+/// The least number of tags that MPI promises. One more is kept for making communicators.
+const TAGS: u64 = 32767;
+/// What MPI itself is taken to hold for each frame on its way out.
+const OVERHEAD: usize = 1024;
+
+/// An operation in progress, with the buffer that it uses.
+struct Transfer {
+    request: ffi::MPI_Request,
+    frame: Vec<u8>,
+}
+
+impl Transfer {
+    fn is_done(&mut self) -> bool {
+        let mut done = 0;
+        // SAFETY: the request is one that MPI made, and its buffer is still here.
+        unsafe { ffi::MPI_Test(&mut self.request, &mut done, ffi::RSMPI_STATUS_IGNORE) };
+        done != 0
+    }
+}
+
+pub(crate) struct MpiTransport {
+    world: SimpleCommunicator,
+    reducer: Reducer,
+    tag: c_int,
+    members: Vec<c_int>,
+    communicator: Option<SimpleCommunicator>,
+    sending: VecDeque<Transfer>,
+    unsent_bytes: usize,
+    /// With the sender. A large frame arrives only as its sender makes progress.
+    receiving: Vec<(u32, Transfer)>,
+}
+
+// SAFETY: wasmtime wants what a guest's store holds to be `Send`, but a rank's sandbox and this
+// transport never leave the thread that initialised MPI.
+unsafe impl Send for MpiTransport {}
+
+impl MpiTransport {
+    pub(crate) fn new(world: SimpleCommunicator) -> Self {
+        let (members, sending, receiving) = Default::default();
+        Self {
+            world,
+            reducer: Reducer::new(),
+            tag: 0,
+            members,
+            communicator: None,
+            sending,
+            unsent_bytes: 0,
+            receiving,
+        }
+    }
+
+    fn communicator(&mut self) -> &SimpleCommunicator {
+        self.communicator.get_or_insert_with(|| {
+            let group = self.world.group().include(&self.members);
+            self.world
+                .split_by_subgroup_with_tag(&group, TAGS as c_int)
+                .expect("this rank is a member")
+        })
+    }
+
+    /// Starts to receive the next frame, if one has begun to arrive.
+    fn probe(&mut self) -> Option<(u32, Transfer)> {
+        let (mut found, mut len) = (0, 0);
+        let (mut message, mut status, mut request) =
+            (MaybeUninit::uninit(), MaybeUninit::zeroed(), MaybeUninit::uninit());
+        // SAFETY: `message` and `status` are read only once MPI has filled them in. The frame has
+        // the message's length, and stays with the request until that is done.
+        let (source, transfer) = unsafe {
+            let (any, world) = (ffi::RSMPI_ANY_SOURCE, self.world.as_raw());
+            ffi::MPI_Improbe(
+                any,
+                self.tag,
+                world,
+                &mut found,
+                message.as_mut_ptr(),
+                status.as_mut_ptr(),
+            );
+            if found == 0 {
+                return None;
+            }
+            ffi::MPI_Get_count(status.as_ptr(), ffi::RSMPI_UINT8_T, &mut len);
+            let mut frame = vec![0; len as usize];
+            let buffer = frame.as_mut_ptr().cast();
+            ffi::MPI_Imrecv(
+                buffer,
+                len,
+                ffi::RSMPI_UINT8_T,
+                message.as_mut_ptr(),
+                request.as_mut_ptr(),
+            );
+            (status.assume_init().MPI_SOURCE, Transfer { request: request.assume_init(), frame })
+        };
+        Some((
+            self.members.binary_search(&source).expect("only members use the tag") as u32,
+            transfer,
+        ))
+    }
+}
+
+impl Drop for MpiTransport {
+    /// It is dropped in mid-task only when the world is ending. MPI may still use the buffers,
+    /// and freeing a communicator may wait for ranks that are gone.
+    fn drop(&mut self) {
+        std::mem::forget((
+            self.communicator.take(),
+            std::mem::take(&mut self.sending),
+            std::mem::take(&mut self.receiving),
+        ));
+    }
+}
+
+impl Transport for MpiTransport {
+    fn open(&mut self, task: u64, members: &[u32]) {
+        self.tag = (task % TAGS) as c_int;
+        self.members = members.iter().map(|member| *member as c_int).collect();
+    }
+
+    fn close(&mut self) {
+        self.communicator = None;
+    }
+
+    fn send(&mut self, to: u32, frame: Vec<u8>) {
+        let (to, buffer, len): (_, *const c_void, _) =
+            (self.members[to as usize], frame.as_ptr().cast(), frame.len() as c_int);
+        let mut request = MaybeUninit::uninit();
+        // SAFETY: the frame stays with the request until that is done. Frames are at most a few
+        // tens of MiB, so the length fits.
+        let request = unsafe {
+            ffi::MPI_Isend(
+                buffer,
+                len,
+                ffi::RSMPI_UINT8_T,
+                to,
+                self.tag,
+                self.world.as_raw(),
+                request.as_mut_ptr(),
+            );
+            request.assume_init()
+        };
+        self.unsent_bytes += frame.len() + OVERHEAD;
+        self.sending.push_back(Transfer { request, frame });
+    }
+
+    fn poll(&mut self) -> Option<(u32, Vec<u8>)> {
+        let begun = self.probe();
+        self.receiving.extend(begun);
+        let mut behind = Vec::new();
+        let done = self.receiving.iter_mut().position(|(from, transfer)| {
+            // A frame may not overtake one from the same rank.
+            let is_done = !behind.contains(from) && transfer.is_done();
+            behind.extend((!is_done && !behind.contains(from)).then_some(*from));
+            is_done
+        })?;
+        let (from, transfer) = self.receiving.remove(done);
+        Some((from, transfer.frame))
+    }
+
+    fn unsent_bytes(&mut self) -> usize {
+        while let Some(sent) = self.sending.pop_front_if(Transfer::is_done) {
+            self.unsent_bytes -= sent.frame.len() + OVERHEAD;
+        }
+        self.unsent_bytes
+    }
+
+    fn broadcast(&mut self, root: u32, bytes: &mut [u8]) {
+        self.communicator().process_at_rank(root as c_int).broadcast_into(bytes);
+    }
+
+    fn reduce(&mut self, root: Option<u32>, reduction: Reduction, numbers: &mut [u8]) {
+        let reducer = self.reducer;
+        reducer.reduce(self.communicator(), root, reduction, numbers);
+    }
+
+    fn exchange(
+        &mut self,
+        pattern: Pattern,
+        root: u32,
+        (given, given_lens): (&[u8], &[u32]),
+        (taken, taken_lens): (&mut [u8], &[u32]),
+    ) {
+        let communicator = self.communicator();
+        let (is_root, root) =
+            (communicator.rank() == root as c_int, communicator.process_at_rank(root as c_int));
+        let ((given_counts, given_starts), (counts, starts)) =
+            (layout(given_lens), layout(taken_lens));
+        let parts = || Partition::new(given, &given_counts[..], &given_starts[..]);
+        match pattern {
+            Pattern::Scatter if is_root => root.scatter_varcount_into_root(&parts(), taken),
+            Pattern::Scatter => root.scatter_varcount_into(taken),
+            Pattern::Gather if is_root => {
+                root.gather_varcount_into_root(given, &mut PartitionMut::new(taken, counts, starts))
+            }
+            Pattern::Gather => root.gather_varcount_into(given),
+            Pattern::AllGather => communicator
+                .all_gather_varcount_into(given, &mut PartitionMut::new(taken, counts, starts)),
+            Pattern::AllToAll => communicator
+                .all_to_all_varcount_into(&parts(), &mut PartitionMut::new(taken, counts, starts)),
+            Pattern::Broadcast => unreachable!("a broadcast has a call of its own"),
+        }
+    }
+}
+
+/// MPI's counts and displacements for parts that follow one another.
+fn layout(lens: &[u32]) -> (Vec<c_int>, Vec<c_int>) {
+    let place = |next: &mut c_int, len: &u32| {
+        Some((*len as c_int, std::mem::replace(next, *next + *len as c_int)))
+    };
+    lens.iter().scan(0, place).unzip()
+}

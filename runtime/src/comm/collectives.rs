@@ -1,0 +1,194 @@
+//! The collectives: an agreement, and then the transport's own if the data is not small.
+
+use wasmpi_abi::Pattern;
+
+use super::agreement::{Collective, Vote};
+use super::session::PIECE;
+use super::{Reduction, Session, Transport};
+use crate::fault::Fault;
+use crate::limits;
+
+/// Up to this much of a rank's data rides along with its vote.
+const INLINE: usize = 256;
+
+fn inline(bytes: &[u8]) -> &[u8] {
+    if bytes.len() <= INLINE { bytes } else { &[] }
+}
+
+impl Session {
+    pub(crate) fn barrier(&mut self) -> Result<(), Fault> {
+        self.agree(Vote::new(Collective::Barrier, &[])).map(drop)
+    }
+
+    pub(crate) fn broadcast(
+        &mut self,
+        root: u32,
+        label: &[u8],
+        bytes: &mut [u8],
+    ) -> Result<(), Fault> {
+        self.check_rank(root, "broadcasts from")?;
+        let collective =
+            Collective::Broadcast { root, label: label.into(), len: bytes.len() as u32 };
+        let given = if root == self.rank { inline(bytes) } else { &[] };
+        let votes = self.agree(Vote::new(collective.clone(), given))?;
+        if bytes.len() > INLINE {
+            return self.in_pieces(&collective, bytes, |transport, piece| {
+                transport.broadcast(root, piece)
+            });
+        }
+        bytes.copy_from_slice(&votes[root as usize].inline);
+        Ok(())
+    }
+
+    pub(crate) fn reduce(
+        &mut self,
+        root: Option<u32>,
+        reduction: Reduction,
+        numbers: &mut [u8],
+    ) -> Result<(), Fault> {
+        root.map_or(Ok(()), |root| self.check_rank(root, "reduces to"))?;
+        let collective = Collective::Reduce { root, reduction, len: numbers.len() as u32 };
+        let votes = self.agree(Vote::new(collective.clone(), inline(numbers)))?;
+        if numbers.len() > INLINE {
+            return self.in_pieces(&collective, numbers, |transport, piece| {
+                transport.reduce(root, reduction, piece)
+            });
+        }
+        if root.is_none_or(|root| root == self.rank) {
+            numbers.copy_from_slice(&votes[0].inline);
+            votes[1..].iter().for_each(|vote| reduction.fold(numbers, &vote.inline));
+        }
+        Ok(())
+    }
+
+    /// The ranks agree again before each further piece, which is where a stop can take effect.
+    fn in_pieces(
+        &mut self,
+        collective: &Collective,
+        bytes: &mut [u8],
+        run: impl Fn(&mut dyn Transport, &mut [u8]),
+    ) -> Result<(), Fault> {
+        for (index, piece) in bytes.chunks_mut(PIECE).enumerate() {
+            if index > 0 {
+                self.agree(Vote::new(collective.clone(), &[]))?;
+            }
+            if let Some(transport) = self.transport() {
+                run(transport, piece);
+            }
+        }
+        Ok(())
+    }
+
+    /// How many parts this rank gives to an exchange.
+    pub(crate) fn parts_given(&self, pattern: Pattern, root: u32) -> usize {
+        pattern.parts_given(root == self.rank, self.size) as usize
+    }
+
+    /// Holds what arrives for [`take`](Self::take), and gives the length from each rank.
+    pub(crate) fn exchange(
+        &mut self,
+        pattern: Pattern,
+        root: u32,
+        label: &[u8],
+        parts: &[u8],
+        lens: &[u32],
+    ) -> Result<Vec<u32>, Fault> {
+        self.check_rank(root, "names as its root")?;
+        self.held.clear();
+        let room = self.room.saturating_sub(self.bytes_held()).min(limits::VALUE_BYTES) as u32;
+        let collective = Collective::Exchange { pattern, root, label: label.into() };
+        let votes =
+            self.agree(Vote { lens: lens.into(), room, ..Vote::new(collective, inline(parts)) })?;
+        let route = Route { pattern, root, votes: &votes };
+        self.check_sizes(&route)?;
+
+        let me = self.rank;
+        let taken_lens: Vec<u32> =
+            (0..self.size).map(|from| route.part(from, me).len() as u32).collect();
+        let mut taken = Vec::new();
+        match self.transport().filter(|_| votes.iter().any(|vote| given(vote) > INLINE)) {
+            // The root of a broadcast takes nothing, but MPI wants a buffer that it may write.
+            Some(transport) if pattern == Pattern::Broadcast => {
+                let mut value =
+                    if me == root { parts.to_vec() } else { vec![0; route.taken_by(me)] };
+                transport.broadcast(root, &mut value);
+                taken = if me == root { taken } else { value };
+            }
+            Some(transport) => {
+                taken = vec![0; route.taken_by(me)];
+                transport.exchange(pattern, root, (parts, lens), (&mut taken, &taken_lens));
+            }
+            None => {
+                for (from, vote) in (0..).zip(&votes) {
+                    taken.extend_from_slice(
+                        &if from == me { parts } else { &vote.inline }[route.part(from, me)],
+                    );
+                }
+            }
+        }
+        self.held = vec![taken];
+        Ok(taken_lens)
+    }
+
+    /// Every rank comes to the same verdict, since all have the same votes.
+    fn check_sizes(&mut self, route: &Route) -> Result<(), Fault> {
+        let everyone = (route.pattern == Pattern::AllGather).then(|| route.taken_by(0));
+        for (rank, vote) in (0..).zip(route.votes) {
+            let taken = everyone.unwrap_or_else(|| route.taken_by(rank));
+            if taken.max(given(vote)) > limits::VALUE_BYTES {
+                return Err(Fault::Comm(format!(
+                    "{} would move more than 2 GiB at rank {rank}: use slices, which have no such limit",
+                    vote.collective
+                )));
+            }
+            if taken > vote.room as usize {
+                self.interrupted = rank != self.rank;
+                return Err(if self.interrupted { Fault::Cancelled } else { self.out_of_memory() });
+            }
+        }
+        Ok(())
+    }
+}
+
+fn given(vote: &Vote) -> usize {
+    vote.lens.iter().map(|len| *len as usize).sum()
+}
+
+/// Which bytes go where in an exchange.
+struct Route<'a> {
+    pattern: Pattern,
+    root: u32,
+    votes: &'a [Vote],
+}
+
+impl Route<'_> {
+    /// Which of `from`'s parts `to` takes.
+    fn index(&self, from: u32, to: u32) -> Option<usize> {
+        match self.pattern {
+            Pattern::Broadcast => (from == self.root && to != from).then_some(0),
+            Pattern::Scatter => (from == self.root).then_some(to as usize),
+            Pattern::Gather => (to == self.root).then_some(0),
+            Pattern::AllGather => Some(0),
+            Pattern::AllToAll => Some(to as usize),
+        }
+    }
+
+    /// Where that part lies among `from`'s bytes.
+    fn part(&self, from: u32, to: u32) -> std::ops::Range<usize> {
+        let Some(index) = self.index(from, to) else { return 0..0 };
+        let lens = &self.votes[from as usize].lens;
+        let start: usize = lens[..index].iter().map(|len| *len as usize).sum();
+        start..start + lens[index] as usize
+    }
+
+    fn taken_by(&self, to: u32) -> usize {
+        let senders = match self.pattern {
+            Pattern::Broadcast | Pattern::Scatter => self.root..self.root + 1,
+            Pattern::Gather if to != self.root => 0..0,
+            _ => 0..self.votes.len() as u32,
+        };
+        senders
+            .filter_map(|from| Some(self.votes[from as usize].lens[self.index(from, to)?] as usize))
+            .sum()
+    }
+}

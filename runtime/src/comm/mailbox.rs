@@ -1,0 +1,151 @@
+//! The frames between a task's ranks, and what has arrived but not been asked for.
+
+use std::collections::VecDeque;
+
+use serde::{Deserialize, Serialize};
+
+/// What a message is taken to cost beyond its bytes, so that empty ones are not free.
+pub(super) const OVERHEAD: usize = 256;
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Header<'a> {
+    /// The first piece of a message of `len` bytes.
+    Message {
+        tag: u32,
+        label: &'a [u8],
+        len: u32,
+    },
+    NextPiece,
+    /// One round of an agreement.
+    Round,
+    /// The sender's last frame.
+    Ended(Ended),
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Ended {
+    /// How many agreements it joined.
+    pub(super) agreements: u64,
+    pub(super) failed: bool,
+}
+
+impl Header<'_> {
+    /// The header goes last, so that taking it off moves nothing.
+    pub(super) fn frame(&self, body: &[u8]) -> Vec<u8> {
+        let mut frame = Vec::with_capacity(body.len() + 64);
+        frame.extend_from_slice(body);
+        postcard::to_io(self, &mut frame).expect("a header serialises");
+        frame.extend_from_slice(&(body.len() as u32).to_le_bytes());
+        frame
+    }
+}
+
+pub(super) struct Message {
+    pub(super) from: u32,
+    pub(super) tag: u32,
+    pub(super) label: Vec<u8>,
+    pub(super) len: u32,
+    pub(super) pieces: Vec<Vec<u8>>,
+    arrival: u64,
+}
+
+impl Message {
+    fn cost(&self) -> usize {
+        self.len as usize + self.label.len() + OVERHEAD
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Peer {
+    pub(super) sent: u64,
+    pub(super) received: u64,
+    pub(super) rounds: VecDeque<Vec<u8>>,
+    pub(super) ended: Option<Ended>,
+    messages: VecDeque<Message>,
+    unfinished: Option<Message>,
+}
+
+pub(super) struct Mailbox {
+    pub(super) peers: Vec<Peer>,
+    /// The memory that messages hold.
+    pub(super) bytes: usize,
+    /// Messages are being dropped: for lack of room, or because the task has ended.
+    pub(super) overflowed: bool,
+    /// The peer that ended after the fewest agreements, and the first that failed.
+    pub(super) earliest_end: Option<(u32, Ended)>,
+    pub(super) any_failed: bool,
+    pub(super) ended: usize,
+    /// Frames of any kind, from anyone.
+    pub(super) arrivals: u64,
+}
+
+impl Mailbox {
+    pub(super) fn new(size: usize) -> Self {
+        let peers = std::iter::repeat_with(Peer::default).take(size).collect();
+        Self {
+            peers,
+            bytes: 0,
+            overflowed: false,
+            earliest_end: None,
+            any_failed: false,
+            ended: 0,
+            arrivals: 0,
+        }
+    }
+
+    /// `room` is the most that messages may hold.
+    pub(super) fn accept(&mut self, from: u32, mut frame: Vec<u8>, room: usize) {
+        let (rest, body) = frame.split_last_chunk().expect("a frame ends with its body's length");
+        let body = u32::from_le_bytes(*body) as usize;
+        let peer = &mut self.peers[from as usize];
+        peer.received += 1;
+        self.arrivals += 1;
+        match postcard::from_bytes(&rest[body..]).expect("only our own ranks write frames") {
+            Header::Round => {
+                frame.truncate(body);
+                return peer.rounds.push_back(frame);
+            }
+            Header::Ended(ended) => {
+                peer.ended = Some(ended);
+                self.ended += 1;
+                self.any_failed |= ended.failed;
+                if self
+                    .earliest_end
+                    .is_none_or(|(_, earliest)| ended.agreements < earliest.agreements)
+                {
+                    self.earliest_end = Some((from, ended));
+                }
+                return;
+            }
+            Header::Message { tag, label, len } => {
+                let (label, pieces, arrival) = (label.to_vec(), Vec::new(), self.arrivals);
+                let message = Message { from, tag, label, len, pieces, arrival };
+                self.overflowed |= self.bytes + message.cost() > room;
+                peer.unfinished = (!self.overflowed).then_some(message);
+                self.bytes += peer.unfinished.as_ref().map_or(0, Message::cost);
+            }
+            Header::NextPiece => {}
+        }
+        let Some(message) = &mut peer.unfinished else { return };
+        frame.truncate(body);
+        message.pieces.push(frame);
+        if message.pieces.iter().map(Vec::len).sum::<usize>() == message.len as usize {
+            peer.messages.extend(peer.unfinished.take());
+        }
+    }
+
+    /// Removes the matching message that arrived first.
+    pub(super) fn take(&mut self, from: Option<u32>, tag: Option<u32>) -> Option<Message> {
+        let senders = from.map_or(0..self.peers.len(), |from| from as usize..from as usize + 1);
+        let candidates = senders.filter_map(|sender| {
+            let messages = &self.peers[sender].messages;
+            let position =
+                messages.iter().position(|message| tag.is_none_or(|tag| tag == message.tag))?;
+            Some((messages[position].arrival, sender, position))
+        });
+        let (_, sender, position) = candidates.min()?;
+        let message = self.peers[sender].messages.remove(position)?;
+        self.bytes -= message.cost();
+        Some(message)
+    }
+}

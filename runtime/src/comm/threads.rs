@@ -1,0 +1,157 @@
+//! The transport between ranks that are threads of one process.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::Duration;
+
+use wasmpi_abi::Pattern;
+
+use super::mailbox::OVERHEAD;
+use super::{Reduction, Transport};
+
+/// A sender's rank within the task, and bytes.
+type Parcel = (u32, Vec<u8>);
+
+struct Address {
+    frames: Sender<Parcel>,
+    collectives: Sender<Parcel>,
+    unsent: AtomicUsize,
+    gone: AtomicBool,
+}
+
+pub(crate) struct ThreadTransport {
+    world: Arc<[Address]>,
+    own: u32,
+    frames: Receiver<Parcel>,
+    collectives: Receiver<Parcel>,
+    /// Parcels of a collective that came before their turn.
+    early: VecDeque<Parcel>,
+    members: Vec<u32>,
+    rank: u32,
+}
+
+impl ThreadTransport {
+    pub(crate) fn world(size: u32) -> impl Iterator<Item = Self> {
+        let ends = (0..size).map(|_| {
+            let ((frames, own_frames), (collectives, own_collectives)) =
+                (mpsc::channel(), mpsc::channel());
+            (
+                Address { frames, collectives, unsent: 0.into(), gone: false.into() },
+                (own_frames, own_collectives),
+            )
+        });
+        let (world, receivers): (Vec<_>, Vec<_>) = ends.unzip();
+        let world: Arc<[Address]> = world.into();
+        (0..).zip(receivers).map(move |(own, (frames, collectives))| {
+            let (early, members) = Default::default();
+            Self { world: world.clone(), own, frames, collectives, early, members, rank: 0 }
+        })
+    }
+
+    fn address(&self, rank: u32) -> &Address {
+        &self.world[self.members[rank as usize] as usize]
+    }
+
+    fn others(&self) -> impl Iterator<Item = u32> + use<> {
+        let rank = self.rank;
+        (0..self.members.len() as u32).filter(move |other| *other != rank)
+    }
+
+    fn give(&self, to: u32, bytes: &[u8]) {
+        let _ = self.address(to).collectives.send((self.rank, bytes.to_vec()));
+    }
+
+    /// Gives nothing if the pool ends first.
+    fn get(&mut self, from: u32) -> Option<Vec<u8>> {
+        loop {
+            if let Some(position) = self.early.iter().position(|(sender, _)| *sender == from) {
+                return self.early.remove(position).map(|(_, bytes)| bytes);
+            }
+            match self.collectives.recv_timeout(Duration::from_millis(50)) {
+                Ok(parcel) => self.early.push_back(parcel),
+                Err(_) if self.address(from).gone.load(Ordering::Relaxed) => return None,
+                Err(_) => {}
+            }
+        }
+    }
+
+    fn get_into(&mut self, from: u32, into: &mut [u8]) {
+        self.get(from).into_iter().for_each(|bytes| into.copy_from_slice(&bytes));
+    }
+}
+
+impl Drop for ThreadTransport {
+    fn drop(&mut self) {
+        self.world[self.own as usize].gone.store(true, Ordering::Relaxed);
+    }
+}
+
+impl Transport for ThreadTransport {
+    fn open(&mut self, _task: u64, members: &[u32]) {
+        self.members = members.to_vec();
+        self.rank = members.partition_point(|member| *member < self.own) as u32;
+    }
+
+    fn close(&mut self) {}
+
+    fn send(&mut self, to: u32, frame: Vec<u8>) {
+        self.address(self.rank).unsent.fetch_add(frame.len() + OVERHEAD, Ordering::Relaxed);
+        let _ = self.address(to).frames.send((self.rank, frame));
+    }
+
+    fn poll(&mut self) -> Option<(u32, Vec<u8>)> {
+        let (from, frame) = self.frames.try_recv().ok()?;
+        self.address(from).unsent.fetch_sub(frame.len() + OVERHEAD, Ordering::Relaxed);
+        Some((from, frame))
+    }
+
+    fn unsent_bytes(&mut self) -> usize {
+        self.address(self.rank).unsent.load(Ordering::Relaxed)
+    }
+
+    fn broadcast(&mut self, root: u32, bytes: &mut [u8]) {
+        match self.rank == root {
+            true => self.others().for_each(|to| self.give(to, bytes)),
+            false => self.get_into(root, bytes),
+        }
+    }
+
+    fn reduce(&mut self, root: Option<u32>, reduction: Reduction, numbers: &mut [u8]) {
+        match root.unwrap_or(0) {
+            folder if folder == self.rank => self
+                .others()
+                .for_each(|from| reduction.fold(numbers, &self.get(from).unwrap_or_default())),
+            folder => self.give(folder, numbers),
+        }
+        if root.is_none() {
+            self.broadcast(0, numbers);
+        }
+    }
+
+    fn exchange(
+        &mut self,
+        pattern: Pattern,
+        root: u32,
+        (mut given, given_lens): (&[u8], &[u32]),
+        (mut taken, taken_lens): (&mut [u8], &[u32]),
+    ) {
+        for to in 0..self.members.len() as u32 {
+            let part = match pattern {
+                Pattern::Gather if to != root => &[],
+                Pattern::Broadcast | Pattern::Gather | Pattern::AllGather => given,
+                Pattern::Scatter | Pattern::AllToAll => {
+                    let len = given_lens.get(to as usize).map_or(0, |len| *len as usize);
+                    given.split_off(..len).unwrap_or_default()
+                }
+            };
+            if !part.is_empty() {
+                self.give(to, part);
+            }
+        }
+        for (from, len) in (0..).zip(taken_lens).filter(|(_, len)| **len > 0) {
+            self.get_into(from, taken.split_off_mut(..*len as usize).unwrap_or_default());
+        }
+    }
+}

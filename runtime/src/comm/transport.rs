@@ -1,0 +1,42 @@
+//! What a launcher provides for ranks to reach each other: MPI, or channels between threads.
+
+use wasmpi_abi::Pattern;
+
+use super::Reduction;
+
+/// Carries one task's traffic at a time. Ranks are numbered within the task.
+///
+/// The collectives block. They are called only when every rank is making the same call, on less
+/// than 2 GiB.
+pub trait Transport: Send {
+    /// Starts a task on these ranks of the world, in ascending order. It must not wait for them.
+    fn open(&mut self, task: u64, members: &[u32]);
+
+    /// Ends it. Everything sent has been received.
+    fn close(&mut self);
+
+    /// Starts to send a frame. Frames between two ranks arrive in order.
+    fn send(&mut self, to: u32, frame: Vec<u8>);
+
+    /// A frame that has arrived, and its sender. It must not wait.
+    fn poll(&mut self) -> Option<(u32, Vec<u8>)>;
+
+    /// The memory still held for frames on their way out. 0 once there are none.
+    fn unsent_bytes(&mut self) -> usize;
+
+    /// Copies the root's bytes to all.
+    fn broadcast(&mut self, root: u32, bytes: &mut [u8]);
+
+    /// Combines aligned numbers in place: at the root, or everywhere if there is none.
+    fn reduce(&mut self, root: Option<u32>, reduction: Reduction, numbers: &mut [u8]);
+
+    /// Moves parts of different lengths. `given` holds this rank's parts, and `taken` has room
+    /// for one from each rank, each with its lengths. The pattern is not a broadcast.
+    fn exchange(
+        &mut self,
+        pattern: Pattern,
+        root: u32,
+        given: (&[u8], &[u32]),
+        taken: (&mut [u8], &[u32]),
+    );
+}

@@ -1,0 +1,87 @@
+//! What the ranks of one task say, and the one outcome that is made of it.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+
+use crate::comm::{Blocked, find_deadlock};
+use crate::error::Error;
+use crate::fault::Fault;
+use crate::protocol::Finished;
+
+/// A task with several ranks, while it runs.
+#[derive(Default)]
+pub(super) struct Attempt {
+    parts: BTreeMap<u32, (Finished, Bytes)>,
+    blocked: BTreeMap<u32, Blocked>,
+    has_news: bool,
+    deadlock: Option<String>,
+    /// Its ranks, in the order in which they failed.
+    failed: Vec<u32>,
+}
+
+impl Attempt {
+    pub(super) fn note_blocked(&mut self, report: Blocked) {
+        self.has_news = true;
+        self.blocked.insert(report.rank, report);
+    }
+
+    /// True for the first failure, which is when the others have to be stopped.
+    pub(super) fn note_failed(&mut self, rank: u32) -> bool {
+        self.failed.push(rank);
+        self.failed.len() == 1
+    }
+
+    /// True when a deadlock has just been found.
+    pub(super) fn look_for_deadlock(&mut self) -> bool {
+        if !std::mem::take(&mut self.has_news) || self.deadlock.is_some() || !self.failed.is_empty()
+        {
+            return false;
+        }
+        self.deadlock = find_deadlock(&self.blocked);
+        self.deadlock.is_some()
+    }
+
+    /// Gives how many ranks have finished.
+    pub(super) fn note_finished(&mut self, finished: Finished, value: Bytes) -> usize {
+        self.parts.insert(finished.rank, (finished, value));
+        self.parts.len()
+    }
+
+    /// The values of all ranks, or the error of the one at fault, and one record for them all.
+    pub(super) fn conclude(mut self) -> Option<(Result<Vec<Bytes>, Error>, Finished)> {
+        let error = self.error();
+        let (_, (mut all, first)) = self.parts.pop_first()?;
+        let mut values = vec![first];
+        for (finished, value) in self.parts.into_values() {
+            all.run_time = all.run_time.max(finished.run_time);
+            all.peak_memory = all.peak_memory.max(finished.peak_memory);
+            all.output.append(&finished.output);
+            values.push(value);
+        }
+        Some((error.map_or(Ok(values), Err), all))
+    }
+
+    fn error(&mut self) -> Option<Error> {
+        let failures = self.failed.iter().filter_map(|rank| {
+            let (finished, _) = self.parts.get(rank)?;
+            Some((*rank, finished.fault.as_deref()?, finished.was_waiting))
+        });
+        // A cancellation is only the echo of something else, if there is anything else.
+        let Some((rank, fault, _)) =
+            failures.clone().find(|(_, fault, _)| **fault != Fault::Cancelled)
+        else {
+            let cancelled = failures.count() > 0;
+            return self
+                .deadlock
+                .take()
+                .map(|message| Error::Comm { message })
+                .or(cancelled.then_some(Error::Cancelled));
+        };
+        // All run out of time together. The one to name is the one that the others waited for.
+        let busy = failures.clone().find(|(_, _, was_waiting)| !was_waiting);
+        let rank =
+            busy.filter(|_| matches!(fault, Fault::Timeout(_))).map_or(rank, |(rank, ..)| rank);
+        Some(Error::from_fault(fault.clone(), Some(rank)))
+    }
+}

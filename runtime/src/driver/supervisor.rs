@@ -1,0 +1,166 @@
+//! Keeps a world running: notices when it is lost, clears it away and launches another.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use super::world::World;
+use super::{Event, Events, Progress, Sender};
+use crate::cluster::Settings;
+use crate::error::Result;
+use crate::scheduler::Layout;
+
+/// Between looks at heartbeats, the launcher and blocked ranks.
+pub(super) const TICK: Duration = Duration::from_millis(100);
+/// Launches that may fail in a row before the pool is given up.
+const RELAUNCHES: u32 = 3;
+
+pub(crate) enum WorldEvent {
+    Launched(Box<Result<World>>),
+    HungUp(Sender),
+}
+
+pub(super) enum Change {
+    Started(Layout),
+    Lost { culprit: Option<u32>, why: String },
+    Broken(String),
+}
+
+pub(super) struct Supervisor {
+    settings: Arc<Settings>,
+    events: Events,
+    progress: watch::Sender<Progress>,
+    world: Option<World>,
+    /// Counts launches, so that what an old world said is not taken for the new one's.
+    generation: u32,
+    /// Launches that may still fail. None may before the first has succeeded.
+    spare_launches: u32,
+    /// Launches and teardowns in progress.
+    chores: JoinSet<()>,
+    ending: watch::Sender<bool>,
+}
+
+impl Supervisor {
+    pub(super) fn start(
+        settings: Settings,
+        events: Events,
+        progress: watch::Sender<Progress>,
+    ) -> Self {
+        let (settings, chores, ending) =
+            (Arc::new(settings), JoinSet::new(), watch::Sender::new(false));
+        let mut supervisor = Self {
+            settings,
+            events,
+            progress,
+            world: None,
+            generation: 0,
+            spare_launches: 0,
+            chores,
+            ending,
+        };
+        supervisor.launch();
+        supervisor
+    }
+
+    fn launch(&mut self) {
+        self.generation += 1;
+        let (settings, events, generation) =
+            (self.settings.clone(), self.events.clone(), self.generation);
+        let mut ending = self.ending.subscribe();
+        self.chores.spawn(async move {
+            let ended = async { _ = ending.wait_for(|ending| *ending).await };
+            let world = World::start(&settings, generation, ended).await;
+            let _ = events.send(Event::World(WorldEvent::Launched(Box::new(world))));
+        });
+    }
+
+    pub(super) fn world(&mut self) -> Option<&mut World> {
+        self.world.as_mut()
+    }
+
+    pub(super) fn flush(&mut self) {
+        self.world.iter_mut().for_each(World::flush);
+    }
+
+    /// Notes a sign of life. False if it comes from a world that is gone.
+    pub(super) fn heard(&mut self, from: Sender) -> bool {
+        let world = self.world.as_mut().filter(|_| from.generation == self.generation);
+        world.map(|world| world.heard(from.rank)).is_some()
+    }
+
+    pub(super) fn handle(&mut self, event: WorldEvent) -> Option<Change> {
+        match event {
+            WorldEvent::HungUp(from) if from.generation == self.generation => {
+                let world = self.world.as_mut()?;
+                let rank = format!("{} died", world.name(from.rank));
+                Some(match world.launcher_exit() {
+                    // A launcher ends only after the rank that made it end has hung up.
+                    Some(launcher) => self.lose(Some(from.rank), format!("{rank}, and {launcher}")),
+                    None => self.lose(Some(from.rank), rank),
+                })
+            }
+            WorldEvent::HungUp(_) => None,
+            WorldEvent::Launched(world) => match *world {
+                Ok(world) => {
+                    self.spare_launches = RELAUNCHES - 1;
+                    self.progress.send_modify(|progress| progress.started = Some(Ok(world.info())));
+                    Some(Change::Started(
+                        self.world.insert(world.listening(&self.events)).info().layout(),
+                    ))
+                }
+                Err(_) if self.spare_launches > 0 => {
+                    self.spare_launches -= 1;
+                    self.launch();
+                    None
+                }
+                Err(error) => {
+                    let why = error.to_string();
+                    self.progress
+                        .send_modify(|progress| _ = progress.started.get_or_insert(Err(error)));
+                    Some(Change::Broken(why))
+                }
+            },
+        }
+    }
+
+    pub(super) fn tick(&mut self) -> Option<Change> {
+        while self.chores.try_join_next().is_some() {}
+        let (world, limit) = (self.world.as_mut()?, self.settings.request.heartbeat_timeout);
+        // Ticks are counted, and not time, so that a driver that was itself suspended blames nobody.
+        if let Some(rank) = world.silent_for(limit.div_duration_f64(TICK) as u32) {
+            let why = format!(
+                "{} sent no heartbeat for {}",
+                world.name(rank),
+                humantime::format_duration(limit)
+            );
+            return Some(self.lose(Some(rank), why));
+        }
+        let why = world.launcher_exit()?;
+        Some(self.lose(None, why))
+    }
+
+    fn lose(&mut self, culprit: Option<u32>, mut why: String) -> Change {
+        if let Some(world) = self.world.take() {
+            why.push_str(&world.printed());
+            self.chores.spawn(world.kill());
+        }
+        self.launch();
+        Change::Lost { culprit, why }
+    }
+
+    /// Waits until no process of any world is left. `unread` drains the events that nobody handled.
+    pub(super) async fn end(mut self, unread: impl Iterator<Item = Event>) {
+        self.ending.send_replace(true);
+        self.world.take().map(|world| self.chores.spawn(world.end()));
+        self.chores.join_all().await;
+        for event in unread {
+            if let Event::World(WorldEvent::Launched(world)) = event
+                && let Ok(world) = *world
+            {
+                world.end().await;
+            }
+        }
+    }
+}

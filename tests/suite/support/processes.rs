@@ -1,0 +1,42 @@
+//! Looks at the processes that a test has started.
+
+use std::fs;
+
+pub fn status_field(pid: u32, name: &str) -> Option<String> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    status
+        .lines()
+        .find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim().to_owned()))
+}
+
+pub fn is_alive(pid: u32) -> bool {
+    status_field(pid, "State").is_some_and(|state| !state.starts_with(['Z', 'X']))
+}
+
+pub fn signal(pid: u32, signal: rustix::process::Signal) {
+    rustix::process::kill_process(rustix::process::Pid::from_raw(pid as i32).unwrap(), signal)
+        .unwrap();
+}
+
+/// The ancestor of a rank that this process started.
+pub fn launcher_of(rank: u32) -> u32 {
+    let parent = |pid: u32| status_field(pid, "PPid").unwrap().parse::<u32>().unwrap();
+    std::iter::successors(Some(rank), |pid| Some(parent(*pid)))
+        .find(|pid| parent(*pid) == std::process::id())
+        .unwrap()
+}
+
+/// The live processes that descend from a command that was given `MARK=mark`.
+pub fn marked(mark: &str) -> Vec<u32> {
+    let entry = format!("MARK={mark}");
+    let pids = fs::read_dir("/proc")
+        .unwrap()
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    let has_mark = |variables: Vec<u8>| {
+        variables.split(|byte| *byte == 0).any(|variable| variable == entry.as_bytes())
+    };
+    pids.filter(|pid| {
+        fs::read(format!("/proc/{pid}/environ")).is_ok_and(has_mark) && is_alive(*pid)
+    })
+    .collect()
+}
