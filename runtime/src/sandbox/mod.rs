@@ -16,7 +16,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use wasmtime::{
-    CallHook, Engine, Extern, InstancePre, Linker, ModuleExport, Store, UpdateDeadline,
+    CallHook, Engine, Extern, InstancePre, Linker, ModuleExport, Store, Trap, UpdateDeadline,
 };
 
 use crate::comm::Session;
@@ -166,6 +166,13 @@ impl Sandbox {
             })
         }));
         store.into_data().finish(match ran {
+            // A signal stops a guest by making it trap.
+            Ok(Err(error))
+                if error.downcast_ref() == Some(&Trap::UnreachableCodeReached)
+                    && self.stop.check().is_err() =>
+            {
+                Err(Fault::Cancelled)
+            }
             Ok(ran) => ran.map_err(backtrace::explain),
             Err(_) => Err(Fault::trap("a host call panicked, which is a bug in wasmpi")),
         })

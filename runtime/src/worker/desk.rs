@@ -170,9 +170,7 @@ impl Desk {
     pub(super) fn settle(&mut self, fault: Option<&mut Fault>) {
         let Some(running) = &mut self.running else { return };
         running.settled = true;
-        if let (Some(fault @ (Fault::Cancelled | Fault::Trap { .. })), Some(verdict)) =
-            (fault, running.verdict.take())
-        {
+        if let (Some(fault @ Fault::Cancelled), Some(verdict)) = (fault, running.verdict.take()) {
             *fault = verdict;
         }
     }
