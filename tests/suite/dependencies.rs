@@ -58,6 +58,19 @@ tests! {
         assert_eq!(other.submit::<u64>(guest(), "echo_u64", (&large,)).wait(), Ok(300));
         assert_fails(other.submit::<u64>(guest(), "echo_u64", (&never,)).wait(), "bad_input", &["another executor"]);
         assert!(serde_json::to_string(&large).is_err());
+
+        let folder = Folder::new();
+        std::fs::copy(guest_path(), folder.join("new.wasm")).unwrap();
+        let while_loading = exe.submit::<String>(folder.join("new.wasm"), "echo_string", (&never,));
+        assert_fails(while_loading.wait(), "bad_input", &["expected String"]);
+    }
+
+    fn a_finished_future_of_another_executor_waits_for_nothing_here() {
+        let [here, there] = [pool(Embedded, 2), pool(Embedded, 1)];
+        let _same_id = here.submit::<u32>(guest(), "sleep", (3600.0,));
+        let foreign = there.submit::<u64>(guest(), "echo_u64", (1,));
+        foreign.wait().unwrap();
+        assert_eq!(here.submit::<u64>(guest(), "echo_u64", (&foreign,)).wait(), Ok(1));
     }
 
     fn a_future_may_stand_inside_an_argument() {
@@ -70,6 +83,8 @@ tests! {
         let point = exe.submit::<Point>(guest(), "echo_point", Later { x: exe.submit(guest(), "slow_square", (5,)), y: 1.0 });
         let points = exe.submit::<Vec<Point>>(guest(), "echo_points", ([&point],));
         assert_eq!(points.wait(), Ok(vec![Point { x: 25.0, y: 1.0, label: None }]));
+        let shorts = [300, 400].map(|short| exe.submit::<u16>(guest(), "echo_u16", (short,)));
+        assert_eq!(exe.submit::<Vec<u16>>(guest(), "echo_shorts", (wasmpi::all(&shorts),)).wait(), Ok(vec![300, 400]));
         let tree = exe.submit::<Expr>(guest(), "nest", (3,));
         assert_eq!(exe.submit::<Expr>(guest(), "echo_expr", (&tree,)).wait(), tree.wait());
     }

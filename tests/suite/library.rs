@@ -59,8 +59,19 @@ on_each_launcher! {
         assert!(taken.swap(0, Ordering::Relaxed) <= 30_000 + 8192);
 
         let large = exe.map::<Bytes>(guest(), "echo_bytes", (0..).inspect(counted).map(|_| Bytes(vec![0; 16 << 20])));
-        assert!(taken.load(Ordering::Relaxed) <= 16);
+        assert!(taken.swap(0, Ordering::Relaxed) <= 16);
         drop(large);
+
+        let large_results = exe.map::<Bytes>(guest(), "make_bytes", (0..).inspect(counted).map(|_| 16 << 20));
+        assert_eq!(large_results.wait().take(4).count(), 4);
+        assert!(taken.load(Ordering::Relaxed) <= 4 + 16);
+    }
+
+    fn a_map_runs_ahead_of_a_slow_first_input(launcher) {
+        let (exe, folder) = (pool(launcher, 2), Folder::new());
+        // The first can end only once the last has run.
+        let inputs = [("", "/t/last")].into_iter().chain([("", "/t"); 500]).chain([("/t/last", "/t")]);
+        assert_eq!(folder.task(&exe, "meet").map::<u32>(inputs).wait().flatten().count(), 502);
     }
 
     fn dropping_a_map_cancels_its_tasks(launcher) {

@@ -88,6 +88,8 @@ on_each_launcher! {
             let result = exe.task(guest(), "pile_up").ranks(2).memory(16 << 20).submit::<()>((bytes,)).wait();
             assert_fails(result, "out_of_memory", &["rank 1"]);
         }
+        let result = exe.task(guest(), "overflow_in_a_barrier").ranks(2).memory(16 << 20).submit::<()>(()).wait();
+        assert_fails(result, "out_of_memory", &["rank 1"]);
         assert_unharmed(&exe, &before);
     }
 

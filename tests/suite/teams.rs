@@ -45,6 +45,16 @@ on_each_launcher! {
         assert_eq!(exe.task(running(imports, body), "t").ranks(2).memory(3 << 30).submit::<()>(()).wait(), Ok(()));
     }
 
+    fn a_rank_may_take_nothing_from_a_large_exchange(launcher) {
+        let fields = r#"(import "wasmpi_v1" "comm_exchange" (func $f (param i32 i32 i32 i32 i32 i32) (result i32)))
+            (data (i32.const 0) "\2c\01")"#;
+        let exe = builder(launcher, 1).cores_per_worker(2).start_blocking().unwrap();
+        for pattern in [1, 4] {
+            let body = format!("(drop (call $f (i32.const {pattern}) (i32.const 0) (i32.const 0) (i32.const 0) (i32.const 8) (i32.const 0)))");
+            assert_eq!(exe.task(running(fields, &body), "t").retries(0).submit::<()>(()).wait(), Ok(()));
+        }
+    }
+
     fn a_worker_is_what_a_task_takes_by_default(launcher) {
         let exe = builder(launcher, 2).cores_per_worker(2).start_blocking().unwrap();
         assert_eq!(exe.submit_gather::<[u32; 4]>(guest(), "place", ()).wait(), Ok(vec![[0, 2, 0, 0], [1, 2, 1, 1]]));

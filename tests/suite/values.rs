@@ -195,6 +195,9 @@ tests! {
             (vec![Type::Bool], &[1, 1], "1 bytes follow"),
         ];
         let folder = Folder::new();
+        let fields = (0..12).map(|i| wasmpi_abi::Field { name: format!("{i:0250}"), ty: 2 }).collect();
+        let wordy = returning(vec![Type::Seq(1), Type::Struct("S".into(), fields), Type::Unit], &[0x80, 0x80, 0x04]);
+        wasmpi(&["run", &folder.write("m.wasm", wordy), "t"]).embedded().run().fails(2, &["too large as JSON"]);
         for (types, bytes, why) in cases {
             let wasm = returning(types, bytes);
             wasmpi(&["run", &folder.write("m.wasm", &wasm), "t"]).embedded().run().fails(2, &[why]);

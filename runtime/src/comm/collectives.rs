@@ -115,7 +115,9 @@ impl Session {
                 taken = if me == root { taken } else { value };
             }
             Some(transport) => {
-                taken = vec![0; route.taken_by(me)];
+                // An empty Vec's address is 1, which Open MPI takes for MPI_IN_PLACE.
+                taken.reserve_exact(route.taken_by(me).max(1));
+                taken.resize(route.taken_by(me), 0);
                 transport.exchange(pattern, root, (parts, lens), (&mut taken, &taken_lens));
             }
             None => {

@@ -81,11 +81,15 @@ impl Session {
 
     /// Messages count against the memory cap, beside the guest's own memory.
     pub(crate) fn set_budget(&mut self, cap: usize, guest_memory: usize) {
-        (self.cap, self.room) = (cap, cap.saturating_sub(guest_memory));
+        (self.cap, self.room) = (cap, cap.saturating_sub(guest_memory + self.untaken_bytes()));
     }
 
     pub(crate) fn bytes_held(&mut self) -> usize {
-        self.mailbox.bytes + self.unsent_bytes()
+        self.mailbox.bytes + self.unsent_bytes() + self.untaken_bytes()
+    }
+
+    fn untaken_bytes(&self) -> usize {
+        self.held.iter().map(Vec::len).sum()
     }
 
     fn unsent_bytes(&mut self) -> usize {
@@ -169,11 +173,14 @@ impl Session {
         }
     }
 
+    /// Fails once a message has been dropped for lack of room.
+    pub(crate) fn check_room(&self) -> Result<(), Fault> {
+        if self.mailbox.overflowed { Err(self.out_of_memory()) } else { Ok(()) }
+    }
+
     /// Whether a wait that can be given up should be.
     pub(super) fn check_alive(&mut self) -> Result<(), Fault> {
-        if self.mailbox.overflowed {
-            return Err(self.out_of_memory());
-        }
+        self.check_room()?;
         self.interrupted = self.mailbox.any_failed || self.stop.check().is_err();
         if self.interrupted { Err(Fault::Cancelled) } else { Ok(()) }
     }
@@ -198,7 +205,7 @@ impl Session {
             self.make_room(piece.len() + OVERHEAD)?;
             self.post(to, &header, piece);
         }
-        if self.mailbox.overflowed { Err(self.out_of_memory()) } else { Ok(()) }
+        Ok(())
     }
 
     /// This cannot deadlock: a peer takes frames in whenever it waits, whatever for.
@@ -285,7 +292,7 @@ impl Session {
     }
 
     pub(crate) fn take(&mut self, mut into: &mut [u8]) -> Result<(), Fault> {
-        let held: usize = self.held.iter().map(Vec::len).sum();
+        let held = self.untaken_bytes();
         if held != into.len() {
             return Err(Fault::trap(format_args!(
                 "`comm_take` asked for {} bytes of {held}",

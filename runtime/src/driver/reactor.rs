@@ -17,7 +17,7 @@ pub(super) struct Reactor {
     pub(super) supervisor: Supervisor,
     scheduler: Scheduler,
     jobs: FxHashMap<TaskId, Job>,
-    /// Ready but for their modules.
+    /// Those to look at again when a module has loaded.
     loading: BTreeSet<TaskId>,
     attempts: FxHashMap<TaskId, Attempt>,
     /// What happened to the last world that was lost.
@@ -94,7 +94,17 @@ impl Reactor {
                 self.scheduler.submit(id, Needs { alone: call.is_bulky(), ..needs }, retries)
             }
             Work::Unbound(call) => {
-                let awaited = call.inputs.iter().map(|input| input.id());
+                if call.inputs.iter().any(|input| input.schema().is_none())
+                    || call.module.get().is_none()
+                {
+                    self.loading.insert(id);
+                }
+                // A finished one may be another executor's, whose ids mean nothing here.
+                let awaited = call
+                    .inputs
+                    .iter()
+                    .filter(|input| input.result().is_none())
+                    .map(|input| input.id());
                 let awaited: Vec<_> =
                     if call.failed_input().is_some() { Vec::new() } else { awaited.collect() };
                 self.scheduler.submit_after(id, needs, retries, &awaited);
@@ -107,7 +117,12 @@ impl Reactor {
         let Some(Job { work: Work::Unbound(call), .. }) = self.jobs.get(&id) else { return };
         match call.bind() {
             None => _ = self.loading.insert(id),
+            // Its inputs are still to come, but its types have been checked.
+            Some(Ok(call)) if self.scheduler.is_blocked(id) => {
+                self.jobs[&id].promise.slot().set_schema(call.schema())
+            }
             Some(Ok(call)) => {
+                self.loading.remove(&id);
                 self.scheduler.ready(id, call.is_bulky());
                 self.jobs.entry(id).and_modify(|job| {
                     job.promise.slot().set_schema(call.schema());

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 
 use futures::{FutureExt, Stream, StreamExt};
 use serde::Serialize;
@@ -37,7 +37,8 @@ impl<'a, T: DeserializeOwned> Map<'a, T> {
     fn refill(&mut self) {
         while self.window.has_room() {
             let Some((future, bytes)) = self.submissions.next() else { return };
-            self.pending.push_back((future, self.window.enter(bytes)));
+            let weight = self.window.enter(&future.slot, bytes);
+            self.pending.push_back((future, weight));
         }
     }
 
@@ -57,7 +58,12 @@ impl<T: DeserializeOwned> Stream for Map<'_, T> {
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<T>>> {
         let Some((first, _)) = self.pending.front_mut() else { return Poll::Ready(None) };
-        let result = ready!(first.poll_unpin(context));
+        let Poll::Ready(result) = first.poll_unpin(context) else {
+            while self.window.newest().is_some_and(|task| task.poll(context).is_ready()) {
+                self.refill();
+            }
+            return Poll::Pending;
+        };
         if let Some((first, weight)) = self.pending.pop_front() {
             self.window.leave(weight, &first.slot);
         }

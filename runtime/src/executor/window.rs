@@ -1,5 +1,7 @@
 //! How far a sweep may run ahead of whoever reads its results.
 
+use std::sync::Arc;
+
 use crate::driver::Slot;
 use crate::limits::MIB;
 
@@ -11,18 +13,29 @@ const BYTES: usize = 256 * MIB;
 pub(crate) struct Window {
     ranks: usize,
     tasks: usize,
+    /// It starts small and grows as tasks finish, since nothing is known of results before that.
+    allowed: usize,
     /// Of the arguments in flight.
     bytes: usize,
     /// The largest of recent results, taken as the size of those to come.
     result_bytes: usize,
+    newest: Option<Arc<Slot>>,
 }
 
 impl Window {
     pub(crate) fn new(ranks: usize) -> Self {
-        Self { ranks, tasks: 0, bytes: 0, result_bytes: 0 }
+        Self { ranks, tasks: 0, allowed: 4 * ranks, bytes: 0, result_bytes: 0, newest: None }
     }
 
-    pub(crate) fn has_room(&self) -> bool {
+    /// The task whose end would widen the window, though the reader may be stuck on an earlier one.
+    pub(crate) fn newest(&self) -> Option<&Slot> {
+        self.newest.as_deref()
+    }
+
+    pub(crate) fn has_room(&mut self) -> bool {
+        if let Some(finished) = self.newest.take_if(|task| task.result().is_some()) {
+            self.learn(&finished, self.allowed);
+        }
         self.is_under(4)
     }
 
@@ -32,24 +45,29 @@ impl Window {
     }
 
     fn is_under(&self, quarters: usize) -> bool {
-        let most = MIN_TASKS.max(TASKS_PER_RANK * self.ranks);
         let bytes = self.bytes + self.tasks * self.result_bytes;
         self.tasks < 2 * self.ranks
-            || (self.tasks < most / 4 * quarters && bytes < BYTES / 4 * quarters)
+            || (self.tasks < self.allowed / 4 * quarters && bytes < BYTES / 4 * quarters)
     }
 
-    /// Returns the weight to give to [`leave`](Self::leave). Arguments of unknown size fill the
-    /// window, so only a task or two for each rank goes out while a module loads.
-    pub(crate) fn enter(&mut self, argument_bytes: Option<usize>) -> usize {
-        let weight = argument_bytes.unwrap_or(BYTES);
+    /// Returns the weight to give to [`leave`](Self::leave). Arguments of unknown size weigh so
+    /// much that only a few calls go out while a module loads.
+    pub(crate) fn enter(&mut self, task: &Arc<Slot>, argument_bytes: Option<usize>) -> usize {
+        let weight = argument_bytes.unwrap_or(BYTES / (8 * self.ranks));
         self.tasks += 1;
         self.bytes += weight;
+        self.newest = Some(task.clone());
         weight
     }
 
     pub(crate) fn leave(&mut self, weight: usize, task: &Slot) {
         self.tasks -= 1;
         self.bytes -= weight;
-        self.result_bytes = task.bytes_held().max(self.result_bytes - self.result_bytes / 16);
+        self.learn(task, 1);
+    }
+
+    fn learn(&mut self, finished: &Slot, growth: usize) {
+        self.result_bytes = finished.bytes_held().max(self.result_bytes - self.result_bytes / 16);
+        self.allowed = (self.allowed + growth).min(MIN_TASKS.max(TASKS_PER_RANK * self.ranks));
     }
 }

@@ -35,7 +35,8 @@ fn call<T>(
         .session
         .get_or_insert_with(|| Box::new(Session::new(0, 1, None, guest.stop.clone())));
     session.set_budget(guest.limiter.cap, memory.0.len());
-    let returned = body(&mut memory, session);
+    let returned =
+        body(&mut memory, session).and_then(|value| session.check_room().map(|()| value));
     guest.limiter.held_outside = session.bytes_held();
     Ok(returned?)
 }

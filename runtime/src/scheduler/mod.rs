@@ -88,6 +88,10 @@ impl Scheduler {
         self.tasks.insert(id, Task { state, needs, retries, interruptions: 0, cancelled: false });
     }
 
+    pub(crate) fn is_blocked(&self, id: TaskId) -> bool {
+        self.tasks.get(&id).is_some_and(|task| matches!(task.state, State::Blocked { .. }))
+    }
+
     pub(crate) fn ready(&mut self, id: TaskId, alone: bool) {
         let Some(task) = self.tasks.get_mut(&id) else { return };
         task.needs.alone |= alone;

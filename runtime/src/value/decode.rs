@@ -14,6 +14,9 @@ use crate::limits;
 
 const FREE_VALUES: usize = 1 << 20;
 const VALUES_PER_BYTE: usize = 16;
+/// Names come from the signature, so a few bytes can also stand for a great deal of JSON.
+const FREE_JSON_BYTES: usize = 64 * limits::MIB;
+const JSON_BYTES_PER_BYTE: usize = 32;
 
 pub(crate) fn decode_result<T: DeserializeOwned>(
     schema: &Schema,
@@ -33,12 +36,32 @@ pub(crate) fn check_result_type<T: DeserializeOwned>(schema: &Schema) -> Result<
 /// Appends a result as one line of JSON, or nothing if it is malformed.
 pub(crate) fn write_json(schema: &Schema, bytes: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
     let start = out.len();
-    let written = transcode(schema, bytes, true, &mut serde_json::Serializer::new(&mut *out));
+    let room = FREE_JSON_BYTES + JSON_BYTES_PER_BYTE * bytes.len();
+    let written =
+        transcode(schema, bytes, true, &mut serde_json::Serializer::new(Bounded { out, room }));
     written.map_err(|lossy| {
         out.truncate(start);
         // Transcoding flattens an error to its text, which loses the path.
         decode_result::<de::IgnoredAny>(schema, bytes).err().unwrap_or(explain(schema, &lossy))
     })
+}
+
+struct Bounded<'a> {
+    out: &'a mut Vec<u8>,
+    room: usize,
+}
+
+impl std::io::Write for Bounded<'_> {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        let too_large = || std::io::Error::other("it is too large as JSON, for its long names");
+        self.room = self.room.checked_sub(bytes.len()).ok_or_else(too_large)?;
+        self.out.try_reserve(bytes.len())?;
+        self.out.write(bytes)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
 }
 
 pub(super) fn transcode(

@@ -9,6 +9,7 @@ use wasmpi_abi::{Number, Type, TypeRef};
 
 use super::encode::Encoder;
 use super::mismatch::Mismatch;
+use super::number::Layout;
 use super::{Schema, decode};
 use crate::limits;
 
@@ -31,8 +32,12 @@ impl Input {
             Self::Pending(Some(schema)) => (schema, None),
             Self::Done(schema, bytes) => (schema, Some(bytes)),
         };
-        let mut comparison =
-            Comparison { from: schema, to: to.schema, seen: HashSet::new(), same_bytes: true };
+        let mut comparison = Comparison {
+            from: schema,
+            to: to.schema,
+            seen: HashSet::new(),
+            same_bytes: to.layout == Layout::Postcard,
+        };
         if !comparison.fits(schema.result(), to.ty, 0) {
             let (name, given) = (schema.name(), schema.spell(schema.result()));
             return Err(to.expected(format_args!(

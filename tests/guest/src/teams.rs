@@ -157,6 +157,21 @@ fn pile_up(bytes: usize) {
     comm::barrier();
 }
 
+/// Rank 0 sends more than rank 1 can hold while that is in a barrier, which then succeeds.
+#[task]
+fn overflow_in_a_barrier() {
+    if host::rank() == 0 {
+        (0..40).for_each(|_| comm::send_slice(1, 0, &vec![0u8; 1 << 19]));
+    }
+    comm::barrier();
+    endless("spin", "");
+}
+
+#[task]
+fn make_bytes(len: usize) -> wasmpi_guest::Bytes {
+    vec![0; len].into()
+}
+
 /// Communicates for ever, in small and large ways.
 #[task]
 fn chatter(len: usize) {

@@ -87,6 +87,8 @@ echo! {
     echo_string: String,
     echo_bytes: Bytes,
     echo_array: Array<f64>,
+    echo_shorts: Array<u16>,
+    echo_u16: u16,
     echo_points: Vec<Point>,
     echo_point: Point,
     echo_expr: Expr,

@@ -133,13 +133,16 @@ fn submit(
     };
     let cells = if echo { (row.echo)() } else { Vec::new() };
     let mut window = gate.window.lock();
-    let weight =
-        window.enter(bytes.map(|bytes| bytes + cells.iter().map(String::len).sum::<usize>()));
+    let weight = window.enter(
+        &future.slot,
+        bytes.map(|bytes| bytes + cells.iter().map(String::len).sum::<usize>()),
+    );
     if to.send(Pending { task: future.slot, weight, place: row.place, cells }).is_err() {
         return ControlFlow::Break(());
     }
     while !window.has_room() {
-        gate.opened.wait(&mut window);
+        // The window also widens when a task finishes, which nobody announces.
+        gate.opened.wait_for(&mut window, Duration::from_millis(10));
     }
     ControlFlow::Continue(())
 }
@@ -154,7 +157,9 @@ fn write(
         if row.task.result().is_none() {
             output.flush()?;
         }
-        if row.task.wait().as_ref().is_err_and(|error| *error == Error::Cancelled) {
+        if row.task.wait().as_ref().is_err_and(|error| *error == Error::Cancelled)
+            && signals::received().is_some()
+        {
             break;
         }
         let error = output.write(progress.rows(), &row)?;
