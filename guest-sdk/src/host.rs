@@ -38,3 +38,9 @@ pub fn gpu_ids() -> Vec<String> {
 pub fn gpus() -> Vec<Gpu> {
     sys::gpus()
 }
+
+/// Calls a function of a native plug-in that the caller named, and returns its output. A failure
+/// or a crash there ends the task.
+pub fn call(name: &str, input: &[u8]) -> Vec<u8> {
+    sys::native_calls::call(name, input)
+}

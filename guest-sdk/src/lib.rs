@@ -17,6 +17,7 @@
 
 pub mod comm;
 mod entry;
+pub mod gpu;
 pub mod host;
 mod sys;
 mod trace;

@@ -67,6 +67,14 @@ pub enum Error {
         /// Which ranks were doing what.
         message: String,
     },
+    /// A CUDA call failed, or the task used a GPU that it was not granted.
+    #[non_exhaustive]
+    Gpu {
+        /// Which call, and why.
+        message: String,
+        /// The rank at fault, if the task had several.
+        rank: Option<u32>,
+    },
     /// A future among the task's arguments failed, so it did not run.
     #[non_exhaustive]
     Dependency {
@@ -106,6 +114,7 @@ impl Error {
             Self::Cancelled => "cancelled",
             Self::OutOfMemory { .. } => "out_of_memory",
             Self::Comm { .. } => "comm",
+            Self::Gpu { .. } => "gpu",
             Self::Dependency { .. } => "dependency",
             Self::WorkerLost { .. } => "worker_lost",
             Self::BadInput { .. } => "bad_input",
@@ -139,6 +148,7 @@ impl Error {
             Fault::Timeout(limit) => Self::Timeout { limit, rank },
             Fault::Cancelled => Self::Cancelled,
             Fault::OutOfMemory { limit } => Self::OutOfMemory { limit, rank },
+            Fault::Gpu(message) => Self::Gpu { message, rank },
             Fault::Comm(message) => Self::Comm { message },
             Fault::BadInput(message) => Self::BadInput { message },
         }
@@ -149,6 +159,7 @@ impl Error {
             Self::Task { rank, .. }
             | Self::Panic { rank, .. }
             | Self::Trap { rank, .. }
+            | Self::Gpu { rank, .. }
             | Self::Timeout { rank, .. }
             | Self::OutOfMemory { rank, .. } => *rank,
             _ => None,
@@ -164,6 +175,7 @@ impl fmt::Display for Error {
         match self {
             Self::Task { message, .. }
             | Self::Comm { message }
+            | Self::Gpu { message, .. }
             | Self::WorkerLost { message }
             | Self::BadInput { message }
             | Self::Start { message } => f.write_str(message),

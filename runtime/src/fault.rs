@@ -14,6 +14,7 @@ pub(crate) enum Fault {
     Cancelled,
     OutOfMemory { limit: u64 },
     Comm(String),
+    Gpu(String),
     BadInput(String),
 }
 

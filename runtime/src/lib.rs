@@ -32,11 +32,12 @@ mod module;
 mod protocol;
 mod sandbox;
 mod scheduler;
+mod tls;
 mod value;
 mod worker;
 
-pub use cluster::Launcher;
-pub use driver::{Info, RankInfo, Report};
+pub use cluster::{Allocation, ClusterSpec, ClusterSpecOptions, Launcher, Node, Scheduler};
+pub use driver::{GpuAffinity, Info, RankInfo, Report};
 pub use error::{Error, Result};
 pub use executor::{Builder, Executor, Map, Task, TaskFuture, all};
 pub use module::{Module, ModuleSource};
@@ -47,6 +48,8 @@ pub use wasmpi_abi::{Array, Bytes, Element, Raw};
 pub mod __private {
     pub use crate::cli::main as command;
     pub use crate::comm::{Reduction, Transport};
+    pub use crate::gpu::be_helper_if_asked;
+    pub use crate::protocol::VERSION;
     pub use crate::worker::{Identity, serve_driver, spawn_rank};
     pub use wasmpi_abi::{Op, Pattern};
 }

@@ -19,6 +19,9 @@ pub(crate) const OUTPUT_BYTES: usize = 64 * KIB;
 /// All that 32-bit WebAssembly can address.
 pub(crate) const MEMORY_BYTES: usize = 4 * GIB;
 pub(crate) const TABLE_ELEMENTS: usize = 1 << 18;
+pub(crate) const GPU_HANDLES: usize = 1 << 16;
+/// A GPU image, or the input of a plug-in.
+pub(crate) const NATIVE_BYTES: usize = GIB;
 pub(crate) const OPEN_FILES: usize = 256;
 
 /// A size as people write it, such as `256.0 MiB`.

@@ -1,9 +1,9 @@
 //! What this node lets the process use.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use rustix::process::{Resource, getrlimit};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// The CPUs that affinity and any cgroup quota allow.
 pub(crate) fn cpus() -> u32 {
@@ -12,6 +12,22 @@ pub(crate) fn cpus() -> u32 {
 
 pub(crate) fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// Beside the running program, or else on `PATH`.
+pub(crate) fn find_program(name: &str) -> Option<PathBuf> {
+    let beside =
+        std::env::current_exe().ok().and_then(|own| which::which(own.with_file_name(name)).ok());
+    beside.or_else(|| which::which(name).ok())
+}
+
+/// The driver holds a descriptor for each rank, and the usual soft limit is 1024.
+pub(crate) fn allow_open_files(files: u64) {
+    let limit = getrlimit(Resource::Nofile);
+    if limit.current.is_some_and(|current| current < files) {
+        let current = Some(files.min(limit.maximum.unwrap_or(files)));
+        let _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
+    }
 }
 
 /// The node's memory, or less where a cgroup (a container, a Slurm job) limits it.

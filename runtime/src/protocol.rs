@@ -16,10 +16,17 @@ use crate::sandbox::{Grants, Output};
 
 /// A frame of its own, so that every version can read it. Raise the last number whenever a
 /// message changes.
-pub(crate) const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 2)");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 3)");
 
-/// Where a worker finds its driver.
+pub(crate) fn wrong_version(version: &str) -> String {
+    format!(
+        "wasmpi-worker is version {version:.80} and this is {VERSION}: build both from the same source"
+    )
+}
+
+/// Where a worker finds its driver: a socket's path, or with keys a list of TCP addresses.
 pub(crate) const ADDRESS_VARIABLE: &str = "WASMPI_DRIVER";
+pub(crate) const KEYS_VARIABLE: &str = "WASMPI_KEYS";
 
 /// How often a rank shows that it is alive.
 pub(crate) const HEARTBEAT: Duration = Duration::from_millis(400);
@@ -59,8 +66,7 @@ pub(crate) struct Run {
     /// A position among the module's tasks.
     pub(crate) task: u32,
     pub(crate) terms: Arc<Terms>,
-    /// Positions among the rank's cards.
-    pub(crate) cards: Vec<u32>,
+    pub(crate) cards: Vec<Card>,
     pub(crate) team: Option<Box<Team>>,
 }
 

@@ -66,7 +66,10 @@ int nvmlDeviceGetCudaComputeCapability(struct card *card, int *major, int *minor
 
 int nvmlDeviceGetMemoryInfo_v2(struct card *card, struct memory *out) {
     if (out->version != (sizeof *out | 2u << 24)) return VERSION_MISMATCH;
-    out->total = out->free = 16ull << 30;
-    out->reserved = out->used = 0;
+    out->total = 16ull << 30;
+    /* Card 0 is nearly full. */
+    out->free = card == cards ? 1ull << 30 : out->total;
+    out->reserved = 0;
+    out->used = out->total - out->free;
     return check(card);
 }

@@ -1,36 +1,35 @@
-//! GPUs, through the real loading code and a stand-in for NVML.
+//! Finding GPUs and dealing them out, through the real loading code and a stand-in for NVML.
 
-use std::process::Command;
+use serde_json::{Value, json};
+use wasmpi::Launcher::{self, Embedded};
 
-use serde_json::json;
-
-use crate::support::command::Invocation;
 use crate::support::*;
 
-fn with_gpus(command: Invocation, count: u32, libraries: &Folder) -> Invocation {
-    let mut compile = Command::new("cc");
-    compile.args([
-        "-shared",
-        "-fPIC",
-        "-Wall",
-        "-Wextra",
-        "-Werror",
-        "-o",
-        &libraries.join("libnvidia-ml.so.1"),
+/// The GPUs of tasks that all run at once: each can end only when the next has started.
+fn side_by_side(launcher: Launcher, tasks: usize, gpus: u32, flags: &[&str]) -> Vec<Value> {
+    let folder = Folder::new();
+    let rows: String = (0..tasks)
+        .map(|i| format!("/t/{i},/t/{}\n", if i + 1 == tasks { 0 } else { tasks - 1 }))
+        .collect();
+    let command = wasmpi(&[
+        "map",
+        guest_path(),
+        "gpus_when_met",
+        "-",
+        "--dir",
+        &format!("{}::/t:rw", folder.path()),
     ]);
-    assert!(compile.arg(root().join("tests/stand-ins/nvml.c")).status().unwrap().success());
-    let mut command =
-        command.env("LD_LIBRARY_PATH", libraries.path()).env("STAND_IN_GPUS", count.to_string());
-    command.0.env_remove("CUDA_VISIBLE_DEVICES");
-    command
+    let ran =
+        command.args(flags).on(launcher).with_gpus(gpus).feed(&format!("mine,theirs\n{rows}"));
+    ran.ok();
+    ran.lines().into_iter().map(|line| line["result"].clone()).collect()
 }
 
 on_each_launcher! {
     fn a_task_sees_the_gpus_it_asked_for(launcher) {
-        let (module, libraries) = (build("examples/whereami"), Folder::new());
+        let module = build("examples/whereami");
         let run = |flags: &[&str]| {
-            let command = with_gpus(wasmpi(&["run", &module, "whereami"]).args(flags).on(launcher), 8, &libraries);
-            command.env("CUDA_VISIBLE_DEVICES", "4,6").run()
+            wasmpi(&["run", &module, "whereami"]).args(flags).on(launcher).with_gpus(8).env("CUDA_VISIBLE_DEVICES", "4,6").run()
         };
         assert_eq!(run(&[]).json()["gpus"], json!([]));
         assert_eq!(run(&["--gpus", "2"]).json()["gpu_ids"], json!(["4", "6"]));
@@ -43,9 +42,48 @@ on_each_launcher! {
         run(&["--gpus-per-worker", "1", "--workers", "3"]).fails(2, &["needs 3 GPU(s) and 2"]);
     }
 
-    fn no_gpus_is_no_error(launcher) {
+    fn tasks_that_run_together_have_different_gpus_unless_told_to_share(launcher) {
+        let own = side_by_side(launcher, 4, 4, &["--workers", "4", "--gpus-per-worker", "1"]);
+        assert_eq!(json!(own), json!([["0"], ["1"], ["2"], ["3"]]));
+        let shared = side_by_side(launcher, 4, 2, &["--workers", "4", "--gpus-per-worker", "1", "--tasks-per-gpu", "2"]);
+        assert_eq!(json!(shared), json!([["0"], ["1"], ["0"], ["1"]]));
+        let unreserved = side_by_side(launcher, 2, 2, &["--workers", "2", "--gpu-affinity", "off"]);
+        assert_eq!(json!(unreserved), json!([["0", "1"], ["0", "1"]]));
+    }
+
+    fn no_driver_is_no_error(launcher) {
         let module = build("examples/whereami");
-        let place = wasmpi(&["run", &module, "whereami"]).on(launcher).env("CUDA_VISIBLE_DEVICES", "99").run().json();
-        assert_eq!((&place["gpu_ids"], &place["gpus"]), (&json!([]), &json!([])));
+        let broken = Folder::new();
+        broken.write("libnvidia-ml.so.1", "");
+        let run = |listed| {
+            let command = wasmpi(&["run", &module, "whereami", "--gpu-affinity", "off"]).on(launcher);
+            let place = command.env("LD_LIBRARY_PATH", broken.path()).env("CUDA_VISIBLE_DEVICES", listed).run().json();
+            json!([place["gpu_ids"], place["gpus"]])
+        };
+        assert_eq!((run("NoDevFiles"), run("4,6")), (json!([[], []]), json!([["4", "6"], []])));
+    }
+}
+
+tests! {
+    fn affinity_and_the_pool_options_choose_each_ranks_gpus() {
+        let run = |flags: &[&str]| {
+            let command = wasmpi(&["run", guest_path(), "my_gpus", "--gather", "--workers", "3", "--ranks", "3"]);
+            command.args(flags).on(Embedded).with_gpus(6).run()
+        };
+        let ids = |flags: &[&str]| run(flags).json().as_array().unwrap().iter().map(|rank| rank[1].clone()).collect::<Value>();
+        assert_eq!(ids(&["--gpus", "5"]), json!([["0", "1"], ["2", "3"], ["4"]]));
+        assert_eq!(ids(&["--gpus", "2"]), json!([["0"], ["0"], ["1"]]));
+        assert_eq!(ids(&["--gpus", "2", "--gpu-affinity", "on"]), json!([["0", "1"], ["0", "1"], ["0", "1"]]));
+        assert_eq!(ids(&["--gpu-affinity", "off", "--max-gpus-per-node", "2", "--gpu-min-free", "2GiB"])[2], json!(["1", "2"]));
+        run(&["--gpus", "3", "--max-gpus-per-node", "2"]).fails(2, &["3 GPU(s)", "has 2"]);
+        run(&["--gpus-per-worker", "1", "--gpu-min-free", "17GiB"]).fails(2, &["cannot serve one worker", "has 0"]);
+    }
+
+    fn each_rank_keeps_the_card_that_its_launcher_bound_it_to() {
+        let folder = Folder::new();
+        let bind = format!("CUDA_VISIBLE_DEVICES=$((3 - ${{OMPI_COMM_WORLD_RANK:-$PMI_RANK}})) exec {}", worker().display());
+        let command = wasmpi(&["run", guest_path(), "my_gpus", "--gather", "--workers", "2", "--ranks", "2", "--gpus", "2"]);
+        let ranks = command.on(Launcher::Mpiexec).with_gpus(4).env("WASMPI_WORKER", folder.script("bound", &bind)).run().json();
+        assert_eq!(json!([ranks[0][1], ranks[1][1]]), json!([["3"], ["2"]]));
     }
 }

@@ -33,7 +33,10 @@ tests! {
         assert_eq!(info().env("PATH", empty.path()).run().json()["launcher"], "embedded");
         info().on(Mpiexec).env("PATH", empty.path()).run().fails(3, &["mpiexec is not on PATH", "--launcher embedded"]);
         info().env("WASMPI_WORKER", "/no/such").run().fails(3, &["WASMPI_WORKER is /no/such"]);
-        info().env("SLURM_JOB_ID", "7").run().fails(3, &["SLURM_JOB_ID", "--launcher"]);
+        let in_job = |hosts| info().env("SLURM_JOB_ID", "7").env("SLURM_JOB_NODELIST", hosts).env("SLURM_JOB_CPUS_PER_NODE", "1");
+        in_job("n1").env("PATH", empty.path()).run().fails(3, &["srun is not on PATH"]);
+        in_job("a[0-60000]b[0-60000]").run().fails(2, &["SLURM_JOB_NODELIST is `a[0-60000]"]);
+        info().on(wasmpi::Launcher::Srun).run().fails(3, &["SLURM_JOB_ID is not set"]);
     }
 
     fn a_launcher_that_exits_is_quoted() {
@@ -51,6 +54,30 @@ tests! {
     fn a_launcher_of_another_mpi_is_found_out() {
         // That is what one does: each rank starts alone, as a world of one.
         with_launcher(r#"exec "$3""#, &[]).fails(3, &["world of 2 ranks, but got a world of 1"]);
+    }
+
+    fn a_worker_of_another_version_is_refused_by_name() {
+        let folder = Folder::new();
+        let hello = folder.write("hello.py", "import os, socket\ns = socket.socket(socket.AF_UNIX)\ns.connect(os.environ['WASMPI_DRIVER'])\ns.send(b'\\4\\0\\0\\0\\0\\0\\0\\0\\0039.9')\ns.recv(1)");
+        with_launcher(&format!("exec python3 {hello}"), &[]).fails(3, &["wasmpi-worker is version 9.9 and this is"]);
+    }
+
+    fn one_node_opens_no_tcp_port_unless_asked() {
+        let folder = Folder::new();
+        let spy = folder.script("worker", &format!("echo \"$WASMPI_DRIVER\" > {}; exec {}", folder.join("address"), worker().display()));
+        let address = |flags: &[&str]| {
+            let command = wasmpi(&["run", guest_path(), "flood", "1", "--workers", "1"]).args(flags).on(Mpiexec);
+            assert_eq!(command.env("WASMPI_WORKER", &spy).run().ok(), "null");
+            std::fs::read_to_string(folder.join("address")).unwrap()
+        };
+        assert!(address(&[]).ends_with("/socket\n") && address(&["--listen", "127.0.0.1"]).starts_with("127.0.0.1:"));
+    }
+
+    fn doctor_says_what_is_there_and_what_is_not() {
+        let found = wasmpi(&["doctor"]).with_gpus(1).run();
+        assert_has(found.ok(), &["ok       worker", "built with", "0 (Stand-in 0)", "started under mpiexec"]);
+        let bare = wasmpi(&["doctor"]).with_gpus(0).env("PATH", Folder::new().path()).run();
+        assert_has(bare.ok(), &["missing  mpiexec", "openmpi-bin", "missing  GPUs", "missing  Rust", "started under embedded"]);
     }
 
     fn the_worker_explains_itself_when_run_by_hand() {

@@ -72,7 +72,7 @@ tests! {
 
     fn a_pool_that_cannot_come_back_fails_what_is_pending() {
         let folder = Folder::new();
-        let once = format!("mkdir {} || exit 1\nexec {}", folder.join("used"), program("wasmpi-worker").display());
+        let once = format!("mkdir {} || exit 1\nexec {}", folder.join("used"), worker().display());
         let grant = format!("{}::/t:rw", folder.path());
         let command = wasmpi(&["run", guest_path(), "endless", "sleep", "/t/started", "--workers", "1", "--dir", &grant]);
         let child = command.on(Mpiexec).env("WASMPI_WORKER", folder.script("worker", &once)).env("MARK", folder.path()).spawn();

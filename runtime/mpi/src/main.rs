@@ -8,12 +8,22 @@ use std::time::Duration;
 
 use mpi::Threading;
 use mpi::traits::Communicator;
-use wasmpi::__private::{Identity, serve_driver, spawn_rank};
+use wasmpi::__private::{Identity, VERSION, be_helper_if_asked, serve_driver, spawn_rank};
 
 /// How long a rank may take to end by itself once its driver has gone.
 const GRACE: Duration = Duration::from_secs(2);
 
 fn main() -> ExitCode {
+    if let Some(status) = be_helper_if_asked() {
+        return status;
+    }
+    if std::env::args_os().nth(1).is_some_and(|argument| argument == "--version") {
+        println!(
+            "wasmpi-worker {VERSION}\n{}",
+            mpi::environment::library_version().unwrap_or_default().trim_end_matches('\0')
+        );
+        return ExitCode::SUCCESS;
+    }
     let ended = match spawn_rank(rank) {
         Ok(thread) => thread.join().unwrap_or_else(|_| Err("the rank panicked".into())),
         Err(error) => Err(format!("cannot start a thread: {error}")),

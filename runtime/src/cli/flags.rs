@@ -8,7 +8,7 @@ use clap::Args;
 
 use super::signals;
 use crate::error::Result;
-use crate::{Executor, Launcher, Module, Task};
+use crate::{Executor, GpuAffinity, Launcher, Module, Task};
 
 #[derive(Args)]
 #[command(next_help_heading = "Pool")]
@@ -25,12 +25,27 @@ pub(super) struct PoolFlags {
     /// The ranks in a worker, which a task takes by default [default: 1]
     #[arg(long, value_name = "N")]
     cores_per_worker: Option<u32>,
-    /// The CPUs to set aside for each rank [default: 1]
+    /// The CPUs to set aside for each rank [default: Slurm's --cpus-per-task, or 1]
     #[arg(long, value_name = "N")]
     threads_per_core: Option<u32>,
     /// The GPUs that a task takes by default [default: 0]
     #[arg(long, value_name = "N")]
     gpus_per_worker: Option<u32>,
+    /// How many tasks may hold one GPU at a time [default: 1]
+    #[arg(long, value_name = "N")]
+    tasks_per_gpu: Option<u32>,
+    /// Use only the first N GPUs of each node
+    #[arg(long, value_name = "N")]
+    max_gpus_per_node: Option<u32>,
+    /// Pass over GPUs with less memory free, such as 2GiB
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    gpu_min_free: Option<u64>,
+    /// A shared library whose functions tasks may call; may be repeated
+    #[arg(long, value_name = "FILE")]
+    plugin: Vec<PathBuf>,
+    /// Where ranks reach the driver over TCP [default: no port for one node, else every interface]
+    #[arg(long, value_name = "HOST[:PORT]")]
+    listen: Option<String>,
     /// Allow more ranks than CPUs
     #[arg(long)]
     oversubscribe: bool,
@@ -66,6 +81,11 @@ impl PoolFlags {
             .given(self.cores_per_worker, Builder::cores_per_worker)
             .given(self.threads_per_core, Builder::threads_per_core)
             .given(self.gpus_per_worker, Builder::gpus_per_worker)
+            .given(self.tasks_per_gpu, Builder::tasks_per_gpu)
+            .given(self.max_gpus_per_node, Builder::max_gpus_per_node)
+            .given(self.gpu_min_free, Builder::gpu_min_free)
+            .given(self.plugin, Builder::plugin)
+            .given(self.listen, Builder::listen)
             .given(self.cwd, Builder::cwd)
             .given(self.heartbeat_timeout, Builder::heartbeat_timeout)
             .given(self.start_timeout, Builder::start_timeout);
@@ -88,6 +108,12 @@ pub(super) struct TaskFlags {
     /// The GPUs that each call takes
     #[arg(long, value_name = "N")]
     gpus: Option<u32>,
+    /// Which GPUs each rank of a call sees
+    #[arg(long, value_enum, default_value_t)]
+    gpu_affinity: GpuAffinity,
+    /// Let the task run its own GPU kernels, which the sandbox does not contain
+    #[arg(long)]
+    allow_gpu_kernels: bool,
     /// Stop a call after this long, such as 1.5s or 10min
     #[arg(long, value_name = "TIME", value_parser = duration)]
     timeout: Option<Duration>,
@@ -111,6 +137,8 @@ impl TaskFlags {
     ) -> Result<Task<'a>> {
         let task = executor
             .task(module, name)
+            .gpu_affinity(self.gpu_affinity)
+            .allow_gpu_kernels(self.allow_gpu_kernels)
             .given(self.ranks, Task::ranks)
             .given(self.retries, Task::retries)
             .given(self.gpus, Task::gpus)

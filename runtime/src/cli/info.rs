@@ -2,7 +2,7 @@
 
 use super::Failure;
 use super::flags::PoolFlags;
-use super::terminal::{print, print_json};
+use super::terminal::{list_or_none, print, print_json};
 
 /// Starts the pool and prints its settings and ranks
 #[derive(clap::Args)]
@@ -32,7 +32,7 @@ impl Info {
         let width = info.ranks.iter().map(|rank| rank.host.len()).fold(4, usize::max);
         print(format_args!("\nrank  local  {:width$}  pid      GPUs", "host"))?;
         for crate::RankInfo { rank, local_rank, host, pid, gpu_ids } in &info.ranks {
-            let gpus = if gpu_ids.is_empty() { "none".into() } else { gpu_ids.join(",") };
+            let gpus = list_or_none(gpu_ids);
             print(format_args!("{rank:<4}  {local_rank:<5}  {host:width$}  {pid:<7}  {gpus}"))?;
         }
         Ok(())

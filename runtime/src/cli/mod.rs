@@ -1,6 +1,8 @@
 //! The `wasmpi` command. Stdout carries results alone.
 
 mod build;
+mod cluster;
+mod doctor;
 mod flags;
 mod info;
 mod inspect;
@@ -31,6 +33,9 @@ enum Command {
     Run(run::Run),
     Map(map::Map),
     Info(info::Info),
+    Allocation(cluster::Allocation),
+    ClusterSpec(cluster::ClusterSpec),
+    Doctor(doctor::Doctor),
 }
 
 /// Why the command does not succeed.
@@ -55,12 +60,18 @@ impl From<io::Error> for Failure {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
+    if let Some(status) = crate::gpu::be_helper_if_asked() {
+        return status;
+    }
     let ended = match Cli::parse().command {
         Command::Build(command) => command.execute(),
         Command::Inspect(command) => command.execute(),
         Command::Run(command) => command.execute(),
         Command::Map(command) => command.execute(),
         Command::Info(command) => command.execute(),
+        Command::Allocation(command) => command.execute(),
+        Command::ClusterSpec(command) => command.execute(),
+        Command::Doctor(command) => command.execute(),
     };
     ExitCode::from(match (signals::received(), ended) {
         (Some(signal), _) => signals::exit_status(signal),

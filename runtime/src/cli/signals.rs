@@ -27,10 +27,10 @@ pub(super) fn exit_status(signal: i32) -> u8 {
 pub(super) fn start(pool: Builder) -> Result<Executor> {
     let watch =
         listen().map_err(|error| Error::start(format_args!("cannot handle signals: {error}")))?;
-    let driver = pool.spawn()?;
-    let abort = driver.abort.clone();
+    let starting = pool.spawn()?;
+    let abort = starting.0.abort.clone();
     std::thread::Builder::new().spawn(move || watch(abort)).map_err(Error::start)?;
-    futures::executor::block_on(Executor::of(driver))
+    futures::executor::block_on(Executor::of(starting))
 }
 
 /// The handlers are in place on return, before there is anything to clean up.

@@ -52,3 +52,7 @@ pub(super) fn printed_by(task: &Slot) -> impl Iterator<Item = &str> {
     let output = task.finished().map(|finished| &finished.output);
     output.into_iter().flat_map(|output| output.stdout.lines().chain(output.stderr.lines()))
 }
+
+pub(super) fn list_or_none(items: &[String]) -> String {
+    if items.is_empty() { "none".into() } else { items.join(",") }
+}

@@ -1,36 +1,47 @@
 //! How many ranks a pool has and how they are started. Knows nothing of tasks.
 
+mod allocation;
+mod ask;
 mod embedded;
-mod mpiexec;
+mod launchers;
 mod process;
 mod scratch;
 mod settings;
+mod spec;
 
 use std::fmt;
-use std::path::PathBuf;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde::{Deserialize, Serialize};
-use tokio::net::UnixStream;
+use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::error::{Error, Result};
 use embedded::Threads;
 use process::Process;
 
-pub(crate) use settings::{Request, Settings};
+pub use allocation::{Allocation, Node, Scheduler};
+pub(crate) use ask::ask;
+pub(crate) use launchers::{find as find_launcher, find_worker, mpi_of_worker};
+pub(crate) use settings::{Request, Settings, existing};
+pub use spec::{ClusterSpec, ClusterSpecOptions};
 
 /// What starts a pool's ranks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Launcher {
-    /// `mpiexec` if it and `wasmpi-worker` are installed, and otherwise `embedded`.
+    /// `flux` or `srun` in their jobs. Elsewhere `mpiexec` if it and `wasmpi-worker` are installed,
+    /// and otherwise `embedded`.
     #[default]
     Auto,
     /// Threads of this process, without MPI.
     Embedded,
-    /// Processes on this machine, started by `mpiexec`.
+    /// Processes started by `mpiexec`: here, over a Slurm job, or on hosts that its arguments name.
     Mpiexec,
+    /// One step of the Slurm job that this process is in.
+    Srun,
+    /// One job of the Flux instance that this process is in.
+    Flux,
 }
 
 impl fmt::Display for Launcher {
@@ -40,42 +51,41 @@ impl fmt::Display for Launcher {
 }
 
 impl Launcher {
-    fn resolve(self) -> Result<Self> {
-        if self != Self::Auto {
-            return Ok(self);
+    fn resolve(self, scheduler: Scheduler, in_slurm_job: bool) -> Result<Self> {
+        let has_worker =
+            || std::env::var_os(launchers::WORKER_VARIABLE).is_some() || find_worker().is_ok();
+        match (self, scheduler) {
+            (Self::Auto | Self::Flux, Scheduler::Flux) => Ok(Self::Flux),
+            (Self::Auto, Scheduler::Slurm) => Ok(Self::Srun),
+            (Self::Auto, _) if has_worker() && find_launcher(Self::Mpiexec).is_ok() => {
+                Ok(Self::Mpiexec)
+            }
+            (Self::Auto, _) => Ok(Self::Embedded),
+            (Self::Flux, _) => Err(Error::start(
+                "FLUX_URI is not set: run this inside `flux batch` or `flux alloc`",
+            )),
+            (Self::Srun, _) if !in_slurm_job => {
+                Err(Error::start("SLURM_JOB_ID is not set: run this inside `sbatch` or `salloc`"))
+            }
+            (chosen, _) => Ok(chosen),
         }
-        let is_set = |name: &&str| std::env::var_os(name).is_some();
-        if let Some(variable) = ["FLUX_URI", "SLURM_JOB_ID"].into_iter().find(is_set) {
-            return Err(Error::start(format_args!(
-                "{variable} is set, but wasmpi cannot yet spread over an allocation: pass \
-                 --launcher mpiexec or --launcher embedded to use this node alone"
-            )));
-        }
-        let wants_mpi = is_set(&WORKER_VARIABLE) || find_worker().is_ok();
-        Ok(if wants_mpi && mpiexec::find().is_ok() { Self::Mpiexec } else { Self::Embedded })
     }
 }
 
-const WORKER: &str = "wasmpi-worker";
-const WORKER_VARIABLE: &str = "WASMPI_WORKER";
+/// A connection to a rank.
+pub(crate) struct Stream {
+    pub(crate) reader: Box<dyn AsyncRead + Send + Unpin>,
+    pub(crate) writer: Box<dyn AsyncWrite + Send + Unpin>,
+    /// The process at the other end, if it is on this node.
+    pub(crate) process: Option<i32>,
+}
 
-fn find_worker() -> Result<PathBuf> {
-    if let Some(named) = std::env::var_os(WORKER_VARIABLE) {
-        return which::which(&named).map_err(|_| {
-            Error::start(format_args!(
-                "{WORKER_VARIABLE} is {}, which is not a program",
-                named.display()
-            ))
-        });
+impl From<tokio::net::UnixStream> for Stream {
+    fn from(stream: tokio::net::UnixStream) -> Self {
+        let process = stream.peer_cred().ok().and_then(|peer| peer.pid());
+        let (reader, writer) = stream.into_split();
+        Self { reader: Box::new(reader), writer: Box::new(writer), process }
     }
-    let beside =
-        std::env::current_exe().ok().and_then(|own| which::which(own.with_file_name(WORKER)).ok());
-    beside.or_else(|| which::which(WORKER).ok()).ok_or_else(|| {
-        Error::start(format_args!(
-            "{WORKER} is neither beside this program nor on PATH: install it (`cargo install \
-             --path runtime/mpi`), set {WORKER_VARIABLE}, or use --launcher embedded"
-        ))
-    })
 }
 
 /// One launch of a pool's ranks.
@@ -86,17 +96,25 @@ pub(crate) enum Launch {
 
 impl Launch {
     pub(crate) fn start(settings: &Settings) -> Result<Self> {
+        crate::machine::allow_open_files(2 * u64::from(settings.ranks()) + 1024);
         match settings.launcher {
-            Launcher::Mpiexec => mpiexec::start(settings).map(Box::new).map(Self::Process),
-            _ => Threads::start(settings.ranks()).map(Self::Threads),
+            Launcher::Embedded => Threads::start(settings.ranks()).map(Self::Threads),
+            _ => Process::spawn(settings).map(Box::new).map(Self::Process),
         }
     }
 
     /// The next rank to connect, or why none will.
-    pub(crate) async fn accept(&mut self) -> Result<UnixStream, String> {
+    pub(crate) async fn accept(&mut self) -> Result<Stream, String> {
         match self {
-            Self::Threads(threads) => threads.accept().await,
+            Self::Threads(threads) => threads.accept().await.map(Stream::from),
             Self::Process(process) => process.accept().await,
+        }
+    }
+
+    /// Once every rank is connected, there is no port or socket left to knock at.
+    pub(crate) fn stop_listening(&mut self) {
+        if let Self::Process(process) = self {
+            process.stop_listening();
         }
     }
 

@@ -8,26 +8,68 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::AsyncReadExt;
+use tokio::net::UnixListener;
 use tokio::net::unix::pipe;
-use tokio::net::{UnixListener, UnixStream};
 use tokio::process::{Child, Command};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use super::scratch::Scratch;
+use super::{Settings, Stream, launchers};
+use crate::error::{Error, Result};
 use crate::excerpt::Excerpt;
 use crate::limits::KIB;
-use crate::protocol::ADDRESS_VARIABLE;
+use crate::protocol::{ADDRESS_VARIABLE, KEYS_VARIABLE};
+use crate::tls;
 
 /// For each way of asking a launcher to end, before the next and firmer one.
 const GRACE: Duration = Duration::from_secs(3);
 /// For the last of its output, which a process that it left behind can hold open.
 const LAST_WORDS: Duration = Duration::from_millis(200);
 
+enum Listener {
+    Local(UnixListener),
+    Remote(Box<tls::Listener>),
+    Closed,
+}
+
+impl Listener {
+    /// Also tells the workers where to find it.
+    fn open(settings: &Settings, scratch: &Scratch, command: &mut Command) -> Result<Self> {
+        let asked = settings.request.listen.as_deref();
+        if settings.is_local && asked.is_none() {
+            let address = scratch.path().join("socket");
+            command.env(ADDRESS_VARIABLE, &address).env_remove(KEYS_VARIABLE);
+            return UnixListener::bind(address).map(Self::Local).map_err(Error::start);
+        }
+        let listener = tls::Listener::bind(asked, settings.ranks()).map_err(|error| {
+            Error::start(format_args!(
+                "cannot listen on {}: {error}. See --listen",
+                asked.unwrap_or("any address")
+            ))
+        })?;
+        command
+            .env(ADDRESS_VARIABLE, &listener.addresses)
+            .env(KEYS_VARIABLE, &listener.worker_keys);
+        Ok(Self::Remote(Box::new(listener)))
+    }
+
+    async fn accept(&mut self) -> io::Result<Stream> {
+        match self {
+            Self::Local(listener) => Ok(listener.accept().await?.0.into()),
+            Self::Remote(listener) => {
+                let (reader, writer) = tokio::io::split(listener.accept().await?);
+                Ok(Stream { reader: Box::new(reader), writer: Box::new(writer), process: None })
+            }
+            Self::Closed => std::future::pending().await,
+        }
+    }
+}
+
 pub(crate) struct Process {
     name: String,
     child: Child,
-    listener: UnixListener,
+    listener: Listener,
     scratch: Scratch,
     printed: Arc<Mutex<Excerpt>>,
     reader: Option<JoinHandle<()>>,
@@ -35,12 +77,25 @@ pub(crate) struct Process {
 
 impl Process {
     /// Call it on a thread that outlives the launch: the child is signalled when that thread ends.
-    pub(super) fn spawn(mut command: Command, scratch: Scratch) -> io::Result<Self> {
-        let address = scratch.path().join("socket");
-        let listener = UnixListener::bind(&address)?;
+    pub(super) fn spawn(settings: &Settings) -> Result<Self> {
+        let scratch = Scratch::create().map_err(|error| {
+            Error::start(format_args!("cannot make a temporary folder: {error}"))
+        })?;
+        let mut command = launchers::command(settings, &scratch)?.into();
+        let (listener, name) =
+            (Listener::open(settings, &scratch, &mut command)?, settings.launcher.to_string());
+        Self::run(name.clone(), command, listener, scratch)
+            .map_err(|error| Error::start(format_args!("cannot run {name}: {error}")))
+    }
+
+    fn run(
+        name: String,
+        mut command: Command,
+        listener: Listener,
+        scratch: Scratch,
+    ) -> io::Result<Self> {
         let (output, writer) = io::pipe()?;
         command
-            .env(ADDRESS_VARIABLE, address)
             .stdin(Stdio::null())
             .stdout(writer.try_clone()?)
             .stderr(writer)
@@ -57,15 +112,19 @@ impl Process {
         let printed = Arc::new(Mutex::new(Excerpt::new(8 * KIB)));
         let reader =
             tokio::spawn(keep(pipe::Receiver::from_owned_fd(output.into())?, printed.clone()));
-        let name = command.as_std().get_program().display().to_string();
+
         Ok(Self { name, child, listener, scratch, printed, reader: Some(reader) })
     }
 
-    pub(super) async fn accept(&mut self) -> Result<UnixStream, String> {
+    pub(super) fn stop_listening(&mut self) {
+        self.listener = Listener::Closed;
+    }
+
+    pub(super) async fn accept(&mut self) -> Result<Stream, String> {
         let status = tokio::select! {
             biased;
             accepted = self.listener.accept() => {
-                return accepted.map(|(stream, _)| stream).map_err(|error| {
+                return accepted.map_err(|error| {
                     format!("cannot accept a worker: {error}. Each takes a descriptor; see `ulimit -n`")
                 });
             }

@@ -6,16 +6,17 @@ use std::io;
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::net::UnixStream;
+
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::supervisor::WorldEvent;
 use super::{Event, Events, Sender};
+use crate::cluster::Stream;
 use crate::digest::Digest;
 use crate::frame::{Inbox, Outbox};
 use crate::module::Module;
-use crate::protocol::{Greeting, Hello, ToRank, VERSION};
+use crate::protocol::{Greeting, Hello, ToRank, VERSION, wrong_version};
 
 /// How many modules a rank keeps. Each holds compiled code and a descriptor.
 const MAX_MODULES: usize = 32;
@@ -23,22 +24,20 @@ const MAX_MODULES: usize = 32;
 /// A connection whose rank has said who it is.
 pub(super) struct Greeted {
     pub(super) hello: Hello,
-    stream: UnixStream,
+    stream: Stream,
     inbox: Inbox,
 }
 
 impl Greeted {
-    pub(super) async fn listen(mut stream: UnixStream) -> Result<Self, String> {
+    /// None for a connection that says nothing, as a worker's does if it reaches us by two routes.
+    pub(super) async fn listen(mut stream: Stream) -> Option<Result<Self, String>> {
         let mut inbox = Inbox::default();
-        let silent = |error| format!("a worker connected but did not say who it is ({error})");
-        let version: String = read_one(&mut stream, &mut inbox).await.map_err(silent)?;
+        let version: String = read_one(&mut stream.reader, &mut inbox).await.ok()?;
         if version != VERSION {
-            return Err(format!(
-                "wasmpi-worker is version {version} and this is {VERSION}: build both from the same source"
-            ));
+            return Some(Err(wrong_version(&version)));
         }
-        let greeting: Greeting = read_one(&mut stream, &mut inbox).await.map_err(silent)?;
-        Ok(Self { hello: greeting?, stream, inbox })
+        let greeting: Greeting = read_one(&mut stream.reader, &mut inbox).await.ok()?;
+        Some(greeting.map(|hello| Self { hello, stream, inbox }))
     }
 }
 
@@ -59,8 +58,7 @@ impl Connection {
         sender: Sender,
         events: Events,
     ) -> Self {
-        let process = stream.peer_cred().ok().and_then(|peer| peer.pid());
-        let (from_rank, to_rank) = stream.into_split();
+        let Stream { reader: from_rank, writer: to_rank, process } = stream;
         let (writer, chunks) = mpsc::unbounded_channel();
         let mut pumps = JoinSet::new();
         pumps.spawn(write_all(to_rank, chunks));
@@ -123,7 +121,7 @@ async fn fill(stream: &mut (impl AsyncRead + Unpin), inbox: &mut Inbox) -> io::R
 }
 
 async fn read_one<M: DeserializeOwned>(
-    stream: &mut UnixStream,
+    stream: &mut (impl AsyncRead + Unpin),
     inbox: &mut Inbox,
 ) -> io::Result<M> {
     loop {
@@ -153,7 +151,7 @@ async fn write_all(
     mut chunks: mpsc::UnboundedReceiver<Bytes>,
 ) {
     while let Some(chunk) = chunks.recv().await {
-        if stream.write_all(&chunk).await.is_err() {
+        if stream.write_all(&chunk).await.is_err() || stream.flush().await.is_err() {
             return;
         }
     }

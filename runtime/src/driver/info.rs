@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::topology::Topology;
 use crate::cluster::{Launcher, Settings};
 use crate::protocol::Hello;
-use crate::scheduler::Layout;
 
 /// A pool's settings and ranks. The fields are the same under every launcher.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,29 +48,24 @@ pub struct RankInfo {
 }
 
 impl Info {
-    pub(crate) fn layout(&self) -> Layout {
-        let (mut layout, mut nodes) = (Layout::default(), HashMap::new());
-        for rank in &self.ranks {
-            let next = nodes.len();
-            layout.add_rank(*nodes.entry(&rank.host).or_insert(next), rank.gpu_ids.len() as u32);
-        }
-        layout
-    }
-
-    pub(super) fn new(settings: &Settings, hellos: &[Hello]) -> Self {
+    pub(super) fn new(settings: &Settings, hellos: &[Hello], topology: &Topology) -> Self {
         let mut seen: HashMap<&str, u32> = HashMap::new();
         let ranks = hellos.iter().map(|hello| RankInfo {
             rank: hello.rank,
             local_rank: *seen.entry(&hello.host).and_modify(|earlier| *earlier += 1).or_default(),
             host: hello.host.clone(),
             pid: hello.pid,
-            gpu_ids: hello.cards.iter().map(|card| card.id.clone()).collect(),
+            gpu_ids: topology.cards[hello.rank as usize]
+                .iter()
+                .map(|card| card.id.clone())
+                .collect(),
         });
         Self {
             launcher: settings.launcher,
-            workers: settings.workers,
+            workers: u64::from(settings.ranks() / settings.request.cores_per_worker)
+                .min(topology.served) as u32,
             cores_per_worker: settings.request.cores_per_worker,
-            threads_per_core: settings.request.threads_per_core,
+            threads_per_core: settings.threads_per_core,
             gpus_per_worker: settings.request.gpus_per_worker,
             cwd: settings.cwd.clone(),
             oversubscribe: settings.request.oversubscribe,

@@ -25,8 +25,29 @@ pub(crate) struct Job {
 pub(crate) struct Options {
     pub(crate) ranks: u32,
     pub(crate) gpus: u32,
+    pub(crate) affinity: GpuAffinity,
     pub(crate) retries: u32,
     pub(crate) terms: Arc<Terms>,
+}
+
+impl Options {
+    /// The GPUs that it takes from other tasks.
+    pub(crate) fn reserved_gpus(&self) -> u32 {
+        if self.affinity == GpuAffinity::Off { 0 } else { self.gpus }
+    }
+}
+
+/// Which GPUs each rank of a task sees.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[non_exhaustive]
+pub enum GpuAffinity {
+    /// Its own run of the task's GPUs on its node. Ranks share if there are too few.
+    #[default]
+    PerTask,
+    /// All of the task's GPUs on its node.
+    On,
+    /// All of the pool's GPUs on its node. None is reserved.
+    Off,
 }
 
 pub(crate) enum Work {

@@ -8,6 +8,7 @@ mod job;
 mod promise;
 mod reactor;
 mod supervisor;
+mod topology;
 mod world;
 
 use std::sync::Arc;
@@ -16,13 +17,15 @@ use std::thread::{self, JoinHandle};
 use bytes::Bytes;
 use tokio::sync::{mpsc, watch};
 
-use crate::cluster::Settings;
+use crate::cluster::Request;
 use crate::error::{Error, Result};
 use crate::protocol::{TaskId, ToDriver};
+use crate::scheduler::Layout;
 use reactor::Reactor;
 use supervisor::{Supervisor, WorldEvent};
 
 pub use info::{Info, RankInfo};
+pub use job::GpuAffinity;
 pub(crate) use job::{Bound, Expected, Job, Options, Unbound, Work};
 pub use promise::Report;
 pub(crate) use promise::{Promise, Slot, Value};
@@ -52,6 +55,7 @@ pub(crate) type Events = mpsc::UnboundedSender<Event>;
 #[derive(Clone, Default)]
 struct Progress {
     started: Option<Result<Arc<Info>>>,
+    layout: Layout,
     ended: Option<Result<()>>,
 }
 
@@ -74,15 +78,24 @@ pub(crate) struct Driver {
 }
 
 impl Driver {
-    pub(crate) fn spawn(settings: Settings) -> Result<Self> {
+    pub(crate) fn spawn(request: Request) -> Result<Self> {
         let (events, inbox) = mpsc::unbounded_channel();
         let (abort, aborted) = watch::channel(false);
         let (report, progress) = watch::channel(Progress::default());
         let own_events = events.clone();
         // A runtime of its own, so that callers need none and a busy one delays no task.
-        let run = move || match tokio::runtime::Builder::new_current_thread().enable_all().build() {
-            Ok(runtime) => runtime.block_on(drive(settings, own_events, inbox, aborted, report)),
-            Err(error) => report.send_modify(|p| p.started = Some(Err(Error::start(error)))),
+        let run = move || {
+            let runtime = tokio::runtime::Builder::new_current_thread()
+                .enable_all()
+                .build()
+                .map_err(Error::start);
+            match runtime.and_then(|runtime| Ok((runtime, request.settle()?))) {
+                Ok((runtime, settings)) => {
+                    runtime.block_on(drive(settings, own_events, inbox, aborted, report));
+                    runtime.shutdown_background();
+                }
+                Err(error) => report.send_modify(|progress| progress.started = Some(Err(error))),
+            }
         };
         let thread = thread::Builder::new().name("wasmpi-driver".into()).spawn(run);
         let thread =
@@ -97,6 +110,10 @@ impl Driver {
 
     pub(crate) fn info(&self) -> Result<Arc<Info>> {
         self.progress.borrow().started.clone().unwrap_or(Err(Error::Cancelled))
+    }
+
+    pub(crate) fn layout(&self) -> Layout {
+        self.progress.borrow().layout.clone()
     }
 
     pub(crate) async fn drain(&self) -> Result<()> {
@@ -121,7 +138,7 @@ impl Drop for Driver {
 }
 
 async fn drive(
-    settings: Settings,
+    settings: crate::cluster::Settings,
     events: Events,
     mut inbox: mpsc::UnboundedReceiver<Event>,
     mut aborted: watch::Receiver<bool>,

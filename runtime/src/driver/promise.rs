@@ -22,7 +22,7 @@ pub struct Report {
     pub host: String,
     /// The pool's ranks that it had.
     pub ranks: Vec<u32>,
-    /// The GPUs that it had.
+    /// The GPUs that were reserved for it.
     pub gpu_ids: Vec<String>,
     /// From `submit` to the result, less `run_time`.
     pub queue_time: Duration,
@@ -154,7 +154,7 @@ impl Slot {
         };
         let gpus = booking.iter().flat_map(|seat| {
             let rank = &pool.ranks[seat.rank as usize];
-            seat.gpus.iter().map(|gpu| (&rank.host, &rank.gpu_ids[*gpu as usize]))
+            seat.gpus.iter().map(|gpu| (seat.node, &rank.gpu_ids[*gpu as usize]))
         });
         let mut gpus: Vec<_> = gpus.collect();
         gpus.dedup();

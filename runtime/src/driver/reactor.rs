@@ -11,11 +11,13 @@ use super::supervisor::{Change, Supervisor};
 use super::{Event, Job, Value, Work};
 use crate::error::{Error, Result};
 use crate::protocol::{Finished, Run, TaskId, Team, ToDriver, ToRank};
-use crate::scheduler::{Action, Booking, Needs, Scheduler};
+use crate::scheduler::{Action, Booking, Layout, Needs, Scheduler};
 
 pub(super) struct Reactor {
     pub(super) supervisor: Supervisor,
     scheduler: Scheduler,
+    /// Of the latest world.
+    layout: Layout,
     jobs: FxHashMap<TaskId, Job>,
     /// Those to look at again when a module has loaded.
     loading: BTreeSet<TaskId>,
@@ -33,6 +35,7 @@ impl Reactor {
         Self {
             supervisor,
             scheduler,
+            layout: Layout::default(),
             jobs,
             loading,
             attempts,
@@ -88,7 +91,11 @@ impl Reactor {
             return job.promise.fail(error.clone());
         }
         let (id, retries) = (job.promise.slot().id(), job.options.retries);
-        let needs = Needs { ranks: job.options.ranks, gpus: job.options.gpus, alone: false };
+        let needs =
+            Needs { ranks: job.options.ranks, gpus: job.options.reserved_gpus(), alone: false };
+        if let Err(why) = self.layout.admit(needs.ranks, needs.gpus) {
+            return job.promise.fail(Self::shrunk(&why));
+        }
         match &job.work {
             Work::Bound(call) => {
                 self.scheduler.submit(id, Needs { alone: call.is_bulky(), ..needs }, retries)
@@ -134,6 +141,23 @@ impl Reactor {
                 self.scheduler.reject(id);
             }
         }
+    }
+
+    /// The executor admits what fitted the pool as it started.
+    fn shrunk(why: &str) -> Error {
+        Error::WorkerLost { message: format!("the pool has lost a node, and {why}") }
+    }
+
+    fn restart(&mut self, layout: Layout) {
+        self.scheduler.world_started(&layout);
+        let refused = |(id, job): (&TaskId, &Job)| {
+            Some((*id, layout.admit(job.options.ranks, job.options.reserved_gpus()).err()?))
+        };
+        for (id, why) in self.jobs.iter().filter_map(refused).collect::<Vec<_>>() {
+            self.fail(id, Self::shrunk(&why));
+            self.scheduler.reject(id);
+        }
+        self.layout = layout;
     }
 
     fn fail(&mut self, id: TaskId, error: Error) {
@@ -197,7 +221,7 @@ impl Reactor {
     fn follow(&mut self, change: Option<Change>) {
         match change {
             None => {}
-            Some(Change::Started(layout)) => self.scheduler.world_started(&layout),
+            Some(Change::Started(layout)) => self.restart(layout),
             Some(Change::Lost { culprit, why }) => {
                 self.last_loss = why;
                 self.attempts.clear();
@@ -244,18 +268,13 @@ impl Reactor {
         if booking.len() > 1 {
             self.attempts.insert(id, Attempt::default());
         }
-        for (rank, seat) in (0..).zip(booking) {
+        let seats = world.seat(booking, job.options.affinity);
+        for ((rank, seat), (local_rank, cards)) in (0..).zip(booking).zip(seats) {
             let team = (booking.len() > 1).then(|| {
                 let members = booking.iter().map(|seat| seat.rank).collect();
-                Box::new(Team {
-                    members,
-                    rank,
-                    local_rank: seat.local_rank,
-                    sends_result: rank == 0 || call.gather,
-                })
+                Box::new(Team { members, rank, local_rank, sends_result: rank == 0 || call.gather })
             });
-            let (module, terms, cards) =
-                (call.module.digest(), job.options.terms.clone(), seat.gpus.to_vec());
+            let (module, terms) = (call.module.digest(), job.options.terms.clone());
             let connection = world.connection(seat.rank);
             connection.provide(&call.module);
             connection.send(

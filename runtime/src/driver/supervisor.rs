@@ -1,6 +1,5 @@
 //! Keeps a world running: notices when it is lost, clears it away and launches another.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::watch;
@@ -18,8 +17,14 @@ pub(super) const TICK: Duration = Duration::from_millis(100);
 const RELAUNCHES: u32 = 3;
 
 pub(crate) enum WorldEvent {
-    Launched(Box<Result<World>>),
+    /// With the nodes that were tried.
+    Launched(Box<(Settings, Result<World>)>),
     HungUp(Sender),
+}
+
+/// Asks whether the node of one rank, or every node, is still there.
+struct Probe {
+    suspect: Option<u32>,
 }
 
 pub(super) enum Change {
@@ -29,7 +34,7 @@ pub(super) enum Change {
 }
 
 pub(super) struct Supervisor {
-    settings: Arc<Settings>,
+    settings: Settings,
     events: Events,
     progress: watch::Sender<Progress>,
     world: Option<World>,
@@ -48,8 +53,7 @@ impl Supervisor {
         events: Events,
         progress: watch::Sender<Progress>,
     ) -> Self {
-        let (settings, chores, ending) =
-            (Arc::new(settings), JoinSet::new(), watch::Sender::new(false));
+        let (chores, ending) = (JoinSet::new(), watch::Sender::new(false));
         let mut supervisor = Self {
             settings,
             events,
@@ -60,19 +64,26 @@ impl Supervisor {
             chores,
             ending,
         };
-        supervisor.launch();
+        supervisor.launch(None);
         supervisor
     }
 
-    fn launch(&mut self) {
+    fn launch(&mut self, probe: Option<Probe>) {
         self.generation += 1;
-        let (settings, events, generation) =
+        let (mut settings, events, generation) =
             (self.settings.clone(), self.events.clone(), self.generation);
         let mut ending = self.ending.subscribe();
         self.chores.spawn(async move {
-            let ended = async { _ = ending.wait_for(|ending| *ending).await };
+            let mut ended = std::pin::pin!(async { _ = ending.wait_for(|ending| *ending).await });
+            if let Some(Probe { suspect }) = probe {
+                let all = settings.clone();
+                tokio::select! {
+                    alive = tokio::task::spawn_blocking(move || all.without_dead_nodes(suspect)) => settings = alive.unwrap_or(settings),
+                    () = &mut ended => return,
+                }
+            }
             let world = World::start(&settings, generation, ended).await;
-            let _ = events.send(Event::World(WorldEvent::Launched(Box::new(world))));
+            let _ = events.send(Event::World(WorldEvent::Launched(Box::new((settings, world)))));
         });
     }
 
@@ -103,19 +114,23 @@ impl Supervisor {
             }
             WorldEvent::HungUp(_) => None,
             WorldEvent::Launched(world) => match *world {
-                Ok(world) => {
+                (settings, Ok(world)) => {
+                    self.settings = settings;
                     self.spare_launches = RELAUNCHES - 1;
-                    self.progress.send_modify(|progress| progress.started = Some(Ok(world.info())));
+                    self.progress.send_modify(|progress| {
+                        (progress.started, progress.layout) =
+                            (Some(Ok(world.info())), world.topology.layout.clone())
+                    });
                     Some(Change::Started(
-                        self.world.insert(world.listening(&self.events)).info().layout(),
+                        self.world.insert(world.listening(&self.events)).topology.layout.clone(),
                     ))
                 }
-                Err(_) if self.spare_launches > 0 => {
+                (_, Err(_)) if self.spare_launches > 0 => {
                     self.spare_launches -= 1;
-                    self.launch();
+                    self.launch(Some(Probe { suspect: None }));
                     None
                 }
-                Err(error) => {
+                (_, Err(error)) => {
                     let why = error.to_string();
                     self.progress
                         .send_modify(|progress| _ = progress.started.get_or_insert(Err(error)));
@@ -146,7 +161,7 @@ impl Supervisor {
             why.push_str(&world.printed());
             self.chores.spawn(world.kill());
         }
-        self.launch();
+        self.launch(Some(Probe { suspect: culprit }));
         Change::Lost { culprit, why }
     }
 
@@ -157,7 +172,7 @@ impl Supervisor {
         self.chores.join_all().await;
         for event in unread {
             if let Event::World(WorldEvent::Launched(world)) = event
-                && let Ok(world) = *world
+                && let (_, Ok(world)) = *world
             {
                 world.end().await;
             }

@@ -3,12 +3,16 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
 use tokio::task::JoinSet;
 
 use super::connection::{Connection, Greeted};
-use super::{Events, Info, Sender};
+use super::topology::Topology;
+use super::{Events, GpuAffinity, Info, Sender};
 use crate::cluster::{Launch, Settings};
 use crate::error::{Error, Result};
+use crate::gpu::Card;
+use crate::scheduler::Booking;
 
 /// Several heartbeats.
 const FROZEN_TICKS: u32 = 15;
@@ -24,6 +28,7 @@ pub(crate) struct World {
     /// The ranks that have something to be flushed.
     touched: Vec<u32>,
     info: Arc<Info>,
+    pub(super) topology: Arc<Topology>,
 }
 
 impl World {
@@ -50,7 +55,10 @@ impl World {
             }
         };
         let hellos: Vec<_> = greeted.iter().map(|rank| rank.hello.clone()).collect();
-        let (info, silence) = (Arc::new(Info::new(settings, &hellos)), vec![0; hellos.len()]);
+        launch.stop_listening();
+        let topology = Arc::new(Topology::new(&hellos, &settings.request));
+        let (info, silence) =
+            (Arc::new(Info::new(settings, &hellos, &topology)), vec![0; hellos.len()]);
         Ok(Self {
             launch,
             generation,
@@ -59,6 +67,7 @@ impl World {
             silence,
             touched: Vec::new(),
             info,
+            topology,
         })
     }
 
@@ -78,6 +87,42 @@ impl World {
     pub(super) fn name(&self, rank: u32) -> String {
         let info = &self.info.ranks[rank as usize];
         format!("the pool's rank {rank} (process {} on {})", info.pid, info.host)
+    }
+
+    /// For each seat of a task, its number among those on its host, and the cards that it sees.
+    pub(super) fn seat(
+        &self,
+        booking: &Booking,
+        affinity: GpuAffinity,
+    ) -> SmallVec<[(u32, Vec<Card>); 1]> {
+        let host = |rank: u32| &self.info.ranks[rank as usize].host;
+        let mut seen = SmallVec::<[(&String, u32); 1]>::new();
+        let seats = booking.iter().map(|seat| {
+            let local_rank = match seen.iter_mut().rfind(|(other, _)| *other == host(seat.rank)) {
+                Some((_, earlier)) => std::mem::replace(earlier, *earlier + 1),
+                None => {
+                    seen.push((host(seat.rank), 1));
+                    0
+                }
+            };
+            let cards = &self.topology.cards[seat.rank as usize];
+            let is_held = |position: u32| match affinity {
+                GpuAffinity::PerTask => seat.gpus.contains(&position),
+                GpuAffinity::On => booking
+                    .iter()
+                    .any(|other| other.node == seat.node && other.gpus.contains(&position)),
+                GpuAffinity::Off => true,
+            };
+            (
+                local_rank,
+                (0..)
+                    .zip(cards)
+                    .filter(|(position, _)| is_held(*position))
+                    .map(|(_, card)| card.clone())
+                    .collect(),
+            )
+        });
+        seats.collect()
     }
 
     pub(super) fn heard(&mut self, rank: u32) {
@@ -141,7 +186,10 @@ async fn gather(launch: &mut Launch, settings: &Settings) -> Result<Vec<Greeted>
     while ranks.len() < size as usize {
         let greeted = tokio::select! {
             biased;
-            Some(Ok(greeted)) = greeting.join_next() => greeted,
+            Some(greeted) = greeting.join_next() => match greeted {
+                Ok(Some(greeted)) => greeted,
+                _ => continue,
+            },
             stream = launch.accept() => {
                 greeting.spawn(Greeted::listen(stream?));
                 continue;
@@ -157,7 +205,8 @@ async fn gather(launch: &mut Launch, settings: &Settings) -> Result<Vec<Greeted>
         if found != size || rank >= size || ranks.insert(rank, greeted).is_some() {
             return Err(format!(
                 "asked for one MPI world of {size} ranks, but got a world of {found}: the launcher \
-                 must belong to the MPI that wasmpi-worker was built with"
+                 must suit the MPI that wasmpi-worker was built with. Under srun, try another \
+                 --launcher-arg=--mpi=TYPE"
             ));
         }
     }

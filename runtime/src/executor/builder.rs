@@ -4,15 +4,15 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::Executor;
-use crate::cluster::{Launcher, Request};
+use super::{Executor, Starting};
+use crate::cluster::{Launcher, Request, existing};
 use crate::driver::Driver;
 use crate::error::Result;
 
 /// The options of a pool that has not started. A wrong one is reported by [`start`](Self::start).
 #[derive(Clone, Debug, Default)]
 #[must_use]
-pub struct Builder(Request);
+pub struct Builder(Request, Vec<PathBuf>);
 
 impl Builder {
     /// What starts the ranks. The default is [`Launcher::Auto`].
@@ -39,16 +39,48 @@ impl Builder {
         self
     }
 
-    /// The CPUs to set aside for each rank. The default is 1. A guest has one thread, so more
-    /// only thins the pool out, for memory bandwidth or to leave hardware threads unused.
+    /// The CPUs to set aside for each rank. The default is Slurm's `--cpus-per-task`, or 1. A
+    /// guest has one thread, so more only serves a plug-in's threads or thins the pool out.
     pub fn threads_per_core(mut self, cpus: u32) -> Self {
-        self.0.threads_per_core = cpus;
+        self.0.threads_per_core = Some(cpus);
         self
     }
 
     /// The GPUs that a task takes by default. The default is 0.
     pub fn gpus_per_worker(mut self, gpus: u32) -> Self {
         self.0.gpus_per_worker = gpus;
+        self
+    }
+
+    /// How many tasks may hold one GPU at a time. The default is 1.
+    pub fn tasks_per_gpu(mut self, tasks: u32) -> Self {
+        self.0.tasks_per_gpu = tasks;
+        self
+    }
+
+    /// Uses only the first so many GPUs of each node.
+    pub fn max_gpus_per_node(mut self, gpus: u32) -> Self {
+        self.0.max_gpus_per_node = Some(gpus);
+        self
+    }
+
+    /// Passes over GPUs that NVML does not show to have this many bytes free when the pool starts.
+    pub fn gpu_min_free(mut self, bytes: u64) -> Self {
+        self.0.gpu_min_free = Some(bytes);
+        self
+    }
+
+    /// Lets every task call the functions of a shared library, which runs outside the sandbox. It
+    /// must be at the same path on every node.
+    pub fn plugin(mut self, library: impl Into<PathBuf>) -> Self {
+        self.1.push(library.into());
+        self
+    }
+
+    /// The `HOST` or `HOST:PORT` at which ranks reach the driver, over TCP. By default a pool of one
+    /// node uses no port, and a larger one any port of every IPv4 interface.
+    pub fn listen(mut self, address: impl Into<String>) -> Self {
+        self.0.listen = Some(address.into());
         self
     }
 
@@ -88,7 +120,12 @@ impl Builder {
         futures::executor::block_on(self.start())
     }
 
-    pub(crate) fn spawn(self) -> Result<Driver> {
-        Driver::spawn(self.0.settle()?)
+    pub(crate) fn spawn(self) -> Result<Starting> {
+        let plugins = self
+            .1
+            .iter()
+            .map(|plugin| existing(plugin, "find the plug-in").map(Into::into))
+            .collect::<Result<_>>()?;
+        Ok((Driver::spawn(self.0)?, plugins))
     }
 }

@@ -13,10 +13,11 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::driver::{Driver, Event, Info, Options, Promise};
-use crate::error::Result;
+use crate::driver::{Driver, Event, GpuAffinity, Info, Options, Promise};
+use crate::error::{Error, Result};
 use crate::module::sealed::Source;
 use crate::module::{ModuleFiles, ModuleSource};
+use crate::protocol::Terms;
 use crate::scheduler::Layout;
 use task::Origin;
 
@@ -26,6 +27,9 @@ pub use inputs::all;
 pub use map::Map;
 pub use task::Task;
 pub(crate) use window::Window;
+
+/// A driver whose pool may not be there yet, and the plug-ins that its tasks may call.
+pub(crate) type Starting = (Driver, Vec<std::ffi::OsString>);
 
 /// A pool of ranks that run tasks.
 ///
@@ -49,17 +53,24 @@ impl Executor {
         Builder::default()
     }
 
-    pub(crate) async fn of(driver: Driver) -> Result<Self> {
+    pub(crate) async fn of((driver, plugins): Starting) -> Result<Self> {
         driver.started().await?;
         let started = driver.info()?;
+        let (layout, mut terms) = (driver.layout(), Terms::default());
+        let worker = layout.admit(started.cores_per_worker, started.gpus_per_worker);
+        worker.map_err(|why| {
+            Error::bad_input(format_args!("the pool cannot serve one worker: {why}"))
+        })?;
+        terms.grants.plugins = plugins;
         let defaults = Options {
             ranks: started.cores_per_worker,
             gpus: started.gpus_per_worker,
+            affinity: GpuAffinity::default(),
             retries: 2,
-            terms: Arc::default(),
+            terms: Arc::new(terms),
         };
         let (files, next_id, shut_down) = Default::default();
-        Ok(Self { driver, layout: started.layout(), started, defaults, files, next_id, shut_down })
+        Ok(Self { driver, layout, started, defaults, files, next_id, shut_down })
     }
 
     /// Starts a call and returns at once. Every error arrives through the future.

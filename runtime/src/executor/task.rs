@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Executor, Map, TaskFuture, inputs};
-use crate::driver::{Bound, Event, Expected, Job, Options, Slot, Unbound, Work};
+use crate::driver::{Bound, Event, Expected, GpuAffinity, Job, Options, Slot, Unbound, Work};
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::module::Module;
@@ -55,6 +55,19 @@ impl<'a> Task<'a> {
     /// How many GPUs it takes, over all its ranks. It sees no others.
     pub fn gpus(mut self, gpus: u32) -> Self {
         self.options.gpus = gpus;
+        self
+    }
+
+    /// Which GPUs each of its ranks sees.
+    pub fn gpu_affinity(mut self, affinity: GpuAffinity) -> Self {
+        self.options.affinity = affinity;
+        self
+    }
+
+    /// Lets it load and launch GPU kernels. They run outside the sandbox, so allow it only for
+    /// modules that you trust.
+    pub fn allow_gpu_kernels(mut self, allow: bool) -> Self {
+        self.terms().grants.gpu_kernels = allow;
         self
     }
 

@@ -1,13 +1,17 @@
 //! Which GPUs this process may use.
 
+mod helper;
 mod visible;
 
-use std::sync::LazyLock;
+use std::process::ExitCode;
+use std::sync::{LazyLock, OnceLock};
 
 use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::{Device, Nvml};
 use serde::{Deserialize, Serialize};
 use wasmpi_abi::Gpu;
+
+pub(crate) use helper::{Argument, Handle, Helper, Launch, Request};
 
 /// A GPU, or a MIG slice of one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -15,23 +19,58 @@ pub(crate) struct Card {
     /// Its name in `CUDA_VISIBLE_DEVICES`.
     pub(crate) id: String,
     pub(crate) details: Option<Gpu>,
+    /// When the rank started.
+    pub(crate) free_memory: Option<u64>,
 }
 
-/// What NVML finds within `CUDA_VISIBLE_DEVICES`. No driver means no cards.
+impl Card {
+    /// The same in every process, where NVML knows the card.
+    pub(crate) fn identity(&self) -> &str {
+        self.details.as_ref().map_or(&self.id, |gpu| &gpu.uuid)
+    }
+}
+
+/// What NVML finds within `CUDA_VISIBLE_DEVICES`, or without NVML what that lists.
 pub(crate) fn cards() -> &'static [Card] {
     static CARDS: LazyLock<Vec<Card>> = LazyLock::new(|| {
-        let listed = std::env::var_os("CUDA_VISIBLE_DEVICES");
-        let listed = listed.as_ref().map(|list| list.to_string_lossy());
-        visible::select(listed.as_deref(), &installed().unwrap_or_default())
+        let listed = std::env::var_os("CUDA_VISIBLE_DEVICES")
+            .map(|list| list.to_string_lossy().into_owned());
+        // Slurm leaves it unset in a job without GPUs, where the node's belong to others.
+        let listed = listed.or_else(|| std::env::var_os("SLURM_JOB_ID").map(|_| String::new()));
+        if matches!(listed.as_deref(), Some("" | "-1")) {
+            return Vec::new();
+        }
+        visible::select(listed.as_deref(), installed().ok().as_deref())
     });
     &CARDS
 }
 
+/// The ids in a value of `CUDA_VISIBLE_DEVICES`.
+pub(crate) fn ids_in(listed: &str) -> Vec<String> {
+    visible::select(Some(listed), None).into_iter().map(|card| card.id).collect()
+}
+
+static OWN_HELPER: OnceLock<()> = OnceLock::new();
+
+/// Our programs call this first, and so can be their own helpers for CUDA and plug-ins.
+pub fn be_helper_if_asked() -> Option<ExitCode> {
+    OWN_HELPER.get_or_init(|| ());
+    helper::serve_if_asked()
+}
+
+fn is_own_helper() -> bool {
+    OWN_HELPER.get().is_some()
+}
+
 /// By NVML's index. A card that this user may not open is `None`.
-fn installed() -> Result<Vec<Option<Gpu>>, NvmlError> {
+fn installed() -> Result<Vec<Option<Card>>, NvmlError> {
     let nvml = Nvml::init()?;
-    let describe = |index| describe(&nvml.device_by_index(index).ok()?).ok();
-    Ok((0..nvml.device_count()?).map(describe).collect())
+    let card = |index: u32| {
+        let device = nvml.device_by_index(index).ok()?;
+        let free_memory = device.memory_info().ok().map(|memory| memory.free);
+        Some(Card { id: index.to_string(), details: Some(describe(&device).ok()?), free_memory })
+    };
+    Ok((0..nvml.device_count()?).map(card).collect())
 }
 
 /// Only the UUID is required: some cards and drivers lack the rest.

@@ -1,38 +1,39 @@
 //! Reads `CUDA_VISIBLE_DEVICES` as CUDA does, which NVML does not.
 
-use wasmpi_abi::Gpu;
-
 use super::Card;
 
+/// More than any node has. It bounds the work on a list of any length.
+const MAX_CARDS: usize = 1024;
+
 /// An entry that names nothing ends the list, as does a switch between indices and names. A
-/// repeat empties it.
-pub(super) fn select(listed: Option<&str>, installed: &[Option<Gpu>]) -> Vec<Card> {
-    let card = |id: String, index: usize| {
-        let mut gpu = installed.get(index)?.clone()?;
-        gpu.id.clone_from(&id);
-        Some(Card { id, details: Some(gpu) })
+/// repeat empties it. Without `installed`, every well-formed entry is taken to name a card.
+pub(super) fn select(listed: Option<&str>, installed: Option<&[Option<Card>]>) -> Vec<Card> {
+    let named = |id: String, index: Option<usize>| {
+        let Some(installed) = installed.filter(|_| !id.starts_with("MIG-")) else {
+            return Some(Card { id, details: None, free_memory: None });
+        };
+        let mut card = installed.get(index.or_else(|| only_match(&id, installed))?)?.clone()?;
+        card.details.iter_mut().for_each(|gpu| gpu.id.clone_from(&id));
+        Some(Card { id, ..card })
     };
     let Some(listed) = listed else {
-        return (0..installed.len()).filter_map(|index| card(index.to_string(), index)).collect();
+        return (0..installed.map_or(0, <[_]>::len))
+            .filter_map(|index| named(index.to_string(), Some(index)))
+            .collect();
     };
-    let by_name = listed.starts_with("GPU-") || listed.starts_with("MIG-");
-    let entries = listed.split(',').map_while(|entry| match by_name {
-        false => leading_index(entry).and_then(|index| card(index.to_string(), index)),
-        true if entry.starts_with("MIG-") => Some(Card { id: entry.into(), details: None }),
-        true => card(entry.into(), only_match(entry, installed)?),
+    let is_name = |entry: &str| entry.starts_with("GPU-") || entry.starts_with("MIG-");
+    let entries = listed.split(',').take(MAX_CARDS).map_while(|entry| match is_name(listed) {
+        true => named(is_name(entry).then(|| entry.into())?, None),
+        false => leading_index(entry).and_then(|index| named(index.to_string(), Some(index))),
     });
     let mut cards: Vec<Card> = Vec::new();
     for entry in entries {
-        if cards.iter().any(|earlier| identity(earlier) == identity(&entry)) {
+        if cards.iter().any(|earlier| earlier.identity() == entry.identity()) {
             return Vec::new();
         }
         cards.push(entry);
     }
     cards
-}
-
-fn identity(card: &Card) -> &str {
-    card.details.as_ref().map_or(&card.id, |gpu| &gpu.uuid)
 }
 
 /// As C's `strtol` reads it: space and a sign are allowed, and what follows is ignored.
@@ -43,8 +44,8 @@ fn leading_index(entry: &str) -> Option<usize> {
     entry[..sign + digits].parse::<i64>().ok()?.try_into().ok()
 }
 
-fn only_match(prefix: &str, installed: &[Option<Gpu>]) -> Option<usize> {
-    let fits = |gpu: &Gpu| prefix.starts_with("GPU-") && gpu.uuid.starts_with(prefix);
+fn only_match(prefix: &str, installed: &[Option<Card>]) -> Option<usize> {
+    let fits = |card: &Card| card.identity().starts_with(prefix);
     let mut matches =
         (0..installed.len()).filter(|index| installed[*index].as_ref().is_some_and(fits));
     matches.next().filter(|_| matches.next().is_none())
@@ -64,17 +65,17 @@ mod tests {
         for case in cases {
             let uuids = case["gpus"].as_array().unwrap();
             let installed = uuids.iter().map(|uuid| {
-                let mut gpu = Gpu::default();
+                let mut gpu = wasmpi_abi::Gpu::default();
                 gpu.uuid = uuid.as_str().unwrap().into();
-                Some(gpu)
+                Some(Card { id: String::new(), details: Some(gpu), free_memory: None })
             });
-            let cards = select(case["in"].as_str(), &installed.collect::<Vec<_>>());
+            let cards = select(case["in"].as_str(), Some(&installed.collect::<Vec<_>>()));
             let expected =
                 case["out"].as_array().unwrap().iter().map(|entry| match entry.as_u64() {
                     Some(position) => uuids[position as usize].as_str().unwrap(),
                     None => entry.as_str().unwrap(),
                 });
-            assert!(cards.iter().map(identity).eq(expected), "{case}: {cards:?}");
+            assert!(cards.iter().map(Card::identity).eq(expected), "{case}: {cards:?}");
         }
     }
 }

@@ -27,25 +27,25 @@ pub(super) struct CodeCache {
     settings: Vec<u8>,
 }
 
+/// None if the cache is turned off, or if there is no folder that only this user can write.
+pub(super) fn folder() -> Option<PathBuf> {
+    let variable = |name| std::env::var_os(name).filter(|v| !v.is_empty()).map(PathBuf::from);
+    let folder = match variable("WASMPI_CODE_CACHE") {
+        Some(folder) if folder == Path::new("off") => return None,
+        Some(folder) => folder,
+        None => variable("XDG_CACHE_HOME")
+            .or_else(|| Some(std::env::home_dir()?.join(".cache")))?
+            .join("wasmpi/code"),
+    };
+    DirBuilder::new().recursive(true).mode(0o700).create(&folder).ok()?;
+    is_private(&fs::metadata(&folder).ok()?).then_some(folder)
+}
+
 impl CodeCache {
-    /// None if it is turned off, or if there is no folder that only this user can write.
     pub(super) fn open(engine: &Engine) -> Option<Self> {
-        let variable = |name| std::env::var_os(name).filter(|v| !v.is_empty()).map(PathBuf::from);
-        let folder = match variable("WASMPI_CODE_CACHE") {
-            Some(folder) if folder == Path::new("off") => return None,
-            Some(folder) => folder,
-            None => variable("XDG_CACHE_HOME")
-                .or_else(|| Some(std::env::home_dir()?.join(".cache")))?
-                .join("wasmpi/code"),
-        };
-        DirBuilder::new().recursive(true).mode(0o700).create(&folder).ok()?;
         let mut settings = Recorder(Vec::new());
         (engine.precompile_compatibility_hash(), super::bulk_ops::VERSION).hash(&mut settings);
-        is_private(&fs::metadata(&folder).ok()?).then(|| Self {
-            folder,
-            engine: engine.clone(),
-            settings: settings.0,
-        })
+        Some(Self { folder: folder()?, engine: engine.clone(), settings: settings.0 })
     }
 
     pub(super) fn get_or_insert(

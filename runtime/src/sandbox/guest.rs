@@ -1,5 +1,6 @@
 //! What the host keeps for one call: its inputs, its limits and what it has produced.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use super::wasi::Wasi;
 use super::{Outcome, Stop};
 use crate::comm::Session;
 use crate::fault::Fault;
-use crate::gpu::Card;
+use crate::gpu::{Card, Helper, Request};
 use crate::limits;
 
 #[derive(Default)]
@@ -23,6 +24,8 @@ pub(crate) struct Call {
     pub(crate) place: Place,
     /// A rank that is alone gets one when it first communicates.
     pub(crate) session: Option<Box<Session>>,
+    /// What an earlier task left, which is used again if it sees the same cards.
+    pub(crate) helper: Option<Box<Helper>>,
 }
 
 /// What a guest may reach beyond computing, printing, the clock and random numbers.
@@ -30,6 +33,8 @@ pub(crate) struct Call {
 pub(crate) struct Grants {
     pub(crate) env: Vec<(String, String)>,
     pub(crate) dirs: Vec<DirGrant>,
+    pub(crate) gpu_kernels: bool,
+    pub(crate) plugins: Vec<OsString>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -73,6 +78,8 @@ pub(super) struct Guest {
     pub(super) memory: ModuleExport,
     pub(super) limiter: Limiter,
     pub(super) stop: Arc<Stop>,
+    pub(super) used_helper: bool,
+    pub(super) plugin_output: Bytes,
     /// Made on first use, since most short tasks never call WASI.
     wasi: Option<Box<Wasi>>,
 }
@@ -85,11 +92,20 @@ impl Guest {
         stop: Arc<Stop>,
     ) -> Self {
         let limiter = Limiter { cap: memory_cap, held_outside: 0, peak: 0 };
-        Self { call, result: None, memory, limiter, stop, wasi: None }
+        Self {
+            call,
+            result: None,
+            memory,
+            limiter,
+            stop,
+            used_helper: false,
+            plugin_output: Bytes::new(),
+            wasi: None,
+        }
     }
 
     pub(super) fn open_dirs(&mut self) -> Result<(), Fault> {
-        let Grants { env, dirs } = &self.call.grants;
+        let Grants { env, dirs, .. } = &self.call.grants;
         if !dirs.is_empty() {
             self.wasi = Some(Box::new(Wasi::with_dirs(env, dirs, &self.stop)?));
         }
@@ -100,13 +116,19 @@ impl Guest {
         self.wasi.get_or_insert_with(|| Box::new(Wasi::new(&self.call.grants.env, &self.stop)))
     }
 
-    pub(super) fn finish(self, ended: Result<(), Fault>) -> Outcome {
+    pub(super) fn finish(mut self, mut ended: Result<(), Fault>) -> Outcome {
+        // Kernels that are still running are part of the task, and so are their faults.
+        if self.used_helper {
+            ended = ended.and_then(|()| self.ask_helper(&Request::Finish, &[]).map(drop));
+            self.call.helper.take_if(|_| ended.is_err());
+        }
         let missing = || Fault::trap("the task returned without calling `set_result`");
         Outcome {
             result: ended.and_then(|()| self.result.ok_or_else(missing)),
             peak_memory: self.limiter.peak as u64,
             output: self.wasi.map(|wasi| wasi.into_output()).unwrap_or_default(),
             session: self.call.session,
+            helper: self.call.helper,
         }
     }
 }

@@ -8,6 +8,7 @@ mod engine;
 mod guest;
 mod host_calls;
 mod interrupt;
+mod native_calls;
 mod output;
 mod stop;
 mod wasi;
@@ -22,6 +23,7 @@ use wasmtime::{
 use crate::comm::Session;
 use crate::digest::Digest;
 use crate::fault::Fault;
+use crate::gpu::Helper;
 use crate::limits;
 use code_cache::CodeCache;
 use guest::Guest;
@@ -60,8 +62,9 @@ pub(crate) struct Outcome {
     pub(crate) result: Result<Vec<u8>, Fault>,
     pub(crate) peak_memory: u64,
     pub(crate) output: Output,
-    /// The call's, given back.
+    /// These two are the call's, given back.
     pub(crate) session: Option<Box<Session>>,
+    pub(crate) helper: Option<Box<Helper>>,
 }
 
 impl Outcome {
@@ -72,6 +75,7 @@ impl Outcome {
             peak_memory: 0,
             output: Output::default(),
             session: call.session,
+            helper: call.helper,
         }
     }
 }
@@ -85,6 +89,7 @@ impl Sandbox {
         wasi::link(&mut linker)
             .and_then(|()| host_calls::link(&mut linker))
             .and_then(|()| comm_calls::link(&mut linker))
+            .and_then(|()| native_calls::link(&mut linker))
             .map_err(|error| format!("cannot define the host calls: {error:#}"))?;
         Ok(Self {
             stop: Arc::new(Stop::for_this_thread((!by_signal).then(|| engine.clone()))),
@@ -190,4 +195,23 @@ fn enter(program: &Program, entry: usize, store: &mut Store<Guest>) -> wasmtime:
     }
     let len = store.data().call.arguments.len() as u32;
     function(store, &program.entries[entry])?.typed::<u32, ()>(&*store)?.call(store, len)
+}
+
+/// What `wasmpi doctor` says of the sandbox here.
+pub(crate) fn findings() -> [(&'static str, Result<String, String>); 3] {
+    let either = |is_so, yes: &str, no: &str| if is_so { Ok(yes.into()) } else { Err(no.into()) };
+    let stopping = interrupt::choose_signals().and_then(|by_signal| {
+        either(
+            by_signal,
+            "by signal",
+            "by epochs, which slow numeric code: signals need x86-64 Linux",
+        )
+    });
+    let has_scan = wasmtime::PoolingAllocationConfig::is_pagemap_scan_available();
+    let cache = code_cache::folder().map(|folder| folder.display().to_string());
+    [
+        ("stopping", stopping),
+        ("pagemap scan", either(has_scan, "available", "sandboxes start a little slower: it needs Linux 6.7")),
+        ("code cache", cache.ok_or("off, so each run compiles again: set WASMPI_CODE_CACHE to a folder that only you can write".into())),
+    ]
 }

@@ -18,9 +18,15 @@ const MAX_DEPTH: u32 = 512;
 pub(crate) struct Layout {
     node_of_rank: Vec<usize>,
     nodes: Vec<Share>,
+    /// How many more tasks than one may hold a GPU.
+    extra_sharers: u32,
 }
 
 impl Layout {
+    pub(crate) fn sharing_gpus(tasks_per_gpu: u32) -> Self {
+        Self { extra_sharers: tasks_per_gpu.saturating_sub(1), ..Self::default() }
+    }
+
     /// Adds the next rank, which can reach `gpus` of its node's GPUs.
     pub(crate) fn add_rank(&mut self, node: usize, gpus: u32) {
         self.node_of_rank.push(node);
@@ -69,8 +75,7 @@ impl Needs {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Seat {
     pub(crate) rank: u32,
-    /// Its number among the task's ranks on its node.
-    pub(crate) local_rank: u32,
+    pub(crate) node: u32,
     /// Positions among the node's GPUs.
     pub(crate) gpus: Box<[u32]>,
 }
@@ -92,7 +97,24 @@ struct Rank {
 #[derive(Default)]
 struct Node {
     idle: BTreeSet<u32>,
-    free_gpus: BTreeSet<u32>,
+    /// For each GPU, how many more tasks it can take.
+    vacancies: Vec<u32>,
+}
+
+impl Node {
+    fn free_gpus(&self) -> impl Iterator<Item = u32> {
+        (0..).zip(&self.vacancies).filter(|(_, vacancies)| **vacancies > 0).map(|(gpu, _)| gpu)
+    }
+
+    /// The least busy, in ascending order.
+    fn take_gpus(&mut self, count: u32) -> Vec<u32> {
+        let mut gpus: Vec<u32> = self.free_gpus().collect();
+        gpus.sort_by_key(|gpu| std::cmp::Reverse(self.vacancies[*gpu as usize]));
+        gpus.truncate(count as usize);
+        gpus.sort_unstable();
+        gpus.iter().for_each(|gpu| self.vacancies[*gpu as usize] -= 1);
+        gpus
+    }
 }
 
 #[derive(Default)]
@@ -107,8 +129,10 @@ pub(super) struct Pool {
 
 impl Pool {
     pub(super) fn new(layout: &Layout) -> Self {
-        let node =
-            |share: &Share| Node { idle: BTreeSet::new(), free_gpus: (0..share.gpus).collect() };
+        let node = |share: &Share| Node {
+            idle: BTreeSet::new(),
+            vacancies: vec![layout.extra_sharers + 1; share.gpus as usize],
+        };
         let mut pool = Self {
             whole: layout.nodes.clone(),
             ranks: layout
@@ -131,17 +155,20 @@ impl Pool {
                 None => self.next_with_room()?,
             };
             self.assign(rank, needs);
-            return Some(smallvec![Seat { rank, local_rank: 0, gpus: Box::default() }]);
+            return Some(smallvec![Seat {
+                rank,
+                node: self.ranks[rank as usize].node as u32,
+                gpus: Box::default()
+            }]);
         }
         let mut booking = Booking::new();
         for (node, share) in self.place(needs, |node| self.nodes[node].idle.len() as u32)? {
-            let gpus: Vec<u32> =
-                (0..share.gpus).filter_map(|_| self.nodes[node].free_gpus.pop_first()).collect();
+            let gpus = self.nodes[node].take_gpus(share.gpus);
             for local_rank in 0..share.ranks {
                 let rank = self.take_idle(node)?;
                 self.assign(rank, needs);
                 let gpus = gpus_of_rank(&gpus, local_rank as usize, share.ranks as usize).into();
-                booking.push(Seat { rank, local_rank, gpus });
+                booking.push(Seat { rank, node: node as u32, gpus });
             }
         }
         booking.sort_unstable_by_key(|seat| seat.rank);
@@ -155,7 +182,7 @@ impl Pool {
 
     fn place(&self, needs: Needs, idle: impl Fn(usize) -> u32) -> Option<Vec<(usize, Share)>> {
         let free =
-            |node| Share { ranks: idle(node), gpus: self.nodes[node].free_gpus.len() as u32 };
+            |node| Share { ranks: idle(node), gpus: self.nodes[node].free_gpus().count() as u32 };
         place(Share { ranks: needs.ranks, gpus: needs.gpus }, &self.whole, free)
     }
 
@@ -201,6 +228,11 @@ impl Pool {
 
     /// `run_time` is `None` for a task that the rank gave back.
     pub(super) fn release(&mut self, booking: &Booking, run_time: Option<Duration>) {
+        // Ranks of a task may share a GPU, which it holds once.
+        let gpus: BTreeSet<_> =
+            booking.iter().flat_map(|seat| seat.gpus.iter().map(|gpu| (seat.node, *gpu))).collect();
+        gpus.into_iter()
+            .for_each(|(node, gpu)| self.nodes[node as usize].vacancies[gpu as usize] += 1);
         for seat in booking {
             let rank = &mut self.ranks[seat.rank as usize];
             rank.assigned -= 1;
@@ -212,7 +244,7 @@ impl Pool {
                 }
                 _ => 0,
             };
-            self.nodes[rank.node].free_gpus.extend(&seat.gpus);
+
             self.offer(seat.rank);
         }
     }

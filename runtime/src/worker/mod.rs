@@ -19,7 +19,7 @@ use parking_lot::Mutex;
 use crate::comm::Transport;
 use crate::gpu;
 use crate::machine;
-use crate::protocol::{ADDRESS_VARIABLE, Greeting, Hello, VERSION};
+use crate::protocol::{ADDRESS_VARIABLE, Greeting, Hello, KEYS_VARIABLE, VERSION};
 use crate::sandbox::{self, Sandbox, Share, Stop};
 use desk::Desk;
 use link::{Link, Wait};
@@ -55,8 +55,13 @@ pub fn serve_driver(identity: Identity, on_hangup: fn()) -> Result<(), String> {
     let address = std::env::var_os(ADDRESS_VARIABLE).ok_or_else(|| {
         format!("{ADDRESS_VARIABLE} is not set: this program is started by wasmpi, not by hand")
     })?;
-    let stream = UnixStream::connect(&address)
-        .map_err(|error| format!("cannot reach the driver at {}: {error}", address.display()))?;
+    let stream = match std::env::var(KEYS_VARIABLE) {
+        Ok(keys) => crate::tls::dial(&address.to_string_lossy(), &keys),
+        Err(_) => UnixStream::connect(&address).map_err(Into::into),
+    };
+    let stream = stream.map_err(|error| {
+        format!("cannot reach the driver at {}: {error}. See --listen", address.display())
+    })?;
     serve(stream, identity, machine::free_address_space(), on_hangup);
     Ok(())
 }
@@ -101,6 +106,7 @@ pub(crate) fn serve(
         let mut runner = Runner {
             sandbox,
             transport: Some(transport),
+            helper: None,
             crowded: ranks_on_node > machine::cpus(),
             pool_rank: rank,
             host: host.as_str().into(),

@@ -11,7 +11,7 @@ use super::desk::Assignment;
 use super::link::Wait;
 use crate::comm::{Group, News, Session, Transport};
 use crate::fault::Fault;
-use crate::gpu;
+use crate::gpu::Helper;
 use crate::protocol::{Finished, TaskId, Team, ToDriver};
 use crate::sandbox::{Call, Outcome, Place, Sandbox};
 
@@ -19,6 +19,7 @@ pub(super) struct Runner<'a> {
     pub(super) sandbox: Sandbox,
     /// Lent to each task that has several ranks.
     pub(super) transport: Option<Box<dyn Transport>>,
+    pub(super) helper: Option<Box<Helper>>,
     pub(super) crowded: bool,
     pub(super) pool_rank: u32,
     pub(super) host: Arc<str>,
@@ -62,10 +63,17 @@ impl Runner<'_> {
             local_rank: team.map_or(0, |team| team.local_rank),
             pool_rank: self.pool_rank,
             processor_name: self.host.clone(),
-            cards: run.cards.iter().map(|card| gpu::cards()[*card as usize].clone()).collect(),
+            cards: run.cards,
         };
         let (rank, session) = (place.rank, team.map(|team| self.join(run.id, team)));
-        let call = Call { arguments, memory: terms.memory, grants: terms.grants, place, session };
+        let call = Call {
+            arguments,
+            memory: terms.memory,
+            grants: terms.grants,
+            place,
+            session,
+            helper: self.helper.take(),
+        };
         let (mut outcome, run_time) = match module.program(&self.sandbox) {
             Ok(program) => {
                 let started = Instant::now();
@@ -76,6 +84,7 @@ impl Runner<'_> {
             }
             Err(why) => (Outcome::refused(call, Fault::BadInput(why.clone())), Duration::ZERO),
         };
+        self.helper = outcome.helper;
         let was_waiting = outcome.session.as_ref().is_some_and(|session| session.was_interrupted());
         if outcome.result.is_err() || team.is_some() {
             self.shared.desk.lock().settle(outcome.result.as_mut().err());

@@ -2,5 +2,6 @@
 
 mod behaviour;
 mod faults;
+mod native;
 mod teams;
 pub mod values;

@@ -2,6 +2,7 @@
 
 pub mod command;
 pub mod hand_written;
+pub mod libraries;
 pub mod processes;
 
 use std::fmt::Debug;
@@ -83,12 +84,19 @@ pub fn program(name: &str) -> PathBuf {
             cargo.env_remove(name);
         }
         assert!(cargo.current_dir(root()).status().unwrap().success());
-        // The library looks for the worker beside the running program.
+        // The library looks for these beside the running program.
         let own = std::env::current_exe().unwrap();
-        let _ = std::os::unix::fs::symlink("../wasmpi-worker", own.with_file_name("wasmpi-worker"));
+        for name in ["wasmpi", "wasmpi-worker"] {
+            let _ = std::os::unix::fs::symlink(format!("../{name}"), own.with_file_name(name));
+        }
         own.ancestors().nth(2).unwrap().to_owned()
     });
     FOLDER.join(name)
+}
+
+/// The worker under test, which may be one for another MPI.
+pub fn worker() -> PathBuf {
+    std::env::var_os("WASMPI_WORKER").map_or_else(|| program("wasmpi-worker"), PathBuf::from)
 }
 
 /// Builds a crate of this repository and gives its module's path.

@@ -1,6 +1,7 @@
 //! A task under `cargo test`: rank 0 of 1, with no GPUs.
 
 pub(crate) mod comm;
+pub(crate) mod native_calls;
 
 use wasmpi_abi::Gpu;
 

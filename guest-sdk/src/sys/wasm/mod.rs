@@ -1,6 +1,7 @@
 //! Safe forms of the imports in `docs/guest-abi.md`.
 
 pub(crate) mod comm;
+pub(crate) mod native_calls;
 
 use std::io::Write;
 

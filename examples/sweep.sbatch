@@ -1,0 +1,13 @@
+#!/bin/sh
+# The Ising sweep on every CPU of a job:
+#
+#   wasmpi build examples/ising -o ising.wasm
+#   sbatch examples/sweep.sbatch ising.wasm examples/ising/sweep.csv results.csv
+#
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=4
+#SBATCH --time=10
+# Go on with the other nodes if one fails.
+#SBATCH --no-kill
+
+exec wasmpi map "$1" ising "$2" -o "$3"

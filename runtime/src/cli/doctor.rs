@@ -1,0 +1,101 @@
+//! `wasmpi doctor`.
+
+use std::process::Command;
+
+use rustix::process::{Resource, getrlimit};
+
+use super::Failure;
+use super::terminal::print;
+use crate::cluster::{self, ask};
+use crate::limits::{GIB, size};
+use crate::{Allocation, Executor, gpu, machine, sandbox};
+
+/// Says what is found and what is missing here, and how to mend it
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  wasmpi doctor")]
+pub(super) struct Doctor;
+
+impl Doctor {
+    /// It fails only if no pool starts, since all the rest is optional.
+    pub(super) fn execute(self) -> Result<(), Failure> {
+        let show = |topic: &str, finding: Result<String, String>| match finding {
+            Ok(text) => print(format_args!("ok       {topic:<14}{text}")),
+            Err(text) => print(format_args!("missing  {topic:<14}{text}")),
+        };
+        show("Rust", rust())?;
+        show("mpiexec", mpiexec())?;
+        show("worker", worker().map_err(|error| error.to_string()))?;
+        show("scheduler", scheduler().map_err(|error| error.to_string()))?;
+        show("GPUs", gpus())?;
+        show("address space", address_space())?;
+        show("limits", Ok(limits()))?;
+        for (topic, finding) in sandbox::findings() {
+            show(topic, finding)?;
+        }
+        let info = super::signals::start(Executor::builder())?.info();
+        Ok(show("pool", Ok(format!("{} ranks started under {}", info.ranks.len(), info.launcher)))?)
+    }
+}
+
+fn rust() -> Result<String, String> {
+    let version = ask(Command::new("rustc").arg("--version"));
+    version.map_err(|_| "no rustc, which only `wasmpi build` needs: install Rust, or build elsewhere and copy the .wasm".into())
+}
+
+fn mpiexec() -> Result<String, String> {
+    let path =
+        cluster::find_launcher(crate::Launcher::Mpiexec).map_err(|error| error.to_string())?;
+    let version = ask(Command::new(&path).arg("--version"))?;
+    Ok(format!("{} ({})", path.display(), version.lines().next().unwrap_or_default()))
+}
+
+fn worker() -> crate::Result<String> {
+    Ok(format!(
+        "{}, built with {:.60}",
+        cluster::find_worker()?.display(),
+        cluster::mpi_of_worker()?
+    ))
+}
+
+fn scheduler() -> crate::Result<String> {
+    let Allocation { scheduler, nodes } = Allocation::discover()?;
+    Ok(format!(
+        "{scheduler}: {} CPUs on {} node(s)",
+        nodes.iter().map(|node| u64::from(node.cpus)).sum::<u64>(),
+        nodes.len()
+    ))
+}
+
+fn gpus() -> Result<String, String> {
+    let name = |card: &gpu::Card| {
+        format!(
+            "{} ({})",
+            card.id,
+            card.details.as_ref().map_or("unknown to NVML", |gpu| &gpu.name)
+        )
+    };
+    match gpu::cards() {
+        [] => Err("none on this node. For GPU tasks, install NVIDIA's driver, ask the scheduler for some, and check CUDA_VISIBLE_DEVICES".into()),
+        cards => Ok(cards.iter().map(name).collect::<Vec<_>>().join(", ")),
+    }
+}
+
+fn address_space() -> Result<String, String> {
+    match machine::free_address_space() {
+        None => Ok("unlimited".into()),
+        Some(bytes) if bytes >= 6 * GIB => Ok(format!("{} for each process", size(bytes))),
+        Some(bytes) => Err(format!(
+            "{}, so tasks get less memory and run slower: raise `ulimit -v`",
+            size(bytes)
+        )),
+    }
+}
+
+fn limits() -> String {
+    let files =
+        getrlimit(Resource::Nofile).maximum.map_or("unlimited".into(), |files| files.to_string());
+    format!(
+        "{} of memory; {files} open files, of which the driver needs one for each rank",
+        size(machine::memory())
+    )
+}

@@ -1,0 +1,78 @@
+//! The free resources of a Flux instance, from its R (RFC 20).
+
+use std::collections::BTreeMap;
+use std::process::Command;
+
+use serde::Deserialize;
+
+use super::{Node, lists};
+use crate::cluster::ask;
+use crate::error::{Error, Result};
+
+#[derive(Deserialize)]
+struct ResourceSet {
+    version: u32,
+    execution: Execution,
+}
+
+#[derive(Deserialize)]
+struct Execution {
+    #[serde(rename = "R_lite")]
+    entries: Vec<Entry>,
+    nodelist: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    rank: String,
+    children: Children,
+}
+
+#[derive(Deserialize)]
+struct Children {
+    core: String,
+    #[serde(default)]
+    gpu: String,
+}
+
+pub(super) fn free_nodes() -> Result<Vec<Node>> {
+    let printed =
+        ask(Command::new("flux").args(["resource", "R", "-s", "free"])).map_err(Error::start)?;
+    nodes(&printed).map_err(|why| Error::bad_input(format_args!("Flux's R cannot be read: {why}")))
+}
+
+/// The hosts belong to the ranks in ascending order, whatever the order of the entries.
+pub(super) fn nodes(json: &str) -> Result<Vec<Node>, String> {
+    let ResourceSet { version, execution } =
+        serde_json::from_str(json).map_err(|error| error.to_string())?;
+    if version != 1 {
+        return Err(format!("it has version {version}, and wasmpi reads version 1"));
+    }
+    let hosts =
+        lists::hosts(&execution.nodelist.join(",")).map_err(|why| format!("nodelist: {why}"))?;
+    let mut ranks = BTreeMap::new();
+    for Entry { rank, children } in &execution.entries {
+        let ids = |name, set| lists::ids(set).map_err(|why| format!("{name}: {why}"));
+        let (cores, gpus) = (ids("core", &children.core)?.len() as u32, ids("gpu", &children.gpu)?);
+        for rank in ids("rank", rank)? {
+            if ranks.len() >= hosts.len()
+                || gpus.len() > 1024
+                || ranks.insert(rank, (cores, gpus.clone())).is_some()
+            {
+                return Err(format!(
+                    "rank {rank} has no host, is listed twice, or has over 1024 GPUs"
+                ));
+            }
+        }
+    }
+    if ranks.len() != hosts.len() {
+        return Err(format!("it has {} hosts for {} ranks", hosts.len(), ranks.len()));
+    }
+    let node = |(host, (cpus, gpus)): (String, (u32, Vec<u32>))| Node {
+        host,
+        cpus,
+        tasks: cpus,
+        gpu_ids: gpus.iter().map(u32::to_string).collect(),
+    };
+    Ok(hosts.into_iter().zip(ranks.into_values()).map(node).collect())
+}

@@ -1,0 +1,114 @@
+//! What the scheduler gave this job.
+
+mod flux;
+pub(super) mod lists;
+mod slurm;
+#[cfg(test)]
+pub(super) mod tests;
+
+use std::collections::HashMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::{gpu, machine};
+
+pub(super) use slurm::{cpus_per_task, paired, step_tasks};
+
+/// The nodes that this process may use.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Allocation {
+    /// Who granted them.
+    pub scheduler: Scheduler,
+    /// In the scheduler's order.
+    pub nodes: Vec<Node>,
+}
+
+/// Who granted an [`Allocation`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Scheduler {
+    /// Nobody: it is this machine, within the process's CPU affinity.
+    Local,
+    /// Slurm.
+    Slurm,
+    /// Flux. The allocation is what is free in the enclosing instance.
+    Flux,
+}
+
+impl fmt::Display for Scheduler {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// One node of an [`Allocation`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Node {
+    /// The scheduler's name for it.
+    pub host: String,
+    /// The CPUs granted there.
+    pub cpus: u32,
+    /// Slurm's tasks there: the step's inside a step, and otherwise the job's. Elsewhere, `cpus`.
+    pub tasks: u32,
+    /// The GPUs granted there. Slurm says so only for the node that this process is on.
+    pub gpu_ids: Vec<String>,
+}
+
+/// The environment variables, as a value that tests can make.
+pub(super) struct Env(pub(super) HashMap<String, String>);
+
+impl Env {
+    pub(super) fn of_process() -> Self {
+        let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
+        Self(std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect())
+    }
+
+    pub(super) fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    /// The error names the variable.
+    pub(super) fn parse<T, E: fmt::Display>(
+        &self,
+        name: &str,
+        parse: impl FnOnce(&str) -> Result<T, E>,
+    ) -> Result<T, String> {
+        let value = self.get(name).ok_or_else(|| format!("{name} is not set"))?;
+        parse(value).map_err(|why| format!("{name} is `{value:.80}`: {why}"))
+    }
+
+    /// Flux comes first, since it may run inside a Slurm job.
+    pub(super) fn scheduler(&self) -> Scheduler {
+        match (self.get("FLUX_URI"), self.get("SLURM_JOB_ID")) {
+            (Some(_), _) => Scheduler::Flux,
+            (_, Some(_)) => Scheduler::Slurm,
+            _ => Scheduler::Local,
+        }
+    }
+}
+
+impl Allocation {
+    /// Reads the allocation that this process runs in. It starts nothing.
+    pub fn discover() -> Result<Self> {
+        let env = Env::of_process();
+        Self::of(env.scheduler(), &env)
+    }
+
+    pub(super) fn of(scheduler: Scheduler, env: &Env) -> Result<Self> {
+        let nodes = match scheduler {
+            Scheduler::Flux => flux::free_nodes()?,
+            Scheduler::Slurm => slurm::nodes(env).map_err(Error::bad_input)?,
+            Scheduler::Local => {
+                let (cpus, gpu_ids) =
+                    (machine::cpus(), gpu::cards().iter().map(|card| card.id.clone()).collect());
+                vec![Node { host: machine::host_name(), cpus, tasks: cpus, gpu_ids }]
+            }
+        };
+        Ok(Self { scheduler, nodes })
+    }
+}

@@ -1,0 +1,144 @@
+//! The variables that a launcher gets, and those that it must not.
+//!
+//! Settings go in variables, because each MPI ignores the others' variables but rejects their
+//! flags, and because a user's own flags and variables then win.
+
+use std::env;
+use std::ffi::OsStr;
+use std::process::Command;
+
+use super::{Launcher, Scratch, Settings};
+
+const DEFAULTS: &[(&str, &str)] = &[
+    // Open MPI would pin every pool on a node to the same first cores.
+    ("OMPI_MCA_hwloc_base_binding_policy", "none"),
+    ("PRTE_MCA_hwloc_default_binding_policy", "none"),
+    // The CPUs have been counted already, hardware threads included.
+    ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
+    ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
+    // Containers run as root, and guests are sandboxed.
+    ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
+    ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
+    // These libraries would take the signals that wasmtime needs for traps.
+    ("UCX_HANDLE_ERRORS", "none"),
+    ("UCX_ERROR_SIGNALS", ""),
+    ("IPATH_NO_BACKTRACE", "1"),
+    ("HFI_NO_BACKTRACE", "1"),
+];
+
+/// One node needs no network, and probing for one takes most of MPI's start-up time.
+const ONE_NODE: &[(&str, &str)] = &[
+    ("OMPI_MCA_pml", "ob1"),
+    ("OMPI_MCA_btl", "self,vader"),
+    ("OMPI_MCA_oob_tcp_if_include", "lo"),
+];
+
+/// What an outer launcher leaves, which would make this one join its job or refuse to start. A
+/// name ends in `*` if it is a prefix.
+const INHERITED: &[&str] = &[
+    "OMPI_COMM_WORLD_*",
+    "OMPI_UNIVERSE_SIZE",
+    "OMPI_APP_CTX_NUM_PROCS",
+    "OMPI_NUM_APP_CTX",
+    "OMPI_FIRST_RANKS",
+    "OMPI_FILE_LOCATION",
+    "OMPI_ARGV",
+    "OMPI_COMMAND",
+    "OMPI_MCA_ess*",
+    "OMPI_MCA_pmix",
+    "OMPI_MCA_initial_wdir",
+    "OMPI_MCA_shmem_RUNTIME_QUERY_hint",
+    "OMPI_MCA_orte_ess_*",
+    "OMPI_MCA_orte_hnp_uri",
+    "OMPI_MCA_orte_local_daemon_uri",
+    "OMPI_MCA_orte_app_num",
+    "OMPI_MCA_orte_launch",
+    "OMPI_MCA_orte_num_nodes",
+    "OMPI_MCA_orte_num_restarts",
+    "OMPI_MCA_orte_bound_at_launch",
+    "OMPI_MCA_orte_precondition_transports",
+    "OMPI_MCA_orte_top_session_dir",
+    "OMPI_MCA_orte_jobfam_session_dir",
+    "OMPI_MCA_orte_tmpdir_base",
+    "PRTE_LAUNCHED",
+    "PMI_*",
+    "PMIX_*",
+    "MPI_LOCALRANKID",
+    "MPI_LOCALNRANKS",
+    "HYDI_CONTROL_FD",
+    "FLUX_JOB_*",
+    "FLUX_TASK_*",
+    "FLUX_KVS_NAMESPACE",
+    "FLUX_PMI_LIBRARY_PATH",
+    "OMPI_MCA_btl_vader_backing_directory",
+];
+
+/// What Slurm would take as options for our step, or as this process's place in it.
+const SLURM_REQUESTS: &[&str] = &[
+    "SLURM_CPU_BIND*",
+    "SLURM_MEM_BIND*",
+    "SLURM_MEM_PER_*",
+    "SLURM_STEP*",
+    "SLURM_PROCID",
+    "SLURM_LOCALID",
+    "SLURM_NODEID",
+    "SLURM_GTIDS",
+    "SLURM_PMI*",
+    "SLURM_SRUN_COMM_*",
+    "SLURM_NTASKS*",
+    "SLURM_NPROCS",
+    "SLURM_NNODES",
+    "SLURM_JOB_NUM_NODES",
+    "SLURM_CPUS_PER_*",
+    "SRUN_CPUS_PER_TASK",
+    "SLURM_TRES_*",
+    "SLURM_GPUS_PER_TASK",
+    "SLURM_GPU_BIND",
+    "SLURM_GPUS",
+    "SLURM_DISTRIBUTION",
+    "SLURM_HOSTFILE",
+    "SLURM_EXPORT_ENV",
+];
+
+/// A user's tuning, among the above.
+const KEPT: &[&str] = &["PMIX_MCA_*", "PMIX_INSTALL_PREFIX"];
+
+pub(super) fn prepare(command: &mut Command, settings: &Settings, scratch: Option<&Scratch>) {
+    let stays_here = settings.launcher == Launcher::Mpiexec && settings.is_local;
+    let scheduler = if stays_here { &["SLURM_*", "PBS_*"] } else { SLURM_REQUESTS };
+    for (name, _) in env::vars_os() {
+        if (matches(INHERITED, &name) || matches(scheduler, &name)) && !matches(KEPT, &name) {
+            command.env_remove(name);
+        }
+    }
+    // Slurm leaves it as it is on a node without GPUs, where it would name this node's.
+    if settings.launcher == Launcher::Srun {
+        command.env_remove("CUDA_VISIBLE_DEVICES");
+    }
+    // Open MPI counts the machine's cores, and not those that the pool may use.
+    let is_crowded = settings.sites.iter().any(|site| site.ranks > site.cpus);
+    let crowded = is_crowded.then_some(&("OMPI_MCA_mpi_yield_when_idle", "1"));
+    let defaults = DEFAULTS.iter().chain(if stays_here { ONE_NODE } else { &[] }).chain(crowded);
+    command.envs(defaults.copied().filter(|(name, _)| env::var_os(name).is_none()));
+    if let Some(scratch) = scratch.filter(|_| stays_here) {
+        command
+            .env("TMPDIR", scratch.path())
+            .env("OMPI_MCA_btl_vader_backing_directory", scratch.shared_memory());
+    }
+}
+
+/// Those that a worker on another node needs.
+pub(super) fn to_forward() -> impl Iterator<Item = &'static str> {
+    DEFAULTS
+        .iter()
+        .map(|(name, _)| *name)
+        .filter(|name| !name.starts_with("OMPI_") && !name.starts_with("PRTE_"))
+}
+
+fn matches(patterns: &[&str], name: &OsStr) -> bool {
+    let name = name.to_string_lossy();
+    patterns.iter().any(|pattern| match pattern.strip_suffix('*') {
+        Some(prefix) => name.starts_with(prefix),
+        None => name == *pattern,
+    })
+}

@@ -1,0 +1,57 @@
+//! `mpiexec`: on this node, over a Slurm job's nodes, or over hosts that the user names.
+
+use std::env;
+use std::ffi::OsString;
+use std::process::Command;
+
+use super::{Settings, Site, environment, is_open_mpi, total};
+use crate::cluster::Scheduler;
+use crate::protocol::{ADDRESS_VARIABLE, KEYS_VARIABLE};
+
+pub(in crate::cluster) fn names_hosts(arguments: &[OsString]) -> bool {
+    let flags =
+        arguments.iter().filter_map(|word| word.to_str()?.strip_prefix('-')?.split('=').next());
+    flags
+        .map(|flag| flag.trim_start_matches('-'))
+        .any(|flag| ["H", "f", "host", "hosts", "hostfile", "machinefile"].contains(&flag))
+}
+
+pub(super) fn arguments(
+    command: &mut Command,
+    settings: &Settings,
+    sites: &[Site],
+    mpi: &str,
+) -> Vec<String> {
+    let mut arguments = vec!["-n".into(), total(sites).to_string()];
+    if settings.is_local {
+        return arguments;
+    }
+    if !names_hosts(&settings.request.launcher_args) {
+        let slots: Vec<_> =
+            sites.iter().map(|site| format!("{}:{}", site.host, site.ranks)).collect();
+        arguments
+            .extend([if is_open_mpi(mpi) { "--host" } else { "-hosts" }.into(), slots.join(",")]);
+    }
+    if settings.scheduler == Scheduler::Slurm {
+        // mpiexec reads the job from these, which inside a step describe the step.
+        for (name, source) in [
+            ("SLURM_TASKS_PER_NODE", "SLURM_JOB_CPUS_PER_NODE"),
+            ("SLURM_NNODES", "SLURM_JOB_NUM_NODES"),
+        ] {
+            command.envs(env::var_os(source).map(|value| (name, value)));
+        }
+        command.env("SLURM_OVERLAP", "1");
+    }
+    if is_open_mpi(mpi) {
+        // By name alone, so that the keys stand on no command line.
+        let ours = env::vars_os()
+            .filter_map(|(name, _)| name.into_string().ok())
+            .filter(|name| name.starts_with("WASMPI_"));
+        let names = environment::to_forward()
+            .chain([ADDRESS_VARIABLE, KEYS_VARIABLE])
+            .map(String::from)
+            .chain(ours);
+        arguments.extend(names.flat_map(|name| ["-x".into(), name]));
+    }
+    arguments
+}

@@ -1,0 +1,211 @@
+//! A task's CUDA calls, checked against what it holds. Runs in the helper.
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, HashMap};
+use std::ffi::{CString, c_void};
+use std::ptr;
+
+use cudarc::driver::sys::{self, CUcontext, CUdeviceptr, CUmodule, CUresult};
+
+use super::{Argument, Handle, Launch, Reply, Request};
+use crate::limits;
+
+/// CUDA reads one pointer for each of the kernel's parameters, however many were given.
+const ARGUMENT_SLOTS: usize = 4096;
+
+#[derive(Clone, Copy)]
+enum Thing {
+    Buffer { address: CUdeviceptr, bytes: u64 },
+    Module(CUmodule),
+}
+
+#[derive(Default)]
+pub(super) struct Cuda {
+    /// Each device's primary context, which plug-ins that use the CUDA runtime share.
+    contexts: BTreeMap<u32, CUcontext>,
+    /// With the device of each.
+    things: HashMap<Handle, (u32, Thing)>,
+    last_handle: Handle,
+}
+
+/// Calls the driver, and names the call if it fails.
+macro_rules! cuda {
+    ($call:ident($($argument:expr),*)) => {
+        match sys::$call($($argument),*) {
+            CUresult::CUDA_SUCCESS => Ok(()),
+            error => Err(format!("{} failed: {error:?}", stringify!($call))),
+        }
+    };
+}
+
+impl Cuda {
+    pub(super) fn serve(
+        &mut self,
+        request: Request,
+        payload: &[u8],
+        output: &mut Vec<u8>,
+    ) -> Reply {
+        // SAFETY: each host pointer is to a live buffer of the length given, and device ranges
+        // have been checked against their allocations. An image is trusted, by the caller's grant.
+        unsafe {
+            match request {
+                Request::Allocate { device, bytes } => {
+                    let mut address = 0;
+                    self.select(device)?;
+                    // CUDA refuses to allocate nothing.
+                    cuda!(cuMemAlloc_v2(&mut address, bytes.max(1) as usize))?;
+                    cuda!(cuMemsetD8_v2(address, 0, bytes.max(1) as usize))?;
+                    return self.keep(device, Thing::Buffer { address, bytes });
+                }
+                Request::Load { device } => {
+                    // PTX has to end in a NUL, and a cubin has to be aligned.
+                    let (image, mut module) = (
+                        bytemuck::pod_collect_to_vec::<u8, u64>(&[payload, &[0]].concat()),
+                        ptr::null_mut(),
+                    );
+                    self.select(device)?;
+                    cuda!(cuModuleLoadData(&mut module, image.as_ptr().cast()))?;
+                    return self.keep(device, Thing::Module(module));
+                }
+                Request::Write { buffer, offset } => {
+                    let to = self.range(buffer, offset, payload.len())?;
+                    cuda!(cuMemcpyHtoD_v2(to, payload.as_ptr().cast(), payload.len()))?;
+                }
+                Request::Read { buffer, offset, len } => {
+                    let from = self.range(buffer, offset, len as usize)?;
+                    output.resize(len as usize, 0);
+                    cuda!(cuMemcpyDtoH_v2(output.as_mut_ptr().cast(), from, output.len()))?;
+                }
+                Request::Launch(launch) => self.launch(launch)?,
+                Request::Synchronize { device } => self.synchronize(device)?,
+                Request::Free(handle) => self.free(handle)?,
+                Request::Finish | Request::Call { .. } => {
+                    self.contexts
+                        .clone()
+                        .into_keys()
+                        .try_for_each(|device| self.synchronize(device))?;
+                    self.things.clone().into_keys().try_for_each(|handle| self.free(handle))?;
+                    self.last_handle = 0;
+                }
+            }
+        }
+        Ok(0)
+    }
+
+    fn select(&mut self, device: u32) -> Result<(), String> {
+        // SAFETY: the driver writes only to the variables that it is given.
+        unsafe {
+            if let Entry::Vacant(entry) = self.contexts.entry(device) {
+                if !sys::is_culib_present() {
+                    return Err("this node has no CUDA driver (libcuda.so.1)".into());
+                }
+                let (mut card, mut context) = (0, ptr::null_mut());
+                cuda!(cuInit(0))?;
+                cuda!(cuDeviceGet(&mut card, device as i32))?;
+                cuda!(cuDevicePrimaryCtxRetain(&mut context, card))?;
+                entry.insert(context);
+            }
+            cuda!(cuCtxSetCurrent(self.contexts[&device]))
+        }
+    }
+
+    fn synchronize(&mut self, device: u32) -> Result<(), String> {
+        self.select(device)?;
+        // SAFETY: it takes no arguments.
+        unsafe { cuda!(cuCtxSynchronize()) }
+    }
+
+    fn keep(&mut self, device: u32, thing: Thing) -> Reply {
+        if self.things.len() >= limits::GPU_HANDLES || self.last_handle == Handle::MAX {
+            return Err(format!(
+                "a task may hold at most {} GPU buffers and modules",
+                limits::GPU_HANDLES
+            ));
+        }
+        self.last_handle += 1;
+        self.things.insert(self.last_handle, (device, thing));
+        Ok(self.last_handle)
+    }
+
+    /// Also makes its device the current one.
+    fn get(&mut self, handle: Handle) -> Result<(u32, Thing), String> {
+        let (device, thing) = *self
+            .things
+            .get(&handle)
+            .ok_or_else(|| format!("the task holds no GPU handle {handle}"))?;
+        self.select(device).map(|()| (device, thing))
+    }
+
+    fn range(&mut self, buffer: Handle, offset: u64, len: usize) -> Result<CUdeviceptr, String> {
+        match self.get(buffer)?.1 {
+            Thing::Buffer { address, bytes } if offset.saturating_add(len as u64) <= bytes => {
+                Ok(address + offset)
+            }
+            Thing::Buffer { bytes, .. } => {
+                Err(format!("{len} bytes at {offset} are outside a GPU buffer of {bytes}"))
+            }
+            Thing::Module(_) => Err(format!("the GPU handle {buffer} is not a buffer")),
+        }
+    }
+
+    fn free(&mut self, handle: Handle) -> Result<(), String> {
+        let (device, thing) = self.get(handle)?;
+        // A kernel may still be using it.
+        self.synchronize(device)?;
+        self.things.remove(&handle);
+        // SAFETY: the driver gave it to us, and it is freed once.
+        unsafe {
+            match thing {
+                Thing::Buffer { address, .. } => cuda!(cuMemFree_v2(address)),
+                Thing::Module(module) => cuda!(cuModuleUnload(module)),
+            }
+        }
+    }
+
+    fn launch(
+        &mut self,
+        Launch { module, kernel, shape, arguments }: Launch,
+    ) -> Result<(), String> {
+        let (device, Thing::Module(module)) = self.get(module)? else {
+            return Err(format!("the GPU handle {module} is not a module"));
+        };
+        let mut values = vec![0u64; ARGUMENT_SLOTS];
+        for (value, argument) in values.iter_mut().zip(arguments) {
+            *value = match argument {
+                Argument::Value(bits) => bits,
+                Argument::Buffer(buffer) if self.get(buffer)?.0 == device => {
+                    self.range(buffer, 0, 0)?
+                }
+                Argument::Buffer(_) => {
+                    return Err(format!("a buffer given to `{kernel}` is on another GPU"));
+                }
+            };
+        }
+        let mut pointers: Vec<*mut c_void> =
+            values.iter_mut().map(|value| ptr::from_mut(value).cast()).collect();
+        let name = CString::new(kernel.as_str()).map_err(|_| "a kernel's name has a NUL")?;
+        let ([gx, gy, gz, bx, by, bz, shared], mut function, none) =
+            (shape, ptr::null_mut(), ptr::null_mut());
+        // SAFETY: the name and the parameters outlive the calls. What the kernel does is the
+        // caller's grant, and at worst ends this process.
+        unsafe {
+            cuda!(cuModuleGetFunction(&mut function, module, name.as_ptr()))
+                .and_then(|()| {
+                    cuda!(cuLaunchKernel(
+                        function,
+                        gx,
+                        gy,
+                        gz,
+                        bx,
+                        by,
+                        bz,
+                        shared,
+                        none,
+                        pointers.as_mut_ptr(),
+                        ptr::null_mut()
+                    ))
+                })
+                .map_err(|why| format!("kernel `{kernel}`: {why}"))
+        }
+    }
+}

@@ -1,0 +1,25 @@
+/* A plug-in that behaves in every way that one can. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#include <wasmpi_plugin.h>
+
+static int say(const wasmpi_call *call, const char *text, int status) {
+    memcpy(call->output(call, strlen(text)), text, strlen(text));
+    return status;
+}
+
+WASMPI_PLUGIN(report) {
+    static int calls;
+    char text[200];
+    snprintf(text, sizeof text, "call %d: %.*s %s %s", ++calls, (int)call->input_len, (const char *)call->input,
+             call->gpu_count ? call->gpu_ids[0] : "none", getenv("CUDA_VISIBLE_DEVICES"));
+    return say(call, text, 0);
+}
+
+WASMPI_PLUGIN(refuse) { return say(call, "singular matrix", 3); }
+
+WASMPI_PLUGIN(crash) { (void)call; abort(); }
+
+WASMPI_PLUGIN(hang) { (void)call; for (;;) pause(); }

@@ -1,0 +1,117 @@
+//! CUDA and plug-ins, in the helper process.
+
+use wasmpi::Launcher::{self, Embedded, Mpiexec};
+
+use crate::support::command::Invocation;
+use crate::support::libraries::compile;
+use crate::support::*;
+
+/// Runs the rows on one rank, and checks each one's result or error.
+#[track_caller]
+fn assert_rows(command: Invocation, column: &str, rows: &[(&str, &str, &str)]) {
+    let input: String = rows.iter().map(|(row, ..)| format!("{row}\n")).collect();
+    let mark = Folder::new();
+    let ran = command
+        .args(&["-", "--workers", "1"])
+        .env("MARK", mark.path())
+        .feed(&format!("{column}\n{input}"));
+    assert_eq!(ran.lines().len(), rows.len(), "{ran:?}");
+    for (line, (row, kind, text)) in ran.lines().iter().zip(rows) {
+        assert_eq!(line["error"]["kind"].as_str().unwrap_or("ok"), *kind, "{row}: {line}");
+        assert_has(&line.to_string(), &[text]);
+    }
+    wait_until("the helper is gone", || processes::marked(mark.path()).is_empty());
+}
+
+fn cuda_works(launcher: Launcher, machine: fn(Invocation) -> Invocation) {
+    let run = |arguments: &[&str]| machine(wasmpi(arguments).on(launcher));
+    let saxpy = ["run", "examples/saxpy", "saxpy", "7000", "0.5"];
+    assert_eq!(run(&saxpy).args(&["--gpus", "1", "--allow-gpu-kernels"]).run().ok(), "1769250.0");
+    run(&saxpy).args(&["--gpus", "1"]).run().fails(1, &["error[gpu]", "--allow-gpu-kernels"]);
+    run(&saxpy).args(&["--allow-gpu-kernels"]).run().fails(1, &["error[gpu]", "--gpus"]);
+
+    let good = ("copy", "ok", "null");
+    let rows = [
+        good,
+        good,
+        ("leak", "ok", ""),
+        ("leak", "ok", ""),
+        ("second device", "gpu", "uses GPU 1, and this rank has 1"),
+        ("too much", "gpu", "OUT_OF_MEMORY"),
+        ("overrun", "gpu", "outside a GPU buffer"),
+        ("bad image", "gpu", "cuModuleLoadData"),
+        ("no kernel", "gpu", "`absent`"),
+        ("fault", "gpu", "ILLEGAL_ADDRESS"),
+        good,
+    ];
+    assert_rows(
+        run(&[
+            "map",
+            guest_path(),
+            "on_gpu",
+            "--gpus",
+            "1",
+            "--allow-gpu-kernels",
+            "--timeout",
+            "8s",
+        ]),
+        "how",
+        &rows,
+    );
+}
+
+#[test]
+#[ignore = "needs a real GPU: run scripts/test-gpu"]
+fn cuda_works_on_a_real_gpu() {
+    within_deadline(|| {
+        [Embedded, Mpiexec].into_iter().for_each(|launcher| cuda_works(launcher, |command| command))
+    });
+}
+
+on_each_launcher! {
+    fn cuda_works_against_the_stand_in(launcher) {
+        cuda_works(launcher, |command| command.with_gpus(2));
+    }
+
+    fn a_plug_in_fails_only_its_own_task(launcher) {
+        let command = wasmpi(&["map", guest_path(), "call_plugin", "--timeout", "3s", "--gpus", "1", "--plugin"]);
+        let command = command.args(&[&compile("tests/guest/plugin.c", "libtest.so")]).on(launcher).with_gpus(8);
+        let rows = [
+            ("report", "ok", "call 1: in 6 GPU-00000006-"), ("report", "ok", "call 2"),
+            ("refuse", "task", "returned 3. singular matrix"), ("crash", "trap", "`crash` crashed"),
+            ("hang", "timeout", ""), ("system", "task", "no plug-in has the function"), ("report", "ok", "call 1"),
+        ];
+        assert_rows(command.env("CUDA_VISIBLE_DEVICES", "6"), "name", &rows);
+    }
+
+    fn the_plug_in_example_runs_from_the_library(launcher) {
+        let (module, plugin) = (build("examples/plugin"), compile("examples/plugin/norm.c", "libnorm.so"));
+        let exe = builder(launcher, 1).plugin(plugin).start_blocking().unwrap();
+        assert_eq!(exe.submit::<f64>(&module, "norm", ([3.0, 4.0],)).wait(), Ok(5.0));
+        assert_fails(pool(launcher, 1).submit::<f64>(&module, "norm", ([1.0],)).wait(), "bad_input", &["--plugin"]);
+        assert_fails(builder(launcher, 1).plugin("/no/such.so").start_blocking(), "bad_input", &["/no/such.so"]);
+    }
+}
+
+tests! {
+    fn a_bad_range_or_handle_fails_every_native_call() {
+        let folder = Folder::new();
+        let calls: [(&str, &[i32], &str, &str); 11] = [
+            ("gpu_write", &[1, 0, -1, 9], "", "outside the guest"), ("gpu_read", &[1, 0, 8, -1], "", "outside the guest"),
+            ("gpu_load", &[0, 65535, 2], "(result i32)", "outside the guest"), ("gpu_launch", &[1, 0, 0, 65530, 0, 0], "", "outside the guest"),
+            ("gpu_launch", &[1, 0, 0, 0, 0, -1], "", "at most 512"), ("plugin_call", &[0, 0, -1, 1], "(result i32)", "outside the guest"),
+            ("plugin_take", &[0, 9], "", "9 bytes of 0"), ("gpu_free", &[1], "", "holds no GPU handle 1"),
+            ("gpu_write", &[7, 0, 0, 8], "", "holds no GPU handle 7"), ("gpu_read", &[7, 0, 0, 8], "", "holds no GPU handle 7"),
+            ("gpu_launch", &[7, 0, 0, 0, 0, 0], "", "holds no GPU handle 7"),
+        ];
+        for (name, arguments, result, why) in calls {
+            let ty = |position| if position == 1 && ["gpu_write", "gpu_read"].contains(&name) { "i64" } else { "i32" };
+            let params: String = (0..arguments.len()).map(|position| format!("{} ", ty(position))).collect();
+            let pushed: String = arguments.iter().enumerate().map(|(position, value)| format!("({}.const {value})", ty(position))).collect();
+            let import = format!(r#"(import "wasmpi_v1" "{name}" (func $f (param {params}) {result}))"#);
+            let signature = hand_written::signature(vec![wasmpi_abi::Type::Unit]);
+            let module = folder.write("m.wasm", hand_written::wasm(&signature, &import, &format!("(call $f {pushed}) unreachable")));
+            wasmpi(&["run", &module, "t", "--gpus", "1"]).embedded().with_gpus(1).run().fails(1, &[why]);
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! Real Slurm, on a cluster of three nodes in namespaces. It needs root.
+
+use std::collections::HashSet;
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::support::command::Invocation;
+use crate::support::*;
+
+/// Each test has a cluster of its own.
+struct Cluster {
+    state: tempfile::TempDir,
+    /// In /tmp, which node03 does not share.
+    work: Folder,
+}
+
+impl Cluster {
+    fn up() -> Self {
+        let cluster =
+            Self { state: tempfile::tempdir_in("/var/tmp").unwrap(), work: Folder::new() };
+        cluster.testbed(&["up"]).run().ok();
+        // Where every node finds them, as after an installation.
+        for name in ["wasmpi", "wasmpi-worker"] {
+            let installed = cluster.state.path().join("bin").join(name);
+            fs::hard_link(program(name), &installed)
+                .or_else(|_| fs::copy(program(name), &installed).map(drop))
+                .unwrap();
+        }
+        fs::copy(guest_path(), cluster.work.join("guest.wasm")).unwrap();
+        cluster
+    }
+
+    fn testbed(&self, arguments: &[&str]) -> Invocation {
+        let mut command = Invocation::of(root().join("tests/slurm-testbed"), arguments);
+        command.0.current_dir(self.work.path());
+        command.env("SLURM_TESTBED_DIR", self.state.path()).env("MARK", self.work.path())
+    }
+
+    fn login(&self, script: &str) -> Ran {
+        self.testbed(&["run", "sh", "-c", script]).run()
+    }
+
+    /// Gives the job's id.
+    fn submit(&self, flags: &str, script: &str) -> String {
+        let _ = fs::remove_file(self.work.join("status"));
+        self.work.write(
+            "job",
+            format!("#!/bin/sh\n({script}) >out 2>err\necho $? >next; mv next status\n"),
+        );
+        self.login(&format!("sbatch --parsable {flags} job")).ok().to_owned()
+    }
+
+    fn outcome(&self) -> Ran {
+        self.work.wait_for("status");
+        let [status, stdout, stderr] =
+            ["status", "out", "err"].map(|name| fs::read_to_string(self.work.join(name)).unwrap());
+        Ran { status: status.trim().parse().ok(), stdout, stderr }
+    }
+
+    fn batch(&self, flags: &str, script: &str) -> Ran {
+        self.submit(flags, script);
+        self.outcome()
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        self.testbed(&["down"]).run();
+    }
+}
+
+fn hosts(info: &Value) -> String {
+    let ranks = info["ranks"].as_array().unwrap();
+    let nodes = ranks.chunk_by(|a, b| a["host"] == b["host"]);
+    nodes
+        .map(|ranks| format!("{}:{}", ranks[0]["host"].as_str().unwrap(), ranks.len()))
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+tests! {
+    fn four_ranks_get_four_gpus_however_the_job_asked() {
+        let cluster = Cluster::up();
+        for request in ["--gpus-per-task=1", "--gres=gpu:2"] {
+            let flags = format!("-N2 --ntasks-per-node=2 {request}");
+            let pairs = cluster.batch(&flags, "wasmpi run guest.wasm my_gpus --ranks 4 --gpus 4 --gather").json();
+            assert_eq!(pairs, json!([["node01", ["0"]], ["node01", ["1"]], ["node02", ["0"]], ["node02", ["1"]]]), "{request}");
+        }
+        let script = "wasmpi info --json --gpus-per-worker 1 && wasmpi run guest.wasm my_gpus --gpus-per-worker 1 --ranks 2 --gpus 2 --gather";
+        let lines = cluster.batch("-N2 --ntasks-per-node=3 --gres=gpu:1", script).lines();
+        assert_eq!((hosts(&lines[0]), &lines[1]), ("node01:1 node02:1".into(), &json!([["node01", ["0"]], ["node02", ["0"]]])));
+        cluster.batch("-N2", "wasmpi run guest.wasm my_gpus --gpus 1").fails(2, &["the pool has 0"]);
+    }
+
+    fn the_pool_is_exactly_what_the_job_was_given() {
+        let cluster = Cluster::up();
+        for (flags, command, expected) in [
+            ("-N2 -n11", "wasmpi info --json", "node01:8 node02:3"),
+            ("-N2 --ntasks-per-node=2 -c2 --mem=1G", "wasmpi info --json", "node01:2 node02:2"),
+            ("-n3", "wasmpi info --json", "node01:3"),
+            ("-N2 --ntasks-per-node=2", "srun -N1 -n1 -w node02 wasmpi info --json", "node01:2 node02:2"),
+            ("-N2 -n4", "wasmpi info --json --launcher mpiexec", "node01:3 node02:1"),
+            ("-N2 --ntasks-per-node=1", "wasmpi info --json --workers 4 --oversubscribe", "node01:2 node02:2"),
+        ] {
+            assert_eq!(hosts(&cluster.batch(flags, command).json()), expected, "{flags}: {command}");
+        }
+        let from_login = cluster.login("salloc -Q -N2 -n4 sh -c 'wasmpi info --json; wasmpi allocation --json'").lines();
+        assert_eq!((hosts(&from_login[0]), &from_login[0]["launcher"]), ("node01:3 node02:1".into(), &json!("srun")));
+        assert_eq!(from_login[1]["nodes"][1], json!({"host": "node02", "cpus": 1, "tasks": 1, "gpu_ids": []}));
+        cluster.batch("-n2", "srun wasmpi info").fails(2, &["2 copies of this driver"]);
+    }
+
+    fn collectives_span_three_nodes_without_a_shared_file_system() {
+        let cluster = Cluster::up();
+        let script = "! srun -N1 -n1 -w node03 test -e $PWD/guest.wasm && wasmpi run guest.wasm sum [1,2,4] --ranks 3 --gather \
+                      && wasmpi run guest.wasm collectives 20000 --ranks 3";
+        assert_eq!(cluster.batch("-p all -N3", script).ok(), "[7.0,7.0,7.0]\nnull");
+        let by_hand = "wasmpi run guest.wasm my_gpus --workers 2 --ranks 2 --gather --launcher-arg=--host --launcher-arg=node01,node02";
+        assert_eq!(cluster.login(by_hand).json(), json!([["node01", []], ["node02", []]]));
+    }
+
+    fn the_wrong_pmi_is_an_error_and_not_a_hang() {
+        Cluster::up().batch("-N2", "wasmpi info --launcher-arg=--mpi=none").fails(3, &["error[start]", "srun"]);
+    }
+
+    fn scancel_leaves_nothing_behind() {
+        let cluster = Cluster::up();
+        let script = "TMPDIR=$PWD/tmp exec wasmpi run guest.wasm one_fails spin barrier /t/started --ranks 4 --dir .::/t:rw";
+        fs::create_dir(cluster.work.join("tmp")).unwrap();
+        let job = cluster.submit("-N2 --ntasks-per-node=2", script);
+        cluster.work.wait_for("started");
+        let running = processes::marked(cluster.work.path());
+        let lines: Vec<_> = running.iter().map(|pid| fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default()).collect();
+        assert!(lines.iter().filter(|line| line.ends_with("wasmpi-worker\0")).count() >= 5 && lines.iter().all(|line| line.len() < 600), "{lines:?}");
+        cluster.login(&format!("scancel {job}")).ok();
+        wait_until("the job's processes are gone", || processes::marked(cluster.work.path()).is_empty());
+        assert_eq!(cluster.testbed(&["on", "node01", "sh", "-c", "find tmp /dev/shm -mindepth 1"]).run().ok(), "");
+    }
+
+    fn the_pool_goes_on_without_a_lost_node() {
+        let cluster = Cluster::up();
+        let script = "wasmpi map guest.wasm slow_square --range 0..6000 --heartbeat-timeout 4s";
+        cluster.submit("-p all -N3 --no-kill", script);
+        wait_until("results come", || fs::metadata(cluster.work.join("out")).is_ok_and(|out| out.len() > 1000));
+        cluster.testbed(&["on", "node03", "ip", "link", "set", "eth0", "down"]).run().ok();
+ assert!(!fs::exists(cluster.work.join("status")).unwrap(), "the job ended before the node was lost");
+ let ran = cluster.outcome();
+        ran.ok();
+        assert!(ran.lines().iter().map(|line| line["result"].as_u64()).eq((0..6000).map(|i| Some(i * i))));
+    }
+
+    fn every_task_of_a_step_finds_its_place_in_the_cluster_spec() {
+        let cluster = Cluster::up();
+        for (request, step) in [("--gres=gpu:2", ""), ("--gres=gpu:2", "-m cyclic"), ("--gpus-per-task=1", "")] {
+            let script = format!(r#"srun {step} sh -c 'echo "[\"$SLURMD_NODENAME\", $(wasmpi cluster-spec --jobs worker=3,ps=1)]"'"#);
+            let lines = cluster.batch(&format!("-N2 --ntasks-per-node=2 {request}"), &script).lines();
+            let expected = json!({"ps": ["node01:8888"], "worker": ["node01:8889", "node02:8888", "node02:8889"]});
+            assert!(lines.iter().all(|line| line[1]["cluster"] == expected && line[1]["master"].as_str().unwrap().contains(line[0].as_str().unwrap())));
+            let distinct = |field: &str| lines.iter().map(|line| (&line[0], &line[1][field])).collect::<HashSet<_>>().len();
+            assert!(distinct("master") == 4 && distinct("gpu_ids") == 4, "{request} {step}: {lines:?}");
+        }
+    }
+
+    fn the_example_batch_script_runs() {
+        let cluster = Cluster::up();
+        let examples = root().join("examples").display().to_string();
+        cluster.login(&format!("sbatch --wait {examples}/sweep.sbatch {} {examples}/ising/sweep.csv out.csv", build("examples/ising"))).ok();
+        assert_eq!(fs::read_to_string(cluster.work.join("out.csv")).unwrap().lines().filter(|row| row.ends_with(',')).count(), 200);
+    }
+}
