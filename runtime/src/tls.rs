@@ -181,10 +181,18 @@ async fn first_to_answer(
         let connector = connector.clone();
         attempts.spawn(async move {
             tokio::time::sleep(STAGGER * turn).await;
-            let stream = TcpStream::connect(address).await?;
-            stream.set_nodelay(true)?;
-            rustix::net::sockopt::set_socket_keepalive(&stream, true)?;
-            Ok(connector.connect(NAME.try_into()?, stream).await?)
+            loop {
+                let stream = TcpStream::connect(&address).await?;
+                stream.set_nodelay(true)?;
+                rustix::net::sockopt::set_socket_keepalive(&stream, true)?;
+                match connector.connect(NAME.try_into()?, stream).await {
+                    // Not a wrong certificate: strangers may have crowded this handshake out.
+                    Err(error) if error.kind() != io::ErrorKind::InvalidData => {
+                        tokio::time::sleep(STAGGER).await
+                    }
+                    shaken => return Ok(shaken?),
+                }
+            }
         });
     }
     let mut failure = "there is no address".into();

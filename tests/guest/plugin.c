@@ -1,4 +1,5 @@
 /* A plug-in that behaves in every way that one can. */
+#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,3 +24,13 @@ WASMPI_PLUGIN(refuse) { return say(call, "singular matrix", 3); }
 WASMPI_PLUGIN(crash) { (void)call; abort(); }
 
 WASMPI_PLUGIN(hang) { (void)call; for (;;) pause(); }
+
+/* Leaves a faulting kernel of the stand-in for CUDA behind, and returns as if all were well. */
+WASMPI_PLUGIN(leave_fault) {
+    void *cuda = dlopen("libcuda.so", RTLD_NOW), *context, *target = (void *)8, *params[] = {&target};
+    ((int (*)(unsigned))dlsym(cuda, "cuInit"))(0);
+    ((int (*)(void **, int))dlsym(cuda, "cuDevicePrimaryCtxRetain"))(&context, 0);
+    ((int (*)(void *))dlsym(cuda, "cuCtxSetCurrent"))(context);
+    int (*launch)(const char *, int, int, int, int, int, int, int, void *, void **, void **) = dlsym(cuda, "cuLaunchKernel");
+    return say(call, "", launch(".entry poke(", 1, 1, 1, 1, 1, 1, 0, NULL, params, NULL));
+}

@@ -40,6 +40,15 @@ int cuDeviceGet(int *device, int ordinal) {
 
 int cuDevicePrimaryCtxRetain(int **context, int device) {
     *context = &contexts[device];
+    contexts[device] = 1;
+    return device < devices ? OK : INVALID_DEVICE;
+}
+
+int cuDeviceGetCount(int *count) { *count = devices; return devices ? OK : NOT_INITIALIZED; }
+
+int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *active) {
+    *flags = 0;
+    *active = contexts[device];
     return device < devices ? OK : INVALID_DEVICE;
 }
 

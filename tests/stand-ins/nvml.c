@@ -50,7 +50,8 @@ int nvmlDeviceGetUUID(struct card *card, char *to, unsigned size) {
 }
 
 int nvmlDeviceGetName(struct card *card, char *to, unsigned size) {
-    return print(card, to, size, "Stand-in %u");
+    /* Card 8 is of another model. */
+    return print(card, to, size, card == cards + 8 ? "Other" : "Stand-in");
 }
 
 int nvmlDeviceGetPciInfo_v3(struct card *card, struct pci *out) {
@@ -61,6 +62,12 @@ int nvmlDeviceGetPciInfo_v3(struct card *card, struct pci *out) {
 int nvmlDeviceGetCudaComputeCapability(struct card *card, int *major, int *minor) {
     *major = 8;
     *minor = 6;
+    return check(card);
+}
+
+/* Card 7 is in exclusive-process mode. */
+int nvmlDeviceGetComputeMode(struct card *card, unsigned *mode) {
+    *mode = card == cards + 7 ? 3 : 0;
     return check(card);
 }
 

@@ -34,7 +34,7 @@ on_each_launcher! {
         assert_eq!(run(&[]).json()["gpus"], json!([]));
         assert_eq!(run(&["--gpus", "2"]).json()["gpu_ids"], json!(["4", "6"]));
         let expected = json!([{
-            "id": "4", "uuid": "GPU-00000004-0000-4000-8000-000000000000", "name": "Stand-in 4",
+            "id": "4", "uuid": "GPU-00000004-0000-4000-8000-000000000000", "name": "Stand-in",
             "pci_bus_id": "00000000:04:00.0", "compute_capability": [8, 6], "memory": 16u64 << 30,
         }]);
         assert_eq!(run(&["--gpus-per-worker", "1"]).json()["gpus"], expected);
@@ -77,6 +77,15 @@ tests! {
         assert_eq!(ids(&["--gpu-affinity", "off", "--max-gpus-per-node", "2", "--gpu-min-free", "2GiB"])[2], json!(["1", "2"]));
         run(&["--gpus", "3", "--max-gpus-per-node", "2"]).fails(2, &["3 GPU(s)", "has 2"]);
         run(&["--gpus-per-worker", "1", "--gpu-min-free", "17GiB"]).fails(2, &["cannot serve one worker", "has 0"]);
+    }
+
+    fn a_slurm_job_without_gpus_takes_none_of_the_nodes() {
+        let job = [("SLURM_JOB_ID", "1"), ("SLURM_JOB_NODELIST", "here"), ("SLURMD_NODENAME", "here"), ("SLURM_JOB_CPUS_PER_NODE", "1")];
+        for launcher in [Embedded, Launcher::Mpiexec] {
+            let mut command = wasmpi(&["info", "--json"]).on(launcher).with_gpus(4);
+            command.0.envs(job);
+            assert_eq!(command.run().json()["ranks"][0]["gpu_ids"], json!([]));
+        }
     }
 
     fn each_rank_keeps_the_card_that_its_launcher_bound_it_to() {

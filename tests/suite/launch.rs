@@ -75,7 +75,7 @@ tests! {
 
     fn doctor_says_what_is_there_and_what_is_not() {
         let found = wasmpi(&["doctor"]).with_gpus(1).run();
-        assert_has(found.ok(), &["ok       worker", "built with", "0 (Stand-in 0)", "started under mpiexec"]);
+        assert_has(found.ok(), &["ok       worker", "built with", "0 (Stand-in)", "started under mpiexec"]);
         let bare = wasmpi(&["doctor"]).with_gpus(0).env("PATH", Folder::new().path()).run();
         assert_has(bare.ok(), &["missing  mpiexec", "openmpi-bin", "missing  GPUs", "missing  Rust", "started under embedded"]);
     }

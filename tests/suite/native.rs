@@ -44,19 +44,12 @@ fn cuda_works(launcher: Launcher, machine: fn(Invocation) -> Invocation) {
         ("fault", "gpu", "ILLEGAL_ADDRESS"),
         good,
     ];
+    let map = || run(&["map", guest_path(), "on_gpu", "--gpus", "1", "--allow-gpu-kernels"]);
+    assert_rows(map(), "how", &rows);
     assert_rows(
-        run(&[
-            "map",
-            guest_path(),
-            "on_gpu",
-            "--gpus",
-            "1",
-            "--allow-gpu-kernels",
-            "--timeout",
-            "8s",
-        ]),
+        map().args(&["--timeout", "8s"]),
         "how",
-        &rows,
+        &[("spin", "timeout", ""), ("nothing", "ok", "")],
     );
 }
 
@@ -79,7 +72,7 @@ on_each_launcher! {
         let rows = [
             ("report", "ok", "call 1: in 6 GPU-00000006-"), ("report", "ok", "call 2"),
             ("refuse", "task", "returned 3. singular matrix"), ("crash", "trap", "`crash` crashed"),
-            ("hang", "timeout", ""), ("system", "task", "no plug-in has the function"), ("report", "ok", "call 1"),
+            ("hang", "timeout", ""), ("leave_fault", "gpu", "ILLEGAL_ADDRESS"), ("system", "task", "no plug-in has the function"), ("report", "ok", "call 1"),
         ];
         assert_rows(command.env("CUDA_VISIBLE_DEVICES", "6"), "name", &rows);
     }
@@ -94,6 +87,17 @@ on_each_launcher! {
 }
 
 tests! {
+    fn a_card_that_allows_one_process_is_let_go_and_unlike_cards_keep_their_numbers() {
+        let plugin = compile("tests/guest/plugin.c", "libtest.so");
+        let map = |gpus, listed| {
+            let command = wasmpi(&["map", guest_path(), "call_plugin", "--gpus", "1", "--plugin", &plugin]);
+            command.embedded().with_gpus(gpus).env("CUDA_VISIBLE_DEVICES", listed)
+        };
+        assert_rows(map(8, "7"), "name", &[("report", "ok", "call 1"); 2]);
+        assert_rows(map(9, "2"), "name", &[("report", "ok", "in 2 2")]);
+        assert_rows(map(9, "2").env("CUDA_DEVICE_ORDER", "PCI_BUS_ID"), "name", &[("report", "ok", "in 2 GPU-00000002")]);
+    }
+
     fn a_bad_range_or_handle_fails_every_native_call() {
         let folder = Folder::new();
         let calls: [(&str, &[i32], &str, &str); 11] = [

@@ -93,6 +93,21 @@ tests! {
         cluster.batch("-N2", "wasmpi run guest.wasm my_gpus --gpus 1").fails(2, &["the pool has 0"]);
     }
 
+    fn the_pool_reaches_the_jobs_gpus_whatever_its_own_shape() {
+        let cluster = Cluster::up();
+        for (flags, options, expected) in [
+            ("-N2 --ntasks-per-node=2 --gpus-per-task=1", "--gpus-per-worker 1", vec![2; 4]),
+            ("-N2 --ntasks-per-node=2 --gpus-per-task=1", "--workers 1", vec![2]),
+            ("-N2 -n4 --gpus-per-task=1", "", vec![3, 3, 3, 1]),
+            // Slurm gives this job 3 and 1, and then refuses a step that has them all.
+            ("-N2 --ntasks-per-node=2 --gpus=4", "", vec![1; 4]),
+        ] {
+            let info = cluster.batch(flags, &format!("wasmpi info --json {options}")).json();
+            let seen: Vec<_> = info["ranks"].as_array().unwrap().iter().map(|rank| rank["gpu_ids"].as_array().unwrap().len()).collect();
+            assert_eq!(seen, expected, "{flags} {options}");
+        }
+    }
+
     fn the_pool_is_exactly_what_the_job_was_given() {
         let cluster = Cluster::up();
         for (flags, command, expected) in [
@@ -140,7 +155,7 @@ tests! {
 
     fn the_pool_goes_on_without_a_lost_node() {
         let cluster = Cluster::up();
-        let script = "wasmpi map guest.wasm slow_square --range 0..6000 --heartbeat-timeout 4s";
+        let script = "wasmpi map guest.wasm slow_square --range 0..6000 --heartbeat-timeout 4s --start-timeout 20s";
         cluster.submit("-p all -N3 --no-kill", script);
         wait_until("results come", || fs::metadata(cluster.work.join("out")).is_ok_and(|out| out.len() > 1000));
         cluster.testbed(&["on", "node03", "ip", "link", "set", "eth0", "down"]).run().ok();

@@ -302,8 +302,8 @@ impl Settings {
                 "the allocation has nothing free: start wasmpi from the batch script, not from a job that fills it",
             ));
         }
-        if self.scheduler == Scheduler::Slurm && wants_gpus {
-            launchers::count_gpus(self, &mut sites).map_err(Error::start)?;
+        if self.scheduler == Scheduler::Slurm && (wants_gpus || launchers::gpus_depend_on_shape()) {
+            launchers::count_gpus(&mut sites).map_err(Error::start)?;
         }
         Ok(sites)
     }

@@ -64,7 +64,7 @@ mod tests {
         let hello = |(rank, uuid): (u32, &str)| {
             let mut gpu = wasmpi_abi::Gpu::default();
             gpu.uuid = uuid.into();
-            let cards = vec![Card { id: "0".into(), details: Some(gpu), free_memory: None }];
+            let cards = vec![Card { id: "0".into(), details: Some(gpu), ..Card::default() }];
             Hello { rank, size: 3, host: "node".into(), pid: 0, cards }
         };
         let topology = Topology::new(

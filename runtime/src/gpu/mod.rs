@@ -3,9 +3,11 @@
 mod helper;
 mod visible;
 
+use std::collections::HashSet;
 use std::process::ExitCode;
 use std::sync::{LazyLock, OnceLock};
 
+use nvml_wrapper::enum_wrappers::device::ComputeMode;
 use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::{Device, Nvml};
 use serde::{Deserialize, Serialize};
@@ -14,13 +16,15 @@ use wasmpi_abi::Gpu;
 pub(crate) use helper::{Argument, Handle, Helper, Launch, Request};
 
 /// A GPU, or a MIG slice of one.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Card {
     /// Its name in `CUDA_VISIBLE_DEVICES`.
     pub(crate) id: String,
     pub(crate) details: Option<Gpu>,
     /// When the rank started.
     pub(crate) free_memory: Option<u64>,
+    /// Only one process at a time may use it.
+    pub(crate) exclusive: bool,
 }
 
 impl Card {
@@ -40,9 +44,32 @@ pub(crate) fn cards() -> &'static [Card] {
         if matches!(listed.as_deref(), Some("" | "-1")) {
             return Vec::new();
         }
-        visible::select(listed.as_deref(), installed().ok().as_deref())
+        // By default CUDA numbers the fastest card first, which NVML cannot follow among unlike ones.
+        let is_mixed = |cards: &Vec<Option<Card>>| {
+            let names: HashSet<_> = cards
+                .iter()
+                .flatten()
+                .flat_map(|card| &card.details)
+                .map(|gpu| &gpu.name)
+                .collect();
+            names.len() > 1
+        };
+        let is_numbered = listed.as_ref().is_some_and(|list| !list.starts_with("GPU-"));
+        let installed =
+            installed().ok().filter(|cards| !is_numbered || is_in_pci_order() || !is_mixed(cards));
+        visible::select(listed.as_deref(), installed.as_deref())
     });
     &CARDS
+}
+
+/// The order in which schedulers and NVML number cards.
+pub(crate) const SCHEDULERS_ORDER: (&str, &str) = ("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+
+fn is_in_pci_order() -> bool {
+    match std::env::var(SCHEDULERS_ORDER.0) {
+        Ok(order) => order == SCHEDULERS_ORDER.1,
+        Err(_) => ["SLURM_JOB_ID", "FLUX_URI"].iter().any(|name| std::env::var_os(name).is_some()),
+    }
 }
 
 /// The ids in a value of `CUDA_VISIBLE_DEVICES`.
@@ -68,7 +95,13 @@ fn installed() -> Result<Vec<Option<Card>>, NvmlError> {
     let card = |index: u32| {
         let device = nvml.device_by_index(index).ok()?;
         let free_memory = device.memory_info().ok().map(|memory| memory.free);
-        Some(Card { id: index.to_string(), details: Some(describe(&device).ok()?), free_memory })
+        let exclusive = device.compute_mode().is_ok_and(|mode| mode != ComputeMode::Default);
+        Some(Card {
+            id: index.to_string(),
+            details: Some(describe(&device).ok()?),
+            free_memory,
+            exclusive,
+        })
     };
     Ok((0..nvml.device_count()?).map(card).collect())
 }

@@ -10,7 +10,7 @@ const MAX_CARDS: usize = 1024;
 pub(super) fn select(listed: Option<&str>, installed: Option<&[Option<Card>]>) -> Vec<Card> {
     let named = |id: String, index: Option<usize>| {
         let Some(installed) = installed.filter(|_| !id.starts_with("MIG-")) else {
-            return Some(Card { id, details: None, free_memory: None });
+            return Some(Card { id, ..Card::default() });
         };
         let mut card = installed.get(index.or_else(|| only_match(&id, installed))?)?.clone()?;
         card.details.iter_mut().for_each(|gpu| gpu.id.clone_from(&id));
@@ -67,7 +67,7 @@ mod tests {
             let installed = uuids.iter().map(|uuid| {
                 let mut gpu = wasmpi_abi::Gpu::default();
                 gpu.uuid = uuid.as_str().unwrap().into();
-                Some(Card { id: String::new(), details: Some(gpu), free_memory: None })
+                Some(Card { details: Some(gpu), ..Card::default() })
             });
             let cards = select(case["in"].as_str(), Some(&installed.collect::<Vec<_>>()));
             let expected =

@@ -24,7 +24,7 @@ pub(crate) struct Call {
     pub(crate) place: Place,
     /// A rank that is alone gets one when it first communicates.
     pub(crate) session: Option<Box<Session>>,
-    /// What an earlier task left, which is used again if it sees the same cards.
+    /// What an earlier task with the same cards left.
     pub(crate) helper: Option<Box<Helper>>,
 }
 
@@ -120,7 +120,8 @@ impl Guest {
         // Kernels that are still running are part of the task, and so are their faults.
         if self.used_helper {
             ended = ended.and_then(|()| self.ask_helper(&Request::Finish, &[]).map(drop));
-            self.call.helper.take_if(|_| ended.is_err());
+            let blocks_others = self.call.place.cards.iter().any(|card| card.exclusive);
+            self.call.helper.take_if(|_| ended.is_err() || blocks_others);
         }
         let missing = || Fault::trap("the task returned without calling `set_result`");
         Outcome {

@@ -42,13 +42,12 @@ impl Guest {
     ) -> Result<(Handle, Bytes), Fault> {
         self.check_grant(request)?;
         let (cards, plugins) = (&self.call.place.cards, &self.call.grants.plugins);
-        let mut helper =
-            match self.call.helper.take().filter(|helper| self.used_helper || helper.sees(cards)) {
-                Some(helper) => helper,
-                None => Helper::start(cards, plugins).map(Box::new).map_err(|error| {
-                    Fault::Gpu(format!("cannot start the process for native calls: {error}"))
-                })?,
-            };
+        let mut helper = match self.call.helper.take() {
+            Some(helper) => helper,
+            None => Helper::start(cards, plugins).map(Box::new).map_err(|error| {
+                Fault::Gpu(format!("cannot start the process for native calls: {error}"))
+            })?,
+        };
         self.used_helper = true;
         let reply = helper.ask(request, &Bytes::copy_from_slice(payload), &self.stop)?;
         self.call.helper = Some(helper);

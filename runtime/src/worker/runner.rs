@@ -66,14 +66,10 @@ impl Runner<'_> {
             cards: run.cards,
         };
         let (rank, session) = (place.rank, team.map(|team| self.join(run.id, team)));
-        let call = Call {
-            arguments,
-            memory: terms.memory,
-            grants: terms.grants,
-            place,
-            session,
-            helper: self.helper.take(),
-        };
+        // One for other cards would only hold memory on them.
+        let helper = self.helper.take().filter(|helper| helper.sees(&place.cards));
+        let call =
+            Call { arguments, memory: terms.memory, grants: terms.grants, place, session, helper };
         let (mut outcome, run_time) = match module.program(&self.sandbox) {
             Ok(program) => {
                 let started = Instant::now();

@@ -20,6 +20,7 @@ pub fn compile(source: &str, name: &str) -> String {
         "-Iruntime/include",
         source,
         "-lm",
+        "-ldl",
         "-o",
         &draft,
     ]);

@@ -8,6 +8,7 @@ use std::ffi::OsStr;
 use std::process::Command;
 
 use super::{Launcher, Scratch, Settings};
+use crate::gpu;
 
 const DEFAULTS: &[(&str, &str)] = &[
     // Open MPI would pin every pool on a node to the same first cores.
@@ -114,6 +115,11 @@ pub(super) fn prepare(command: &mut Command, settings: &Settings, scratch: Optio
     // Slurm leaves it as it is on a node without GPUs, where it would name this node's.
     if settings.launcher == Launcher::Srun {
         command.env_remove("CUDA_VISIBLE_DEVICES");
+    }
+    // The workers will not know that they are in a job, in which no list means no GPUs.
+    if stays_here && env::var_os("SLURM_JOB_ID").is_some() {
+        let granted = [("CUDA_VISIBLE_DEVICES", ""), gpu::SCHEDULERS_ORDER];
+        command.envs(granted.into_iter().filter(|(name, _)| env::var_os(name).is_none()));
     }
     // Open MPI counts the machine's cores, and not those that the pool may use.
     let is_crowded = settings.sites.iter().any(|site| site.ranks > site.cpus);

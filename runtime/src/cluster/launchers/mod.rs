@@ -17,7 +17,7 @@ use crate::error::{Error, Result};
 use crate::protocol::VERSION;
 
 pub(super) use mpiexec::names_hosts;
-pub(super) use srun::count_gpus;
+pub(super) use srun::{count_gpus, gpus_depend_on_shape};
 
 const WORKER: &str = "wasmpi-worker";
 pub(super) const WORKER_VARIABLE: &str = "WASMPI_WORKER";
@@ -84,7 +84,7 @@ pub(super) fn reaches(settings: &Settings, site: &Site) -> bool {
         let mut command =
             on(settings, program, &[Site { ranks: 1, gpus: 0, ..site.clone() }], &mpi, None)
                 .ok()?;
-        ask_within(command.arg("true"), settings.request.heartbeat_timeout).ok()
+        ask_within(command.arg("true"), settings.request.start_timeout).ok()
     };
     probe().is_some()
 }

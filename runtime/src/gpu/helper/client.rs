@@ -13,7 +13,7 @@ use rustix::buffer::spare_capacity;
 use super::{FLAG, Handle, Reply, Request};
 use crate::fault::Fault;
 use crate::frame::{Inbox, Outbox};
-use crate::gpu::Card;
+use crate::gpu::{self, Card};
 use crate::machine;
 use crate::sandbox::Stop;
 
@@ -35,7 +35,7 @@ fn devices(cards: &[Card]) -> String {
 
 impl Helper {
     pub(crate) fn start(cards: &[Card], plugins: &[OsString]) -> io::Result<Self> {
-        let own = std::env::current_exe().ok().filter(|_| super::super::is_own_helper());
+        let own = std::env::current_exe().ok().filter(|_| gpu::is_own_helper());
         let program = own.or_else(|| machine::find_program("wasmpi"));
         let program = program.ok_or_else(|| {
             io::Error::other("the `wasmpi` command is neither beside this program nor on PATH")
@@ -46,12 +46,7 @@ impl Helper {
         let mut command = Command::new(program);
         command.arg(FLAG).args(plugins).stdin(OwnedFd::from(theirs)).stdout(io::stderr());
         command.env("CUDA_VISIBLE_DEVICES", &devices).env_remove(crate::protocol::KEYS_VARIABLE);
-        // Schedulers and NVML number cards in this order.
-        command.envs(
-            std::env::var_os("CUDA_DEVICE_ORDER")
-                .is_none()
-                .then_some(("CUDA_DEVICE_ORDER", "PCI_BUS_ID")),
-        );
+        command.envs(gpu::is_in_pci_order().then_some(gpu::SCHEDULERS_ORDER));
         Ok(Self { child: Some(command.spawn()?), stream, inbox: Inbox::default(), devices })
     }
 

@@ -26,6 +26,8 @@ pub(super) struct Cuda {
     /// With the device of each.
     things: HashMap<Handle, (u32, Thing)>,
     last_handle: Handle,
+    /// A plug-in may have launched kernels of its own.
+    pub(super) lent_to_plugins: bool,
 }
 
 /// Calls the driver, and names the call if it fails.
@@ -80,9 +82,8 @@ impl Cuda {
                 Request::Synchronize { device } => self.synchronize(device)?,
                 Request::Free(handle) => self.free(handle)?,
                 Request::Finish | Request::Call { .. } => {
-                    self.contexts
-                        .clone()
-                        .into_keys()
+                    self.devices_in_use()
+                        .into_iter()
                         .try_for_each(|device| self.synchronize(device))?;
                     self.things.clone().into_keys().try_for_each(|handle| self.free(handle))?;
                     self.last_handle = 0;
@@ -90,6 +91,26 @@ impl Cuda {
             }
         }
         Ok(0)
+    }
+
+    fn devices_in_use(&self) -> Vec<u32> {
+        let (mut count, mut card, mut flags, mut active) = (0, 0, 0, 0);
+        // SAFETY: the driver writes only to the variables that it is given. Before `cuInit` these
+        // calls fail, and then nothing is in use.
+        unsafe {
+            if !self.lent_to_plugins
+                || !sys::is_culib_present()
+                || cuda!(cuDeviceGetCount(&mut count)).is_err()
+            {
+                return self.contexts.keys().copied().collect();
+            }
+            let is_active = |device: &i32| {
+                cuda!(cuDeviceGet(&mut card, *device)).is_ok()
+                    && cuda!(cuDevicePrimaryCtxGetState(card, &mut flags, &mut active)).is_ok()
+                    && active != 0
+            };
+            (0..count).filter(is_active).map(|device| device as u32).collect()
+        }
     }
 
     fn select(&mut self, device: u32) -> Result<(), String> {

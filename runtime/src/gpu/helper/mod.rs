@@ -114,6 +114,7 @@ fn serve(mut plugins: Plugins) -> io::Result<()> {
         let mut output = Vec::new();
         let reply: Reply = match request {
             Request::Call { name, gpu_ids } => {
+                cuda.lent_to_plugins |= !gpu_ids.is_empty();
                 plugins.call(&name, &gpu_ids, &payload, &mut output).map(|()| 0)
             }
             request => cuda.serve(request, &payload, &mut output),
