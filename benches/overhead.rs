@@ -37,6 +37,12 @@ impl Setup {
         cargo
             .args(["build", "--package=wasmpi"])
             .args(has_mpi.then_some("--package=wasmpi-worker"));
+        // Some build scripts run again if they see the variables that cargo gives to a benchmark.
+        for (name, _) in std::env::vars() {
+            if name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") {
+                cargo.env_remove(name);
+            }
+        }
         stdout(cargo.args((!cfg!(debug_assertions)).then_some("--release")));
         // The library looks for the worker beside the running program.
         let own = std::env::current_exe().unwrap();
@@ -77,6 +83,10 @@ fn pool(criterion: &mut Criterion, exe: &Executor, module: &Module) {
     group.bench_function("map", |bencher| {
         bencher.iter(|| exe.map::<()>(module, "noop", 0..BATCH).wait().for_each(Result::unwrap));
     });
+    let pair = exe.task(module, "noop").ranks(2);
+    group.bench_function("2 ranks", |bencher| {
+        bencher.iter(|| pair.map::<()>(0..BATCH).wait().for_each(Result::unwrap));
+    });
     let bytes = Bytes(vec![1; 64 << 20]);
     group.throughput(Throughput::Bytes(bytes.len() as u64)).bench_function(
         "64 MiB there and back",
@@ -89,6 +99,24 @@ fn pool(criterion: &mut Criterion, exe: &Executor, module: &Module) {
 fn median(mut values: Vec<f64>) -> f64 {
     values.sort_by(f64::total_cmp);
     values[values.len() / 2]
+}
+
+/// From `cancel()` until the rank has said that it is free.
+fn cancellation(setup: &Setup, exe: &Executor, module: &Module) {
+    println!("\n{:<16}{:>10}{:>10}", "cancel in", "median ms", "worst ms");
+    for (how, ranks) in [("loop", 1), ("fill", 1), ("sleep", 1), ("barrier", 2)] {
+        let once = |_| {
+            let task = exe.task(module, "endless").ranks(ranks).submit::<()>((how,));
+            std::thread::sleep(Duration::from_millis(50));
+            let started = Instant::now();
+            task.cancel();
+            assert_eq!(task.wait(), Err(wasmpi::Error::Cancelled));
+            started.elapsed().as_secs_f64() * 1e3
+        };
+        let times: Vec<f64> = (0..if setup.measuring { 21 } else { 1 }).map(once).collect();
+        let worst = times.iter().copied().fold(0.0, f64::max);
+        println!("{how:<16}{:>10.2}{worst:>10.2}", median(times));
+    }
 }
 
 /// The two take turns, so that a change in the machine's speed cancels out of each ratio.
@@ -161,6 +189,7 @@ fn main() {
         &exe,
         &module,
     );
+    cancellation(&setup, &exe, &module);
     against_native(&setup, &exe, &module);
     drop(exe);
     against_python(&setup);

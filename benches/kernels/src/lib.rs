@@ -2,7 +2,9 @@
 //!
 //! Each kernel takes a size and returns a checksum, which must be the same in wasm and natively.
 
-use wasmpi_guest::{Bytes, task};
+use std::hint::black_box;
+
+use wasmpi_guest::{Bytes, comm, host, task};
 
 pub struct Kernel {
     pub name: &'static str,
@@ -28,6 +30,19 @@ fn noop(_index: u64) {}
 #[task]
 fn echo(bytes: Bytes) -> Bytes {
     bytes
+}
+
+#[task]
+fn endless(how: &str) {
+    let mut block = vec![0u8; if how == "fill" { 1 << 30 } else { 1 }];
+    loop {
+        match how {
+            "fill" => black_box(&mut block).fill(1),
+            "sleep" => std::thread::sleep(std::time::Duration::from_secs(3600)),
+            "barrier" if host::rank() == 0 => comm::barrier(),
+            _ => (0..u64::MAX).for_each(|i| _ = black_box(i)),
+        }
+    }
 }
 
 /// Uniform in [0, 1).

@@ -80,7 +80,9 @@ pub fn program(name: &str) -> PathBuf {
             .args(["build", "--quiet", "--workspace"])
             .args((!cfg!(debug_assertions)).then_some("--release"));
         // Some build scripts run again if they see the variables that cargo gives to a test.
-        for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG_")) {
+        let is_per_crate =
+            |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+        for (name, _) in std::env::vars().filter(|(name, _)| is_per_crate(name)) {
             cargo.env_remove(name);
         }
         assert!(cargo.current_dir(root()).status().unwrap().success());
