@@ -10,4 +10,5 @@
 # Go on with the other nodes if one fails.
 #SBATCH --no-kill
 
-exec wasmpi map "$1" ising "$2" -o "$3"
+# If the time runs out, submit it again, and only the missing rows run.
+exec wasmpi map "$1" ising "$2" -o "$3" --cache "$3.cache"

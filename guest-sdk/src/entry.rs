@@ -1,4 +1,4 @@
-//! The bodies of the two exports that `#[task]` writes for a function.
+//! The bodies of the exports that `#[task]` and `#[init]` write.
 
 use std::any::type_name;
 use std::fmt::Display;
@@ -136,5 +136,35 @@ fn set_result<T: Serialize>(value: &T) {
     match postcard::to_stdvec(value) {
         Ok(bytes) => sys::set_result(&bytes),
         Err(error) => sys::fail(&format!("postcard cannot carry {}: {error}", type_name::<T>())),
+    }
+}
+
+/// What an `#[init]` function may return.
+#[diagnostic::on_unimplemented(
+    message = "#[init] returns nothing or `Result<(), E>`: keep what it makes in a static"
+)]
+pub trait Initialised {
+    /// Why it failed, if it did.
+    fn failure(self) -> Option<String>;
+}
+
+impl Initialised for () {
+    fn failure(self) -> Option<String> {
+        None
+    }
+}
+
+impl<E: Display> Initialised for Result<(), E> {
+    fn failure(self) -> Option<String> {
+        self.err().map(|error| format!("{error:#}"))
+    }
+}
+
+/// Runs an `#[init]` function.
+pub fn initialise<R: Initialised>(init: fn() -> R) {
+    sys::report_panics();
+    match init().failure() {
+        Some(why) => sys::fail(&why),
+        None => sys::prepare_for_snapshot(),
     }
 }

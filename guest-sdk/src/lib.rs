@@ -31,7 +31,34 @@ pub use wasmpi_abi::{Array, Bytes, Element, Raw};
 /// carries the signature and the doc comment.
 pub use wasmpi_macros::task;
 
-/// What `#[task]` expands to. Not an interface.
+/// Makes a function run once for a module. Every call then starts from a snapshot taken after it.
+///
+/// It takes no parameters and returns nothing or `Result<(), E: Display>`. It sees a bundle's
+/// `/data` and fixed random numbers, and nothing of the caller: no environment, [`host`], [`comm`]
+/// or [`gpu`]. A module may have one.
+///
+/// ```
+/// use std::sync::LazyLock;
+/// use wasmpi_guest::{init, task};
+///
+/// static SINES: LazyLock<Vec<f64>> = LazyLock::new(|| (0..1000).map(|i| f64::from(i).sin()).collect());
+///
+/// #[init]
+/// fn tabulate() {
+///     LazyLock::force(&SINES);
+/// }
+///
+/// #[task]
+/// fn sine(i: usize) -> f64 {
+///     SINES[i]
+/// }
+///
+/// // Outside a sandbox nothing calls `tabulate`, and the table is made on first use.
+/// assert_eq!(sine(0), 0.0);
+/// ```
+pub use wasmpi_macros::init;
+
+/// What the attributes expand to. Not an interface.
 #[doc(hidden)]
 pub mod __private {
     pub use crate::entry::*;

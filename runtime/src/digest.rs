@@ -1,6 +1,8 @@
 //! The identity of a module's bytes.
 
-use std::fmt;
+use std::fs::File;
+use std::path::Path;
+use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
@@ -12,6 +14,15 @@ pub(crate) struct Digest(pub(crate) [u8; 32]);
 impl Digest {
     pub(crate) fn of(parts: &[&[u8]]) -> Self {
         Self(parts.iter().fold(Sha256::new(), Sha256::chain_update).finalize().into())
+    }
+
+    pub(crate) fn of_file(path: &Path) -> io::Result<Self> {
+        // Reading a pipe or a device might never end.
+        if !path.is_file() {
+            return Err(io::Error::other("it is not a regular file"));
+        }
+        let mut hasher = Sha256::new();
+        io::copy(&mut File::open(path)?, &mut hasher).map(|_| Self(hasher.finalize().into()))
     }
 }
 

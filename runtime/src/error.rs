@@ -95,6 +95,12 @@ pub enum Error {
         /// What to change.
         message: String,
     },
+    /// The result cache could not be read, or had no room for this task's result.
+    #[non_exhaustive]
+    Cache {
+        /// Which folder, and why.
+        message: String,
+    },
     /// The pool could not be started.
     #[non_exhaustive]
     Start {
@@ -118,6 +124,7 @@ impl Error {
             Self::Dependency { .. } => "dependency",
             Self::WorkerLost { .. } => "worker_lost",
             Self::BadInput { .. } => "bad_input",
+            Self::Cache { .. } => "cache",
             Self::Start { .. } => "start",
         }
     }
@@ -178,6 +185,7 @@ impl fmt::Display for Error {
             | Self::Gpu { message, .. }
             | Self::WorkerLost { message }
             | Self::BadInput { message }
+            | Self::Cache { message }
             | Self::Start { message } => f.write_str(message),
             Self::Panic { message, location, backtrace, .. } => {
                 write!(f, "panicked at {location}: {message}{}", Frames(backtrace))

@@ -15,6 +15,8 @@
 //! # }
 //! ```
 
+mod bundle;
+mod cache;
 mod cli;
 mod cluster;
 mod comm;
@@ -26,9 +28,11 @@ mod executor;
 mod fault;
 mod frame;
 mod gpu;
+mod janitor;
 mod limits;
 mod machine;
 mod module;
+mod options;
 mod protocol;
 mod sandbox;
 mod scheduler;
@@ -37,10 +41,11 @@ mod value;
 mod worker;
 
 pub use cluster::{Allocation, ClusterSpec, ClusterSpecOptions, Launcher, Node, Scheduler};
-pub use driver::{GpuAffinity, Info, RankInfo, Report};
+pub use driver::{Info, RankInfo, Report};
 pub use error::{Error, Result};
 pub use executor::{Builder, Executor, Map, Task, TaskFuture, all};
 pub use module::{Module, ModuleSource};
+pub use options::GpuAffinity;
 pub use wasmpi_abi::{Array, Bytes, Element, Raw};
 
 /// What this project's own programs are built from. Not an interface: it changes without notice.

@@ -3,20 +3,23 @@
 //! A rank sends [`VERSION`] and a [`Greeting`], and then messages flow both ways. The driver
 //! dismisses a rank by closing the connection.
 
+use std::ffi::OsString;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use wasmpi_abi::Signature;
 
 use crate::comm::Blocked;
 use crate::digest::Digest;
 use crate::fault::Fault;
 use crate::gpu::Card;
-use crate::sandbox::{Grants, Output};
+use crate::options::Terms;
+use crate::sandbox::Output;
 
 /// A frame of its own, so that every version can read it. Raise the last number whenever a
 /// message changes.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 3)");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 4)");
 
 pub(crate) fn wrong_version(version: &str) -> String {
     format!(
@@ -48,15 +51,30 @@ pub(crate) struct Hello {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum ToRank {
-    /// The payload is the module.
-    Load {
-        module: Digest,
-        tasks: Vec<String>,
-    },
+    /// The payload is the WebAssembly.
+    Load(Load),
     Forget(Digest),
+    /// The payload is a bundle, whose data this rank is to hold for its node.
+    Unpack(Digest),
+    Data(Digest, DataFolder),
+    /// The bundle's data is no longer needed.
+    Discard(Digest),
     /// The payload is the arguments.
     Run(Run),
     Cancel(TaskId),
+}
+
+/// Where a bundle's data lies on a node, or why it does not.
+pub(crate) type DataFolder = Result<OsString, String>;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Load {
+    pub(crate) module: Digest,
+    /// Of the payload.
+    pub(crate) code: Digest,
+    pub(crate) tasks: Vec<Signature>,
+    /// Its tasks wait for [`ToRank::Data`].
+    pub(crate) has_data: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -80,14 +98,6 @@ pub(crate) struct Team {
     pub(crate) sends_result: bool,
 }
 
-/// The options of a task that its ranks enforce.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Terms {
-    pub(crate) timeout: Option<Duration>,
-    pub(crate) memory: Option<u64>,
-    pub(crate) grants: Grants,
-}
-
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum ToDriver {
     /// The payload is the result.
@@ -100,10 +110,11 @@ pub(crate) enum ToDriver {
         rank: u32,
     },
     Blocked(TaskId, Blocked),
+    Unpacked(Digest, DataFolder),
     Heartbeat,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Finished {
     pub(crate) id: TaskId,
     /// Within the task.
@@ -111,6 +122,8 @@ pub(crate) struct Finished {
     pub(crate) fault: Option<Box<Fault>>,
     /// It was ended while waiting for other ranks.
     pub(crate) was_waiting: bool,
+    /// Counted from the rank's greeting, since the clocks of nodes differ.
+    pub(crate) started: Duration,
     pub(crate) run_time: Duration,
     pub(crate) peak_memory: u64,
     pub(crate) output: Output,

@@ -27,7 +27,7 @@ tests! {
             for link in text.split("](").skip(1).map(|rest| rest.split(')').next().unwrap()) {
                 let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
                 let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
-                let target = fs::read_to_string(target).unwrap_or_else(|_| panic!("{link} in {path:?}")).to_lowercase();
+                let target = fs::read_to_string(target).unwrap_or_else(|_| panic!("{link} in {path:?}")).to_lowercase().replace('-', " ");
                 assert!(anchor.is_empty() || target.contains(&format!("# {}\n", anchor.replace('-', " "))), "{link}");
             }
             let ours = ["runtime/", "guest-sdk/", "tests/", "examples/", "benches/", "scripts/"];
@@ -39,8 +39,8 @@ tests! {
 
     fn every_flag_is_documented() {
         let page = include_str!("../../docs/command.md");
-        for command in ["build", "inspect", "run", "map", "info", "allocation", "cluster-spec", "doctor"] {
-            let help = wasmpi(&[command, "--help"]).run();
+        for command in ["build", "inspect", "run", "map", "exec", "bundle", "cache list", "cache prune", "info", "allocation", "cluster-spec", "doctor"] {
+            let help = wasmpi(&command.split(' ').collect::<Vec<_>>()).args(&["--help"]).run();
             assert_has(help.ok(), &["Example:"]);
             let flags = help.ok().lines().filter_map(|line| line.split_whitespace().next()).filter(|word| word.starts_with("--"));
             assert_has(page, &flags.collect::<Vec<_>>());

@@ -3,22 +3,32 @@
 #[macro_use]
 mod support;
 
+mod bundles;
+mod c_guests;
+mod cache;
 mod cleanup;
 mod code_cache;
 mod command;
 mod dependencies;
 mod docs;
 mod examples;
+mod exec;
 mod flux;
 mod gpus;
+mod grids;
+mod init;
 mod launch;
 mod library;
+mod long_sweeps;
 mod modules;
 mod native;
+mod records;
 mod recovery;
 mod sandbox;
+mod seeds;
 mod slurm;
 mod stopping;
+mod stored_formats;
 mod sweeps;
 mod team_faults;
 mod teams;

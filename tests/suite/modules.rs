@@ -103,7 +103,7 @@ tests! {
         let source = include_str!("../refused/misuse/src/lib.rs");
         let marks = source.lines().enumerate().skip(1).filter_map(|(above, line)| Some((above, line.split_once("^ ")?)));
         let marks: Vec<_> = marks.collect();
-        assert_eq!(marks.len(), 10);
+        assert_eq!(marks.len(), 12);
         for (line, (indent, message)) in marks {
             let place = format!("src/lib.rs:{line}:{}\n", indent.len() + 1);
             let found = ran.stderr.split("\nerror").any(|error| error.contains(&place) && error.contains(message));

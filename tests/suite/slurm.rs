@@ -153,14 +153,41 @@ tests! {
         assert_eq!(cluster.testbed(&["on", "node01", "sh", "-c", "find tmp /dev/shm -mindepth 1"]).run().ok(), "");
     }
 
+    fn a_cancelled_sweep_of_a_bundle_resumes_where_it_stopped() {
+        let (cluster, root) = (Cluster::up(), root().display());
+        let (example, bundle) = (format!("{root}/examples/decay"), cluster.work.join("decay.bundle"));
+        wasmpi(&["bundle", &example, "--data", &format!("{example}/data"), "--seed", "7", "-o", &bundle]).run().ok();
+        let sweep = "map decay.bundle decay --grid nuclide=H-3,Co-60,Cs-137 --grid years=0..50:0.5 --set atoms=6e6";
+        let script = format!("! srun -N1 -n1 -w node03 test -e $PWD/decay.bundle && RUST_LOG=wasmpi=debug exec wasmpi {sweep} --cache kept --report report");
+        let flags = "-p all -N3 --ntasks-per-node=2";
+
+        let job = cluster.submit(flags, &script);
+        wait_until("node03 has done rows", || fs::read_to_string(cluster.work.join("report")).is_ok_and(|text| text.matches("node03").count() > 10));
+        wait_until("rows are printed", || cluster.work.read("out").lines().count() > 10);
+        cluster.login(&format!("scancel {job}")).ok();
+        wait_until("the job's processes are gone", || processes::marked(cluster.work.path()).is_empty());
+        let printed = json_lines(&cluster.work.read("out"));
+        assert!(printed.len() < 300, "the job ended before it was cancelled");
+
+        let resumed = cluster.batch(flags, &script);
+        let mut whole = wasmpi(&sweep.split(' ').collect::<Vec<_>>()).embedded();
+        whole.0.current_dir(cluster.work.path());
+        assert_eq!(resumed.ok(), whole.run().ok());
+        let reports = json_lines(&cluster.work.read("report"));
+        let hits: HashSet<_> = reports.iter().filter(|line| line["cache_hit"] == true).map(|line| &line["index"]).collect();
+        assert!(printed.iter().all(|row| hits.contains(&row["index"])) && hits.len() < 300);
+        assert!(reports.iter().any(|line| line["host"] == "node03"));
+        assert_eq!(resumed.stderr.matches("sending the data").count(), 3, "{}", resumed.stderr);
+    }
+
     fn the_pool_goes_on_without_a_lost_node() {
         let cluster = Cluster::up();
         let script = "wasmpi map guest.wasm slow_square --range 0..6000 --heartbeat-timeout 4s --start-timeout 20s";
         cluster.submit("-p all -N3 --no-kill", script);
         wait_until("results come", || fs::metadata(cluster.work.join("out")).is_ok_and(|out| out.len() > 1000));
         cluster.testbed(&["on", "node03", "ip", "link", "set", "eth0", "down"]).run().ok();
- assert!(!fs::exists(cluster.work.join("status")).unwrap(), "the job ended before the node was lost");
- let ran = cluster.outcome();
+        assert!(!fs::exists(cluster.work.join("status")).unwrap(), "the job ended before the node was lost");
+        let ran = cluster.outcome();
         ran.ok();
         assert!(ran.lines().iter().map(|line| line["result"].as_u64()).eq((0..6000).map(|i| Some(i * i))));
     }

@@ -3,23 +3,13 @@
 use std::io::{BufRead, BufReader, Write};
 
 use rustix::process::Signal;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::command::Invocation;
 use crate::support::*;
 
-fn map(task: &str, rest: &[&str]) -> Invocation {
-    wasmpi(&["map", guest_path(), task]).args(rest).embedded()
-}
-
 fn map_file(task: &str, name: &str, contents: impl AsRef<[u8]>) -> Ran {
     map(task, &[&Folder::new().write(name, contents)]).run()
-}
-
-#[track_caller]
-fn results(ran: &Ran) -> Value {
-    ran.ok();
-    ran.lines().into_iter().map(|line| line["result"].clone()).collect()
 }
 
 fn utf16(text: &str) -> Vec<u8> {
@@ -30,7 +20,7 @@ on_each_launcher! {
     fn a_range_gives_one_line_for_each_integer(launcher) {
         let ran = wasmpi(&["map", guest_path(), "echo_u64", "--range", "5..30005", "--workers", "2"]).on(launcher).run();
         assert!(ran.ok().lines().eq((0..30000).map(|i| format!(r#"{{"index":{i},"result":{}}}"#, i + 5))));
-        assert!(ran.stderr.starts_with("30000 done, 0 failed") && ran.stderr.lines().count() == 1, "{}", ran.stderr);
+        assert!(ran.stderr.starts_with("30000 done, 0 cached, 0 failed") && ran.stderr.lines().count() == 1, "{}", ran.stderr);
     }
 }
 
@@ -44,7 +34,7 @@ tests! {
             ("a.csv", format!("\u{feff}{}", clean.replace('\n', "\r\n")).into()),
             ("a.csv", clean.replace('\n', "\r").into()),
             ("a.csv", clean.replace(',', ", ").into()),
-("a.txt", utf16(&clean.replace(',', "\t"))),
+            ("a.txt", utf16(&clean.replace(',', "\t"))),
             ("a.csv", clean.replace(',', ";").replace('.', ",").into()),
             ("a.csv", format!("Run 5\" wafers, count\n\n{clean},,,,\n\n").into()),
             ("a.csv", ",On, Time Step ,NAME,\"my\nnote\",Count,method\n0,TRUE,1.0D-3,ä b,x,1e3,Euler\n1,0, -2.5,\"c\",y,3.0\n".into()),
@@ -56,9 +46,9 @@ tests! {
         ];
         let expected = json!(["0.001 1000 ä b true euler", "-2.5 3 c false none"]);
         for (name, contents) in forms {
-            assert_eq!(results(&map_file("row", name, &contents)), expected, "{}", String::from_utf8_lossy(&contents));
+            assert_eq!(map_file("row", name, &contents).results(), expected, "{}", String::from_utf8_lossy(&contents));
             if let Ok(text) = str::from_utf8(&contents) {
-                assert_eq!(results(&map("row", &["-"]).feed(text)), expected, "{text}");
+                assert_eq!(map("row", &["-"]).feed(text).results(), expected, "{text}");
             }
         }
     }
@@ -66,23 +56,23 @@ tests! {
     fn columns_may_be_the_fields_of_a_sole_struct() {
         let expected = json!([{"x": 1.0, "y": 2.0, "label": null}]);
         for input in ["y,x\n2,1\n", r#"{"x":1,"y":2}"#, r#"{"value":{"x":1,"y":2}}"#] {
-            assert_eq!(results(&map("echo_point", &["-"]).feed(input)), expected, "{input}");
+            assert_eq!(map("echo_point", &["-"]).feed(input).results(), expected, "{input}");
         }
-        assert_eq!(results(&map("echo_u64", &["-"]).feed("1\n2\n")), json!([1, 2]));
-        assert_eq!(results(&map("echo_floats", &["-"]).feed("[1]\n[[2,3]]\n")), json!([[1.0], [2.0, 3.0]]));
+        assert_eq!(map("echo_u64", &["-"]).feed("1\n2\n").results(), json!([1, 2]));
+        assert_eq!(map("echo_floats", &["-"]).feed("[1]\n[[2,3]]\n").results(), json!([[1.0], [2.0, 3.0]]));
     }
 
     fn json_from_python_may_hold_bare_non_finite_numbers() {
         let ran = map_file("echo_floats", "a.jsonl", "[NaN, -1e-3, Infinity, -Infinity]\r[]");
-        assert_eq!(results(&ran), json!([["NaN", -0.001, "inf", "-inf"], []]));
-        assert_eq!(results(&map_file("echo_string", "a.json", r#"["\" NaN"]"#)), json!(["\" NaN"]));
+        assert_eq!(ran.results(), json!([["NaN", -0.001, "inf", "-inf"], []]));
+        assert_eq!(map_file("echo_string", "a.json", r#"["\" NaN"]"#).results(), json!(["\" NaN"]));
     }
 
     fn a_bad_row_is_reported_and_the_rest_go_on() {
         let rows = b"time_step,count,name,on\n1,x,a,true\n1,2,a,true\n1,2,a,b,true\n\"1,234\",2,a,true\n1,2,\xe4,true\n,2,a,true\n";
         let ran = map_file("row", "a.csv", rows);
         assert_eq!((ran.status, &ran.lines()[1]["result"]), (Some(1), &json!("1.0 2 a true none")));
-        assert_has(&ran.stderr, &["1 done, 5 failed", "first failure, at index 0"]);
+        assert_has(&ran.stderr, &["1 done, 0 cached, 5 failed", "first failure, at index 0"]);
         for (index, line, why) in [(0, 2, "`count`"), (2, 4, "5 cells"), (3, 5, "thousands"), (4, 6, "UTF-8"), (5, 7, "empty")] {
             let error = &ran.lines()[index]["error"];
             assert_eq!(error["kind"], "bad_input");
@@ -120,6 +110,32 @@ tests! {
         map("echo_point", &[&input, "-o", &folder.join("alias.csv")]).run().fails(2, &["same file"]);
         assert!(std::fs::read_to_string(&input).unwrap().starts_with("x,y,label\n"));
         map("echo_u64", &["--range", "0..9", "-o", "/dev/full"]).run().fails(2, &["No space left"]);
+    }
+
+    fn numbers_survive_input_and_output_exactly() {
+        let (folder, mut random) = (Folder::new(), Random(5));
+        let mut floats: Vec<f64> = (0..3000).map(|_| f64::from_bits(random.below(1 << 31) << 33 | random.below(1 << 31))).collect();
+        floats.extend([-0.0, 5e-324, f64::MAX, f64::MIN_POSITIVE, f64::INFINITY, f64::NEG_INFINITY, f64::NAN]);
+        let floats = floats.iter().map(|float| format!("{float:?}")).collect();
+        let integers = |all: &[i128]| all.iter().map(i128::to_string).collect();
+        let cases: [(_, Vec<String>); 2] = [("echo_f64", floats), ("echo_u64", integers(&[u64::MAX.into(), (1 << 53) + 1]))];
+        for ((task, numbers), name) in cases.iter().flat_map(|case| [(case, "out.csv"), (case, "out.jsonl")]) {
+            map(task, &["-", "-o", &folder.join(name)]).feed(&format!("value\n{}", numbers.join("\n"))).ok();
+            let written = folder.read(name);
+            let cells = written.lines().skip(usize::from(name == "out.csv")).map(|line| line.split(',').nth(1).unwrap());
+            let exact = |text: &str| text.parse::<i128>().map_err(|_| format!("{:?}", text.parse::<f64>().unwrap()));
+            let cells = cells.map(|cell| exact(cell.trim_start_matches("\"result\":").trim_matches(['}', '"'])));
+            assert!(cells.eq(numbers.iter().map(|number| exact(number))), "{task} to {name}");
+        }
+    }
+
+    fn no_result_can_drive_a_terminal_or_start_a_formula() {
+        let (folder, rows) = (Folder::new(), "\"\\u001b[2J\\u009b\\u007f\"\n\"a;=1\"\n\" @x\"\n\"-1+1\"\n");
+        let input = folder.write("in.jsonl", rows);
+        assert_has(map("echo_string", &[&input]).run().ok(), &[r#""\u001b[2J\u009b\u007f""#]);
+        map("echo_string", &[&input, "-o", &folder.join("out.csv")]).run().ok();
+        let twice = [r"\u{1b}[2J\u{9b}\u{7f}", "\"a;=1\"", "' @x", "'-1+1"].map(|cell| format!("{cell},{cell},\n"));
+        assert_eq!(folder.read("out.csv"), format!("value,result,error\n{}", twice.concat()));
     }
 
     fn results_come_while_the_input_is_still_open() {

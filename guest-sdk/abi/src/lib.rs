@@ -21,5 +21,7 @@ pub const IMPORT_MODULE: &str = "wasmpi_v1";
 pub const CALL_PREFIX: &str = "wasmpi_v1_call_";
 /// Followed by a task's name, the export that returns its [`Signature`].
 pub const DESCRIBE_PREFIX: &str = "wasmpi_v1_describe_";
+/// The export that runs once for a module, before a snapshot is taken of it.
+pub const INIT_EXPORT: &str = "wasmpi_v1_init";
 /// A custom section that holds one [`Signature`]. A module may have many.
 pub const SIGNATURE_SECTION: &str = "wasmpi_v1_signature";

@@ -1,4 +1,4 @@
-//! The `#[task]` attribute. Use it through `wasmpi-guest`, which documents it.
+//! The `#[task]` and `#[init]` attributes. Use them through `wasmpi-guest`, which documents them.
 
 #![forbid(unsafe_code)]
 
@@ -20,6 +20,50 @@ pub fn task(
     quote!(#item #exports).into()
 }
 
+/// Makes a function run once for a module, before its tasks.
+#[proc_macro_attribute]
+pub fn init(
+    options: proc_macro::TokenStream,
+    item: proc_macro::TokenStream,
+) -> proc_macro::TokenStream {
+    let item = TokenStream::from(item);
+    let export =
+        init_export(options.into(), item.clone()).unwrap_or_else(Error::into_compile_error);
+    quote!(#item #export).into()
+}
+
+fn init_export(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
+    if !options.is_empty() {
+        return Err(Error::new_spanned(options, "#[init] takes no options"));
+    }
+    let ItemFn { sig, .. } = syn::parse2(item)
+        .map_err(|error| Error::new(error.span(), "#[init] goes on a free function with a body"))?;
+    check_qualifiers(&sig, "#[init]")?;
+    if let Some(input) = sig.inputs.first() {
+        return Err(Error::new_spanned(
+            input,
+            "#[init] takes no parameters: it runs before any call",
+        ));
+    }
+    let (ident, result) = (
+        &sig.ident,
+        match &sig.output {
+            ReturnType::Default => quote!(()),
+            ReturnType::Type(_, ty) => ty.to_token_stream(),
+        },
+    );
+    let call = quote!(::wasmpi_guest::__private::initialise::<#result>(#ident));
+    Ok(quote! {
+        #[allow(dead_code)]
+        const _: () = {
+            #[cfg_attr(target_family = "wasm", unsafe(export_name = "wasmpi_v1_init"))]
+            extern "C" fn __wasmpi_init() {
+                #call
+            }
+        };
+    })
+}
+
 fn exports(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
     if !options.is_empty() {
         return Err(Error::new_spanned(
@@ -29,7 +73,7 @@ fn exports(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
     }
     let function: ItemFn = syn::parse2(item)
         .map_err(|error| Error::new(error.span(), "#[task] goes on a free function with a body"))?;
-    check_qualifiers(&function.sig)?;
+    check_qualifiers(&function.sig, "a task")?;
     let params = function.sig.inputs.iter().map(parameter).collect::<Result<Vec<_>>>()?;
 
     let ident = &function.sig.ident;
@@ -83,16 +127,17 @@ fn exports(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
     })
 }
 
-fn check_qualifiers(signature: &syn::Signature) -> Result<()> {
-    let refuse = |tokens: &dyn ToTokens, why| Err(Error::new_spanned(tokens, why));
+fn check_qualifiers(signature: &syn::Signature, what: &str) -> Result<()> {
+    let refuse =
+        |tokens: &dyn ToTokens, why| Err(Error::new_spanned(tokens, format!("{what} {why}")));
     if let Some(token) = &signature.asyncness {
-        return refuse(token, "a task cannot be async: remove `async`");
+        return refuse(token, "cannot be async: remove `async`");
     }
     if let Some(token) = &signature.unsafety {
-        return refuse(token, "a task cannot be unsafe: use an `unsafe` block inside it");
+        return refuse(token, "cannot be unsafe: use an `unsafe` block inside it");
     }
     match signature.generics.params.iter().find(|p| !matches!(p, GenericParam::Lifetime(_))) {
-        Some(param) => refuse(param, "a task cannot be generic: write one task for each type"),
+        Some(param) => refuse(param, "cannot be generic: write one function for each type"),
         None => Ok(()),
     }
 }

@@ -1,17 +1,18 @@
 //! `wasmpi build`: a crate to a module that carries its signatures.
 
 use std::ffi::OsString;
-use std::io::{self, IsTerminal, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
 use serde::Deserialize;
 
+use super::files::replace;
 use super::{Failure, terminal};
 use crate::Module;
 use crate::error::{Error, Result};
+use crate::module::Package;
 
 const TARGET: &str = "wasm32-wasip1";
 /// A profile of our own leaves the crate's release builds alone. Stripping only debug
@@ -34,20 +35,35 @@ pub(super) struct Build {
 
 impl Build {
     pub(super) fn execute(self) -> Result<(), Failure> {
-        let (built, module) = build(&self.dir)?;
+        let (built, package) = build(&self.dir, Kind::Tasks)?;
         if let Some(output) = &self.output {
-            replace(output, module.wasm())?;
+            replace(output, &package.file)?;
         }
         Ok(terminal::print(self.output.unwrap_or(built).display())?)
     }
 }
 
-/// Loads a `.wasm`, or builds a crate's folder.
-pub(super) fn open(path: &Path) -> Result<Module> {
-    if path.is_dir() { build(path).map(|(_, module)| module) } else { Module::load(path) }
+/// Which to build of a crate that has both a library and a `main`.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    Tasks,
+    Command,
 }
 
-fn build(dir: &Path) -> Result<(PathBuf, Module)> {
+/// Loads a `.wasm` or a bundle, or builds a crate's folder.
+pub(super) fn package(path: &Path, kind: Kind) -> Result<Package> {
+    if path.is_dir() { build(path, kind).map(|(_, package)| package) } else { Package::load(path) }
+}
+
+/// Runs its `#[init]`, if it has one.
+pub(super) fn initialise(package: Package, path: &Path) -> Result<Module> {
+    let module = Module::new(package)
+        .map_err(|why| Error::bad_input(format_args!("{}: {why}", path.display())))?;
+    module.init_output().lines().for_each(|line| terminal::note(format_args!("[init] {line}")));
+    Ok(module)
+}
+
+fn build(dir: &Path, kind: Kind) -> Result<(PathBuf, Package)> {
     if !dir.join("Cargo.toml").is_file() {
         return Err(Error::bad_input(format_args!(
             "{} has no Cargo.toml: name a crate's folder",
@@ -55,19 +71,22 @@ fn build(dir: &Path) -> Result<(PathBuf, Module)> {
         )));
     }
     ensure_target(dir)?;
-    let compiled = compile(dir)?;
+    let has = |file| dir.join("src").join(file).is_file();
+    let is_command = has("main.rs") && (kind == Kind::Command || !has("lib.rs"));
+    let compiled = compile(dir, is_command)?;
     // From target/wasm32-wasip1/wasmpi/x.wasm, which is cargo's, to target/wasmpi/x.wasm.
     let (target, name) =
         (compiled.ancestors().nth(3).unwrap_or(dir), compiled.file_name().unwrap_or_default());
     let stamped = target.join("wasmpi").join(name);
     let is_current =
-        |module: &Module| fs::read(&compiled).is_ok_and(|wasm| module.wasm().starts_with(&wasm));
-    if let Some(module) = Module::load(&stamped).ok().filter(is_current) {
-        return Ok((stamped, module));
+        |package: &Package| fs::read(&compiled).is_ok_and(|wasm| package.file.starts_with(&wasm));
+    if let Some(package) = Package::load(&stamped).ok().filter(is_current) {
+        return Ok((stamped, package));
     }
-    let module = Module::from_bytes(Module::load(&compiled)?.stamped())?;
-    replace(&stamped, module.wasm())?;
-    Ok((stamped, module))
+    let package =
+        Package::check(Package::load(&compiled)?.stamped().into()).map_err(Error::bad_input)?;
+    replace(&stamped, &package.file)?;
+    Ok((stamped, package))
 }
 
 fn ensure_target(dir: &Path) -> Result<()> {
@@ -96,7 +115,7 @@ fn no_rust(program: &str, error: &io::Error) -> Error {
     ))
 }
 
-fn compile(dir: &Path) -> Result<PathBuf> {
+fn compile(dir: &Path, is_command: bool) -> Result<PathBuf> {
     #[derive(Deserialize)]
     struct Artifact {
         filenames: Vec<PathBuf>,
@@ -104,7 +123,12 @@ fn compile(dir: &Path) -> Result<PathBuf> {
 
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     cargo
-        .args(["rustc", "--lib", "--crate-type=cdylib", "--profile=wasmpi", "--target", TARGET])
+        .args(if is_command {
+            &["rustc", "--bins"][..]
+        } else {
+            &["rustc", "--lib", "--crate-type=cdylib"]
+        })
+        .args(["--profile=wasmpi", "--target", TARGET])
         .args(PROFILE.map(|setting| format!("--config=profile.wasmpi.{setting}")))
         .arg(format!("--config=target.{TARGET}.rustflags=['{SIMD}']"))
         .arg("--message-format=json-render-diagnostics")
@@ -124,10 +148,7 @@ fn compile(dir: &Path) -> Result<PathBuf> {
     let mut modules = artifacts.flat_map(|artifact| artifact.filenames);
     let module = modules.rfind(|file| file.extension().is_some_and(|end| end == "wasm"));
     module.filter(|_| output.status.success()).ok_or_else(|| {
-        Error::bad_input(format_args!(
-            "cargo could not build the library of {}; see above",
-            dir.display()
-        ))
+        Error::bad_input(format_args!("cargo could not build {}; see above", dir.display()))
     })
 }
 
@@ -137,21 +158,4 @@ fn for_wasm(flags: &str, separator: &str) -> OsString {
         .split(separator)
         .filter(|flag| !flag.is_empty() && !flag.starts_with("-Ctarget-cpu"));
     [SIMD].into_iter().chain(kept).collect::<Vec<_>>().join(separator).into()
-}
-
-/// In one step, so that a running pool never reads half a module.
-fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
-    let write = || {
-        if path.metadata().is_ok_and(|existing| !existing.is_file()) {
-            return fs::write(path, bytes);
-        }
-        let folder = path.parent().unwrap_or(Path::new("."));
-        fs::create_dir_all(folder)?;
-        let ordinary = fs::Permissions::from_mode(0o666);
-        let mut file = tempfile::Builder::new().permissions(ordinary).tempfile_in(folder)?;
-        file.write_all(bytes)?;
-        file.persist(path).map(drop).map_err(io::Error::from)
-    };
-    write()
-        .map_err(|error| Error::bad_input(format_args!("cannot write {}: {error}", path.display())))
 }

@@ -4,16 +4,20 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
+use super::flags::flag;
 use super::terminal::{print, print_json};
 use super::{Failure, build};
+use crate::bundle::{DATA_FOLDER, Defaults, Manifest};
 use crate::limits;
+use crate::module::Package;
+use crate::options::{Options, shell_words};
 use crate::value::Schema;
 
-/// Shows a module's tasks, signatures, documentation, digest and imports
+/// Shows a module's tasks, signatures, documentation, digest, data and what it asks of the host
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  wasmpi inspect examples/ising")]
 pub(super) struct Inspect {
-    /// A .wasm file, or a crate's folder
+    /// A .wasm file, a bundle, or a crate's folder
     module: PathBuf,
     /// Print one line of JSON
     #[arg(long)]
@@ -22,16 +26,25 @@ pub(super) struct Inspect {
 
 impl Inspect {
     pub(super) fn execute(self) -> Result<(), Failure> {
-        let module = build::open(&self.module)?;
-        let digest = format!("sha256:{}", module.digest());
+        let package = build::package(&self.module, build::Kind::Tasks)?;
+        let digest = format!("sha256:{}", package.digest);
         if self.json {
-            let tasks: Vec<_> = module.tasks().iter().map(|task| describe(task)).collect();
-            let (bytes, imports) = (module.wasm().len(), module.imports());
-            return Ok(print_json(
-                &json!({"digest": digest, "bytes": bytes, "tasks": tasks, "imports": imports}),
-            )?);
+            let tasks: Vec<_> = package.tasks.iter().map(|task| describe(task)).collect();
+            let bundle = package.manifest.as_ref().map(|manifest| {
+    let data: Vec<_> = files(&package).map(|(path, bytes)| json!({"path": path, "bytes": bytes})).collect();
+    json!({"defaults": defaults(manifest), "requests": requests(manifest), "data": data})
+});
+            return Ok(print_json(&json!({
+                "digest": digest,
+                "bytes": package.file.len(),
+                "tasks": tasks,
+                "imports": package.imports,
+                "init": package.has_init,
+                "command": package.is_command,
+                "bundle": bundle,
+            }))?);
         }
-        for task in module.tasks() {
+        for task in &package.tasks {
             print(task)?;
             for line in task.signature().doc.lines().take(1) {
                 print(format_args!("    {line}"))?;
@@ -40,9 +53,50 @@ impl Inspect {
                 print(format_args!("    {definition}"))?;
             }
         }
-        print(format_args!("\ndigest   {digest}\nsize     {}", limits::size(module.wasm().len())))?;
-        Ok(print(format_args!("imports  {}", module.imports().join("\n         ")))?)
+        print(format_args!("\ndigest   {digest}\nsize     {}", limits::size(package.file.len())))?;
+        let (defaults, requests) =
+            package.manifest.as_ref().map(|all| (defaults(all), requests(all))).unzip();
+        let flags =
+            |words: Option<Vec<String>>| words.map(|words| shell_words(&words)).unwrap_or_default();
+        let data = files(&package)
+            .map(|(path, bytes)| format!("{DATA_FOLDER}/{path}  {}", limits::size(bytes)));
+        let starts =
+            [(package.has_init, "#[init], once"), (package.is_command, "as a plain command")];
+        let starts = starts.into_iter().filter_map(|(is_so, how)| is_so.then_some(how));
+        for (label, text) in [
+            ("runs", starts.collect::<Vec<_>>().join("\n")),
+            ("defaults", flags(defaults)),
+            ("asks for", flags(requests)),
+            ("data", data.collect::<Vec<_>>().join("\n")),
+            ("imports", package.imports.join("\n")),
+        ] {
+            if !text.is_empty() {
+                print(format_args!("{label:<9}{}", text.replace('\n', "\n         ")))?;
+            }
+        }
+        Ok(())
     }
+}
+
+fn files(package: &Package) -> impl Iterator<Item = (&String, usize)> {
+    package.data.iter().filter_map(|(path, contents)| Some((path, contents.as_ref()?.len())))
+}
+
+/// As flags, like the next.
+fn defaults(manifest: &Manifest) -> Vec<String> {
+    let Defaults { ranks, timeout, retries, seed } = manifest.defaults;
+    let timeout = timeout.map(humantime::format_duration);
+    [
+        flag("--ranks", ranks),
+        flag("--timeout", timeout),
+        flag("--retries", retries),
+        flag("--seed", seed),
+    ]
+    .concat()
+}
+
+fn requests(manifest: &Manifest) -> Vec<String> {
+    Options::default().flags_to_grant(&manifest.requests)
 }
 
 fn describe(task: &Schema) -> serde_json::Value {

@@ -1,12 +1,18 @@
 //! The `wasmpi` command. Stdout carries results alone.
 
+mod argument;
 mod build;
+mod bundle;
+mod cache;
 mod cluster;
 mod doctor;
+mod exec;
+mod files;
 mod flags;
 mod info;
 mod inspect;
 mod map;
+mod records;
 mod run;
 mod signals;
 mod terminal;
@@ -30,8 +36,11 @@ struct Cli {
 enum Command {
     Build(build::Build),
     Inspect(inspect::Inspect),
-    Run(run::Run),
-    Map(map::Map),
+    Run(Box<run::Run>),
+    Map(Box<map::Map>),
+    Exec(exec::Exec),
+    Bundle(bundle::Bundle),
+    Cache(cache::Cache),
     Info(info::Info),
     Allocation(cluster::Allocation),
     ClusterSpec(cluster::ClusterSpec),
@@ -41,8 +50,8 @@ enum Command {
 /// Why the command does not succeed.
 enum Failure {
     Error(Error),
-    /// Each has been reported already.
-    TasksFailed,
+    /// There is nothing more to say.
+    Status(u8),
     Output(io::Error),
 }
 
@@ -63,11 +72,15 @@ pub fn main() -> ExitCode {
     if let Some(status) = crate::gpu::be_helper_if_asked() {
         return status;
     }
+    env_logger::Builder::from_env(env_logger::Env::new().default_filter_or("off")).init();
     let ended = match Cli::parse().command {
         Command::Build(command) => command.execute(),
         Command::Inspect(command) => command.execute(),
         Command::Run(command) => command.execute(),
         Command::Map(command) => command.execute(),
+        Command::Exec(command) => command.execute(),
+        Command::Bundle(command) => command.execute(),
+        Command::Cache(command) => command.execute(),
         Command::Info(command) => command.execute(),
         Command::Allocation(command) => command.execute(),
         Command::ClusterSpec(command) => command.execute(),
@@ -76,7 +89,7 @@ pub fn main() -> ExitCode {
     ExitCode::from(match (signals::received(), ended) {
         (Some(signal), _) => signals::exit_status(signal),
         (None, Ok(())) => 0,
-        (None, Err(Failure::TasksFailed)) => 1,
+        (None, Err(Failure::Status(status))) => status,
         (None, Err(Failure::Output(error))) if error.kind() == io::ErrorKind::BrokenPipe => {
             signals::exit_status(libc::SIGPIPE)
         }
@@ -87,7 +100,7 @@ pub fn main() -> ExitCode {
         (None, Err(Failure::Error(error))) => {
             terminal::note(format_args!("error[{}]: {error}", error.kind()));
             match error {
-                Error::BadInput { .. } => 2,
+                Error::BadInput { .. } | Error::Cache { .. } => 2,
                 Error::Start { .. } => 3,
                 _ => 1,
             }

@@ -1,17 +1,17 @@
 //! `wasmpi run`: one call.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::PathBuf;
+use std::time::Instant;
 
 use serde::de::IgnoredAny;
-use wasmpi_abi::{Field, Number, Type};
+use wasmpi_abi::Field;
 
-use super::flags::{PoolFlags, TaskFlags};
-use super::{Failure, build, terminal};
+use super::argument::{Argument, file_named_by};
+use super::flags::{CallFlags, PoolFlags};
+use super::records::RecordFlags;
+use super::{Failure, build, files, terminal};
 use crate::error::{Error, Result};
-use crate::limits;
-use crate::value::{Schema, Text, TextArguments, encode_arguments, write_json};
+use crate::value::{Schema, TextArguments, encode_arguments, write_json};
 
 /// Makes one call and prints its result as a line of JSON
 #[derive(clap::Args)]
@@ -19,7 +19,7 @@ use crate::value::{Schema, Text, TextArguments, encode_arguments, write_json};
     after_help = "Example:\n  wasmpi run examples/calc calc 21\n  wasmpi run examples/calc divide a=1 b=8"
 )]
 pub(super) struct Run {
-    /// A .wasm file, or a crate's folder
+    /// A .wasm file, a bundle, or a crate's folder
     module: PathBuf,
     /// The task's name
     task: String,
@@ -27,39 +27,41 @@ pub(super) struct Run {
     #[arg(value_name = "ARG", allow_negative_numbers = true)]
     arguments: Vec<String>,
     #[command(flatten)]
-    options: TaskFlags,
+    call: CallFlags,
+    #[command(flatten)]
+    records: RecordFlags,
     #[command(flatten)]
     pool: PoolFlags,
 }
 
 impl Run {
     pub(super) fn execute(self) -> Result<(), Failure> {
-        let module = build::open(&self.module)?;
-        let schema = &module.tasks()[module.find(&self.task)?];
+        let began = Instant::now();
+        let package = build::package(&self.module, build::Kind::Tasks)?;
+        let schema = &package.tasks[package.find(&self.task)?].clone();
         let words = assign(schema, &self.arguments)?;
-        let read = |(param, word): &(&Field, &str)| {
-            word.strip_prefix('@').map(|path| read(schema, param, path)).transpose()
-        };
-        let files = words.iter().map(read).collect::<Result<Vec<_>>>()?;
-        let values = words.iter().zip(&files).map(|((param, word), file)| match file {
-            Some(Contents::Bytes(bytes)) => (*param, Text::Bytes(bytes)),
-            Some(Contents::Text(text)) => (*param, Text::Cell(text)),
-            Some(Contents::Json(json)) => (*param, Text::Word(json)),
-            None => (*param, Text::Word(word)),
-        });
-        let values: Vec<_> = values.collect();
+        let named: Vec<_> = words.iter().filter_map(|(_, word)| file_named_by(word)).collect();
+        files::protect(self.records.paths(), named.iter().chain([&self.module]))?;
+        let read = words.iter().map(|(param, word)| Argument::read(schema, param, word));
+        let read = read.collect::<Result<Vec<_>>>()?;
+        let values: Vec<_> =
+            words.iter().zip(&read).map(|((param, _), read)| (*param, read.text())).collect();
         let arguments = TextArguments { schema, fields_of_sole_struct: false, values: &values };
         // A mistake is reported before the pool is paid for.
         encode_arguments(schema, &arguments, &[]).map_err(Error::bad_input)?;
 
+        let module = build::initialise(package, &self.module)?;
         let executor = self.pool.start()?;
-        let task = self.options.apply(&executor, &module, &self.task)?;
-        let (future, _) = task.submit_weighed::<IgnoredAny, ()>(&arguments, self.options.gather);
+        let task = self.call.task(&executor, &module, &self.task)?;
+        let mut records = self.records.open(&executor.info(), &self.task, began)?;
+        let (future, _) = task.submit_weighed::<IgnoredAny, ()>(&arguments, self.call.gather);
         let result = future.slot.wait().clone();
+        let recorded =
+            records.add(0, &future.slot, result.as_ref().err()).and_then(|()| records.finish());
         terminal::printed_by(&future.slot).for_each(terminal::note);
         let (value, mut json) = (result?, Vec::new());
         write_json(&value.schema, &value.bytes, &mut json).map_err(Error::bad_input)?;
-        Ok(terminal::print_json_line(json)?)
+        Ok(terminal::print_json_line(json).and(recorded)?)
     }
 }
 
@@ -80,33 +82,5 @@ fn assign<'a>(schema: &'a Schema, words: &'a [String]) -> Result<Vec<(&'a Field,
             "{schema}: expected {wanted} argument{plural}, found {}",
             words.len()
         ))
-    })
-}
-
-enum Contents {
-    Bytes(Vec<u8>),
-    Text(String),
-    Json(String),
-}
-
-/// A file is its bytes for `Bytes` and `Vec<u8>`, its text for a string, and otherwise JSON.
-fn read(schema: &Schema, param: &Field, path: &str) -> Result<Contents> {
-    let read = || {
-        let (mut file, mut bytes, mut text) =
-            (File::open(path)?.take(limits::VALUE_BYTES as u64 + 1), Vec::new(), String::new());
-        let ty = match schema.get(param.ty) {
-            Type::Option(inner) => schema.get(*inner),
-            ty => ty,
-        };
-        if *ty == Type::Bytes
-            || matches!(ty, Type::Seq(item) if *schema.get(*item) == Type::Number(Number::U8))
-        {
-            return file.read_to_end(&mut bytes).map(|_| Contents::Bytes(bytes));
-        }
-        super::map::decode_text(file).read_to_string(&mut text)?;
-        Ok(if *ty == Type::String { Contents::Text(text) } else { Contents::Json(text) })
-    };
-    read().map_err(|error| {
-        Error::bad_input(format_args!("argument `{}`: cannot read {path}: {error}", param.name))
     })
 }

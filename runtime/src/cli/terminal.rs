@@ -17,13 +17,26 @@ pub(super) fn harmless(text: &str) -> String {
     clean
 }
 
-/// Escapes the C1 controls, which JSON allows as they are and some terminals obey.
+/// The same for a stream. `unfinished` holds the start of a character that the next piece ends.
+pub(super) fn harmless_piece(unfinished: &mut Vec<u8>, piece: &[u8]) -> String {
+    let mut bytes = [&std::mem::take(unfinished), piece].concat();
+    let last = bytes.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
+    if str::from_utf8(last).is_err_and(|error| error.error_len().is_none()) {
+        *unfinished = bytes.split_off(bytes.len() - last.len());
+    }
+    harmless(&String::from_utf8_lossy(&bytes))
+}
+
+/// Escapes DEL and the C1 controls, which JSON allows as they are and some terminals obey.
 pub(super) fn write_json(json: &[u8], out: &mut dyn Write) -> io::Result<()> {
     let mut rest = json;
-    while let Some(at) = rest.windows(2).position(|pair| matches!(pair, [0xc2, 0x80..=0x9f])) {
+    while let Some(at) =
+        rest.windows(2).position(|pair| matches!(pair, [0xc2, 0x80..=0x9f] | [0x7f, _]))
+    {
+        let end = at + usize::from(rest[at] == 0xc2);
         out.write_all(&rest[..at])?;
-        write!(out, "\\u{:04x}", rest[at + 1])?;
-        rest = &rest[at + 2..];
+        write!(out, "\\u{:04x}", rest[end])?;
+        rest = &rest[end + 1..];
     }
     out.write_all(rest)
 }
@@ -49,8 +62,7 @@ pub(super) fn print_json_line(mut json: Vec<u8>) -> io::Result<()> {
 
 /// The lines that a task printed on stdout, and then those on stderr.
 pub(super) fn printed_by(task: &Slot) -> impl Iterator<Item = &str> {
-    let output = task.finished().map(|finished| &finished.output);
-    output.into_iter().flat_map(|output| output.stdout.lines().chain(output.stderr.lines()))
+    task.ran().into_iter().flat_map(|ran| ran.output.lines())
 }
 
 pub(super) fn list_or_none(items: &[String]) -> String {

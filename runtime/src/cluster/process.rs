@@ -108,6 +108,8 @@ impl Process {
                 Ok(rustix::process::set_parent_process_death_signal(Some(Signal::TERM))?)
             });
         }
+        let shown = command.as_std();
+        log::debug!("running {:?} {:?}", shown.get_program(), shown.get_args().collect::<Vec<_>>());
         let child = command.spawn()?;
         let printed = Arc::new(Mutex::new(Excerpt::new(8 * KIB)));
         let reader =
@@ -161,7 +163,7 @@ impl Process {
             }
             let _ = timeout(GRACE, self.child.wait()).await;
         }
-        self.scratch.remove().await;
+        drop(self.scratch);
     }
 }
 

@@ -3,22 +3,18 @@
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 
 use tempfile::TempDir;
-use tokio::process::{Child, Command};
+
+use crate::janitor::Janitor;
 
 /// A socket's path has room for about 100 bytes, and MPI adds its own below ours.
 const LONGEST_PARENT: usize = 40;
 
-/// Waits for its input to close, which happens however the driver dies. The second attempt is
-/// for a launcher that was still writing during the first.
-const JANITOR: &str = r#"read -r _; rm -rf -- "$@"; sleep 1; rm -rf -- "$@""#;
-
 pub(super) struct Scratch {
     folder: TempDir,
     shared_memory: Option<TempDir>,
-    janitor: Option<Child>,
+    _janitor: Janitor,
 }
 
 impl Scratch {
@@ -32,16 +28,9 @@ impl Scratch {
         let folder =
             usual.and_then(|path| create(path).ok()).map_or_else(|| create("/tmp".into()), Ok)?;
         let shared_memory = create("/dev/shm".into()).ok();
-        let janitor = Command::new("/bin/sh")
-            .args(["-c", JANITOR, "wasmpi-janitor"])
-            .args([&folder].into_iter().chain(&shared_memory).map(TempDir::path))
-            .env("PATH", "/usr/bin:/bin")
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .process_group(0)
-            .spawn();
-        Ok(Self { folder, shared_memory, janitor: janitor.ok() })
+        let janitor =
+            Janitor::watch([&folder].into_iter().chain(&shared_memory).map(TempDir::path));
+        Ok(Self { folder, shared_memory, _janitor: janitor })
     }
 
     pub(super) fn path(&self) -> &Path {
@@ -50,12 +39,5 @@ impl Scratch {
 
     pub(super) fn shared_memory(&self) -> &Path {
         self.shared_memory.as_ref().unwrap_or(&self.folder).path()
-    }
-
-    pub(super) async fn remove(self) {
-        drop((self.folder, self.shared_memory));
-        if let Some(mut janitor) = self.janitor {
-            let _ = janitor.kill().await;
-        }
     }
 }

@@ -48,18 +48,11 @@ impl Attempt {
         self.parts.len()
     }
 
-    /// The values of all ranks, or the error of the one at fault, and one record for them all.
-    pub(super) fn conclude(mut self) -> Option<(Result<Vec<Bytes>, Error>, Finished)> {
+    /// The error of the rank at fault, if there is one, and what each rank gave, in order.
+    pub(super) fn conclude(mut self) -> (Option<Error>, Vec<Finished>, Vec<Bytes>) {
         let error = self.error();
-        let (_, (mut all, first)) = self.parts.pop_first()?;
-        let mut values = vec![first];
-        for (finished, value) in self.parts.into_values() {
-            all.run_time = all.run_time.max(finished.run_time);
-            all.peak_memory = all.peak_memory.max(finished.peak_memory);
-            all.output.append(&finished.output);
-            values.push(value);
-        }
-        Some((error.map_or(Ok(values), Err), all))
+        let (records, values) = self.parts.into_values().unzip();
+        (error, records, values)
     }
 
     fn error(&mut self) -> Option<Error> {

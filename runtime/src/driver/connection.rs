@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io;
+use std::time::Instant;
 
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
@@ -16,7 +17,7 @@ use crate::cluster::Stream;
 use crate::digest::Digest;
 use crate::frame::{Inbox, Outbox};
 use crate::module::Module;
-use crate::protocol::{Greeting, Hello, ToRank, VERSION, wrong_version};
+use crate::protocol::{Greeting, Hello, Load, ToRank, VERSION, wrong_version};
 
 /// How many modules a rank keeps. Each holds compiled code and a descriptor.
 const MAX_MODULES: usize = 32;
@@ -24,6 +25,7 @@ const MAX_MODULES: usize = 32;
 /// A connection whose rank has said who it is.
 pub(super) struct Greeted {
     pub(super) hello: Hello,
+    at: Instant,
     stream: Stream,
     inbox: Inbox,
 }
@@ -37,12 +39,14 @@ impl Greeted {
             return Some(Err(wrong_version(&version)));
         }
         let greeting: Greeting = read_one(&mut stream.reader, &mut inbox).await.ok()?;
-        Some(greeting.map(|hello| Self { hello, stream, inbox }))
+        Some(greeting.map(|hello| Self { hello, at: Instant::now(), stream, inbox }))
     }
 }
 
 /// Dropping it hangs up.
 pub(super) struct Connection {
+    /// What the rank's times are counted from.
+    pub(super) greeted: Instant,
     outbox: Outbox,
     writer: mpsc::UnboundedSender<Bytes>,
     /// What the rank holds, the most recently used first.
@@ -54,7 +58,7 @@ pub(super) struct Connection {
 
 impl Connection {
     pub(super) fn open(
-        Greeted { stream, inbox, .. }: Greeted,
+        Greeted { stream, inbox, at, .. }: Greeted,
         sender: Sender,
         events: Events,
     ) -> Self {
@@ -67,6 +71,7 @@ impl Connection {
             let _ = events.send(Event::World(WorldEvent::HungUp(sender)));
         });
         Self {
+            greeted: at,
             outbox: Outbox::default(),
             writer,
             modules: VecDeque::new(),
@@ -89,21 +94,30 @@ impl Connection {
         self.outbox.push(message, payload);
     }
 
-    /// Sends a module unless the rank has it.
-    pub(super) fn provide(&mut self, module: &Module) {
+    /// Sends a module unless the rank has it, and says whether it did.
+    pub(super) fn provide(&mut self, module: &Module) -> bool {
         let digest = module.digest();
-        match self.modules.iter().position(|held| *held == digest) {
-            Some(0) => return,
+        let held = self.modules.iter().position(|held| *held == digest);
+        match held {
+            Some(0) => return false,
             Some(position) => _ = self.modules.remove(position),
             None => {
-                let tasks = module.tasks().iter().map(|task| task.name().to_owned()).collect();
-                self.send(&ToRank::Load { module: digest, tasks }, module.wasm());
+                let tasks = module.tasks().iter().map(|task| task.signature().clone()).collect();
+                let (code, has_data) = (module.code(), !module.package().data.is_empty());
+                let load = Load { module: digest, code: code.digest, tasks, has_data };
+                self.send(&ToRank::Load(load), &code.wasm);
             }
         }
         self.modules.push_front(digest);
         if let Some(oldest) = self.modules.remove(MAX_MODULES) {
             self.send(&ToRank::Forget(oldest), &Bytes::new());
         }
+        held.is_none()
+    }
+
+    pub(super) fn discard(&mut self, bundle: Digest) {
+        self.modules.retain(|held| *held != bundle);
+        self.send(&ToRank::Discard(bundle), &Bytes::new());
     }
 
     pub(super) fn flush(&mut self) {

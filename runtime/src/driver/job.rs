@@ -6,10 +6,13 @@ use bytes::Bytes;
 use serde::Serialize;
 
 use super::{Promise, Slot};
+use crate::cache;
+use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::limits::KIB;
 use crate::module::{Loading, Module};
-use crate::protocol::Terms;
+use crate::options::Options;
+use crate::scheduler::Needs;
 use crate::value::{Input, Schema, encode_arguments, path_of_failed_input};
 
 /// Larger arguments are not sent to a rank that might give them back.
@@ -17,37 +20,17 @@ const BULKY_BYTES: usize = 64 * KIB;
 
 pub(crate) struct Job {
     pub(crate) promise: Promise,
-    pub(crate) options: Options,
+
     pub(crate) work: Work,
 }
 
-#[derive(Clone)]
-pub(crate) struct Options {
-    pub(crate) ranks: u32,
-    pub(crate) gpus: u32,
-    pub(crate) affinity: GpuAffinity,
-    pub(crate) retries: u32,
-    pub(crate) terms: Arc<Terms>,
-}
-
-impl Options {
-    /// The GPUs that it takes from other tasks.
-    pub(crate) fn reserved_gpus(&self) -> u32 {
-        if self.affinity == GpuAffinity::Off { 0 } else { self.gpus }
+impl Job {
+    pub(super) fn bound(&self) -> Option<&Bound> {
+        match &self.work {
+            Work::Bound(call) => Some(call),
+            Work::Unbound(_) => None,
+        }
     }
-}
-
-/// Which GPUs each rank of a task sees.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-#[non_exhaustive]
-pub enum GpuAffinity {
-    /// Its own run of the task's GPUs on its node. Ranks share if there are too few.
-    #[default]
-    PerTask,
-    /// All of the task's GPUs on its node.
-    On,
-    /// All of the pool's GPUs on its node. None is reserved.
-    Off,
 }
 
 pub(crate) enum Work {
@@ -65,8 +48,11 @@ pub(crate) struct Expected {
 }
 
 /// A call whose arguments have been checked against the signature and encoded.
+#[derive(Clone)]
 pub(crate) struct Bound {
     pub(crate) module: Module,
+    /// With the bundle's defaults.
+    pub(crate) options: Arc<Options>,
     pub(crate) task: u32,
     pub(crate) gather: bool,
     pub(crate) arguments: Bytes,
@@ -78,14 +64,16 @@ impl Bound {
         name: &str,
         arguments: &impl Serialize,
         inputs: &[Input],
+        options: &Arc<Options>,
         expected: Expected,
     ) -> Result<Self> {
-        let task = module.find(name)?;
+        let task = module.package().find(name)?;
         let schema = &module.tasks()[task];
         let arguments = encode_arguments(schema, arguments, inputs).map_err(Error::bad_input)?;
         (expected.check)(schema).map_err(Error::bad_input)?;
         Ok(Self {
             module: module.clone(),
+            options: module.package().complete(options)?,
             task: task as u32,
             gather: expected.gather,
             arguments: arguments.into(),
@@ -98,8 +86,13 @@ impl Bound {
         if self.gather { schema.gathered() } else { schema }
     }
 
-    pub(super) fn is_bulky(&self) -> bool {
-        self.arguments.len() > BULKY_BYTES
+    pub(super) fn needs(&self) -> Needs {
+        let alone = self.arguments.len() > BULKY_BYTES;
+        Needs { ranks: self.options.ranks(), gpus: self.options.reserved_gpus(), alone }
+    }
+
+    pub(super) fn key(&self) -> Digest {
+        cache::key(self.module.digest(), self.schema(), &self.arguments, self.gather, &self.options)
     }
 }
 
@@ -110,6 +103,7 @@ pub(crate) struct Unbound {
     pub(crate) name: String,
     pub(crate) arguments: serde_content::Value<'static>,
     pub(crate) inputs: Vec<Arc<Slot>>,
+    pub(crate) options: Arc<Options>,
     pub(crate) expected: Expected,
 }
 
@@ -119,9 +113,16 @@ impl Unbound {
         Some(self.module.get()?.clone().and_then(|module| {
             let Some((position, error)) = self.failed_input() else {
                 let inputs: Vec<_> = self.inputs.iter().map(|slot| slot.as_input()).collect();
-                return Bound::new(&module, &self.name, &self.arguments, &inputs, self.expected);
+                return Bound::new(
+                    &module,
+                    &self.name,
+                    &self.arguments,
+                    &inputs,
+                    &self.options,
+                    self.expected,
+                );
             };
-            let schema = &module.tasks()[module.find(&self.name)?];
+            let schema = &module.tasks()[module.package().find(&self.name)?];
             let path = path_of_failed_input(schema, &self.arguments, self.inputs.len(), position);
             let task =
                 self.inputs[position].schema().map(|schema| format!(" (task `{}`)", schema.name()));

@@ -3,10 +3,13 @@
 
 mod attempt;
 mod connection;
+mod deliveries;
 mod info;
 mod job;
+mod keeper;
 mod promise;
 mod reactor;
+mod report;
 mod supervisor;
 mod topology;
 mod world;
@@ -25,15 +28,17 @@ use reactor::Reactor;
 use supervisor::{Supervisor, WorldEvent};
 
 pub use info::{Info, RankInfo};
-pub use job::GpuAffinity;
-pub(crate) use job::{Bound, Expected, Job, Options, Unbound, Work};
-pub use promise::Report;
+
+pub(crate) use job::{Bound, Expected, Job, Unbound, Work};
 pub(crate) use promise::{Promise, Slot, Value};
+pub use report::Report;
+pub(crate) use report::{Origin, Ran};
 
 pub(crate) enum Event {
     Submit(Job),
     Cancel(TaskId),
     ModuleLoaded,
+    Cache(Vec<keeper::Answer>),
     /// Finish what has been submitted, then end.
     Drain,
     /// Part of a frame gives no messages, but is a sign of life.
@@ -145,7 +150,8 @@ async fn drive(
     report: watch::Sender<Progress>,
 ) {
     let mut aborted = std::pin::pin!(aborted.wait_for(|aborted| *aborted));
-    let mut reactor = Reactor::new(Supervisor::start(settings, events.clone(), report.clone()));
+    let mut reactor =
+        Reactor::new(Supervisor::start(settings, events.clone(), report.clone()), events.clone());
     // Through the queue, so that a tick never overtakes the heartbeats that came before it.
     tokio::spawn(async move {
         while events.send(Event::Tick).is_ok() {
@@ -161,7 +167,7 @@ async fn drive(
         }
     }
     let ended = reactor.broken.take().map_or(Ok(()), Err);
-    reactor.abandon().end(std::iter::from_fn(|| inbox.try_recv().ok())).await;
+    reactor.abandon(std::iter::from_fn(|| inbox.try_recv().ok())).await;
     drop(inbox);
     report.send_modify(|progress| progress.ended = Some(ended));
 }

@@ -6,37 +6,12 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 
-use super::{Event, Events, Info};
+use super::{Event, Events, Origin, Ran, Report};
 use crate::error::{Error, Result};
-use crate::protocol::{Finished, TaskId};
-use crate::scheduler::Booking;
-use crate::value::{Input, Schema};
+use crate::protocol::TaskId;
 
-/// Where and how a task ran.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Report {
-    /// The node of its rank 0. Empty if it never reached one.
-    pub host: String,
-    /// The pool's ranks that it had.
-    pub ranks: Vec<u32>,
-    /// The GPUs that were reserved for it.
-    pub gpu_ids: Vec<String>,
-    /// From `submit` to the result, less `run_time`.
-    pub queue_time: Duration,
-    /// From the guest's start to its end.
-    pub run_time: Duration,
-    /// The size in bytes that the guest's memory reached, on the rank where it was largest.
-    pub peak_memory: u64,
-    /// How many times it was sent to run. More than one means that a worker was lost meanwhile.
-    pub attempts: u32,
-    /// What it printed, rank by rank. Past 64 KiB from a rank the middle is left out.
-    pub stdout: String,
-    /// The same for its standard error.
-    pub stderr: String,
-}
+use crate::value::{Input, Schema};
 
 /// A result that has not been decoded.
 #[derive(Clone)]
@@ -59,18 +34,11 @@ impl Value {
     }
 }
 
-/// What a [`Report`] is made from, if anyone asks.
-pub(super) struct Ran {
-    pub(super) pool: Arc<Info>,
-    pub(super) booking: Booking,
-    pub(super) finished: Finished,
-}
-
 struct Outcome {
     result: Result<Value>,
     elapsed: Duration,
     attempts: u32,
-    ran: Option<Ran>,
+    origin: Origin,
 }
 
 pub(crate) struct Slot {
@@ -130,9 +98,15 @@ impl Slot {
         }
     }
 
-    /// The run time and what was printed, without the cost of a whole report.
-    pub(crate) fn finished(&self) -> Option<&Finished> {
-        self.outcome.get()?.ran.as_ref().map(|ran| &ran.finished)
+    pub(crate) fn ran(&self) -> Option<&Ran> {
+        match &self.outcome.get()?.origin {
+            Origin::Ran(ran) => Some(ran),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is_cache_hit(&self) -> bool {
+        self.outcome.get().is_some_and(|outcome| matches!(outcome.origin, Origin::Cache))
     }
 
     pub(crate) fn bytes_held(&self) -> usize {
@@ -140,35 +114,12 @@ impl Slot {
             .result()
             .and_then(|result| result.as_ref().ok())
             .map_or(0, |value| value.bytes.len());
-        value + self.finished().map_or(0, |f| f.output.stdout.len() + f.output.stderr.len())
+        value + self.ran().map_or(0, |ran| ran.output.stdout.len() + ran.output.stderr.len())
     }
 
     pub(crate) fn report(&self) -> Option<Report> {
         let outcome = self.outcome.get()?;
-        let Some(Ran { pool, booking, finished }) = &outcome.ran else {
-            return Some(Report {
-                queue_time: outcome.elapsed,
-                attempts: outcome.attempts,
-                ..Report::default()
-            });
-        };
-        let gpus = booking.iter().flat_map(|seat| {
-            let rank = &pool.ranks[seat.rank as usize];
-            seat.gpus.iter().map(|gpu| (seat.node, &rank.gpu_ids[*gpu as usize]))
-        });
-        let mut gpus: Vec<_> = gpus.collect();
-        gpus.dedup();
-        Some(Report {
-            host: pool.ranks[booking[0].rank as usize].host.clone(),
-            ranks: booking.iter().map(|seat| seat.rank).collect(),
-            gpu_ids: gpus.into_iter().map(|(_, id)| id.clone()).collect(),
-            queue_time: outcome.elapsed.saturating_sub(finished.run_time),
-            run_time: finished.run_time,
-            peak_memory: finished.peak_memory,
-            attempts: outcome.attempts,
-            stdout: finished.output.stdout.clone(),
-            stderr: finished.output.stderr.clone(),
-        })
+        Some(Report::new(&outcome.origin, outcome.elapsed, outcome.attempts))
     }
 }
 
@@ -195,15 +146,15 @@ impl Promise {
     }
 
     pub(crate) fn fail(self, error: Error) {
-        self.resolve(Err(error), 0, None);
+        self.resolve(Err(error), 0, Origin::Nowhere);
     }
 
-    pub(super) fn resolve(&self, result: Result<Value>, attempts: u32, ran: Option<Ran>) {
+    pub(super) fn resolve(&self, result: Result<Value>, attempts: u32, origin: Origin) {
         let _ = self.slot.outcome.set(Box::new(Outcome {
             result,
             elapsed: self.submitted.elapsed(),
             attempts,
-            ran,
+            origin,
         }));
         let wakers = std::mem::take(&mut *self.slot.wakers.lock());
         wakers.into_iter().for_each(Waker::wake);
@@ -213,7 +164,7 @@ impl Promise {
 impl Drop for Promise {
     fn drop(&mut self) {
         if self.slot.result().is_none() {
-            self.resolve(Err(Error::Cancelled), 0, None);
+            self.resolve(Err(Error::Cancelled), 0, Origin::Nowhere);
         }
     }
 }

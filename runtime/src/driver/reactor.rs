@@ -3,25 +3,32 @@
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
-use rustc_hash::FxHashMap;
+use futures::future::OptionFuture;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::attempt::Attempt;
-use super::promise::Ran;
+use super::keeper::{Answer, Batch, Fresh, Keeper};
 use super::supervisor::{Change, Supervisor};
-use super::{Event, Job, Value, Work};
+use super::{Bound, Event, Events, Job, Origin, Value, Work};
 use crate::error::{Error, Result};
 use crate::protocol::{Finished, Run, TaskId, Team, ToDriver, ToRank};
-use crate::scheduler::{Action, Booking, Layout, Needs, Scheduler};
+use crate::scheduler::{Action, Booking, Layout, Scheduler};
 
 pub(super) struct Reactor {
     pub(super) supervisor: Supervisor,
     scheduler: Scheduler,
-    /// Of the latest world.
-    layout: Layout,
+    /// Of the first world, and of the latest.
+    layouts: Option<(Layout, Layout)>,
     jobs: FxHashMap<TaskId, Job>,
     /// Those to look at again when a module has loaded.
     loading: BTreeSet<TaskId>,
     attempts: FxHashMap<TaskId, Attempt>,
+    events: Events,
+    /// Started by the first task that has a cache.
+    keeper: Option<Keeper>,
+    for_keeper: Batch,
+    /// How many results the keeper has yet to store.
+    being_kept: usize,
     /// What happened to the last world that was lost.
     last_loss: String,
     /// Why there will be no other world.
@@ -30,12 +37,16 @@ pub(super) struct Reactor {
 }
 
 impl Reactor {
-    pub(super) fn new(supervisor: Supervisor) -> Self {
+    pub(super) fn new(supervisor: Supervisor, events: Events) -> Self {
         let (scheduler, jobs, loading, attempts, last_loss) = Default::default();
         Self {
             supervisor,
             scheduler,
-            layout: Layout::default(),
+            layouts: None,
+            events,
+            keeper: None,
+            for_keeper: Batch::default(),
+            being_kept: 0,
             jobs,
             loading,
             attempts,
@@ -46,12 +57,13 @@ impl Reactor {
     }
 
     pub(super) fn is_done(&self) -> bool {
-        self.draining && self.jobs.is_empty()
+        self.draining && self.jobs.is_empty() && self.being_kept == 0
     }
 
-    /// Resolves what is pending as cancelled.
-    pub(super) fn abandon(self) -> Supervisor {
-        self.supervisor
+    /// Resolves what is pending as cancelled, and waits until nothing of the pool is left.
+    pub(super) async fn abandon(self, unread: impl Iterator<Item = Event>) {
+        drop(self.jobs);
+        tokio::join!(self.supervisor.end(unread), OptionFuture::from(self.keeper.map(Keeper::end)));
     }
 
     pub(super) fn handle(&mut self, events: impl Iterator<Item = Event>) {
@@ -62,11 +74,14 @@ impl Reactor {
                 Event::ModuleLoaded => {
                     std::mem::take(&mut self.loading).into_iter().for_each(|id| self.prepare(id))
                 }
+                Event::Cache(answers) => {
+                    answers.into_iter().for_each(|answer| self.answered(answer))
+                }
                 Event::Drain => self.draining = true,
                 Event::Received(from, messages) if self.supervisor.heard(from) => {
                     messages
                         .into_iter()
-                        .for_each(|(message, payload)| self.receive(message, payload));
+                        .for_each(|(message, payload)| self.receive(from.rank, message, payload));
                 }
                 Event::Received(..) => {}
                 Event::Tick => self.tick(),
@@ -84,22 +99,19 @@ impl Reactor {
             self.act(action);
         }
         self.supervisor.flush();
+        if let Some(keeper) = self.keeper.as_ref().filter(|_| !self.for_keeper.is_empty()) {
+            keeper.send(std::mem::take(&mut self.for_keeper));
+        }
     }
 
     fn submit(&mut self, job: Job) {
         if let Some(error) = &self.broken {
             return job.promise.fail(error.clone());
         }
-        let (id, retries) = (job.promise.slot().id(), job.options.retries);
-        let needs =
-            Needs { ranks: job.options.ranks, gpus: job.options.reserved_gpus(), alone: false };
-        if let Err(why) = self.layout.admit(needs.ranks, needs.gpus) {
-            return job.promise.fail(Self::shrunk(&why));
-        }
-        match &job.work {
-            Work::Bound(call) => {
-                self.scheduler.submit(id, Needs { alone: call.is_bulky(), ..needs }, retries)
-            }
+        let id = job.promise.slot().id();
+        match &self.jobs.entry(id).insert_entry(job).into_mut().work {
+            Work::Bound(call) if call.options.cache.is_none() => self.enqueue(id),
+            Work::Bound(_) => self.scheduler.submit_after(id, &[]),
             Work::Unbound(call) => {
                 if call.inputs.iter().any(|input| input.schema().is_none())
                     || call.module.get().is_none()
@@ -114,50 +126,94 @@ impl Reactor {
                     .map(|input| input.id());
                 let awaited: Vec<_> =
                     if call.failed_input().is_some() { Vec::new() } else { awaited.collect() };
-                self.scheduler.submit_after(id, needs, retries, &awaited);
+                self.scheduler.submit_after(id, &awaited);
             }
         }
-        self.jobs.insert(id, job);
     }
 
+    /// Binds a call if it can be, and then asks its cache or queues it.
     fn prepare(&mut self, id: TaskId) {
-        let Some(Job { work: Work::Unbound(call), .. }) = self.jobs.get(&id) else { return };
-        match call.bind() {
-            None => _ = self.loading.insert(id),
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        if let Work::Unbound(call) = &job.work {
+            let call = match call.bind() {
+                None => return self.loading.extend([id]),
+                Some(Err(error)) => return self.reject(id, error),
+                Some(Ok(call)) => call,
+            };
+            job.promise.slot().set_schema(call.schema());
             // Its inputs are still to come, but its types have been checked.
-            Some(Ok(call)) if self.scheduler.is_blocked(id) => {
-                self.jobs[&id].promise.slot().set_schema(call.schema())
+            if self.scheduler.is_blocked(id) {
+                return;
             }
-            Some(Ok(call)) => {
-                self.loading.remove(&id);
-                self.scheduler.ready(id, call.is_bulky());
-                self.jobs.entry(id).and_modify(|job| {
-                    job.promise.slot().set_schema(call.schema());
-                    job.work = Work::Bound(call);
-                });
-            }
-            Some(Err(error)) => {
-                self.fail(id, error);
-                self.scheduler.reject(id);
+            self.loading.remove(&id);
+            job.work = Work::Bound(call);
+        }
+        let Work::Bound(call @ Bound { options, .. }) = &job.work else { return };
+        if options.cache.is_none() {
+            return self.enqueue(id);
+        }
+        self.for_keeper.looks.push((id, call.clone()));
+        if self.keeper.is_none() {
+            match Keeper::spawn(self.events.clone()) {
+                Ok(keeper) => self.keeper = Some(keeper),
+                Err(error) => {
+                    self.reject(id, Error::start(format_args!("cannot start a thread: {error}")))
+                }
             }
         }
     }
 
-    /// The executor admits what fitted the pool as it started.
-    fn shrunk(why: &str) -> Error {
-        Error::WorkerLost { message: format!("the pool has lost a node, and {why}") }
+    fn answered(&mut self, answer: Answer) {
+        match answer {
+            Answer::Looked(id, Ok(None)) => self.enqueue(id),
+            Answer::Looked(id, Ok(Some(bytes))) => {
+                if let Some(Job { promise, work: Work::Bound(call) }) = self.jobs.remove(&id) {
+                    promise.resolve(
+                        Ok(Value { schema: call.schema().clone(), bytes }),
+                        0,
+                        Origin::Cache,
+                    );
+                    self.scheduler.end(id, true);
+                }
+            }
+            Answer::Looked(id, Err(error)) => self.reject(id, error),
+            Answer::Kept(id, succeeded) => {
+                self.being_kept -= 1;
+                self.scheduler.end(id, succeeded);
+            }
+        }
+    }
+
+    fn enqueue(&mut self, id: TaskId) {
+        let Some(Job { work: Work::Bound(call), .. }) = self.jobs.get(&id) else { return };
+        match self.admit(call) {
+            Ok(()) => self.scheduler.submit(id, call.needs(), call.options.retries()),
+            Err(error) => self.reject(id, error),
+        }
+    }
+
+    fn admit(&self, call: &Bound) -> Result<()> {
+        let Some((first, latest)) = &self.layouts else { return Ok(()) };
+        let (ranks, gpus) = (call.options.ranks(), call.options.gpus);
+        latest.admit(ranks, gpus).map_err(|why| match first.admit(ranks, gpus) {
+            Ok(()) => Error::WorkerLost { message: format!("the pool has lost a node, and {why}") },
+            Err(why) => Error::bad_input(why),
+        })
     }
 
     fn restart(&mut self, layout: Layout) {
         self.scheduler.world_started(&layout);
-        let refused = |(id, job): (&TaskId, &Job)| {
-            Some((*id, layout.admit(job.options.ranks, job.options.reserved_gpus()).err()?))
-        };
-        for (id, why) in self.jobs.iter().filter_map(refused).collect::<Vec<_>>() {
-            self.fail(id, Self::shrunk(&why));
-            self.scheduler.reject(id);
+        let first = self.layouts.take().map_or_else(|| layout.clone(), |(first, _)| first);
+        self.layouts = Some((first, layout));
+        let refused = |(id, job): (&TaskId, &Job)| Some((*id, self.admit(job.bound()?).err()?));
+        for (id, error) in self.jobs.iter().filter_map(refused).collect::<Vec<_>>() {
+            self.reject(id, error);
         }
-        self.layout = layout;
+    }
+
+    fn reject(&mut self, id: TaskId, error: Error) {
+        self.fail(id, error);
+        self.scheduler.reject(id);
     }
 
     fn fail(&mut self, id: TaskId, error: Error) {
@@ -166,9 +222,24 @@ impl Reactor {
         }
     }
 
-    fn receive(&mut self, message: ToDriver, payload: Bytes) {
+    fn receive(&mut self, from: u32, message: ToDriver, payload: Bytes) {
         match message {
             ToDriver::Heartbeat => {}
+            ToDriver::Unpacked(bundle, folder) => {
+                let Some(world) = self.supervisor.world() else { return };
+                world.unpacked(from, bundle, folder);
+                let mut in_use = None;
+                let calls = || {
+                    self.jobs
+                        .values()
+                        .filter_map(Job::bound)
+                        .map(|call| call.module.digest())
+                        .collect::<FxHashSet<_>>()
+                };
+                world.discard_spare_data(|bundle| {
+                    in_use.get_or_insert_with(calls).contains(&bundle)
+                });
+            }
             ToDriver::Returned(ids) => ids.into_iter().for_each(|id| self.scheduler.returned(id)),
             ToDriver::Blocked(id, report) => {
                 _ = self.attempts.entry(id).and_modify(|a| a.note_blocked(report))
@@ -182,30 +253,38 @@ impl Reactor {
                 let id = finished.id;
                 let Some(attempt) = self.attempts.get_mut(&id) else {
                     let fault = finished.fault.take().map(|fault| Error::from_fault(*fault, None));
-                    return self.finish(fault.map_or(Ok(&[payload]), Err), finished);
+                    return self.finish(id, fault, &[finished], &[payload]);
                 };
                 if Some(attempt.note_finished(finished, payload))
                     == self.scheduler.booking(id).map(Booking::len)
-                    && let Some((values, finished)) =
-                        self.attempts.remove(&id).and_then(Attempt::conclude)
+                    && let Some((error, parts, values)) =
+                        self.attempts.remove(&id).map(Attempt::conclude)
                 {
-                    self.finish(values.as_deref().map_err(Error::clone), finished);
+                    self.finish(id, error, &parts, &values);
                 }
             }
         }
     }
 
-    fn finish(&mut self, values: Result<&[Bytes]>, finished: Finished) {
-        let ended = self.scheduler.finished(finished.id, values.is_ok(), finished.run_time);
-        let (Some((booking, attempts)), Some(world)) = (ended, self.supervisor.world()) else {
-            return;
-        };
-        let Some(Job { promise, work: Work::Bound(call), .. }) = self.jobs.remove(&finished.id)
+    fn finish(&mut self, id: TaskId, error: Option<Error>, parts: &[Finished], values: &[Bytes]) {
+        let run_time = parts.iter().map(|part| part.run_time).max().unwrap_or_default();
+        let (Some((booking, attempts)), Some(world)) =
+            (self.scheduler.finished(id, run_time), self.supervisor.world())
         else {
             return;
         };
-        let result = values.map(|values| Value::of_ranks(call.schema(), values, call.gather));
-        promise.resolve(result, attempts, Some(Ran { pool: world.info(), booking, finished }));
+        let Some(Job { promise, work: Work::Bound(call) }) = self.jobs.remove(&id) else { return };
+        let ran = world.record(booking, parts);
+        match error.map_or_else(|| Ok(Value::of_ranks(call.schema(), values, call.gather)), Err) {
+            Ok(value) if call.options.cache.is_some() => {
+                self.being_kept += 1;
+                self.for_keeper.fresh.push(Fresh { promise, call, value, attempts, ran });
+            }
+            result => {
+                self.scheduler.end(id, result.is_ok());
+                promise.resolve(result, attempts, Origin::Ran(ran));
+            }
+        }
     }
 
     fn tick(&mut self) {
@@ -254,7 +333,11 @@ impl Reactor {
                     self.last_loss
                 );
                 if let Some(job) = self.jobs.remove(&id) {
-                    job.promise.resolve(Err(Error::WorkerLost { message }), attempts, None);
+                    job.promise.resolve(
+                        Err(Error::WorkerLost { message }),
+                        attempts,
+                        Origin::Nowhere,
+                    );
                 }
             }
         }
@@ -268,16 +351,15 @@ impl Reactor {
         if booking.len() > 1 {
             self.attempts.insert(id, Attempt::default());
         }
-        let seats = world.seat(booking, job.options.affinity);
+        let seats = world.seat(booking, call.options.affinity());
         for ((rank, seat), (local_rank, cards)) in (0..).zip(booking).zip(seats) {
             let team = (booking.len() > 1).then(|| {
                 let members = booking.iter().map(|seat| seat.rank).collect();
                 Box::new(Team { members, rank, local_rank, sends_result: rank == 0 || call.gather })
             });
-            let (module, terms) = (call.module.digest(), job.options.terms.clone());
-            let connection = world.connection(seat.rank);
-            connection.provide(&call.module);
-            connection.send(
+            let (module, terms) = (call.module.digest(), call.options.terms.clone());
+            world.provide(seat.rank, &call.module);
+            world.connection(seat.rank).send(
                 &ToRank::Run(Run { id, module, task: call.task, terms, cards, team }),
                 &call.arguments,
             );

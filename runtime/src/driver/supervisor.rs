@@ -115,6 +115,7 @@ impl Supervisor {
             WorldEvent::HungUp(_) => None,
             WorldEvent::Launched(world) => match *world {
                 (settings, Ok(world)) => {
+                    log::info!("{} ranks have connected", settings.ranks());
                     self.settings = settings;
                     self.spare_launches = RELAUNCHES - 1;
                     self.progress.send_modify(|progress| {
@@ -161,6 +162,7 @@ impl Supervisor {
             why.push_str(&world.printed());
             self.chores.spawn(world.kill());
         }
+        log::warn!("starting the pool again, since {why}");
         self.launch(Some(Probe { suspect: culprit }));
         Change::Lost { culprit, why }
     }

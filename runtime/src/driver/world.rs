@@ -3,15 +3,22 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use smallvec::SmallVec;
 use tokio::task::JoinSet;
 
 use super::connection::{Connection, Greeted};
+use super::deliveries::{Deliveries, Step};
 use super::topology::Topology;
-use super::{Events, GpuAffinity, Info, Sender};
+use super::{Events, Info, Ran, Sender};
 use crate::cluster::{Launch, Settings};
+use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::gpu::Card;
+use crate::module::Module;
+use crate::options::GpuAffinity;
+use crate::protocol::{DataFolder, Finished, ToRank};
+use crate::sandbox::Output;
 use crate::scheduler::Booking;
 
 /// Several heartbeats.
@@ -27,6 +34,7 @@ pub(crate) struct World {
     silence: Vec<u32>,
     /// The ranks that have something to be flushed.
     touched: Vec<u32>,
+    deliveries: Deliveries,
     info: Arc<Info>,
     pub(super) topology: Arc<Topology>,
 }
@@ -66,6 +74,7 @@ impl World {
             connections: Vec::new(),
             silence,
             touched: Vec::new(),
+            deliveries: Deliveries::default(),
             info,
             topology,
         })
@@ -123,6 +132,49 @@ impl World {
             )
         });
         seats.collect()
+    }
+
+    /// Sends a rank what it lacks of a module.
+    pub(super) fn provide(&mut self, rank: u32, module: &Module) {
+        let (is_new, package) = (self.connection(rank).provide(module), module.package());
+        if is_new && !package.data.is_empty() {
+            let (host, bundle) = (&self.info.ranks[rank as usize].host, package.digest);
+            match self.deliveries.need(bundle, host, rank) {
+                Step::Send => {
+                    log::debug!("sending the data of {bundle} to {host}");
+                    self.connection(rank).send(&ToRank::Unpack(bundle), &package.file);
+                }
+                Step::Tell(folder) => {
+                    self.connection(rank).send(&ToRank::Data(bundle, folder), &Bytes::new())
+                }
+                Step::Wait => {}
+            }
+        }
+    }
+
+    pub(super) fn unpacked(&mut self, rank: u32, bundle: Digest, folder: DataFolder) {
+        let waiting =
+            self.deliveries.arrived(bundle, &self.info.ranks[rank as usize].host, &folder);
+        let message = ToRank::Data(bundle, folder);
+        waiting.into_iter().for_each(|rank| self.connection(rank).send(&message, &Bytes::new()));
+    }
+
+    pub(super) fn discard_spare_data(&mut self, mut is_needed: impl FnMut(Digest) -> bool) {
+        while let Some(bundle) = self.deliveries.evict(&mut is_needed) {
+            (0..self.connections.len() as u32)
+                .for_each(|rank| self.connection(rank).discard(bundle));
+        }
+    }
+
+    /// One record of what each seat of a task has said.
+    pub(super) fn record(&self, booking: Booking, parts: &[Finished]) -> Ran {
+        let spans = booking.iter().zip(parts).map(|(seat, part)| {
+            (self.connections[seat.rank as usize].greeted + part.started, part.run_time)
+        });
+        let (spans, mut output) = (spans.collect(), Output::default());
+        parts.iter().for_each(|part| output.append(&part.output));
+        let peak_memory = parts.iter().map(|part| part.peak_memory).max().unwrap_or(0);
+        Ran { pool: self.info(), booking, spans, peak_memory, output }
     }
 
     pub(super) fn heard(&mut self, rank: u32) {

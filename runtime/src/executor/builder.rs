@@ -6,8 +6,10 @@ use std::time::Duration;
 
 use super::{Executor, Starting};
 use crate::cluster::{Launcher, Request, existing};
+use crate::digest::Digest;
 use crate::driver::Driver;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::options::Options;
 
 /// The options of a pool that has not started. A wrong one is reported by [`start`](Self::start).
 #[derive(Clone, Debug, Default)]
@@ -121,11 +123,17 @@ impl Builder {
     }
 
     pub(crate) fn spawn(self) -> Result<Starting> {
-        let plugins = self
-            .1
-            .iter()
-            .map(|plugin| existing(plugin, "find the plug-in").map(Into::into))
-            .collect::<Result<_>>()?;
-        Ok((Driver::spawn(self.0)?, plugins))
+        let mut options = Options::default();
+        for plugin in &self.1 {
+            let path = existing(plugin, "find the plug-in")?;
+            options.plugin_digests.push(Digest::of_file(&path).map_err(|error| {
+                Error::bad_input(format_args!(
+                    "cannot read the plug-in {}: {error}",
+                    path.display()
+                ))
+            })?);
+            options.terms_mut().grants.plugins.push(path.into());
+        }
+        Ok((Driver::spawn(self.0)?, options))
     }
 }

@@ -13,11 +13,11 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::driver::{Driver, Event, GpuAffinity, Info, Options, Promise};
+use crate::driver::{Driver, Event, Info, Promise};
 use crate::error::{Error, Result};
 use crate::module::sealed::Source;
 use crate::module::{ModuleFiles, ModuleSource};
-use crate::protocol::Terms;
+use crate::options::Options;
 use crate::scheduler::Layout;
 use task::Origin;
 
@@ -28,8 +28,8 @@ pub use map::Map;
 pub use task::Task;
 pub(crate) use window::Window;
 
-/// A driver whose pool may not be there yet, and the plug-ins that its tasks may call.
-pub(crate) type Starting = (Driver, Vec<std::ffi::OsString>);
+/// A driver whose pool may not be there yet, and the options that its tasks start from.
+pub(crate) type Starting = (Driver, Options);
 
 /// A pool of ranks that run tasks.
 ///
@@ -41,7 +41,7 @@ pub struct Executor {
     /// The pool as it started, which is what requests are checked against.
     started: Arc<Info>,
     layout: Layout,
-    defaults: Options,
+    defaults: Arc<Options>,
     files: ModuleFiles,
     next_id: AtomicU64,
     shut_down: AtomicBool,
@@ -53,22 +53,16 @@ impl Executor {
         Builder::default()
     }
 
-    pub(crate) async fn of((driver, plugins): Starting) -> Result<Self> {
+    pub(crate) async fn of((driver, options): Starting) -> Result<Self> {
         driver.started().await?;
         let started = driver.info()?;
-        let (layout, mut terms) = (driver.layout(), Terms::default());
+        let layout = driver.layout();
         let worker = layout.admit(started.cores_per_worker, started.gpus_per_worker);
         worker.map_err(|why| {
             Error::bad_input(format_args!("the pool cannot serve one worker: {why}"))
         })?;
-        terms.grants.plugins = plugins;
-        let defaults = Options {
-            ranks: started.cores_per_worker,
-            gpus: started.gpus_per_worker,
-            affinity: GpuAffinity::default(),
-            retries: 2,
-            terms: Arc::new(terms),
-        };
+        let (cores_per_worker, gpus) = (Some(started.cores_per_worker), started.gpus_per_worker);
+        let defaults = Arc::new(Options { cores_per_worker, gpus, ..options });
         let (files, next_id, shut_down) = Default::default();
         Ok(Self { driver, layout, started, defaults, files, next_id, shut_down })
     }

@@ -9,11 +9,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Executor, Map, TaskFuture, inputs};
-use crate::driver::{Bound, Event, Expected, GpuAffinity, Job, Options, Slot, Unbound, Work};
+use crate::driver::{Bound, Event, Expected, Job, Slot, Unbound, Work};
 use crate::error::{Error, Result};
-use crate::limits;
+
 use crate::module::Module;
-use crate::protocol::Terms;
+use crate::options::{GpuAffinity, Options, Terms};
 use crate::sandbox::DirGrant;
 use crate::value::check_result_type;
 
@@ -30,37 +30,29 @@ pub struct Task<'a> {
     pub(super) executor: &'a Executor,
     origin: Origin,
     name: String,
-    options: Options,
-    /// The first option that was wrong.
-    mistake: Option<String>,
+    options: Arc<Options>,
 }
 
 impl<'a> Task<'a> {
     pub(super) fn new(executor: &'a Executor, origin: Origin, name: &str) -> Self {
-        Self {
-            executor,
-            origin,
-            name: name.to_owned(),
-            options: executor.defaults.clone(),
-            mistake: None,
-        }
+        Self { executor, origin, name: name.to_owned(), options: executor.defaults.clone() }
     }
 
-    /// How many ranks run it. The default is the pool's `cores_per_worker`.
+    /// How many ranks run it. The default is its bundle's, or the pool's `cores_per_worker`.
     pub fn ranks(mut self, ranks: u32) -> Self {
-        self.options.ranks = ranks;
+        self.options_mut().ranks = Some(ranks);
         self
     }
 
     /// How many GPUs it takes, over all its ranks. It sees no others.
     pub fn gpus(mut self, gpus: u32) -> Self {
-        self.options.gpus = gpus;
+        self.options_mut().gpus = gpus;
         self
     }
 
     /// Which GPUs each of its ranks sees.
     pub fn gpu_affinity(mut self, affinity: GpuAffinity) -> Self {
-        self.options.affinity = affinity;
+        self.options_mut().affinity = Some(affinity);
         self
     }
 
@@ -74,38 +66,43 @@ impl<'a> Task<'a> {
     /// How often it is run again after its own rank was lost. The default is 2. No other failure
     /// is retried, and being interrupted by the loss of another task's rank does not count.
     pub fn retries(mut self, retries: u32) -> Self {
-        self.options.retries = retries;
+        self.options_mut().retries = Some(retries);
         self
     }
 
     /// Stops it this long after the guest starts. Time in the queue does not count.
     pub fn timeout(mut self, limit: Duration) -> Self {
         self.terms().timeout = Some(limit);
-        self.refuse_if(limit.is_zero(), || {
-            "a timeout of 0 stops every task: leave it out for no limit".into()
-        })
+        self
     }
 
     /// Caps the guest's memory, in bytes, at up to 4 GiB. The default shares three quarters of
     /// the node's memory between its ranks.
     pub fn memory(mut self, bytes: u64) -> Self {
         self.terms().memory = Some(bytes);
-        self.refuse_if(bytes > limits::MEMORY_BYTES as u64, || {
-            format!(
-                "a memory cap of {} is more than the 4 GiB that a guest can address",
-                limits::size(bytes as usize)
-            )
-        })
+        self
+    }
+
+    /// Makes the guest's random numbers follow from this seed, the task's name, its arguments and
+    /// its rank, and from nothing else.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.terms().seed = Some(seed);
+        self
+    }
+
+    /// Takes its result from this folder if an equal call has succeeded before, and otherwise
+    /// stores it there before the future resolves. The contents of granted folders are not compared.
+    pub fn cache(mut self, folder: impl AsRef<Path>) -> Self {
+        let folder = folder.as_ref();
+        self.options_mut().cache =
+            Some(std::path::absolute(folder).unwrap_or_else(|_| folder.into()));
+        self
     }
 
     /// Sets an environment variable. A guest sees no others.
     pub fn env(mut self, name: &str, value: &str) -> Self {
-        let env = &mut self.terms().grants.env;
-        env.retain(|(earlier, _)| earlier != name);
-        env.push((name.to_owned(), value.to_owned()));
-        self.refuse_if(name.is_empty() || name.contains(['=', '\0']) || value.contains('\0'), || {
-            format!("{name:?} cannot be set: a name is not empty and has no `=`, and neither part has a NUL")
-        })
+        self.terms().grants.env.insert(name.to_owned(), value.to_owned());
+        self
     }
 
     /// Lets the guest read the folder `host` of the worker's node, under the name `guest`.
@@ -120,28 +117,24 @@ impl<'a> Task<'a> {
 
     fn grant(mut self, host: &Path, guest: &str, writable: bool) -> Self {
         let host = self.executor.started.cwd.join(host);
-        let dirs = &mut self.terms().grants.dirs;
-        let taken = dirs.iter().any(|earlier| Path::new(&earlier.guest) == Path::new(guest));
-        dirs.push(DirGrant { host, guest: guest.to_owned(), writable });
-        self.refuse_if(taken || guest.is_empty(), || {
-            format!("each granted folder needs a name of its own, not {guest:?}")
-        })
-    }
-
-    fn terms(&mut self) -> &mut Terms {
-        Arc::make_mut(&mut self.options.terms)
-    }
-
-    fn refuse_if(mut self, wrong: bool, why: impl FnOnce() -> String) -> Self {
-        if wrong {
-            self.mistake.get_or_insert_with(why);
-        }
+        self.terms().grants.dirs.push(DirGrant { host, guest: guest.to_owned(), writable });
         self
     }
 
-    pub(crate) fn check_options(&self) -> Result<()> {
-        let admitted = self.executor.layout.admit(self.options.ranks, self.options.gpus);
-        self.mistake.clone().map_or(admitted, Err).map_err(Error::bad_input)
+    fn terms(&mut self) -> &mut Terms {
+        self.options_mut().terms_mut()
+    }
+
+    pub(crate) fn options_mut(&mut self) -> &mut Options {
+        Arc::make_mut(&mut self.options)
+    }
+
+    /// The options that calls of `module` will have, if the pool can meet them.
+    pub(crate) fn settle(&self, module: &Module) -> Result<Arc<Options>> {
+        self.options.check().map_err(Error::bad_input)?;
+        let options = module.package().complete(&self.options)?;
+        self.executor.layout.admit(options.ranks(), options.gpus).map_err(Error::bad_input)?;
+        Ok(options)
     }
 
     /// As [`Executor::submit`], with these options.
@@ -180,11 +173,7 @@ impl<'a> Task<'a> {
             &future.slot,
         ) {
             Ok((work, bytes)) => {
-                self.executor.send(Event::Submit(Job {
-                    promise,
-                    options: self.options.clone(),
-                    work,
-                }));
+                self.executor.send(Event::Submit(Job { promise, work }));
                 (future, bytes)
             }
             Err(error) => {
@@ -194,12 +183,15 @@ impl<'a> Task<'a> {
         }
     }
 
-    /// A call that has failed already.
-    pub(crate) fn refuse<T>(&self, error: Error) -> TaskFuture<T> {
+    /// For a caller that has done the checks itself.
+    pub(crate) fn submit_encoded(&self, call: Result<Bound>) -> Arc<Slot> {
         let promise = self.executor.promise();
-        let future = TaskFuture::new(promise.slot().clone());
-        promise.fail(error);
-        future
+        let slot = promise.slot().clone();
+        match call {
+            Ok(call) => self.executor.send(Event::Submit(Job { promise, work: Work::Bound(call) })),
+            Err(error) => promise.fail(error),
+        }
+        slot
     }
 
     fn work(
@@ -208,7 +200,7 @@ impl<'a> Task<'a> {
         expected: Expected,
         slot: &Slot,
     ) -> Result<(Work, Option<usize>)> {
-        self.check_options()?;
+        self.options.check().map_err(Error::bad_input)?;
         if self.executor.shut_down.load(Ordering::Relaxed) {
             return Err(Error::bad_input("the executor has been shut down"));
         }
@@ -228,16 +220,20 @@ impl<'a> Task<'a> {
                 .transpose()?,
         };
         let weigh = |call: &Bound| {
+            self.executor
+                .layout
+                .admit(call.options.ranks(), call.options.gpus)
+                .map_err(Error::bad_input)?;
             slot.set_schema(call.schema());
-            call.arguments.len()
+            Ok(call.arguments.len())
         };
         if let Some(module) = module {
-            let (call, futures) =
-                inputs::collect(|| Bound::new(module, &self.name, arguments, &[], expected));
+            let (call, futures) = inputs::collect(|| {
+                Bound::new(module, &self.name, arguments, &[], &self.options, expected)
+            });
             if futures.is_empty() {
-                return call
-                    .map(|call| (Some(weigh(&call)), call))
-                    .map(|(bytes, call)| (Work::Bound(call), bytes));
+                let call = call?;
+                return weigh(&call).map(|bytes| (Work::Bound(call), Some(bytes)));
             }
         }
 
@@ -260,10 +256,11 @@ impl<'a> Task<'a> {
             name: self.name.clone(),
             arguments: arguments.map_err(Error::bad_input)?,
             inputs,
+            options: self.options.clone(),
             expected,
         };
         // A mistake shows now, and not after the inputs have run for an hour.
-        let bytes = call.bind().transpose()?.as_ref().map(weigh);
+        let bytes = call.bind().transpose()?.as_ref().map(weigh).transpose()?;
         Ok((Work::Unbound(Box::new(call)), bytes))
     }
 }

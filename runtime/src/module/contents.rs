@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use wasmparser::types::{EntityType, TypesRef};
 use wasmparser::{Parser, Payload, ValType, Validator};
-use wasmpi_abi::{CALL_PREFIX, IMPORT_MODULE, SIGNATURE_SECTION};
+use wasmpi_abi::{CALL_PREFIX, IMPORT_MODULE, INIT_EXPORT, SIGNATURE_SECTION};
 
 use crate::limits;
-use crate::sandbox::{FEATURES, WASI_MODULE};
+use crate::sandbox::{COMMAND_EXPORT, FEATURES, WASI_MODULE};
 use crate::value::Schema;
 
 pub(super) struct Contents {
@@ -17,6 +17,9 @@ pub(super) struct Contents {
     pub(super) undescribed: Vec<String>,
     /// As `module.name`.
     pub(super) imports: Vec<String>,
+    pub(super) has_init: bool,
+    /// It is a plain WASI program.
+    pub(super) is_command: bool,
 }
 
 impl Contents {
@@ -29,7 +32,9 @@ impl Contents {
             );
         }
         if !Parser::is_core_wasm(wasm) {
-            return Err("this is not a WebAssembly module: make one with `wasmpi build`".into());
+            return Err(
+                "this is not a WebAssembly module or a bundle: make one with `wasmpi build`".into(),
+            );
         }
         if wasm.len() > limits::MODULE_BYTES {
             return Err(too_large());
@@ -39,6 +44,13 @@ impl Contents {
         let types = Validator::new_with_features(FEATURES).validate_all(wasm).map_err(invalid)?;
         let imports = imports(types.as_ref())?;
         let mut undescribed = task_names(types.as_ref())?;
+        let has_init = has_procedure(types.as_ref(), INIT_EXPORT)?;
+        let is_command = has_procedure(types.as_ref(), COMMAND_EXPORT)?;
+        if undescribed.is_empty() && !is_command {
+            return Err(
+                "the module has no tasks: mark a function with #[wasmpi_guest::task]".into()
+            );
+        }
 
         let mut tasks = Vec::new();
         for payload in Parser::new(0).parse_all(wasm) {
@@ -55,11 +67,17 @@ impl Contents {
                 tasks.push(task);
             }
         }
-        Ok(Self { tasks, undescribed: undescribed.into_iter().collect(), imports })
+        Ok(Self {
+            tasks,
+            undescribed: undescribed.into_iter().collect(),
+            imports,
+            has_init,
+            is_command,
+        })
     }
 }
 
-pub(super) fn too_large() -> String {
+fn too_large() -> String {
     format!("a module may be at most {}", limits::size(limits::MODULE_BYTES))
 }
 
@@ -83,24 +101,33 @@ fn task_names(types: TypesRef) -> Result<BTreeSet<String>, String> {
         check_version(export)?;
         has_memory |= export == "memory" && matches!(ty, EntityType::Memory(_));
         let Some(name) = export.strip_prefix(CALL_PREFIX) else { continue };
-        let is_entry = matches!(ty, EntityType::Func(id) if {
-            let function = types[id].unwrap_func();
-            function.params() == [ValType::I32] && function.results().is_empty()
-        });
-        if !is_entry {
+        if !takes_only(types, ty, &[ValType::I32]) {
             return Err(format!(
                 "the export `{export}` must be a function from one i32 to nothing"
             ));
         }
         names.insert(name.to_owned());
     }
-    if names.is_empty() {
-        return Err("the module has no tasks: mark a function with #[wasmpi_guest::task]".into());
-    }
-    if !has_memory {
+    if !has_memory && (!names.is_empty() || has_procedure(types, COMMAND_EXPORT)?) {
         return Err("the module must export its memory as `memory`".into());
     }
     Ok(names)
+}
+
+fn has_procedure(types: TypesRef, name: &str) -> Result<bool, String> {
+    match types.core_exports().into_iter().flatten().find(|(export, _)| *export == name) {
+        Some((_, ty)) if !takes_only(types, ty, &[]) => {
+            Err(format!("the export `{name}` must be a function without parameters or results"))
+        }
+        found => Ok(found.is_some()),
+    }
+}
+
+fn takes_only(types: TypesRef, ty: EntityType, params: &[ValType]) -> bool {
+    matches!(ty, EntityType::Func(id) if {
+        let function = types[id].unwrap_func();
+        function.params() == params && function.results().is_empty()
+    })
 }
 
 /// Every name of the guest ABI starts with `wasmpi_v` and its version.

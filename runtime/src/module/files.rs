@@ -11,7 +11,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use super::{Module, contents};
+use super::Module;
 use crate::error::{Error, Result};
 use crate::limits;
 
@@ -105,8 +105,11 @@ pub(super) fn read(path: &Path) -> Result<Bytes> {
     if !file.is_file() {
         return Err(refuse(&"it is not a regular file"));
     }
-    if file.len() > limits::MODULE_BYTES as u64 {
-        return Err(refuse(&contents::too_large()));
+    if file.len() > limits::BUNDLE_BYTES as u64 {
+        let [module, bundle] = [limits::MODULE_BYTES, limits::BUNDLE_BYTES].map(limits::size);
+        return Err(refuse(&format_args!(
+            "a module may be at most {module}, and a bundle {bundle}"
+        )));
     }
     fs::read(path).map(Bytes::from).map_err(|error| refuse(&error))
 }

@@ -3,21 +3,23 @@
 mod contents;
 mod describe;
 mod files;
+mod init;
+mod package;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use wasmpi_abi::SIGNATURE_SECTION;
 
 use crate::digest::Digest;
 use crate::error::{Error, Result};
+use crate::sandbox::Output;
 use crate::value::Schema;
-use contents::Contents;
 
 pub(crate) use files::{Loading, ModuleFiles};
+pub(crate) use package::{Code, Package};
 
-/// A WebAssembly module of tasks. Cloning it is cheap.
+/// A WebAssembly module of tasks, or a bundle of one. Cloning it is cheap.
 ///
 /// `submit` also takes a path. Load a `Module` to see its errors at once, to keep one version
 /// while the file changes, or to use bytes that are in no file.
@@ -25,81 +27,57 @@ pub(crate) use files::{Loading, ModuleFiles};
 pub struct Module(Arc<Loaded>);
 
 struct Loaded {
-    wasm: Bytes,
-    digest: Digest,
-    tasks: Vec<Arc<Schema>>,
-    imports: Vec<String>,
-    /// The tasks whose signatures had to be asked for.
-    described: Vec<usize>,
+    package: Package,
+    /// What ranks run: the package's own, or its snapshot.
+    code: Code,
+    init_output: Output,
 }
 
 impl Module {
-    /// Reads and checks a `.wasm` file.
+    /// Reads and checks a `.wasm` file or a bundle, and runs its `#[init]` if it has one.
     ///
     /// A module that did not come from `wasmpi build` is compiled now, to learn its signatures.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         Self::from_file(path.as_ref(), files::read(path.as_ref())?)
     }
 
-    /// Checks a module that is already in memory.
-    pub fn from_bytes(wasm: impl Into<Vec<u8>>) -> Result<Self> {
-        Self::check(wasm.into().into()).map_err(Error::bad_input)
+    /// The same for a module or bundle that is already in memory.
+    pub fn from_bytes(bytes: impl Into<Vec<u8>>) -> Result<Self> {
+        Package::check(bytes.into().into()).and_then(Self::new).map_err(Error::bad_input)
     }
 
-    fn from_file(path: &Path, wasm: Bytes) -> Result<Self> {
-        Self::check(wasm).map_err(|why| Error::bad_input(format_args!("{}: {why}", path.display())))
+    fn from_file(path: &Path, bytes: Bytes) -> Result<Self> {
+        Package::check(bytes).and_then(Self::new).map_err(|why| package::refuse(path, &why))
     }
 
-    fn check(wasm: Bytes) -> Result<Self, String> {
-        let digest = Digest::of(&[&wasm]);
-        let Contents { mut tasks, undescribed, imports } = Contents::read(&wasm)?;
-        tasks.extend(describe::ask(&wasm, digest, &undescribed)?);
-        tasks.sort_by(|a, b| a.name().cmp(b.name()));
-        let was_described =
-            |index: &usize| undescribed.iter().any(|name| name == tasks[*index].name());
-        let described = (0..tasks.len()).filter(was_described).collect();
-        let tasks = tasks.into_iter().map(Arc::new).collect();
-        Ok(Self(Arc::new(Loaded { wasm, digest, tasks, imports, described })))
+    pub(crate) fn new(package: Package) -> Result<Self, String> {
+        package.require_tasks()?;
+        let (code, init_output) = match package.has_init {
+            true => init::run(&package)?,
+            false => (package.code.clone(), Output::default()),
+        };
+        Ok(Self(Arc::new(Loaded { package, code, init_output })))
     }
 
-    pub(crate) fn wasm(&self) -> &Bytes {
-        &self.0.wasm
+    pub(crate) fn package(&self) -> &Package {
+        &self.0.package
+    }
+
+    pub(crate) fn code(&self) -> &Code {
+        &self.0.code
+    }
+
+    pub(crate) fn init_output(&self) -> &Output {
+        &self.0.init_output
     }
 
     pub(crate) fn digest(&self) -> Digest {
-        self.0.digest
+        self.package().digest
     }
 
     /// In order of name.
     pub(crate) fn tasks(&self) -> &[Arc<Schema>] {
-        &self.0.tasks
-    }
-
-    pub(crate) fn imports(&self) -> &[String] {
-        &self.0.imports
-    }
-
-    /// A position in [`tasks`](Self::tasks).
-    pub(crate) fn find(&self, name: &str) -> Result<usize> {
-        self.tasks().binary_search_by(|task| task.name().cmp(name)).map_err(|_| {
-            let known: Vec<_> = self.tasks().iter().map(|task| task.name()).collect();
-            Error::bad_input(format_args!(
-                "the module has no task `{name}`; it has {}",
-                known.join(", ")
-            ))
-        })
-    }
-
-    /// The module with every signature in a custom section, so that loading it runs nothing.
-    pub(crate) fn stamped(&self) -> Vec<u8> {
-        let mut wasm = self.wasm().to_vec();
-        for index in &self.0.described {
-            let data = postcard::to_stdvec(self.tasks()[*index].signature());
-            let data = data.expect("a signature serialises").into();
-            let section = wasm_encoder::CustomSection { name: SIGNATURE_SECTION.into(), data };
-            wasm_encoder::Section::append_to(&section, &mut wasm);
-        }
-        wasm
+        &self.package().tasks
     }
 }
 

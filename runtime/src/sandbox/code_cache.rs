@@ -1,4 +1,4 @@
-//! Compiled code on disk, so that a module is compiled once for a kind of CPU.
+//! Compiled code and snapshots on disk, so that a module is compiled once for a kind of CPU.
 //!
 //! An entry is native code that is run unchecked, so the folder must be the user's alone. Its
 //! name covers the module, wasmtime's version and settings and the CPU's features, and it
@@ -6,7 +6,7 @@
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::hash::{Hash, Hasher};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
@@ -16,10 +16,12 @@ use wasmtime::{Engine, Module};
 use crate::digest::Digest;
 use crate::limits::GIB;
 
-const MAX_BYTES: u64 = GIB as u64;
+const MAX_BYTES: u64 = 4 * GIB as u64;
 const EXTENSION: &str = "cwasm";
 /// How long to wait for a neighbour that is compiling the same module, which may be frozen.
 const PATIENCE: Duration = Duration::from_secs(20);
+
+type Writer<'a> = &'a dyn Fn(&[u8]);
 
 pub(super) struct CodeCache {
     folder: PathBuf,
@@ -48,40 +50,57 @@ impl CodeCache {
         Some(Self { folder: folder()?, engine: engine.clone(), settings: settings.0 })
     }
 
-    pub(super) fn get_or_insert(
+    pub(super) fn module(
         &self,
         wasm: Digest,
         compile: impl FnOnce() -> wasmtime::Result<Module>,
     ) -> wasmtime::Result<Module> {
-        let key = Digest::of(&[&wasm.0, &self.settings]);
-        let path = self.folder.join(format!("{key}.{EXTENSION}"));
-        if let Some(module) = self.read(&path, key) {
-            return Ok(module);
-        }
-        let _turn = Turn::wait(path.with_extension("lock"));
-        if let Some(module) = self.read(&path, key) {
-            return Ok(module);
-        }
-        let module = compile()?;
-        // A full disk costs only the next compilation.
-        let _ = self.write(&path, key, &module.serialize()?).and_then(|()| self.trim());
-        Ok(module)
+        // SAFETY: these are the bytes that were serialised for this key: only this user could have
+        // written the file, and the checksum rules out damage.
+        let revive = |code: Vec<u8>| unsafe { Module::deserialize(&self.engine, code) }.ok();
+        let store =
+            |module: &Module, write: Writer| module.serialize().iter().for_each(|code| write(code));
+        self.get_or_insert(Digest::of(&[&wasm.0, &self.settings]), revive, compile, store)
     }
 
-    fn read(&self, path: &Path, key: Digest) -> Option<Module> {
+    pub(super) fn bytes<E>(
+        &self,
+        name: Digest,
+        make: impl FnOnce() -> Result<Vec<u8>, E>,
+    ) -> Result<Vec<u8>, E> {
+        self.get_or_insert(name, Some, make, |bytes, write| write(bytes))
+    }
+
+    fn get_or_insert<T, E>(
+        &self,
+        key: Digest,
+        revive: impl Fn(Vec<u8>) -> Option<T>,
+        make: impl FnOnce() -> Result<T, E>,
+        store: impl FnOnce(&T, Writer),
+    ) -> Result<T, E> {
+        let path = self.folder.join(format!("{key}.{EXTENSION}"));
+        if let Some(found) = self.read(&path, key).and_then(&revive) {
+            return Ok(found);
+        }
+        let _turn = Turn::wait(path.with_extension("lock"));
+        if let Some(found) = self.read(&path, key).and_then(&revive) {
+            return Ok(found);
+        }
+        log::debug!("{} is not there, and is being made", path.display());
+        let made = make()?;
+        // A full disk costs only the next compilation.
+        store(&made, &|bytes| _ = self.write(&path, key, bytes).and_then(|()| self.trim()));
+        Ok(made)
+    }
+
+    fn read(&self, path: &Path, key: Digest) -> Option<Vec<u8>> {
         fs::metadata(path).ok().filter(|entry| entry.is_file() && entry.len() <= MAX_BYTES)?;
         let mut file = File::open(path).ok()?;
         file.metadata().ok().filter(is_private)?;
-        let mut entry = Vec::new();
-        io::Read::read_to_end(&mut file, &mut entry).ok()?;
-        let (checksum, code) = entry.split_first_chunk()?;
-        if Digest::of(&[&key.0, code]) != Digest(*checksum) {
-            return None;
-        }
+        let (mut checksum, mut contents) = (Digest([0; 32]), Vec::new());
+        file.read_exact(&mut checksum.0).and_then(|()| file.read_to_end(&mut contents)).ok()?;
         let _ = file.set_modified(SystemTime::now());
-        // SAFETY: these are the bytes that `write` stored for this key: only this user could
-        // have written the file, and the checksum rules out damage.
-        unsafe { Module::deserialize(&self.engine, code) }.ok()
+        (Digest::of(&[&key.0, &contents]) == checksum).then_some(contents)
     }
 
     fn write(&self, path: &Path, key: Digest, code: &[u8]) -> io::Result<()> {

@@ -82,6 +82,8 @@ fn config(slots: u32, reservation: usize, by_signal: bool) -> Config {
         .allocation_strategy(pool)
         .memory_reservation(reservation as u64)
         .memory_may_move(false)
+        // Or a snapshot with gaps in it would be copied for each call.
+        .memory_guaranteed_dense_image_size(limits::SNAPSHOT_BYTES as u64)
         .max_wasm_stack(GUEST_STACK_BYTES)
         .async_stack_size(super::THREAD_STACK_BYTES)
         .wasm_backtrace_max_frames(std::num::NonZero::new(64))

@@ -1,16 +1,20 @@
 //! What the host keeps for one call: its inputs, its limits and what it has produced.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::Bytes;
+use chacha20::ChaCha20Rng;
 use serde::{Deserialize, Serialize};
 use wasmtime::{ModuleExport, ResourceLimiter};
 
 use super::wasi::Wasi;
-use super::{Outcome, Stop};
+use super::{Outcome, Sink, Stop};
+use crate::bundle::DATA_FOLDER;
 use crate::comm::Session;
+use crate::digest::Digest;
 use crate::fault::Fault;
 use crate::gpu::{Card, Helper, Request};
 use crate::limits;
@@ -20,7 +24,10 @@ pub(crate) struct Call {
     pub(crate) arguments: Bytes,
     /// The cap in bytes, if not the default.
     pub(crate) memory: Option<u64>,
+    /// The key of its random numbers, if they are to repeat.
+    pub(crate) seed: Option<Digest>,
     pub(crate) grants: Grants,
+    pub(crate) command: Option<Box<Command>>,
     pub(crate) place: Place,
     /// A rank that is alone gets one when it first communicates.
     pub(crate) session: Option<Box<Session>>,
@@ -28,10 +35,18 @@ pub(crate) struct Call {
     pub(crate) helper: Option<Box<Helper>>,
 }
 
+/// A plain WASI program, which reads this process's standard input.
+pub(crate) struct Command {
+    /// The first is its name.
+    pub(crate) arguments: Vec<String>,
+    pub(crate) stdout: Sink,
+    pub(crate) stderr: Sink,
+}
+
 /// What a guest may reach beyond computing, printing, the clock and random numbers.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Grants {
-    pub(crate) env: Vec<(String, String)>,
+    pub(crate) env: BTreeMap<String, String>,
     pub(crate) dirs: Vec<DirGrant>,
     pub(crate) gpu_kernels: bool,
     pub(crate) plugins: Vec<OsString>,
@@ -43,6 +58,16 @@ pub(crate) struct DirGrant {
     pub(crate) host: PathBuf,
     pub(crate) guest: String,
     pub(crate) writable: bool,
+}
+
+impl DirGrant {
+    pub(crate) fn of_data(unpacked: &Path) -> Self {
+        Self { host: unpacked.into(), guest: DATA_FOLDER.into(), writable: false }
+    }
+
+    pub(crate) fn is_named(&self, guest: &str) -> bool {
+        Path::new(&self.guest) == Path::new(guest)
+    }
 }
 
 /// serde refuses a path that is not UTF-8, but not an `OsString`.
@@ -80,6 +105,8 @@ pub(super) struct Guest {
     pub(super) stop: Arc<Stop>,
     pub(super) used_helper: bool,
     pub(super) plugin_output: Bytes,
+    pub(super) exit_status: Option<i32>,
+    pub(super) random: Option<Box<ChaCha20Rng>>,
     /// Made on first use, since most short tasks never call WASI.
     wasi: Option<Box<Wasi>>,
 }
@@ -100,20 +127,21 @@ impl Guest {
             stop,
             used_helper: false,
             plugin_output: Bytes::new(),
+            exit_status: None,
+            random: None,
             wasi: None,
         }
     }
 
     pub(super) fn open_dirs(&mut self) -> Result<(), Fault> {
-        let Grants { env, dirs, .. } = &self.call.grants;
-        if !dirs.is_empty() {
-            self.wasi = Some(Box::new(Wasi::with_dirs(env, dirs, &self.stop)?));
+        if !self.call.grants.dirs.is_empty() {
+            self.wasi = Some(Box::new(Wasi::with_dirs(&self.call, &self.stop)?));
         }
         Ok(())
     }
 
     pub(super) fn wasi(&mut self) -> &mut Wasi {
-        self.wasi.get_or_insert_with(|| Box::new(Wasi::new(&self.call.grants.env, &self.stop)))
+        self.wasi.get_or_insert_with(|| Box::new(Wasi::new(&self.call, &self.stop)))
     }
 
     pub(super) fn finish(mut self, mut ended: Result<(), Fault>) -> Outcome {
@@ -128,6 +156,7 @@ impl Guest {
             result: ended.and_then(|()| self.result.ok_or_else(missing)),
             peak_memory: self.limiter.peak as u64,
             output: self.wasi.map(|wasi| wasi.into_output()).unwrap_or_default(),
+            exit_status: self.exit_status,
             session: self.call.session,
             helper: self.call.helper,
         }

@@ -1,5 +1,6 @@
 //! Runs one call in a fresh instance. Nothing outside this module touches guest memory.
 
+mod alone;
 mod backtrace;
 mod bulk_ops;
 mod code_cache;
@@ -10,6 +11,8 @@ mod host_calls;
 mod interrupt;
 mod native_calls;
 mod output;
+mod random;
+mod snapshot;
 mod stop;
 mod wasi;
 
@@ -17,7 +20,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use wasmtime::{
-    CallHook, Engine, Extern, InstancePre, Linker, ModuleExport, Store, Trap, UpdateDeadline,
+    CallHook, Engine, Extern, Func, Instance, InstancePre, Linker, Module, ModuleExport, Store,
+    Trap, UpdateDeadline,
 };
 
 use crate::comm::Session;
@@ -29,11 +33,15 @@ use code_cache::CodeCache;
 use guest::Guest;
 use interrupt::CodeMap;
 
+pub(crate) use alone::alone;
 pub(crate) use engine::{FEATURES, Share};
-pub(crate) use guest::{Call, DirGrant, Grants, Place};
-pub(crate) use output::Output;
+pub(crate) use guest::{Call, Command, DirGrant, Grants, Place};
+pub(crate) use output::{Output, Sink};
 pub(crate) use stop::Stop;
 pub(crate) use wasi::WASI_MODULE;
+
+/// Where a plain WASI program starts.
+pub(crate) const COMMAND_EXPORT: &str = "_start";
 
 /// The stack of a thread that runs guests: theirs, and room for the host calls below it.
 pub(crate) const THREAD_STACK_BYTES: usize = engine::GUEST_STACK_BYTES + 4 * limits::MIB;
@@ -62,6 +70,8 @@ pub(crate) struct Outcome {
     pub(crate) result: Result<Vec<u8>, Fault>,
     pub(crate) peak_memory: u64,
     pub(crate) output: Output,
+    /// What it gave to `exit`, if it called that.
+    pub(crate) exit_status: Option<i32>,
     /// These two are the call's, given back.
     pub(crate) session: Option<Box<Session>>,
     pub(crate) helper: Option<Box<Helper>>,
@@ -74,6 +84,7 @@ impl Outcome {
             result: Err(fault),
             peak_memory: 0,
             output: Output::default(),
+            exit_status: None,
             session: call.session,
             helper: call.helper,
         }
@@ -113,27 +124,36 @@ impl Sandbox {
         digest: Digest,
         entries: impl IntoIterator<Item = String>,
     ) -> Result<Program, String> {
+        Program::link(&self.linker, &self.compile(wasm, digest)?, entries)
+    }
+
+    fn compile(&self, wasm: &[u8], digest: Digest) -> Result<Module, String> {
         let compile = || engine::compile(&self.engine, &bulk_ops::make_stoppable(wasm)?);
         let module = match &self.cache {
-            Some(cache) => cache.get_or_insert(digest, compile),
+            Some(cache) => cache.module(digest, compile),
             None => compile(),
         };
-        let module = module.map_err(|error| format!("cannot compile the module: {error:#}"))?;
-        let export = |name: &str| {
-            module
-                .get_export_index(name)
-                .ok_or_else(|| format!("the module does not export `{name}`"))
-        };
-        Ok(Program {
-            linked: self.linker.instantiate_pre(&module).map_err(|error| format!("{error:#}"))?,
-            code: CodeMap::of(&module),
-            memory: export("memory")?,
-            initialize: export("_initialize").ok(),
-            entries: entries.into_iter().map(|name| export(&name)).collect::<Result<_, _>>()?,
-        })
+        module.map_err(|error| format!("cannot compile the module: {error:#}"))
     }
 
     pub(crate) fn run(&self, program: &Program, entry: usize, call: Call) -> Outcome {
+        let (len, is_command) = (call.arguments.len() as u32, call.command.is_some());
+        self.run_with(program, call, |store, instance| {
+            let function = function(store, instance, &program.entries[entry])?;
+            if is_command {
+                store.data_mut().result = Some(Vec::new());
+                return function.typed::<(), ()>(&*store)?.call(store, ());
+            }
+            function.typed::<u32, ()>(&*store)?.call(store, len)
+        })
+    }
+
+    fn run_with(
+        &self,
+        program: &Program,
+        call: Call,
+        body: impl FnOnce(&mut Store<Guest>, Instance) -> wasmtime::Result<()>,
+    ) -> Outcome {
         let memory_cap = call.memory.map_or(self.default_memory, |cap| cap as usize);
         if memory_cap > self.reservation {
             return Outcome::refused(
@@ -167,7 +187,8 @@ impl Sandbox {
         }
         let ran = catch_unwind(AssertUnwindSafe(|| {
             interrupt::while_stoppable(&program.code, self.stop.flag(), || {
-                enter(program, entry, &mut store)
+                let instance = program.instantiate(&mut store)?;
+                body(&mut store, instance)
             })
         }));
         store.into_data().finish(match ran {
@@ -184,17 +205,42 @@ impl Sandbox {
     }
 }
 
-fn enter(program: &Program, entry: usize, store: &mut Store<Guest>) -> wasmtime::Result<()> {
-    let instance = program.linked.instantiate(&mut *store)?;
-    let function = |store: &mut Store<Guest>, export| {
-        let function = instance.get_module_export(store, export).and_then(Extern::into_func);
-        function.ok_or_else(|| Fault::trap("an entry point is not a function"))
-    };
-    if let Some(initialize) = &program.initialize {
-        function(store, initialize)?.typed::<(), ()>(&*store)?.call(&mut *store, ())?;
+impl Program {
+    fn link(
+        linker: &Linker<Guest>,
+        module: &Module,
+        entries: impl IntoIterator<Item = String>,
+    ) -> Result<Self, String> {
+        let export = |name: &str| {
+            module
+                .get_export_index(name)
+                .ok_or_else(|| format!("the module does not export `{name}`"))
+        };
+        Ok(Self {
+            linked: linker.instantiate_pre(module).map_err(|error| format!("{error:#}"))?,
+            code: CodeMap::of(module),
+            memory: export("memory")?,
+            initialize: export("_initialize").ok(),
+            entries: entries.into_iter().map(|name| export(&name)).collect::<Result<_, _>>()?,
+        })
     }
-    let len = store.data().call.arguments.len() as u32;
-    function(store, &program.entries[entry])?.typed::<u32, ()>(&*store)?.call(store, len)
+
+    fn instantiate(&self, store: &mut Store<Guest>) -> wasmtime::Result<Instance> {
+        let instance = self.linked.instantiate(&mut *store)?;
+        if let Some(initialize) = &self.initialize {
+            function(store, instance, initialize)?.typed::<(), ()>(&*store)?.call(store, ())?;
+        }
+        Ok(instance)
+    }
+}
+
+fn function(
+    store: &mut Store<Guest>,
+    instance: Instance,
+    export: &ModuleExport,
+) -> Result<Func, Fault> {
+    let function = instance.get_module_export(store, export).and_then(Extern::into_func);
+    function.ok_or_else(|| Fault::trap("an entry point is not a function"))
 }
 
 /// What `wasmpi doctor` says of the sandbox here.

@@ -14,6 +14,7 @@ use wasmtime_wasi::p2::{OutputStream, Pollable, StreamError, StreamResult};
 
 use super::Stop;
 use crate::excerpt::Excerpt;
+use crate::fault::Fault;
 use crate::limits;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -23,6 +24,11 @@ pub(crate) struct Output {
 }
 
 impl Output {
+    /// Those of stdout, and then those of stderr.
+    pub(crate) fn lines(&self) -> impl Iterator<Item = &str> {
+        self.stdout.lines().chain(self.stderr.lines())
+    }
+
     /// Adds another rank's, up to a bound for the whole task.
     pub(crate) fn append(&mut self, other: &Self) {
         for (ours, theirs) in [(&mut self.stdout, &other.stdout), (&mut self.stderr, &other.stderr)]
@@ -39,15 +45,33 @@ impl Output {
     }
 }
 
+/// Takes output as it is written, so that none is kept. It must give up on a stop.
+pub(crate) type Sink = Arc<dyn Fn(&[u8], &Stop) -> Result<(), Fault> + Send + Sync>;
+
 #[derive(Clone)]
 pub(super) struct Capture {
+    sink: Option<Sink>,
     kept: Arc<Mutex<Excerpt>>,
     stop: Arc<Stop>,
 }
 
 impl Capture {
-    pub(super) fn new(stop: &Arc<Stop>) -> Self {
-        Self { kept: Arc::new(Mutex::new(Excerpt::new(limits::OUTPUT_BYTES))), stop: stop.clone() }
+    pub(super) fn new(sink: Option<Sink>, stop: &Arc<Stop>) -> Self {
+        Self {
+            sink,
+            kept: Arc::new(Mutex::new(Excerpt::new(limits::OUTPUT_BYTES))),
+            stop: stop.clone(),
+        }
+    }
+
+    fn take(&self, bytes: &[u8]) -> Result<(), Fault> {
+        // One write of gigabytes arrives here in pieces, without returning to the guest.
+        self.stop.check()?;
+        match &self.sink {
+            Some(sink) => sink(bytes, &self.stop)?,
+            None => self.kept.lock().push(bytes),
+        }
+        Ok(())
     }
 
     pub(super) fn text(&self) -> String {
@@ -73,10 +97,7 @@ impl StdoutStream for Capture {
 
 impl OutputStream for Capture {
     fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
-        // One write of gigabytes arrives here in pieces, without returning to the guest.
-        self.stop.check().map_err(|stopped| StreamError::Trap(stopped.into()))?;
-        self.kept.lock().push(&bytes);
-        Ok(())
+        self.take(&bytes).map_err(|fault| StreamError::Trap(fault.into()))
     }
 
     fn flush(&mut self) -> StreamResult<()> {
@@ -95,8 +116,7 @@ impl Pollable for Capture {
 
 impl AsyncWrite for Capture {
     fn poll_write(self: Pin<&mut Self>, _: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        self.kept.lock().push(bytes);
-        Poll::Ready(Ok(bytes.len()))
+        Poll::Ready(self.take(bytes).map(|()| bytes.len()).map_err(io::Error::other))
     }
 
     fn poll_flush(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {

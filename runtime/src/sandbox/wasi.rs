@@ -8,10 +8,10 @@ use wasmtime_wasi::p1::wasi_snapshot_preview1::{self as preview1, WasiSnapshotPr
 use wasmtime_wasi::p1::{self, WasiP1Ctx};
 use wasmtime_wasi::{FsPerms, WasiCtxBuilder, WasiView};
 
-use super::Stop;
-use super::guest::{DirGrant, Guest};
+use super::guest::{Call, Guest};
 use super::host_calls::{Host, split};
 use super::output::{Capture, Output};
+use super::{Stop, random};
 use crate::fault::Fault;
 use crate::limits;
 
@@ -29,29 +29,38 @@ pub(super) struct Wasi {
 }
 
 impl Wasi {
-    pub(super) fn new(env: &[(String, String)], stop: &Arc<Stop>) -> Self {
-        Self::build(WasiCtxBuilder::new(), env, stop)
+    pub(super) fn new(call: &Call, stop: &Arc<Stop>) -> Self {
+        Self::build(WasiCtxBuilder::new(), call, stop)
     }
 
-    pub(super) fn with_dirs(
-        env: &[(String, String)],
-        dirs: &[DirGrant],
-        stop: &Arc<Stop>,
-    ) -> Result<Self, Fault> {
+    pub(super) fn with_dirs(call: &Call, stop: &Arc<Stop>) -> Result<Self, Fault> {
         let mut builder = WasiCtxBuilder::new();
-        for dir in dirs {
+        for dir in &call.grants.dirs {
             let permissions = if dir.writable { FsPerms::ReadWrite } else { FsPerms::ReadOnly };
             builder.preopened_dir(&dir.host, &dir.guest, permissions).map_err(|error| {
                 Fault::BadInput(format!("cannot grant the folder {}: {error}", dir.host.display()))
             })?;
         }
-        Ok(Self::build(builder, env, stop))
+        Ok(Self::build(builder, call, stop))
     }
 
-    fn build(mut builder: WasiCtxBuilder, env: &[(String, String)], stop: &Arc<Stop>) -> Self {
-        let (stdout, stderr) = (Capture::new(stop), Capture::new(stop));
-        // Some C libraries end a program that has no `argv[0]`.
-        builder.arg("task").envs(env).stdout(stdout.clone()).stderr(stderr.clone());
+    fn build(mut builder: WasiCtxBuilder, call: &Call, stop: &Arc<Stop>) -> Self {
+        let sinks = match call.command.as_deref() {
+            Some(command) => {
+                builder.args(&command.arguments).inherit_stdin();
+                [Some(command.stdout.clone()), Some(command.stderr.clone())]
+            }
+            None => {
+                // Some C libraries end a program that has no `argv[0]`.
+                builder.arg("task");
+                [None, None]
+            }
+        };
+        let [stdout, stderr] = sinks.map(|sink| Capture::new(sink, stop));
+        for (name, value) in &call.grants.env {
+            builder.env(name, value);
+        }
+        builder.stdout(stdout.clone()).stderr(stderr.clone());
         let mut context = builder.build_p1();
         // Descriptors belong to the whole process, which under `embedded` is the driver.
         context.ctx().table.set_max_capacity(limits::OPEN_FILES);
@@ -119,7 +128,9 @@ pub(super) fn link(linker: &mut Linker<Guest>) -> Result<()> {
         path_symlink(target: i32, target_len: i32, fd: i32, path: i32, len: i32)
         path_unlink_file(fd: i32, path: i32, len: i32)
     );
-    linker.func_wrap(WASI_MODULE, "proc_exit", |status: i32| -> Result<()> {
+    linker.func_wrap(WASI_MODULE, "random_get", random::random_get)?;
+    linker.func_wrap(WASI_MODULE, "proc_exit", |mut host: Host, status: i32| -> Result<()> {
+        host.data_mut().exit_status = Some(status);
         Err(Fault::trap(format_args!("the task called exit({status}) instead of returning")).into())
     })?;
     Ok(())

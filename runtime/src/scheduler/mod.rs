@@ -21,7 +21,7 @@ pub(crate) use pool::{Booking, Layout, Needs};
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Action {
-    /// Its inputs have all succeeded, or one has failed. Answer with `ready` or `reject`.
+    /// Its inputs have all succeeded, or one has failed. Answer with `submit` or `end`.
     Prepare(TaskId),
     Run(TaskId, Booking),
     Stop(TaskId, Booking),
@@ -32,8 +32,12 @@ pub(crate) enum Action {
 }
 
 enum State {
-    Blocked { inputs: usize },
+    Blocked {
+        inputs: usize,
+    },
     Preparing,
+    /// It has run, and its result is being stored.
+    Concluding,
     Queued,
     Dispatched(Booking),
 }
@@ -45,6 +49,12 @@ struct Task {
     /// How often it was out on a rank when a world was lost.
     interruptions: u32,
     cancelled: bool,
+}
+
+impl Task {
+    fn new(state: State, needs: Needs, retries: u32) -> Self {
+        Self { state, needs, retries, interruptions: 0, cancelled: false }
+    }
 }
 
 #[derive(Default)]
@@ -63,40 +73,24 @@ impl Scheduler {
         self.pool = Pool::new(layout);
     }
 
-    /// Adds a task that can run. The layout must [admit](Layout::admit) its needs.
+    /// Adds a task that can run, or one that has been prepared. The layout must [admit](Layout::admit) its needs.
     pub(crate) fn submit(&mut self, id: TaskId, needs: Needs, retries: u32) {
-        self.tasks.insert(
-            id,
-            Task { state: State::Queued, needs, retries, interruptions: 0, cancelled: false },
-        );
+        self.tasks.insert(id, Task::new(State::Queued, needs, retries));
         self.queues[usize::from(needs.gpus > 0)].insert(id);
     }
 
     /// Adds a task that has to be prepared, once those of `inputs` that have not ended do.
-    pub(crate) fn submit_after(
-        &mut self,
-        id: TaskId,
-        needs: Needs,
-        retries: u32,
-        inputs: &[TaskId],
-    ) {
+    pub(crate) fn submit_after(&mut self, id: TaskId, inputs: &[TaskId]) {
         let pending = inputs.iter().filter(|input| self.tasks.contains_key(input));
         let inputs =
             pending.map(|input| self.dependants.entry(*input).or_default().push(id)).count();
         let state = if inputs == 0 { State::Preparing } else { State::Blocked { inputs } };
         self.actions.extend((inputs == 0).then_some(Action::Prepare(id)));
-        self.tasks.insert(id, Task { state, needs, retries, interruptions: 0, cancelled: false });
+        self.tasks.insert(id, Task::new(state, Needs::default(), 0));
     }
 
     pub(crate) fn is_blocked(&self, id: TaskId) -> bool {
         self.tasks.get(&id).is_some_and(|task| matches!(task.state, State::Blocked { .. }))
-    }
-
-    pub(crate) fn ready(&mut self, id: TaskId, alone: bool) {
-        let Some(task) = self.tasks.get_mut(&id) else { return };
-        task.needs.alone |= alone;
-        task.state = State::Queued;
-        self.queues[usize::from(task.needs.gpus > 0)].insert(id);
     }
 
     /// Ends a task that is not out on a rank, as a failure.
@@ -110,6 +104,7 @@ impl Scheduler {
         task.cancelled = true;
         match &task.state {
             State::Dispatched(booking) => self.actions.push_back(Action::Stop(id, booking.clone())),
+            State::Concluding => {}
             _ => self.end_with(id, Action::Drop(id)),
         }
     }
@@ -127,15 +122,15 @@ impl Scheduler {
         }
     }
 
-    /// Every rank of a task has finished. Gives its seats, and how often it was sent to run.
-    pub(crate) fn finished(
-        &mut self,
-        id: TaskId,
-        succeeded: bool,
-        run_time: Duration,
-    ) -> Option<(Booking, u32)> {
-        let task = self.end(id, succeeded)?;
-        let State::Dispatched(booking) = task.state else { return None };
+    /// Every rank of a task has finished. Gives its seats, and how often it was sent to run. Its
+    /// dependants wait for its [`end`](Self::end).
+    pub(crate) fn finished(&mut self, id: TaskId, run_time: Duration) -> Option<(Booking, u32)> {
+        let task =
+            self.tasks.get_mut(&id).filter(|task| matches!(task.state, State::Dispatched(_)))?;
+        let State::Dispatched(booking) = std::mem::replace(&mut task.state, State::Concluding)
+        else {
+            return None;
+        };
         self.pool.release(&booking, Some(run_time));
         Some((booking, task.interruptions + 1))
     }
@@ -175,10 +170,13 @@ impl Scheduler {
     }
 
     fn requeue(&mut self, id: TaskId, alone: bool) {
-        match self.tasks.get(&id).is_some_and(|task| task.cancelled) {
-            true => self.end_with(id, Action::Drop(id)),
-            false => self.ready(id, alone),
+        let Some(task) = self.tasks.get_mut(&id) else { return };
+        if task.cancelled {
+            return self.end_with(id, Action::Drop(id));
         }
+        task.needs.alone |= alone;
+        task.state = State::Queued;
+        self.queues[usize::from(task.needs.gpus > 0)].insert(id);
     }
 
     /// The action goes first, so that the task's error is there when its dependants are prepared.
@@ -187,7 +185,8 @@ impl Scheduler {
         self.reject(id);
     }
 
-    fn end(&mut self, id: TaskId, succeeded: bool) -> Option<Task> {
+    /// Ends a task that is neither queued nor out on a rank.
+    pub(crate) fn end(&mut self, id: TaskId, succeeded: bool) {
         for dependant in self.dependants.remove(&id).unwrap_or_default() {
             let Some(task) = self.tasks.get_mut(&dependant) else { continue };
             match &mut task.state {
@@ -199,7 +198,7 @@ impl Scheduler {
                 _ => {}
             }
         }
-        self.tasks.remove(&id)
+        self.tasks.remove(&id);
     }
 
     /// What follows from the events so far, without starting anything.

@@ -58,7 +58,7 @@ impl Layout {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Needs {
     pub(crate) ranks: u32,
     pub(crate) gpus: u32,

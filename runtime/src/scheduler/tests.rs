@@ -40,9 +40,9 @@ fn started(scheduler: &mut Scheduler) -> Vec<(TaskId, Vec<u32>)> {
 fn a_wide_task_is_not_overtaken() {
     let mut scheduler = scheduler(&[(3, 0)], &[(1, 0), (2, 0), (3, 0), (1, 0)]);
     assert_eq!(started(&mut scheduler), [(0, vec![0]), (1, vec![1, 2])]);
-    scheduler.finished(1, true, SHORT);
+    scheduler.finished(1, SHORT);
     assert_eq!(started(&mut scheduler), []);
-    scheduler.finished(0, true, SHORT);
+    scheduler.finished(0, SHORT);
     assert_eq!(started(&mut scheduler), [(2, vec![0, 1, 2])]);
 }
 
@@ -50,9 +50,9 @@ fn a_wide_task_is_not_overtaken() {
 fn a_task_waits_for_one_node_if_it_fits_on_one() {
     let mut scheduler = scheduler(&[(3, 0), (3, 0)], &[(2, 0), (2, 0), (2, 0), (4, 0)]);
     assert_eq!(started(&mut scheduler), [(0, vec![0, 1]), (1, vec![3, 4])]);
-    scheduler.finished(1, true, SHORT);
+    scheduler.finished(1, SHORT);
     assert_eq!(started(&mut scheduler), [(2, vec![3, 4])]);
-    scheduler.finished(0, true, SHORT);
+    scheduler.finished(0, SHORT);
     assert_eq!(started(&mut scheduler), [(3, vec![0, 1, 2, 5])]);
 }
 
@@ -141,8 +141,8 @@ impl Simulation {
             (Needs { ranks, gpus, alone: self.below(20) == 0 }, self.below(3) as u32);
         match inputs.iter().any(|input| self.ended.get(input) == Some(&false)) {
             _ if inputs.is_empty() => self.scheduler.submit(id as TaskId, needs, retries),
-            true => self.scheduler.submit_after(id as TaskId, needs, retries, &[]),
-            false => self.scheduler.submit_after(id as TaskId, needs, retries, &inputs),
+            true => self.scheduler.submit_after(id as TaskId, &[]),
+            false => self.scheduler.submit_after(id as TaskId, &inputs),
         }
         let deadly = self.below(60) == 0;
         self.tasks.push(Planned { needs, retries, inputs, deadly, kills: 0, cancelled: false });
@@ -180,7 +180,8 @@ impl Simulation {
             }
         } else {
             let succeeded = self.below(15) > 0;
-            assert_eq!(self.scheduler.finished(id, succeeded, SHORT).unwrap().0, self.out[&id]);
+            assert_eq!(self.scheduler.finished(id, SHORT).unwrap().0, self.out[&id]);
+            self.scheduler.end(id, succeeded);
             self.take_back(id);
             self.end(id, succeeded);
         }
@@ -238,7 +239,10 @@ impl Simulation {
                     self.scheduler.reject(id);
                     self.end(id, false);
                 }
-                Action::Prepare(id) => self.scheduler.ready(id, false),
+                Action::Prepare(id) => {
+                    let Planned { needs, retries, .. } = self.tasks[id as usize];
+                    self.scheduler.submit(id, needs, retries)
+                }
                 Action::Drop(id) => {
                     assert!(self.tasks[id as usize].cancelled);
                     self.end(id, false);

@@ -14,83 +14,52 @@ use crate::limits;
 
 const FREE_VALUES: usize = 1 << 20;
 const VALUES_PER_BYTE: usize = 16;
-/// Names come from the signature, so a few bytes can also stand for a great deal of JSON.
-const FREE_JSON_BYTES: usize = 64 * limits::MIB;
-const JSON_BYTES_PER_BYTE: usize = 32;
 
 pub(crate) fn decode_result<T: DeserializeOwned>(
     schema: &Schema,
     bytes: &[u8],
 ) -> Result<T, String> {
-    read(schema, bytes, false, |decoder| T::deserialize(decoder)).map_err(|m| explain(schema, &m))
+    read(schema, schema.result(), bytes, false, |decoder| T::deserialize(decoder))
+        .map_err(|m| explain(schema, &m))
 }
 
 /// Finds a `T` of the wrong kind before the task has run, by decoding until bytes are needed.
 pub(crate) fn check_result_type<T: DeserializeOwned>(schema: &Schema) -> Result<(), String> {
-    match read(schema, &[], false, |decoder| T::deserialize(decoder)) {
+    match read(schema, schema.result(), &[], false, |decoder| T::deserialize(decoder)) {
         Ok(_) | Err(Mismatch::Truncated) => Ok(()),
         Err(mismatch) => Err(explain(schema, &mismatch)),
     }
 }
 
-/// Appends a result as one line of JSON, or nothing if it is malformed.
-pub(crate) fn write_json(schema: &Schema, bytes: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
-    let start = out.len();
-    let room = FREE_JSON_BYTES + JSON_BYTES_PER_BYTE * bytes.len();
-    let written =
-        transcode(schema, bytes, true, &mut serde_json::Serializer::new(Bounded { out, room }));
-    written.map_err(|lossy| {
-        out.truncate(start);
-        // Transcoding flattens an error to its text, which loses the path.
-        decode_result::<de::IgnoredAny>(schema, bytes).err().unwrap_or(explain(schema, &lossy))
-    })
-}
-
-struct Bounded<'a> {
-    out: &'a mut Vec<u8>,
-    room: usize,
-}
-
-impl std::io::Write for Bounded<'_> {
-    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        let too_large = || std::io::Error::other("it is too large as JSON, for its long names");
-        self.room = self.room.checked_sub(bytes.len()).ok_or_else(too_large)?;
-        self.out.try_reserve(bytes.len())?;
-        self.out.write(bytes)
-    }
-
-    fn flush(&mut self) -> std::io::Result<()> {
-        Ok(())
-    }
-}
-
 pub(super) fn transcode(
     schema: &Schema,
+    ty: &Type,
     bytes: &[u8],
     json: bool,
     to: impl serde::Serializer,
 ) -> Result<(), Mismatch> {
-    read(schema, bytes, json, |decoder| {
+    read(schema, ty, bytes, json, |decoder| {
         serde_transcode::transcode(decoder, to).map(drop).map_err(Mismatch::new)
     })
 }
 
 fn read<'de, T>(
     schema: &Schema,
+    ty: &Type,
     bytes: &'de [u8],
     json: bool,
     consume: impl FnOnce(Decoder<'_, 'de>) -> Result<T, Mismatch>,
 ) -> Result<T, Mismatch> {
     let mut input = Input { bytes, values_left: FREE_VALUES + VALUES_PER_BYTE * bytes.len(), json };
-    let (ty, layout) = (schema.result(), Layout::Postcard);
-    let value = consume(Decoder { schema, ty, input: &mut input, depth: 0, layout })?;
+    let value =
+        consume(Decoder { schema, ty, input: &mut input, depth: 0, layout: Layout::Postcard })?;
     match input.bytes.len() {
         0 => Ok(value),
         extra => Err(Mismatch::new(format_args!("{extra} bytes follow the end of the value"))),
     }
 }
 
-fn explain(schema: &Schema, mismatch: &Mismatch) -> String {
+pub(super) fn explain(schema: &Schema, mismatch: &Mismatch) -> String {
     format!("{schema}: result{}: {mismatch}", mismatch.path())
 }
 

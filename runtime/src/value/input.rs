@@ -50,7 +50,13 @@ impl Input {
                 to.out.extend_from_slice(bytes);
                 Ok(())
             }
-            Some(bytes) => decode::transcode(schema, bytes, false, Encoder { json: true, ..to }),
+            Some(bytes) => decode::transcode(
+                schema,
+                schema.result(),
+                bytes,
+                false,
+                Encoder { json: true, ..to },
+            ),
             None => Ok(()),
         }
     }

@@ -96,6 +96,13 @@ impl Schema {
         }
     }
 
+    pub(crate) fn without_option(&self, ty: TypeRef) -> &Type {
+        match self.get(ty) {
+            Type::Option(inner) => self.get(*inner),
+            ty => ty,
+        }
+    }
+
     fn declared(&self, ty: TypeRef) -> &Type {
         &self.signature.types[ty as usize]
     }

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use wasmpi_abi::{Field, Type};
 
 use super::Schema;
-use super::encode::{DIGITS_MARKER, JSON_MARKER};
+use super::encode::{DIGITS_MARKER, Encoder, JSON_MARKER};
 use super::mismatch::quoted;
 
 #[derive(Clone, Copy, Debug)]
@@ -19,10 +19,21 @@ pub(crate) enum Text<'a> {
     Cell(&'a str),
     /// JSON, or bare text for a string.
     Word(&'a str),
+    /// A string, even if it is empty or looks like JSON.
+    Verbatim(&'a str),
     Bytes(&'a [u8]),
 }
 
 impl<'a> Text<'a> {
+    /// Whether it can be the value of one parameter or field.
+    pub(crate) fn check(self, schema: &Schema, field: &Field) -> Result<(), String> {
+        let ty = schema.get(field.ty);
+        let typed = Typed { schema, ty, text: self };
+        let written =
+            Encoder::new(schema, ty, &mut Vec::new()).serialize_newtype_struct(JSON_MARKER, &typed);
+        written.map_err(|mismatch| format!("`{}{}`: {mismatch}", field.name, mismatch.path()))
+    }
+
     /// The members of a JSON object in their order, repeats included.
     pub(crate) fn members(json: &'a str) -> serde_json::Result<Vec<(String, &'a str)>> {
         serde_json::from_str::<Members>(json).map(|members| members.0)
@@ -30,6 +41,7 @@ impl<'a> Text<'a> {
 }
 
 /// Text for each parameter by name, or for each field of a task's sole struct parameter.
+#[derive(Clone, Copy)]
 pub(crate) struct TextArguments<'a> {
     pub(crate) schema: &'a Schema,
     pub(crate) fields_of_sole_struct: bool,
@@ -70,6 +82,7 @@ impl Serialize for Typed<'_> {
         let (text, is_cell) = match self.text {
             Text::Json(json) => return Json(json).serialize(serializer),
             Text::Bytes(bytes) => return serializer.serialize_bytes(bytes),
+            Text::Verbatim(text) => return serializer.serialize_str(text),
             Text::Cell(text) => (text, true),
             Text::Word(text) => (text, false),
         };

@@ -1,36 +1,22 @@
 //! A rank's modules, its queue and the task that it is running.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
-use wasmpi_abi::CALL_PREFIX;
 
 use super::link::Link;
+use super::modules::{HeldData, Received};
 use crate::digest::Digest;
 use crate::fault::Fault;
 use crate::protocol::{Finished, Run, TaskId, ToDriver, ToRank};
-use crate::sandbox::{Output, Program, Sandbox, Stop};
+use crate::sandbox::Stop;
 
 /// A task that has waited this long behind others goes back to the driver, for any idle rank.
 const PATIENCE: Duration = Duration::from_millis(20);
-
-pub(super) struct Received {
-    digest: Digest,
-    wasm: Bytes,
-    tasks: Vec<String>,
-    program: OnceLock<Result<Program, String>>,
-}
-
-impl Received {
-    pub(super) fn program(&self, sandbox: &Sandbox) -> &Result<Program, String> {
-        let entries = self.tasks.iter().map(|task| format!("{CALL_PREFIX}{task}"));
-        self.program.get_or_init(|| sandbox.load(&self.wasm, self.digest, entries))
-    }
-}
 
 pub(super) struct Assignment {
     pub(super) run: Run,
@@ -38,6 +24,12 @@ pub(super) struct Assignment {
     pub(super) module: Arc<Received>,
     arrived: Instant,
     cancelled: bool,
+}
+
+impl Assignment {
+    fn can_begin(&self) -> bool {
+        self.cancelled || !self.module.awaits_data()
+    }
 }
 
 struct Running {
@@ -60,6 +52,7 @@ pub(super) enum Status {
 #[derive(Default)]
 pub(super) struct Desk {
     modules: FxHashMap<Digest, Arc<Received>>,
+    data: HeldData,
     queue: VecDeque<Assignment>,
     running: Option<Running>,
     closed: bool,
@@ -69,11 +62,22 @@ pub(super) struct Desk {
 }
 
 impl Desk {
-    pub(super) fn accept(&mut self, message: ToRank, payload: Bytes, link: &Link) {
+    pub(super) fn accept(&mut self, message: ToRank, payload: Bytes, link: &Arc<Link>) {
         match message {
-            ToRank::Load { module: digest, tasks } => {
-                let module = Received { digest, wasm: payload, tasks, program: OnceLock::new() };
-                self.modules.insert(digest, Arc::new(module));
+            ToRank::Load(load) => {
+                _ = self.modules.insert(load.module, Arc::new(Received::new(load, payload)))
+            }
+            ToRank::Unpack(bundle) => self.data.unpack(bundle, payload, link),
+            ToRank::Discard(bundle) => {
+                self.modules.remove(&bundle);
+                self.data.discard(bundle);
+            }
+            ToRank::Data(bundle, folder) => {
+                // A module that has been forgotten meanwhile may still have tasks here.
+                let queued = self.queue.iter().filter(|queued| queued.run.module == bundle);
+                for module in queued.map(|queued| &queued.module).chain(self.modules.get(&bundle)) {
+                    module.data.get_or_init(|| folder.clone());
+                }
             }
             ToRank::Forget(module) => _ = self.modules.remove(&module),
             ToRank::Run(run) => {
@@ -101,17 +105,8 @@ impl Desk {
         self.queue[position].cancelled = true;
         if self.queue[position].run.team.is_none() {
             self.queue.remove(position);
-            let (fault, run_time, output) =
-                (Some(Box::new(Fault::Cancelled)), Duration::ZERO, Output::default());
-            let finished = Finished {
-                id,
-                rank: 0,
-                fault,
-                was_waiting: false,
-                run_time,
-                peak_memory: 0,
-                output,
-            };
+            let finished =
+                Finished { id, fault: Some(Box::new(Fault::Cancelled)), ..Finished::default() };
             link.send(&ToDriver::Finished(finished), &Bytes::new());
         }
     }
@@ -136,7 +131,7 @@ impl Desk {
     }
 
     pub(super) fn is_waiting(&self) -> bool {
-        self.queue.is_empty() && !self.closed
+        !self.queue.front().is_some_and(Assignment::can_begin) && !self.closed
     }
 
     pub(super) fn queued(&self) -> usize {
@@ -144,7 +139,7 @@ impl Desk {
     }
 
     pub(super) fn begin(&mut self, stop: &Stop, monitor: &Thread) -> Option<Assignment> {
-        let next = self.queue.pop_front()?;
+        let next = self.queue.pop_front_if(|next| next.can_begin())?;
         // A stop is requested only under the desk's lock, so none can reach this task by mistake.
         stop.reset(next.cancelled);
         self.running = Some(Running {

@@ -6,12 +6,14 @@
 
 mod desk;
 mod link;
+mod modules;
 mod monitor;
 mod runner;
 
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle, Thread};
+use std::time::Instant;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -111,6 +113,7 @@ pub(crate) fn serve(
             pool_rank: rank,
             host: host.as_str().into(),
             shared: &shared,
+            greeted: Instant::now(),
         };
         greet(&shared.link, Ok(Hello { rank, size, host, pid: std::process::id(), cards }));
         runner.work(monitor.thread());

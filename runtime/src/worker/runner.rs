@@ -2,18 +2,19 @@
 
 use std::sync::Arc;
 use std::thread::Thread;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use bytes::Bytes;
 
 use super::Rank;
 use super::desk::Assignment;
 use super::link::Wait;
+use crate::cache;
 use crate::comm::{Group, News, Session, Transport};
 use crate::fault::Fault;
 use crate::gpu::Helper;
 use crate::protocol::{Finished, TaskId, Team, ToDriver};
-use crate::sandbox::{Call, Outcome, Place, Sandbox};
+use crate::sandbox::{Call, DirGrant, Outcome, Place, Sandbox};
 
 pub(super) struct Runner<'a> {
     pub(super) sandbox: Sandbox,
@@ -24,6 +25,7 @@ pub(super) struct Runner<'a> {
     pub(super) pool_rank: u32,
     pub(super) host: Arc<str>,
     pub(super) shared: &'a Rank,
+    pub(super) greeted: Instant,
 }
 
 impl Runner<'_> {
@@ -68,18 +70,34 @@ impl Runner<'_> {
         let (rank, session) = (place.rank, team.map(|team| self.join(run.id, team)));
         // One for other cards would only hold memory on them.
         let helper = self.helper.take().filter(|helper| helper.sees(&place.cards));
-        let call =
-            Call { arguments, memory: terms.memory, grants: terms.grants, place, session, helper };
-        let (mut outcome, run_time) = match module.program(&self.sandbox) {
-            Ok(program) => {
-                let started = Instant::now();
+        let mut call = Call {
+            arguments,
+            memory: terms.memory,
+            grants: terms.grants,
+            place,
+            session,
+            helper,
+            ..Call::default()
+        };
+        let data = module.data.get().cloned().transpose();
+        let ready = data.and_then(|data| Ok((data, module.compiled(&self.sandbox)?)));
+        let started = Instant::now();
+        let mut outcome = match ready {
+            Ok((data, compiled)) => {
+                let task = run.task as usize;
+                call.seed = terms
+                    .seed
+                    .map(|seed| cache::seed(seed, &compiled.tasks[task], &call.arguments));
+                // First, so that it has the descriptor that it had in `#[init]`.
+                call.grants.dirs.splice(..0, data.map(|folder| DirGrant::of_data(folder.as_ref())));
                 if let Some(limit) = terms.timeout {
                     self.shared.desk.lock().start_clock(started, limit);
                 }
-                (self.sandbox.run(program, run.task as usize, call), started.elapsed())
+                self.sandbox.run(&compiled.program, task, call)
             }
-            Err(why) => (Outcome::refused(call, Fault::BadInput(why.clone())), Duration::ZERO),
+            Err(why) => Outcome::refused(call, Fault::BadInput(why)),
         };
+        let (run_time, started) = (started.elapsed(), started - self.greeted);
         self.helper = outcome.helper;
         let was_waiting = outcome.session.as_ref().is_some_and(|session| session.was_interrupted());
         if outcome.result.is_err() || team.is_some() {
@@ -93,7 +111,19 @@ impl Runner<'_> {
             result => (Bytes::new(), result.err().map(Box::new)),
         };
         let Outcome { peak_memory, output, .. } = outcome;
-        (Finished { id: run.id, rank, fault, was_waiting, run_time, peak_memory, output }, value)
+        (
+            Finished {
+                id: run.id,
+                rank,
+                fault,
+                was_waiting,
+                started,
+                run_time,
+                peak_memory,
+                output,
+            },
+            value,
+        )
     }
 
     fn join(&mut self, id: TaskId, team: &Team) -> Box<Session> {

@@ -3,5 +3,6 @@
 mod behaviour;
 mod faults;
 mod native;
+mod sweeps;
 mod teams;
 pub mod values;

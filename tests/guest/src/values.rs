@@ -80,6 +80,7 @@ macro_rules! echo {
 
 echo! {
     echo_u64: u64,
+    echo_f64: f64,
     echo_u8: u8,
     echo_usize: usize,
     echo_nonzero: NonZeroU8,

@@ -7,7 +7,7 @@ use std::process::{Child, Command, Stdio};
 use serde_json::Value;
 use wasmpi::Launcher;
 
-use super::{assert_has, program, root};
+use super::{assert_has, guest_path, program, root};
 
 pub struct Invocation(pub Command);
 
@@ -20,6 +20,11 @@ pub struct Ran {
 
 pub fn wasmpi(arguments: &[&str]) -> Invocation {
     Invocation::of(program("wasmpi"), arguments)
+}
+
+/// A sweep over a task of the test guest.
+pub fn map(task: &str, rest: &[&str]) -> Invocation {
+    wasmpi(&["map", guest_path(), task]).args(rest).embedded()
 }
 
 impl Invocation {
@@ -86,7 +91,13 @@ impl Ran {
     }
 
     pub fn lines(&self) -> Vec<Value> {
-        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        json_lines(&self.stdout)
+    }
+
+    #[track_caller]
+    pub fn results(&self) -> Value {
+        self.ok();
+        self.lines().into_iter().map(|line| line["result"].clone()).collect()
     }
 
     #[track_caller]
@@ -94,4 +105,8 @@ impl Ran {
         assert_eq!((self.status, self.stdout.as_str()), (Some(status), ""), "{self:#?}");
         assert_has(&self.stderr, parts);
     }
+}
+
+pub fn json_lines(text: &str) -> Vec<Value> {
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }

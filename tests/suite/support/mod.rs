@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use wasmpi::{Builder, Executor, Launcher, Module};
 
-pub use command::{Ran, wasmpi};
+pub use command::{Ran, json_lines, map, wasmpi};
 pub use processes::{is_alive, signal};
 
 const DEADLINE: Duration = Duration::from_secs(180);
@@ -168,6 +168,30 @@ impl Folder {
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> String {
         std::fs::write(self.join(name), contents).unwrap();
         self.join(name)
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.join(name)).unwrap()
+    }
+
+    /// As `--dir` takes it, for a guest to have as `/t`.
+    pub fn grant(&self) -> String {
+        format!("{}::/t:rw", self.path())
+    }
+
+    /// Bundles a module with these files as its data, and gives the bundle's path.
+    #[track_caller]
+    pub fn bundle(&self, module: &str, files: &[(&str, &str)], flags: &[&str]) -> String {
+        let (data, output) = (Self::new(), self.join(&format!("{}.bundle", self.entries().len())));
+        for (name, contents) in files {
+            std::fs::create_dir_all(Path::new(&data.join(name)).parent().unwrap()).unwrap();
+            data.write(name, contents);
+        }
+        wasmpi(&["bundle", module, "--data", data.path(), "-o", &output])
+            .args(flags)
+            .run()
+            .ok()
+            .into()
     }
 
     pub fn script(&self, name: &str, body: &str) -> String {

@@ -21,6 +21,8 @@ pub(crate) fn fail(message: &str) -> ! {
 
 pub(crate) fn report_panics() {}
 
+pub(crate) fn prepare_for_snapshot() {}
+
 pub(crate) fn rank() -> u32 {
     0
 }

@@ -63,6 +63,20 @@ pub(crate) fn report_panics() {
     }));
 }
 
+/// libc asks for the environment and the granted folders once, and each task has its own.
+pub(crate) fn prepare_for_snapshot() {
+    unsafe extern "C" {
+        fn __wasilibc_deinitialize_environ();
+        fn __wasilibc_reset_preopens();
+    }
+    flush();
+    // SAFETY: std copies what it reads from either, and libc asks again on their next use.
+    unsafe {
+        __wasilibc_deinitialize_environ();
+        __wasilibc_reset_preopens();
+    }
+}
+
 /// The instance is thrown away without exit handlers, which would lose an unfinished line.
 fn flush() {
     let _ = std::io::stdout().flush();

@@ -8,13 +8,15 @@ use std::sync::Arc;
 use std::{fmt, thread};
 
 use serde::de::IgnoredAny;
+use wasmpi_abi::Type;
 
+use super::grid::Grid;
 use super::json_rows;
 use super::lenient::{decode_text, quoted_non_finite, unix_lines};
 use super::table::Table;
 use crate::error::{Error, Result};
 use crate::limits::MIB;
-use crate::value::{Schema, Text, TextArguments, encode_arguments};
+use crate::value::{Schema, TextArguments, listed};
 
 /// How much of a file is read to find its format and its header.
 const HEAD_BYTES: usize = MIB;
@@ -72,7 +74,8 @@ impl Source {
 }
 
 enum Format {
-    Range(Range<i128>),
+    /// One row with nothing in it, for a grid to fill.
+    None,
     Table(Table),
     JsonLines(Source),
     Json(Source),
@@ -80,6 +83,7 @@ enum Format {
 
 pub(super) struct Input {
     format: Format,
+    grid: Arc<Grid>,
     schema: Arc<Schema>,
     name: String,
     /// Counts the rows of a file, for the progress bar.
@@ -87,53 +91,49 @@ pub(super) struct Input {
 }
 
 impl Input {
-    pub(super) fn range(range: Range<i128>, schema: Arc<Schema>) -> Result<Self> {
-        if schema.params().len() != 1 {
-            return Err(Error::bad_input(format_args!(
-                "{schema}: --range gives one argument; put rows in a file instead"
-            )));
-        }
-        for end in [range.clone().next(), range.clone().next_back()].into_iter().flatten() {
-            with_integer(&schema, end, |arguments, _| encode_arguments(&schema, &arguments, &[]))
-                .map_err(Error::bad_input)?;
-        }
-        let total = range.end.abs_diff(range.start).try_into().ok();
-        Ok(Self {
-            format: Format::Range(range),
-            schema,
-            name: String::new(),
-            count: Some(Box::new(move || total)),
-        })
-    }
-
     /// Reads as far as the header, and refuses a wrong one.
-    pub(super) fn open(path: &Path, schema: Arc<Schema>) -> Result<Self> {
+    pub(super) fn open(path: Option<&Path>, grid: Grid, schema: Arc<Schema>) -> Result<Self> {
+        let (points, grid) = (grid.points(), Arc::new(grid));
+        let Some(path) = path else {
+            let mut left = grid.fields_left(&schema);
+            left.retain(|field| !matches!(schema.get(field.ty), Type::Option(_)));
+            if !left.is_empty() {
+                let names = listed(left.iter().map(|field| field.name.as_str()));
+                return Err(Error::bad_input(format_args!(
+                    "{schema}: give {names} with --grid or --set"
+                )));
+            }
+            let count = Some(Box::new(move || points) as _);
+            return Ok(Self { format: Format::None, grid, schema, name: String::new(), count });
+        };
         let is_stdin = path == Path::new("-");
         let name = if is_stdin { "stdin".into() } else { path.display().to_string() };
-        let format = Format::of(path, &schema)
+        let format = Format::of(path, &schema, &grid)
             .map_err(|why| Error::bad_input(format_args!("{name}: {why}")))?;
-        let (path, again) = (path.to_owned(), schema.clone());
         let can_reread = !is_stdin && path.is_file();
+        let again = (path.to_owned(), schema.clone(), grid.clone());
         let count = move || {
-            let mut rows = 0u64;
-            let counted = Format::of(&path, &again).ok()?.for_each(&again, &mut |_| {
-                rows += 1;
-                ControlFlow::Continue(())
-            });
-            counted.ok().map(|()| rows)
+            let ((path, schema, grid), mut rows) = (again, 0u64);
+            let counted =
+                Format::of(&path, &schema, &grid).ok()?.for_each(&schema, &grid, &mut |_| {
+                    rows += 1;
+                    ControlFlow::Continue(())
+                });
+            counted.ok().and_then(|()| rows.checked_mul(points?))
         };
         if let Format::Table(table) = &format {
             table.note_unused_columns(&name, &schema);
         }
-        Ok(Self { format, schema, name, count: can_reread.then(|| Box::new(count) as _) })
+        Ok(Self { format, grid, schema, name, count: can_reread.then(|| Box::new(count) as _) })
     }
 
     pub(super) fn columns(&self) -> Vec<String> {
-        match &self.format {
-            Format::Range(_) => vec![self.schema.params()[0].name.clone()],
+        let own = match &self.format {
+            Format::None => Vec::new(),
             Format::Table(table) => table.header().to_vec(),
-            Format::JsonLines(_) | Format::Json(_) => json_rows::columns(&self.schema),
-        }
+            Format::JsonLines(_) | Format::Json(_) => json_rows::columns(&self.schema, &self.grid),
+        };
+        own.into_iter().chain(self.grid.names().cloned()).collect()
     }
 
     /// Tells `total` how many rows there are, from another thread, if that can be known.
@@ -145,13 +145,14 @@ impl Input {
 
     /// A bad row is a row like any other. An error means that the rest cannot be read.
     pub(super) fn for_each(self, emit: &mut Emit) -> Result<()> {
-        let read = self.format.for_each(&self.schema, emit);
+        let read =
+            self.format.for_each(&self.schema, &self.grid, &mut |row| self.grid.expand(row, emit));
         read.map_err(|why| Error::bad_input(format_args!("{}: {why}", self.name)))
     }
 }
 
 impl Format {
-    fn of(path: &Path, schema: &Schema) -> io::Result<Self> {
+    fn of(path: &Path, schema: &Schema, grid: &Grid) -> io::Result<Self> {
         let bytes: Box<dyn Read + Send> = if path == Path::new("-") {
             Box::new(io::stdin())
         } else {
@@ -170,61 +171,36 @@ impl Format {
             serde_json::from_reader::<_, IgnoredAny>(quoted_non_finite(&first[..])).is_ok();
         let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
         Ok(match (extension.to_str(), first.first()) {
-            (Some("csv" | "tsv"), _) => Self::Table(Table::open(source, schema)?),
+            (Some("csv" | "tsv"), _) => Self::Table(Table::open(source, schema, grid)?),
             (_, None) => Self::JsonLines(source),
             // An array alone on its line is a whole file, unless rows follow or it can only be one.
             (extension, Some(b'[')) if is_json => {
                 let is_list_of_rows =
                     matches!(first[1..].trim_ascii().first(), Some(b'{' | b'[' | b']'));
                 let is_row = matches!(extension, Some("jsonl" | "ndjson"))
-                    || (schema.params().len() > 1 && !is_list_of_rows)
+                    || (grid.fields_left(schema).len() > 1 && !is_list_of_rows)
                     || !source.peek_text()?.is_empty();
                 if is_row { Self::JsonLines(source) } else { Self::Json(source) }
             }
             (_, Some(b'{' | b'-' | b'0'..=b'9')) if is_json => Self::JsonLines(source),
             (Some("jsonl" | "ndjson"), _) if first.len() > 1 || is_json => Self::JsonLines(source),
             (Some("json"), _) | (_, Some(b'{' | b'[')) => Self::Json(source),
-            _ => Self::Table(Table::open(source, schema)?),
+            _ => Self::Table(Table::open(source, schema, grid)?),
         })
     }
 
-    fn for_each(self, schema: &Schema, emit: &mut Emit) -> io::Result<()> {
+    fn for_each(self, schema: &Schema, grid: &Grid, emit: &mut Emit) -> io::Result<()> {
         match self {
-            Self::Range(mut range) => {
-                let _ = range.try_for_each(|integer| {
-                    with_integer(schema, integer, |arguments, digits| {
-                        emit(Row {
-                            place: None,
-                            arguments: Ok(arguments),
-                            echo: &|| vec![digits.to_owned()],
-                        })
-                    })
-                });
+            Self::None => {
+                let fields_of_sole_struct = grid.gives_fields_of_sole_struct();
+                let arguments = Ok(TextArguments { schema, fields_of_sole_struct, values: &[] });
+                let _ = emit(Row { place: None, arguments, echo: &Vec::new });
                 Ok(())
             }
             Self::Table(table) => table.for_each(schema, emit),
-            Self::JsonLines(source) => {
-                json_rows::for_each_line(quoted_non_finite(source.rewound()), schema, emit)
-            }
-            Self::Json(source) => json_rows::for_each_value(source, schema, emit),
+            Self::JsonLines(source) => json_rows::Rows::new(schema, grid, emit)
+                .of_lines(quoted_non_finite(source.rewound())),
+            Self::Json(source) => json_rows::Rows::new(schema, grid, emit).of_values(source),
         }
-    }
-}
-
-fn with_integer<R>(
-    schema: &Schema,
-    integer: i128,
-    then: impl FnOnce(TextArguments, &str) -> R,
-) -> R {
-    let digits = integer.to_string();
-    let values = [(&schema.params()[0], Text::Json(&digits))];
-    then(TextArguments { schema, fields_of_sole_struct: false, values: &values }, &digits)
-}
-
-pub(super) fn range(text: &str) -> Result<Range<i128>, String> {
-    let integer = |text: &str| text.trim().replace('_', "").parse::<i128>().ok();
-    match text.split_once("..").map(|(start, end)| (integer(start), integer(end))) {
-        Some((Some(start), Some(end))) if start <= end => Ok(start..end),
-        _ => Err("write A..B, two integers with A no greater than B".into()),
     }
 }

@@ -1,188 +1,220 @@
 //! `wasmpi map`: one call for each row.
 //!
-//! One thread reads and submits rows, and the main thread writes results in order, so neither a
-//! slow input nor a slow row holds back what is ready.
+//! One thread reads and submits rows, and the main thread writes results, so neither a slow
+//! input nor a slow row holds back what is ready.
 
 mod columns;
+mod flight;
+mod grid;
 mod input;
 mod json_rows;
 mod lenient;
+mod order;
 mod output;
 mod progress;
+mod repeat;
 mod table;
+mod writer;
 
-use std::ops::ControlFlow;
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::time::Duration;
+use std::io::{self, BufWriter, Write};
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, mpsc};
+use std::time::Instant;
 
-use parking_lot::{Condvar, Mutex};
-use serde::de::IgnoredAny;
+use bytes::Bytes;
 
-use super::flags::{PoolFlags, TaskFlags};
-use super::{Failure, build, signals};
-use crate::driver::Slot;
+use super::argument::file_named_by;
+use super::flags::{CallFlags, PoolFlags, assignment};
+use super::records::RecordFlags;
+use super::terminal::note;
+use super::{Failure, build, files, signals};
+use crate::driver::Bound;
 use crate::error::{Error, Result};
-use crate::executor::Window;
-use input::{Input, Row};
-use output::Output;
+use crate::limits::KIB;
+use crate::value::encode_arguments;
+use crate::{Module, Task};
+use flight::{Call, Flight};
+use grid::{Grid, Steps};
+use input::Input;
+use order::Order;
+use output::Format;
 use progress::Progress;
+use repeat::Repeat;
+use writer::Writer;
 
 pub(super) use lenient::decode_text;
 
-/// Makes one call for each row of a file, and writes one line for each in the same order
+/// Makes one call for each row of a file or point of a grid, and writes one line for each
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example:\n  wasmpi map examples/ising ising examples/ising/sweep.csv -o results.csv\n  \
+    after_help = "Example:\n  wasmpi map examples/ising ising examples/ising/sweep.csv -o results.csv --cache kept\n  \
+                        wasmpi map examples/calc divide --grid a=1.5,2.0 --grid b=1..100\n  \
                         wasmpi map examples/calc calc --range 0..1000"
 )]
 pub(super) struct Map {
-    /// A .wasm file, or a crate's folder
+    /// A .wasm file, a bundle, or a crate's folder
     module: PathBuf,
     /// The task's name
     task: String,
     /// A CSV, TSV, JSON or JSON Lines file, or - for stdin. Columns match arguments by name
-    #[arg(required_unless_present = "range")]
+    #[arg(required_unless_present_any = ["range", "grid"])]
     input: Option<PathBuf>,
     /// The integers from A up to but not including B, in place of INPUT
-    #[arg(long, value_name = "A..B", conflicts_with = "input", allow_hyphen_values = true, value_parser = input::range)]
-    range: Option<std::ops::Range<i128>>,
+    #[arg(long, value_name = "A..B", conflicts_with = "input", allow_hyphen_values = true, value_parser = Steps::parse)]
+    range: Option<Steps>,
+    /// Values and ranges A..B[:STEP] for an argument, split by commas. Every combination is
+    /// called, for each row of INPUT if there is one; may be repeated
+    #[arg(long, value_name = "NAME=VALUES", value_parser = assignment)]
+    grid: Vec<(String, String)>,
+    /// One value, or @FILE, for an argument that has no column; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
+    set: Vec<(String, String)>,
     /// Write here: a table if it ends in .csv or .tsv, and otherwise JSON Lines
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
+    #[arg(short, long, value_name = "FILE", default_value = "-", hide_default_value = true)]
+    output: PathBuf,
+    /// Write each row as soon as it has finished
+    #[arg(long)]
+    unordered: bool,
+    /// Stop after writing this many failed rows
+    #[arg(long, value_name = "N")]
+    max_failures: Option<NonZero<u64>>,
     #[command(flatten)]
-    options: TaskFlags,
+    call: CallFlags,
+    #[command(flatten)]
+    records: RecordFlags,
     #[command(flatten)]
     pool: PoolFlags,
 }
 
-/// A row on its way to the output.
-struct Pending {
-    task: Arc<Slot>,
-    weight: usize,
-    /// Where it is in the input, such as `line 7`, if that is worth saying.
-    place: Option<input::Place>,
-    /// Its input cells, if the output repeats them.
-    cells: Vec<String>,
-}
-
-/// Holds the reader back while the writer is a window behind.
-struct Gate {
-    window: Mutex<Window>,
-    opened: Condvar,
-}
-
 impl Map {
     pub(super) fn execute(self) -> Result<(), Failure> {
-        let module = build::open(&self.module)?;
-        let schema = module.tasks()[module.find(&self.task)?].clone();
-        let mut input = match (&self.input, self.range) {
-            (Some(path), _) => Input::open(path, schema.clone())?,
-            (None, range) => Input::range(range.unwrap_or_default(), schema.clone())?,
-        };
-        output::protect(self.output.as_deref(), self.input.iter().chain([&self.module]))?;
-        let executor = Arc::new(self.pool.start()?);
-        let _ = self.options.apply(&executor, &module, &self.task)?;
-        let mut output = Output::create(
-            self.output.as_deref(),
-            if self.options.gather { schema.gathered() } else { &schema },
-            input.columns(),
-        )?;
-        let mut progress = Progress::new(&mut input, self.output.is_none());
+        let began = Instant::now();
+        let package = build::package(&self.module, build::Kind::Tasks)?;
+        let schema = package.tasks[package.find(&self.task)?].clone();
+        let grid = Grid::new(&schema, self.range.clone(), &self.grid, &self.set)?;
+        let mut input = Input::open(self.input.as_deref(), grid, schema.clone())?;
+        self.protect_inputs()?;
+        let module = build::initialise(package, &self.module)?;
 
-        let window = Mutex::new(Window::new(executor.info().ranks.len()));
-        let gate = Arc::new(Gate { window, opened: Condvar::new() });
-        let (sender, rows) = mpsc::channel();
-        let reader = {
-            let (executor, gate, echo) = (executor.clone(), gate.clone(), output.repeats_input());
-            // Not scoped: it may be waiting on stdin when the command has to end.
-            std::thread::Builder::new().spawn(move || {
-                let task = self.options.apply(&executor, &module, &self.task)?;
-                input.for_each(&mut |row| {
-                    submit(&task, self.options.gather, row, echo, &gate, &sender)
-                })
-            })?
+        let executor = Arc::new(self.pool.start()?);
+        let options = self.call.task(&executor, &module, &self.task)?.settle(&module)?;
+        let flags = [self.call.words(&options), self.pool.words_for_one_call(&options)].concat();
+        let repeat =
+            Repeat { module: self.module.display().to_string(), schema: schema.clone(), flags };
+        let info = executor.info();
+        let records = self.records.open(&info, &self.task, began)?;
+        let is_stdout = self.output == Path::new("-");
+        let out: Box<dyn Write> = if is_stdout {
+            Box::new(io::stdout().lock())
+        } else {
+            Box::new(files::create(&self.output)?)
         };
-        let written = write(&rows, &gate, &mut output, &mut progress);
-        let failed = progress.finish(written.is_ok());
+        // Where the results go has room for them, and the temporary folder may be memory.
+        let beside_output = self.output.is_file().then(|| files::folder_of(&self.output).into());
+        let max_failures = self.max_failures.map_or(u64::MAX, NonZero::get);
+        let mut writer = Writer {
+            format: Format::of(
+                &self.output,
+                if self.call.gather { schema.gathered() } else { &schema },
+                input.columns(),
+            ),
+            order: Order::new(max_failures, beside_output.into_iter().collect()),
+            is_ordered: !self.unordered,
+            max_failures,
+            out: BufWriter::with_capacity(64 * KIB, out),
+            progress: Progress::new(&mut input, is_stdout),
+            records,
+        };
+
+        let (flight, (tell, read)) = (Flight::new(info.ranks.len()), mpsc::channel());
+        let (pool, rows, echo) = (executor.clone(), flight.clone(), writer.format.repeats_input());
+        // Not scoped: it may be waiting on stdin when the command has to end.
+        std::thread::Builder::new().name("wasmpi-reader".into()).spawn(move || {
+            let submit = std::panic::AssertUnwindSafe(|| {
+                self.submit_all(
+                    input,
+                    &self.call.task(&pool, &module, &self.task)?,
+                    &module,
+                    echo,
+                    &rows,
+                )
+            });
+            let _ = tell.send(
+                std::panic::catch_unwind(submit)
+                    .unwrap_or_else(|_| Err(Error::bad_input("reading the input panicked"))),
+            );
+            rows.close();
+        })?;
+        let written = writer.write_all(&flight, &executor);
+        flight.close();
+        writer.progress.clear();
         executor.abort();
+        let closed = writer.records.finish();
+        if written.is_ok() {
+            writer.progress.summarise(writer.order.written, &repeat);
+        }
         // A pool that was lost for good has failed each row already.
         let _ = executor.shutdown_blocking();
-        written?;
-        if signals::received().is_none() {
-            reader
-                .join()
-                .unwrap_or_else(|_| Err(Error::bad_input("reading the input panicked")))?;
+        written?.map_or(Ok(()), Err)?;
+        closed?;
+        if writer.order.is_over() {
+            note(format_args!("stopped by --max-failures {max_failures}"));
+        } else if signals::received().is_some() {
+            note(match options.cache {
+                Some(_) => "stopped by a signal: run it again, and only the missing rows will run",
+                None => {
+                    "stopped by a signal. With --cache DIR, a second run takes up where the first ended"
+                }
+            });
+        } else {
+            read.try_recv().unwrap_or(Ok(()))?;
         }
-        if failed { Err(Failure::TasksFailed) } else { Ok(()) }
+        if writer.order.written.failed > 0 { Err(Failure::Status(1)) } else { Ok(()) }
     }
-}
 
-fn submit(
-    task: &crate::Task,
-    gather: bool,
-    row: Row,
-    echo: bool,
-    gate: &Gate,
-    to: &Sender<Pending>,
-) -> ControlFlow<()> {
-    let (future, bytes) = match &row.arguments {
-        Ok(arguments) => task.submit_weighed::<IgnoredAny, ()>(arguments, gather),
-        Err(why) => (task.refuse(Error::bad_input(why)), Some(0)),
-    };
-    let cells = if echo { (row.echo)() } else { Vec::new() };
-    let mut window = gate.window.lock();
-    let weight = window.enter(
-        &future.slot,
-        bytes.map(|bytes| bytes + cells.iter().map(String::len).sum::<usize>()),
-    );
-    if to.send(Pending { task: future.slot, weight, place: row.place, cells }).is_err() {
-        return ControlFlow::Break(());
+    fn protect_inputs(&self) -> Result<()> {
+        let listed = self.grid.iter().flat_map(|(_, list)| grid::split_values(list));
+        let words = listed.chain(self.set.iter().map(|(_, word)| word.clone()));
+        let named: Vec<_> = words.filter_map(|word| file_named_by(&word)).collect();
+        let inputs = self.input.iter().chain([&self.module]).chain(&named);
+        files::protect(self.records.paths().chain([&self.output]), inputs)
     }
-    while !window.has_room() {
-        // The window also widens when a task finishes, which nobody announces.
-        gate.opened.wait_for(&mut window, Duration::from_millis(10));
-    }
-    ControlFlow::Continue(())
-}
 
-fn write(
-    rows: &Receiver<Pending>,
-    gate: &Gate,
-    output: &mut Output,
-    progress: &mut Progress,
-) -> Result<(), Failure> {
-    while let Some(row) = next(rows, output)? {
-        if row.task.result().is_none() {
-            output.flush()?;
-        }
-        if row.task.wait().as_ref().is_err_and(|error| *error == Error::Cancelled)
-            && signals::received().is_some()
-        {
-            break;
-        }
-        let error = output.write(progress.rows(), &row)?;
-        progress.advance(&row.task, error);
-        let mut window = gate.window.lock();
-        window.leave(row.weight, &row.task);
-        if window.wants_refill() {
-            gate.opened.notify_one();
-        }
-    }
-    Ok(output.flush()?)
-}
-
-fn next(rows: &Receiver<Pending>, output: &mut Output) -> std::io::Result<Option<Pending>> {
-    const LOOK_FOR_SIGNALS: Duration = Duration::from_millis(50);
-    if let Ok(row) = rows.try_recv() {
-        return Ok(Some(row));
-    }
-    output.flush()?;
-    loop {
-        match rows.recv_timeout(LOOK_FOR_SIGNALS) {
-            Err(RecvTimeoutError::Timeout) if signals::received().is_none() => {}
-            received => return Ok(received.ok()),
-        }
+    fn submit_all(
+        &self,
+        input: Input,
+        task: &Task,
+        module: &Module,
+        echo: bool,
+        flight: &Arc<Flight>,
+    ) -> Result<()> {
+        let (position, options, mut index) =
+            (module.package().find(&self.task)?, task.settle(module)?, 0);
+        input.for_each(&mut |row| {
+            let arguments = row
+                .arguments
+                .and_then(|given| encode_arguments(given.schema, &given, &[]))
+                .map(Bytes::from);
+            let task =
+                task.submit_encoded(arguments.clone().map_err(Error::bad_input).map(|arguments| {
+                    Bound {
+                        module: module.clone(),
+                        options: options.clone(),
+                        task: position as u32,
+                        gather: self.call.gather,
+                        arguments,
+                    }
+                }));
+            let cells = if echo { (row.echo)() } else { Vec::new() };
+            index += 1;
+            flight.launch(Call {
+                index: index - 1,
+                task,
+                arguments: arguments.ok(),
+                place: row.place,
+                cells,
+            })
+        })
     }
 }

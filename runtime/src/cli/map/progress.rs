@@ -3,11 +3,14 @@
 use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::flight::Call;
 use super::input::Input;
+use super::order::Tally;
+use super::repeat::Repeat;
 use crate::cli::terminal::{self, note};
-use crate::driver::Slot;
 use crate::error::Error;
 
 const COUNTING: &str = "{spinner} {human_pos} rows  {elapsed}  {msg}";
@@ -16,9 +19,12 @@ const BAR: &str = "{wide_bar} {human_pos}/{human_len}  {eta} left  {msg}";
 pub(super) struct Progress {
     bar: Option<ProgressBar>,
     started: Instant,
-    rows: u64,
-    failed: u64,
+    pub(super) failed: u64,
+    /// Each of these three with its index.
+    slowest: Option<(Duration, u64)>,
     first_failure: Option<(u64, Error)>,
+    /// The arguments of the first failure that was a call and not an unreadable row.
+    repeatable: Option<(u64, Bytes)>,
 }
 
 impl Progress {
@@ -36,13 +42,22 @@ impl Progress {
                 bar.set_style(style(BAR));
             });
         }
-        Self { bar, started: Instant::now(), rows: 0, failed: 0, first_failure: None }
+        Self {
+            bar,
+            started: Instant::now(),
+            failed: 0,
+            slowest: None,
+            first_failure: None,
+            repeatable: None,
+        }
     }
 
-    pub(super) fn advance(&mut self, task: &Slot, error: Option<Error>) {
-        let index = self.rows;
-        self.rows += 1;
-        let mut printed = terminal::printed_by(task).peekable();
+    pub(super) fn advance(
+        &mut self,
+        Call { index, task, arguments, .. }: Call,
+        error: Option<Error>,
+    ) {
+        let mut printed = terminal::printed_by(&task).peekable();
         if printed.peek().is_some() {
             let print = || printed.for_each(|line| note(format_args!("[{index}] {line}")));
             match &self.bar {
@@ -50,36 +65,46 @@ impl Progress {
                 None => print(),
             }
         }
+        self.slowest = self.slowest.max(task.ran().map(|ran| (ran.run_time(), index)));
         if let Some(error) = error {
             self.failed += 1;
-            self.first_failure.get_or_insert((index, error));
+            keep_first(&mut self.first_failure, index, error);
+            arguments
+                .into_iter()
+                .for_each(|arguments| keep_first(&mut self.repeatable, index, arguments));
             self.bar.iter().for_each(|bar| bar.set_message(format!("{} failed", self.failed)));
         }
         self.bar.iter().for_each(|bar| bar.inc(1));
     }
 
-    pub(super) fn rows(&self) -> u64 {
-        self.rows
+    pub(super) fn clear(&self) {
+        self.bar.iter().for_each(ProgressBar::finish_and_clear);
     }
 
-    /// Returns whether any row failed.
-    pub(super) fn finish(self, summarise: bool) -> bool {
-        self.bar.iter().for_each(ProgressBar::finish_and_clear);
-        let (rows, failed, seconds) =
-            (self.rows, self.failed, self.started.elapsed().as_secs_f64());
-        if summarise {
-            let rate = rows as f64 / seconds;
-            note(format_args!(
-                "{} done, {failed} failed in {seconds:.2} s ({rate:.0} a second)",
-                rows - failed
-            ));
-            if let Some((index, error)) = self.first_failure {
-                note(format_args!(
-                    "first failure, at index {index}: error[{}]: {error}",
-                    error.kind()
-                ));
-            }
+    pub(super) fn summarise(self, Tally { done, cached, failed, .. }: Tally, repeat: &Repeat) {
+        let seconds = self.started.elapsed().as_secs_f64();
+        let rate = (done + cached + failed) as f64 / seconds;
+        let decimals = if rate < 10.0 { 2 } else { 0 };
+        let slowest =
+            self.slowest.map(|(time, index)| format!("; slowest {time:.1?}, at index {index}"));
+        note(format_args!(
+            "{done} done, {cached} cached, {failed} failed in {seconds:.2} s ({rate:.decimals$} a second){}",
+            slowest.unwrap_or_default()
+        ));
+        let Some((first, error)) = self.first_failure else { return };
+        note(format_args!("first failure, at index {first}: error[{}]: {error}", error.kind()));
+        let Some((index, arguments)) = self.repeatable else { return };
+        let which =
+            if index == first { "it".into() } else { format!("the failure at index {index}") };
+        match repeat.command(&arguments) {
+            Ok(command) => note(format_args!("to repeat {which}:\n{command}")),
+            Err(why) => note(format_args!("there is no command to repeat {which}: {why}")),
         }
-        failed > 0
+    }
+}
+
+fn keep_first<T>(first: &mut Option<(u64, T)>, index: u64, value: T) {
+    if first.as_ref().is_none_or(|(earlier, _)| index < *earlier) {
+        *first = Some((index, value));
     }
 }

@@ -7,6 +7,7 @@ use csv::{ByteRecord, Reader, ReaderBuilder};
 use wasmpi_abi::{Number, Type};
 
 use super::columns::Columns;
+use super::grid::Grid;
 use super::input::{Emit, Place, Row, Source};
 use crate::cli::terminal;
 use crate::value::{Schema, Text, TextArguments, listed};
@@ -37,7 +38,7 @@ fn lossy(record: &ByteRecord) -> Vec<String> {
 }
 
 impl Table {
-    pub(super) fn open(mut source: Source, schema: &Schema) -> io::Result<Self> {
+    pub(super) fn open(mut source: Source, schema: &Schema, grid: &Grid) -> io::Result<Self> {
         let mut nearest: Option<Header> = None;
         for _ in 0..HEADER_LINES {
             for header in DELIMITERS.map(|delimiter| last_record(&source.head, delimiter, schema)) {
@@ -48,10 +49,11 @@ impl Table {
                 };
             }
             let is_complete = |header: &mut Header| {
-                header.columns.missing(schema).is_none()
-                    && (!header.columns.matched.is_empty() || schema.params().is_empty())
+                header.columns.missing(schema, grid).is_none()
+                    && (!header.columns.matched.is_empty() || grid.fields_left(schema).is_empty())
             };
             if let Some(header) = nearest.take_if(is_complete) {
+                header.columns.check_against(schema, grid).map_err(io::Error::other)?;
                 return Ok(Self { source, header });
             }
             if !source.peek_line()? {
@@ -65,8 +67,8 @@ impl Table {
         };
         let all = || listed(columns.fields(schema).iter().map(|field| field.name.as_str()));
         Err(io::Error::other(format!(
-            "{schema}: the header has no column for {}. It has {:.200}",
-            columns.missing(schema).unwrap_or_else(all),
+            "{schema}: the header has no column for {}. It has {:.200}. --set NAME=VALUE can stand for one",
+            columns.missing(schema, grid).unwrap_or_else(all),
             listed(names.iter().map(String::as_str)),
         )))
     }
@@ -116,7 +118,11 @@ impl Table {
                     reader.position().line().saturating_sub(1 + breaks as u64),
                 )),
                 arguments: cells.as_ref().map(|_| arguments).map_err(String::clone),
-                echo: &|| lossy(&record),
+                echo: &|| {
+                    let mut cells = lossy(&record);
+                    cells.resize(header.names.len(), String::new());
+                    cells
+                },
             };
             if emit(row).is_break() {
                 break;
@@ -168,10 +174,7 @@ impl Header {
         }
         let fields = self.columns.fields(schema);
         let cell = |&(field, column): &(usize, usize)| {
-            let ty = match schema.get(fields[field].ty) {
-                Type::Option(inner) => schema.get(*inner),
-                ty => ty,
-            };
+            let ty = schema.without_option(fields[field].ty);
             // A header with a space after each delimiter says that the space is not text.
             let cell = record.get(column).unwrap_or_default();
             let is_padded = self.names[column].starts_with(' ');

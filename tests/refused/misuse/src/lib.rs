@@ -2,7 +2,7 @@
 
 #![cfg(target_family = "wasm")]
 
-use wasmpi_guest::task;
+use wasmpi_guest::{init, task};
 
 #[task(ranks = 2)]
 //     ^ takes no options
@@ -46,4 +46,14 @@ fn no_serde_in(_first: u8, _file: std::fs::File) {}
 fn no_serde_out() -> std::time::Instant {
     //               ^ Serialize
     std::time::Instant::now()
+}
+
+#[init]
+fn init_with_parameter(_size: u8) {}
+//                     ^ takes no parameters
+
+#[init]
+fn init_with_result() -> u8 {
+    //                   ^ keep what it makes in a static
+    1
 }

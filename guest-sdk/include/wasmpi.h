@@ -1,0 +1,283 @@
+/* wasmpi tasks in C: the guest ABI of docs/guest-abi.md, and a macro that defines a task.
+ *
+ *     WASMPI_TASK(square, "Squares x.", WASMPI_F64, {"x", WASMPI_F64}) {
+ *         double x = wasmpi_next_f64(call);
+ *         wasmpi_return_f64(call, x * x);
+ *     }
+ *
+ *     clang --target=wasm32-wasi -mexec-model=reactor -O2 -msimd128 -I guest-sdk/include \
+ *         square.c -o square.wasm
+ *
+ * Each call gets a new instance, so nothing has to be freed. */
+#ifndef WASMPI_H
+#define WASMPI_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* The numbers come first, and are also the kinds that a reduction takes. */
+typedef enum {
+    WASMPI_U8 = 0,
+    WASMPI_U16 = 1,
+    WASMPI_U32 = 2,
+    WASMPI_U64 = 3,
+    WASMPI_I8 = 6,
+    WASMPI_I16 = 7,
+    WASMPI_I32 = 8,
+    WASMPI_I64 = 9,
+    WASMPI_F32 = 12,
+    WASMPI_F64 = 13,
+    WASMPI_UNIT,
+    WASMPI_BOOL,
+    WASMPI_STRING,
+    WASMPI_BYTES,
+    WASMPI_FIRST_ARRAY_
+} wasmpi_type;
+
+/* Array<T> of a kind of number. */
+#define WASMPI_ARRAY(kind) ((wasmpi_type)(WASMPI_FIRST_ARRAY_ + (kind)))
+
+typedef enum { WASMPI_SUM, WASMPI_PRODUCT, WASMPI_MIN, WASMPI_MAX } wasmpi_op;
+
+typedef enum {
+    WASMPI_BROADCAST,
+    WASMPI_SCATTER,
+    WASMPI_GATHER,
+    WASMPI_ALL_GATHER,
+    WASMPI_ALL_TO_ALL
+} wasmpi_pattern;
+
+/* For a sender or a tag: any. For a reduction's root: all. */
+#define WASMPI_ANY UINT32_MAX
+
+typedef struct {
+    uint32_t from, tag, len;
+} wasmpi_status;
+
+typedef struct {
+    uint32_t grid[3], block[3], shared_bytes;
+} wasmpi_gpu_shape;
+
+typedef struct {
+    uint64_t is_buffer, value;
+} wasmpi_gpu_argument;
+
+/* ---- The imports ---- */
+
+#define WASMPI_IMPORT_(result, name) \
+    __attribute__((import_module("wasmpi_v1"), import_name(#name))) result wasmpi_##name
+#define WASMPI_ENDS_ __attribute__((noreturn)) void
+
+WASMPI_IMPORT_(void, read_arguments)(void *to, size_t len);
+WASMPI_IMPORT_(void, set_result)(const void *from, size_t len);
+WASMPI_IMPORT_(WASMPI_ENDS_, fail)(const char *message, size_t len);
+WASMPI_IMPORT_(WASMPI_ENDS_, reject)(const char *message, size_t len);
+WASMPI_IMPORT_(WASMPI_ENDS_, panic)(const char *message, size_t len, const char *at, size_t at_len);
+
+WASMPI_IMPORT_(uint32_t, rank)(void);
+WASMPI_IMPORT_(uint32_t, size)(void);
+WASMPI_IMPORT_(uint32_t, local_rank)(void);
+WASMPI_IMPORT_(uint32_t, pool_rank)(void);
+WASMPI_IMPORT_(size_t, processor_name)(char *to, size_t capacity);
+WASMPI_IMPORT_(size_t, gpu_ids)(void *to, size_t capacity);
+WASMPI_IMPORT_(size_t, gpus)(void *to, size_t capacity);
+
+/* Gives a string literal as a pointer and a length, as labels and messages are passed. */
+#define WASMPI_TEXT(literal) "" literal, sizeof(literal) - 1
+
+WASMPI_IMPORT_(void, comm_send)(uint32_t to, uint32_t tag, const char *label, size_t label_len,
+                                const void *from, size_t len);
+WASMPI_IMPORT_(void, comm_receive)(uint32_t from, uint32_t tag, const char *label, size_t label_len,
+                                   size_t capacity, wasmpi_status *status);
+WASMPI_IMPORT_(void, comm_take)(void *to, size_t len);
+WASMPI_IMPORT_(void, comm_barrier)(void);
+WASMPI_IMPORT_(void, comm_broadcast)(uint32_t root, const char *label, size_t label_len, void *data,
+                                     size_t len);
+WASMPI_IMPORT_(void, comm_reduce)(uint32_t root, wasmpi_op op, wasmpi_type kind, void *data,
+                                  size_t len);
+WASMPI_IMPORT_(size_t, comm_exchange)(wasmpi_pattern pattern, uint32_t root, const char *label,
+                                      size_t label_len, const void *parts, uint32_t *lens);
+WASMPI_IMPORT_(WASMPI_ENDS_, comm_fail)(const char *message, size_t len);
+
+WASMPI_IMPORT_(uint32_t, gpu_allocate)(uint32_t device, uint64_t bytes);
+WASMPI_IMPORT_(void, gpu_write)(uint32_t buffer, uint64_t offset, const void *from, size_t len);
+WASMPI_IMPORT_(void, gpu_read)(uint32_t buffer, uint64_t offset, void *to, size_t len);
+WASMPI_IMPORT_(uint32_t, gpu_load)(uint32_t device, const void *image, size_t len);
+WASMPI_IMPORT_(void, gpu_launch)(uint32_t module, const char *name, size_t name_len,
+                                 const wasmpi_gpu_shape *shape,
+                                 const wasmpi_gpu_argument *arguments, size_t count);
+WASMPI_IMPORT_(void, gpu_synchronize)(uint32_t device);
+WASMPI_IMPORT_(void, gpu_free)(uint32_t handle);
+WASMPI_IMPORT_(size_t, plugin_call)(const char *name, size_t name_len, const void *input,
+                                    size_t len);
+WASMPI_IMPORT_(void, plugin_take)(void *to, size_t len);
+
+/* ---- Defining a task ---- */
+
+typedef struct {
+    const char *name;
+    wasmpi_type type;
+} wasmpi_param;
+
+typedef struct {
+    const wasmpi_param *next_param;
+    const uint8_t *next_byte;
+    wasmpi_type result;
+} wasmpi_call;
+
+/* Followed by the task's body, which has `wasmpi_call *call`. It reads its arguments in order with
+ * wasmpi_next_TYPE, and gives its result with wasmpi_return_TYPE unless that is WASMPI_UNIT. */
+#define WASMPI_TASK(name, doc, result, ...)                                                       \
+    static const wasmpi_param wasmpi_params_##name[] = {__VA_ARGS__ __VA_OPT__(, ){NULL,          \
+                                                                                   WASMPI_UNIT}}; \
+    static void wasmpi_body_##name(wasmpi_call *call);                                            \
+    __attribute__((export_name("wasmpi_v1_call_" #name))) void wasmpi_call_##name(size_t len) {   \
+        wasmpi_run_(wasmpi_body_##name, wasmpi_params_##name, result, len);                       \
+    }                                                                                             \
+    __attribute__((export_name("wasmpi_v1_describe_" #name))) void wasmpi_describe_##name(        \
+        __attribute__((unused)) size_t len) {                                                     \
+        wasmpi_signature_(#name, doc, wasmpi_params_##name, result);                              \
+    }                                                                                             \
+    static void wasmpi_body_##name(__attribute__((unused)) wasmpi_call *call)
+
+/* Ends the task with kind `task`. The instance is thrown away without exit handlers. */
+static inline WASMPI_ENDS_ wasmpi_error(const char *message) {
+    fflush(NULL);
+    wasmpi_fail(message, strlen(message));
+}
+
+static inline uint8_t *wasmpi_allocate_(size_t len) {
+    uint8_t *bytes = malloc(len ? len : 1);
+    if (!bytes) wasmpi_error("malloc failed");
+    return bytes;
+}
+
+static inline uint8_t *wasmpi_put_varint_(uint8_t *to, uint64_t value) {
+    for (; value >= 0x80; value >>= 7) *to++ = (uint8_t)(value | 0x80);
+    *to++ = (uint8_t)value;
+    return to;
+}
+
+static inline uint8_t *wasmpi_put_block_(uint8_t *to, const void *from, size_t len) {
+    to = wasmpi_put_varint_(to, len);
+    if (len) memcpy(to, from, len);
+    return to + len;
+}
+
+/* The host has checked the arguments against the signature, so this stays inside them. */
+static inline uint64_t wasmpi_take_varint_(wasmpi_call *call) {
+    uint64_t value = 0;
+    for (unsigned shift = 0;; shift += 7) {
+        uint8_t byte = *call->next_byte++;
+        value |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80) return value;
+    }
+}
+
+/* A signature's table of types holds them all, each at the position of its wasmpi_type. */
+static inline void wasmpi_signature_(const char *name, const char *doc, const wasmpi_param *params,
+                                     wasmpi_type result) {
+    enum { UNIT = 0, BOOL = 1, NUMBER = 2, STRING = 4, BYTES = 5, ARRAY = 7 };
+    size_t count = 0, room = 128 + strlen(name) + strlen(doc);
+    for (; params[count].name; count++) room += 8 + strlen(params[count].name);
+    uint8_t *start = wasmpi_allocate_(room);
+    uint8_t *to = wasmpi_put_block_(wasmpi_put_block_(start, name, strlen(name)), doc, strlen(doc));
+    for (to = wasmpi_put_varint_(to, count); params->name; params++) {
+        to = wasmpi_put_block_(to, params->name, strlen(params->name));
+        *to++ = (uint8_t)params->type;
+    }
+    *to++ = (uint8_t)result;
+    *to++ = WASMPI_ARRAY(WASMPI_F64) + 1;
+    for (uint8_t kind = 0; kind <= WASMPI_F64; kind++) *to++ = NUMBER, *to++ = kind;
+    *to++ = UNIT, *to++ = BOOL, *to++ = STRING, *to++ = BYTES;
+    for (uint8_t kind = 0; kind <= WASMPI_F64; kind++) *to++ = ARRAY, *to++ = kind;
+    wasmpi_set_result(start, (size_t)(to - start));
+}
+
+static inline void wasmpi_run_(void (*body)(wasmpi_call *), const wasmpi_param *params,
+                               wasmpi_type result, size_t len) {
+    uint8_t *arguments = wasmpi_allocate_(len);
+    wasmpi_read_arguments(arguments, len);
+    body(&(wasmpi_call){params, arguments, result});
+    fflush(NULL);
+    if (result == WASMPI_UNIT) wasmpi_set_result(NULL, 0);
+}
+
+static inline void wasmpi_expect_param_(wasmpi_call *call, wasmpi_type type) {
+    if (!call->next_param->name || call->next_param++->type != type)
+        wasmpi_error("an argument is read as another type than WASMPI_TASK declares");
+}
+
+static inline void wasmpi_give_(wasmpi_call *call, wasmpi_type type, const void *from, size_t len) {
+    if (call->result != type)
+        wasmpi_error("the result has another type than WASMPI_TASK declares");
+    wasmpi_set_result(from, len);
+}
+
+/* wasmpi_next_f64(call) and wasmpi_return_f64(call, value), and the same for each type below. */
+#define WASMPI_AS_IT_IS_(name, c_type, type)                                   \
+    static inline c_type wasmpi_next_##name(wasmpi_call *call) {               \
+        c_type value;                                                          \
+        wasmpi_expect_param_(call, type);                                      \
+        memcpy(&value, call->next_byte, sizeof value);                         \
+        call->next_byte += sizeof value;                                       \
+        return value;                                                          \
+    }                                                                          \
+    static inline void wasmpi_return_##name(wasmpi_call *call, c_type value) { \
+        wasmpi_give_(call, type, &value, sizeof value);                        \
+    }
+#define WASMPI_AS_VARINT_(name, c_type, type, is_signed)                                      \
+    static inline c_type wasmpi_next_##name(wasmpi_call *call) {                              \
+        wasmpi_expect_param_(call, type);                                                     \
+        uint64_t bits = wasmpi_take_varint_(call);                                            \
+        return (c_type)(is_signed ? (bits >> 1) ^ -(bits & 1) : bits);                        \
+    }                                                                                         \
+    static inline void wasmpi_return_##name(wasmpi_call *call, c_type value) {                \
+        uint8_t bytes[10];                                                                    \
+        uint64_t bits = (uint64_t)value;                                                      \
+        uint8_t *end = wasmpi_put_varint_(bytes, is_signed ? (bits << 1) ^ -(bits >> 63) : bits); \
+        wasmpi_give_(call, type, bytes, (size_t)(end - bytes));                               \
+    }
+
+WASMPI_AS_IT_IS_(bool, bool, WASMPI_BOOL)
+WASMPI_AS_IT_IS_(u8, uint8_t, WASMPI_U8)
+WASMPI_AS_IT_IS_(i8, int8_t, WASMPI_I8)
+WASMPI_AS_IT_IS_(f32, float, WASMPI_F32)
+WASMPI_AS_IT_IS_(f64, double, WASMPI_F64)
+WASMPI_AS_VARINT_(u16, uint16_t, WASMPI_U16, false)
+WASMPI_AS_VARINT_(u32, uint32_t, WASMPI_U32, false)
+WASMPI_AS_VARINT_(u64, uint64_t, WASMPI_U64, false)
+WASMPI_AS_VARINT_(i16, int16_t, WASMPI_I16, true)
+WASMPI_AS_VARINT_(i32, int32_t, WASMPI_I32, true)
+WASMPI_AS_VARINT_(i64, int64_t, WASMPI_I64, true)
+
+/* A string, bytes or an array: an aligned copy with a NUL after it, and its length in bytes. */
+static inline void *wasmpi_next_block(wasmpi_call *call, wasmpi_type type, size_t *len) {
+    wasmpi_expect_param_(call, type);
+    *len = (size_t)wasmpi_take_varint_(call);
+    uint8_t *copy = memcpy(wasmpi_allocate_(*len + 1), call->next_byte, *len);
+    copy[*len] = 0;
+    call->next_byte += *len;
+    return copy;
+}
+
+static inline void wasmpi_return_block(wasmpi_call *call, wasmpi_type type, const void *from,
+                                       size_t len) {
+    uint8_t *bytes = wasmpi_allocate_(len + 5);
+    wasmpi_give_(call, type, bytes, (size_t)(wasmpi_put_block_(bytes, from, len) - bytes));
+}
+
+static inline char *wasmpi_next_string(wasmpi_call *call) {
+    size_t len;
+    return wasmpi_next_block(call, WASMPI_STRING, &len);
+}
+
+static inline void wasmpi_return_string(wasmpi_call *call, const char *utf8) {
+    wasmpi_return_block(call, WASMPI_STRING, utf8, strlen(utf8));
+}
+
+#endif

@@ -1,0 +1,202 @@
+//! Results on disk, by a key that covers all that they depend on.
+//!
+//! A cache is a folder of append-only segments, each with one writer at a time, so it needs no
+//! locks. Every record has a checksum, and one that fails it is a miss. `docs/cache.md`
+//! specifies the format.
+
+mod key;
+mod record;
+mod segment;
+mod survey;
+
+use std::collections::hash_map::Entry;
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use rustc_hash::FxHashMap;
+
+use crate::digest::Digest;
+use crate::error::Error;
+use segment::{Claim, Segment};
+
+pub(crate) use key::{command_seed, key, seed};
+pub(crate) use record::Label;
+pub(crate) use survey::{list, prune};
+
+/// Between looks at what other runs have added, and between syncs to the disk.
+pub(crate) const TENDING: Duration = Duration::from_secs(2);
+const MAX_OPEN: usize = 64;
+
+pub(crate) struct Cache {
+    folder: PathBuf,
+    segments: Vec<Segment>,
+    /// By the first bytes of a key. Should two share those, one is a miss.
+    index: FxHashMap<u64, Location>,
+    open: FxHashMap<usize, File>,
+    /// With its position in `segments`.
+    writer: Option<(usize, Claim)>,
+    refreshed: Instant,
+}
+
+#[derive(Clone, Copy)]
+#[repr(Rust, packed(4))]
+struct Location {
+    segment: u32,
+    offset: u64,
+}
+
+pub(crate) fn failure(folder: &Path, error: &io::Error) -> Error {
+    let advice = match error.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded | io::ErrorKind::FileTooLarge => {
+            ". What it holds is safe: make room, and run again"
+        }
+        _ => "",
+    };
+    Error::Cache { message: format!("cannot use the cache {}: {error}{advice}", folder.display()) }
+}
+
+/// Makes the folder if it is missing, and refuses one that cannot be read.
+pub(crate) fn prepare(folder: &Path) -> io::Result<()> {
+    fs::create_dir_all(folder)?;
+    segment::list(folder)?.iter().try_for_each(|segment| segment.open().map(drop))
+}
+
+fn prefix(key: &Digest) -> u64 {
+    bytemuck::pod_read_unaligned(&key.0[..8])
+}
+
+impl Cache {
+    pub(crate) fn open(folder: &Path) -> io::Result<Self> {
+        fs::create_dir_all(folder)?;
+        let (segments, index, open, writer) = Default::default();
+        let mut cache = Self {
+            folder: folder.into(),
+            segments,
+            index,
+            open,
+            writer,
+            refreshed: Instant::now(),
+        };
+        cache.refresh()?;
+        log::debug!("the cache {} holds {} results", folder.display(), cache.index.len());
+        Ok(cache)
+    }
+
+    /// Follows segments that were renamed, and indexes what has been added.
+    fn refresh(&mut self) -> io::Result<()> {
+        let known: FxHashMap<_, _> =
+            self.segments.iter().map(|segment| segment.id.clone()).zip(0..).collect();
+        for found in segment::list(&self.folder)? {
+            let position = known.get(&found.id).copied().unwrap_or(self.segments.len());
+            match self.segments.get_mut(position) {
+                Some(segment) => segment.path = found.path,
+                None => self.segments.push(found),
+            }
+            self.scan(position)?;
+        }
+        self.refreshed = Instant::now();
+        Ok(())
+    }
+
+    fn scan(&mut self, position: usize) -> io::Result<()> {
+        let index = &mut self.index;
+        self.segments[position].scan(|file, offset, key| {
+            let location = Location { segment: position as u32, offset };
+            match index.entry(prefix(key)) {
+                Entry::Vacant(entry) => _ = entry.insert(location),
+                // A damaged record must not hide the one that was made in its place.
+                Entry::Occupied(mut entry) if record::read(file, offset)?.is_some() => {
+                    entry.insert(location);
+                }
+                Entry::Occupied(_) => {}
+            }
+            Ok(())
+        })
+    }
+
+    pub(crate) fn get(&mut self, key: &Digest) -> io::Result<Option<Bytes>> {
+        if !self.index.contains_key(&prefix(key)) && self.refreshed.elapsed() > self.patience() {
+            self.refresh()?;
+        }
+        // Another run may have renamed the segment, or a prune moved the record.
+        let read = self.read(key).or_else(|_| self.refresh().and_then(|()| self.read(key)));
+        match read {
+            Err(error) if segment::is_gone(&error) => {
+                let gone = self.index.get(&prefix(key)).map(|location| location.segment);
+                self.index.retain(|_, location| Some(location.segment) != gone);
+                Ok(None)
+            }
+            read => read,
+        }
+    }
+
+    /// A look costs a call to the file server for each segment.
+    fn patience(&self) -> Duration {
+        TENDING * (1 + self.segments.len() as u32 / 16)
+    }
+
+    fn read(&mut self, key: &Digest) -> io::Result<Option<Bytes>> {
+        let Some(Location { segment, offset }) = self.index.get(&prefix(key)).copied() else {
+            return Ok(None);
+        };
+        if self.open.len() > MAX_OPEN {
+            self.open.clear();
+        }
+        let file = match self.open.entry(segment as usize) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
+                entry.insert(File::open(&self.segments[segment as usize].path)?)
+            }
+        };
+        let record = record::read(file, offset)?.filter(|record| record.key == *key);
+        Ok(record.map(|record| record.value))
+    }
+
+    /// On return the kernel has the records, so that killing the process cannot lose them.
+    pub(crate) fn put<'a>(
+        &mut self,
+        results: impl Iterator<Item = (Digest, Label, &'a Bytes)>,
+    ) -> io::Result<()> {
+        self.tend()?;
+        let (position, claim) = match self.writer.take() {
+            Some(writer) => self.writer.insert(writer),
+            None => {
+                let writer = self.claim()?;
+                self.writer.insert(writer)
+            }
+        };
+        for (key, offset) in claim.append(results)? {
+            self.index.insert(prefix(&key), Location { segment: *position as u32, offset });
+        }
+        self.segments[*position].scanned = claim.end();
+        Ok(())
+    }
+
+    /// Goes on with an earlier run's segment if one is free, so that runs do not pile up files.
+    fn claim(&mut self) -> io::Result<(usize, Claim)> {
+        for position in (0..self.segments.len()).rev() {
+            if self.segments[position].is_torn {
+                continue;
+            }
+            let Some(claim) = Claim::take(&self.segments[position]) else { continue };
+            self.segments[position].path = claim.path().into();
+            self.scan(position)?;
+            if self.segments[position].scanned == claim.end() {
+                return Ok((position, claim));
+            }
+        }
+        let (segment, claim) = Claim::create(&self.folder)?;
+        self.segments.push(segment);
+        Ok((self.segments.len() - 1, claim))
+    }
+
+    /// To be called at least every few seconds.
+    pub(crate) fn tend(&mut self) -> io::Result<()> {
+        let is_held = self.writer.as_mut().map_or(Ok(true), |(_, claim)| claim.tend())?;
+        self.writer.take_if(|_| !is_held);
+        Ok(())
+    }
+}

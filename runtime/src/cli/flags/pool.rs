@@ -1,0 +1,107 @@
+//! The flags that shape a pool.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+
+use super::{flag, size};
+use crate::cli::signals;
+use crate::error::Result;
+use crate::limits::duration;
+use crate::options::Options;
+use crate::{Executor, Launcher};
+
+#[derive(Args)]
+#[command(next_help_heading = "Pool")]
+pub(crate) struct PoolFlags {
+    /// What starts the ranks
+    #[arg(long, value_enum, default_value_t)]
+    launcher: Launcher,
+    /// One word for the launcher's command line; may be repeated
+    #[arg(long, value_name = "WORD", allow_hyphen_values = true)]
+    launcher_arg: Vec<OsString>,
+    /// How many workers to start [default: what the CPUs and GPUs can serve]
+    #[arg(long, value_name = "N")]
+    workers: Option<u32>,
+    /// The ranks in a worker, which a task takes by default [default: 1]
+    #[arg(long, value_name = "N")]
+    cores_per_worker: Option<u32>,
+    /// The CPUs to set aside for each rank [default: Slurm's --cpus-per-task, or 1]
+    #[arg(long, value_name = "N")]
+    threads_per_core: Option<u32>,
+    /// The GPUs that a task takes by default [default: 0]
+    #[arg(long, value_name = "N")]
+    gpus_per_worker: Option<u32>,
+    /// How many tasks may hold one GPU at a time [default: 1]
+    #[arg(long, value_name = "N")]
+    tasks_per_gpu: Option<u32>,
+    /// Use only the first N GPUs of each node
+    #[arg(long, value_name = "N")]
+    max_gpus_per_node: Option<u32>,
+    /// Pass over GPUs with less memory free, such as 2GiB
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    gpu_min_free: Option<u64>,
+    /// A shared library whose functions tasks may call; may be repeated
+    #[arg(long, value_name = "FILE")]
+    plugin: Vec<PathBuf>,
+    /// Where ranks reach the driver over TCP [default: no port for one node, else every interface]
+    #[arg(long, value_name = "HOST[:PORT]")]
+    listen: Option<String>,
+    /// Allow more ranks than CPUs
+    #[arg(long)]
+    oversubscribe: bool,
+    /// The folder that workers start in and that --dir is relative to
+    #[arg(long, value_name = "DIR")]
+    cwd: Option<PathBuf>,
+    /// How long the ranks may take to connect [default: 60s]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    start_timeout: Option<Duration>,
+    /// How long a rank may stay silent before it is taken for lost [default: 10s]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    heartbeat_timeout: Option<Duration>,
+}
+
+/// Applies an option only if its flag was given, so that each default stands in one place.
+trait Given: Sized {
+    fn given<V>(self, values: impl IntoIterator<Item = V>, set: impl Fn(Self, V) -> Self) -> Self {
+        values.into_iter().fold(self, set)
+    }
+}
+
+impl Given for crate::Builder {}
+
+impl PoolFlags {
+    pub(crate) fn start(&self) -> Result<Executor> {
+        use crate::Builder;
+        let pool = Executor::builder()
+            .launcher(self.launcher)
+            .oversubscribe(self.oversubscribe)
+            .given(&self.launcher_arg, Builder::launcher_arg)
+            .given(self.workers, Builder::max_workers)
+            .given(self.cores_per_worker, Builder::cores_per_worker)
+            .given(self.threads_per_core, Builder::threads_per_core)
+            .given(self.gpus_per_worker, Builder::gpus_per_worker)
+            .given(self.tasks_per_gpu, Builder::tasks_per_gpu)
+            .given(self.max_gpus_per_node, Builder::max_gpus_per_node)
+            .given(self.gpu_min_free, Builder::gpu_min_free)
+            .given(&self.plugin, Builder::plugin)
+            .given(&self.listen, Builder::listen)
+            .given(&self.cwd, Builder::cwd)
+            .given(self.heartbeat_timeout, Builder::heartbeat_timeout)
+            .given(self.start_timeout, Builder::start_timeout);
+        signals::start(pool)
+    }
+
+    /// Those that one call needs, to run on any machine as it did here.
+    pub(crate) fn words_for_one_call(&self, options: &Options) -> Vec<String> {
+        let mut words =
+            flag("--launcher", Some(self.launcher).filter(|l| *l == Launcher::Embedded));
+        words.extend(flag("--workers", Some(options.ranks())));
+        words.extend((options.ranks() > 1).then(|| "--oversubscribe".into()));
+        words.extend(flag("--cwd", self.cwd.iter().map(|path| path.display())));
+        words.extend(flag("--plugin", self.plugin.iter().map(|path| path.display())));
+        words
+    }
+}

@@ -1,0 +1,149 @@
+//! The flags that give a call its options.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::Args;
+
+use super::{assignment, flag, size};
+use crate::error::Result;
+use crate::limits::{self, duration};
+use crate::options::Options;
+use crate::sandbox::DirGrant;
+use crate::{Executor, GpuAffinity, Module, Task, cache};
+
+/// What any guest can be given.
+#[derive(Args)]
+#[command(next_help_heading = "Task")]
+pub(crate) struct SandboxFlags {
+    /// Stop a call after this long, such as 1.5s or 10min
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    timeout: Option<Duration>,
+    /// Cap a call's memory, such as 256MiB [default: a share of the node's, up to 4GiB]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    memory: Option<u64>,
+    /// Grant a folder, read-only without :rw; may be repeated
+    #[arg(long, value_name = "HOST::GUEST[:rw]", value_parser = dir)]
+    dir: Vec<DirGrant>,
+    /// Set an environment variable; may be repeated
+    #[arg(long, value_name = "K=V", value_parser = assignment)]
+    env: Vec<(String, String)>,
+    /// Make random numbers follow from this, the task, its arguments and its rank alone
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+}
+
+/// What a bundle can hold.
+#[derive(Args)]
+#[command(next_help_heading = "Task")]
+pub(crate) struct TaskFlags {
+    /// The ranks that each call takes [default: --cores-per-worker]
+    #[arg(long, value_name = "N")]
+    ranks: Option<u32>,
+    /// How often a call runs again after its worker was lost [default: 2]
+    #[arg(long, value_name = "N")]
+    retries: Option<u32>,
+    /// The GPUs that each call takes
+    #[arg(long, value_name = "N")]
+    gpus: Option<u32>,
+    /// Which GPUs each rank of a call sees [default: per-task]
+    #[arg(long, value_enum)]
+    gpu_affinity: Option<GpuAffinity>,
+    /// Let the task run its own GPU kernels, which the sandbox does not contain
+    #[arg(long)]
+    allow_gpu_kernels: bool,
+    #[command(flatten)]
+    sandbox: SandboxFlags,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Task")]
+pub(crate) struct CallFlags {
+    /// Give every rank's result, as an array, and not only rank 0's
+    #[arg(long)]
+    pub(crate) gather: bool,
+    /// Keep results in this folder, and run only the calls that it lacks
+    #[arg(long, value_name = "DIR")]
+    cache: Option<PathBuf>,
+    #[command(flatten)]
+    task: TaskFlags,
+}
+
+impl SandboxFlags {
+    /// Granted folders are relative to `cwd`.
+    pub(crate) fn apply(&self, options: &mut Options, cwd: &Path) {
+        let terms = options.terms_mut();
+        (terms.timeout, terms.memory, terms.seed) = (self.timeout, self.memory, self.seed);
+        terms.grants.env.extend(self.env.iter().cloned());
+        terms.grants.dirs.extend(
+            self.dir.iter().map(|dir| DirGrant { host: cwd.join(&dir.host), ..dir.clone() }),
+        );
+    }
+}
+
+impl TaskFlags {
+    pub(crate) fn apply(&self, options: &mut Options, cwd: &Path) {
+        (options.ranks, options.retries, options.affinity) =
+            (self.ranks, self.retries, self.gpu_affinity);
+        options.gpus = self.gpus.unwrap_or(options.gpus);
+        options.terms_mut().grants.gpu_kernels = self.allow_gpu_kernels;
+        self.sandbox.apply(options, cwd);
+    }
+}
+
+impl CallFlags {
+    /// Refuses now what would fail every call.
+    pub(crate) fn task<'a>(
+        &self,
+        executor: &'a Executor,
+        module: &Module,
+        name: &str,
+    ) -> Result<Task<'a>> {
+        let mut task = executor.task(module, name);
+        self.task.apply(task.options_mut(), &executor.info().cwd);
+        task.settle(module)?;
+        let Some(folder) = &self.cache else { return Ok(task) };
+        cache::prepare(folder).map_err(|error| cache::failure(folder, &error))?;
+        Ok(task.cache(folder))
+    }
+
+    /// Those that bear on a call's outcome, with what the pool's flags made of them.
+    pub(crate) fn words(&self, options: &Options) -> Vec<String> {
+        let TaskFlags { ranks, gpu_affinity, allow_gpu_kernels, sandbox, .. } = &self.task;
+        let SandboxFlags { timeout, memory, dir, env, seed } = sandbox;
+        let dir = dir.iter().map(|dir| {
+            format!(
+                "{}::{}{}",
+                dir.host.display(),
+                dir.guest,
+                if dir.writable { ":rw" } else { "" }
+            )
+        });
+        let switches = [("--gather", self.gather), ("--allow-gpu-kernels", *allow_gpu_kernels)];
+        [
+            flag("--ranks", ranks.or(Some(options.ranks()).filter(|ranks| *ranks > 1))),
+            flag("--gpus", Some(options.gpus).filter(|gpus| *gpus > 0)),
+            flag("--gpu-affinity", gpu_affinity),
+            flag("--timeout", timeout.map(humantime::format_duration)),
+            flag("--memory", memory.map(limits::exact_size)),
+            flag("--seed", seed),
+            flag("--dir", dir),
+            flag("--env", env.iter().map(|(name, value)| format!("{name}={value}"))),
+            switches.into_iter().filter(|(_, is_on)| *is_on).map(|(name, _)| name.into()).collect(),
+        ]
+        .concat()
+    }
+}
+
+fn dir(text: &str) -> Result<DirGrant, String> {
+    let (paths, writable) = match text.rsplit_once(':') {
+        Some((paths, mode @ ("rw" | "ro"))) if !paths.ends_with(':') => (paths, mode == "rw"),
+        _ => (text, false),
+    };
+    match paths.rsplit_once("::").unwrap_or((paths, paths)) {
+        (host, guest) if !host.is_empty() && !guest.is_empty() && !guest.contains(':') => {
+            Ok(DirGrant { host: host.into(), guest: guest.into(), writable })
+        }
+        _ => Err("write HOST::GUEST, and :rw after it to allow writing".into()),
+    }
+}

@@ -1,0 +1,130 @@
+//! The rows between the reader, which submits them, and the writer, which takes them as they finish.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::task::{Context, Wake, Waker};
+use std::time::Duration;
+
+use bytes::Bytes;
+use parking_lot::{Condvar, Mutex};
+
+use super::input::Place;
+use crate::driver::Slot;
+use crate::executor::Window;
+
+/// The writer waits this long for more rows, so that the driver does not wake it for each.
+const GATHER: Duration = Duration::from_millis(2);
+const LOOK_FOR_SIGNALS: Duration = Duration::from_millis(50);
+
+pub(super) struct Call {
+    pub(super) index: u64,
+    pub(super) task: Arc<Slot>,
+    /// None for a row that could not be read.
+    pub(super) arguments: Option<Bytes>,
+    /// Where it is in the input, such as `line 7`, if that is worth saying.
+    pub(super) place: Option<Place>,
+    /// Its input cells, if the output repeats them.
+    pub(super) cells: Vec<String>,
+}
+
+pub(super) struct Flight {
+    state: Mutex<State>,
+    has_room: Condvar,
+    has_finished: Condvar,
+}
+
+struct State {
+    window: Window,
+    /// With their weights in the window.
+    finished: Vec<(Call, usize)>,
+    running: usize,
+    /// No more rows will come, or none is wanted.
+    is_closed: bool,
+    /// The writer is waiting for this many.
+    wanted: usize,
+}
+
+/// Hands a call to the writer when its task has finished.
+struct Watch(Mutex<Option<(Call, usize)>>, Arc<Flight>);
+
+impl Wake for Watch {
+    fn wake(self: Arc<Self>) {
+        let Some(call) = self.0.lock().take() else { return };
+        let mut state = self.1.state.lock();
+        state.finished.push(call);
+        state.running -= 1;
+        if state.is_worth_waking() {
+            self.1.has_finished.notify_one();
+        }
+    }
+}
+
+impl State {
+    fn is_worth_waking(&self) -> bool {
+        self.finished.len() >= self.wanted.min(self.running / 2).max(1)
+    }
+}
+
+impl Flight {
+    pub(super) fn new(ranks: usize) -> Arc<Self> {
+        let state = State {
+            window: Window::new(ranks),
+            finished: Vec::new(),
+            running: 0,
+            is_closed: false,
+            wanted: 1,
+        };
+        Arc::new(Self {
+            state: Mutex::new(state),
+            has_room: Condvar::new(),
+            has_finished: Condvar::new(),
+        })
+    }
+
+    /// Returns when there is room for the next.
+    pub(super) fn launch(self: &Arc<Self>, call: Call) -> ControlFlow<()> {
+        let cells: usize = call.cells.iter().map(String::len).sum();
+        let (task, bytes) =
+            (call.task.clone(), cells + call.arguments.as_ref().map_or(0, Bytes::len));
+        let mut state = self.state.lock();
+        let weight = state.window.enter(&task, Some(bytes));
+        state.running += 1;
+        drop(state);
+        let waker = Waker::from(Arc::new(Watch(Mutex::new(Some((call, weight))), self.clone())));
+        if task.poll(&mut Context::from_waker(&waker)).is_ready() {
+            waker.wake();
+        }
+        let mut state = self.state.lock();
+        while !state.is_closed && !state.window.has_room() {
+            self.has_room.wait(&mut state);
+        }
+        if state.is_closed { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
+
+    pub(super) fn close(&self) {
+        self.state.lock().is_closed = true;
+        self.has_room.notify_one();
+        self.has_finished.notify_one();
+    }
+
+    /// What has finished, which may be nothing after a short wait. None when all is over.
+    pub(super) fn land(&self) -> Option<Vec<Call>> {
+        let mut state = self.state.lock();
+        for (wanted, limit) in [(usize::MAX, GATHER), (1, LOOK_FOR_SIGNALS)] {
+            if state.is_closed && state.running == 0 && state.finished.is_empty() {
+                return None;
+            }
+            state.wanted = wanted;
+            if !state.is_worth_waking() {
+                self.has_finished.wait_for(&mut state, limit);
+            }
+        }
+        let finished = std::mem::take(&mut state.finished);
+        finished.iter().for_each(|(call, weight)| state.window.leave(*weight, &call.task));
+        if state.window.wants_refill() {
+            self.has_room.notify_one();
+        }
+        drop(state);
+        Some(finished.into_iter().map(|(call, _)| call).collect())
+    }
+}

@@ -1,0 +1,257 @@
+//! Arguments that the command line adds to every row: `--range`, `--grid` and `--set`.
+
+use std::borrow::Cow;
+use std::ops::ControlFlow;
+
+use serde_json::value::RawValue;
+use wasmpi_abi::{Field, Type};
+
+use super::columns::Columns;
+use super::input::{Emit, Row};
+use crate::cli::argument::Argument;
+use crate::error::{Error, Result};
+use crate::value::{Schema, Text, TextArguments, listed};
+
+/// Every combination of its axes' values, with the last axis changing fastest.
+#[derive(Default)]
+pub(super) struct Grid {
+    fields_of_sole_struct: bool,
+    axes: Vec<Axis>,
+}
+
+struct Axis {
+    field: Field,
+    parts: Vec<Part>,
+}
+
+enum Part {
+    /// With the word that gave it.
+    One(String, Argument),
+    Steps(Steps),
+}
+
+/// Evenly spaced decimals, kept as integers so that no error builds up.
+#[derive(Clone)]
+pub(super) struct Steps {
+    start: i128,
+    step: i128,
+    count: u128,
+    decimals: usize,
+}
+
+impl Steps {
+    /// `A..B` or `A..B:STEP`, without B itself.
+    pub(super) fn parse(text: &str) -> Result<Self, String> {
+        Self::try_parse(text).ok_or_else(|| {
+            "write A..B, two integers with A no greater than B, or A..B:STEP with a step above 0".into()
+        })
+    }
+
+    fn try_parse(text: &str) -> Option<Self> {
+        let (start, rest) = text.split_once("..")?;
+        let (end, step) = rest.split_once(':').unwrap_or((rest, "1"));
+        let numbers =
+            [start, end, step].map(|text| text.trim().split_once('.').unwrap_or((text.trim(), "")));
+        let decimals =
+            numbers.iter().map(|(_, fraction)| fraction.len()).max().filter(|n| *n < 38)?;
+        let [start, end, step] = numbers.map(|(whole, fraction)| {
+            let digits = format!("{whole}{fraction:0<decimals$}").replace('_', "");
+            digits.parse::<i128>().ok().filter(|_| !whole.is_empty())
+        });
+        let (start, end, step) = (start?, end?, step?);
+        let is_sound = start <= end && step > 0 && (decimals == 0 || rest.contains(':'));
+        is_sound.then(|| Self {
+            start,
+            step,
+            count: end.abs_diff(start).div_ceil(step as u128),
+            decimals,
+        })
+    }
+
+    fn nth(&self, position: u128) -> String {
+        let scaled = self.start.wrapping_add_unsigned(position * self.step as u128);
+        let (unit, decimals) = (10u128.pow(self.decimals as u32), self.decimals);
+        match (decimals, scaled.unsigned_abs(), if scaled < 0 { "-" } else { "" }) {
+            (0, ..) => scaled.to_string(),
+            (_, size, sign) => format!("{sign}{}.{:0decimals$}", size / unit, size % unit),
+        }
+    }
+}
+
+impl Part {
+    fn count(&self) -> u128 {
+        match self {
+            Self::One(..) => 1,
+            Self::Steps(steps) => steps.count,
+        }
+    }
+}
+
+impl Axis {
+    /// A value's word, and its contents if that names a file.
+    fn values(&self) -> impl Iterator<Item = (Cow<'_, str>, Option<&Argument>)> {
+        self.parts.iter().flat_map(|part| {
+            (0..part.count()).map(move |position| match part {
+                Part::One(word, argument) => (word.into(), Some(argument)),
+                Part::Steps(steps) => (steps.nth(position).into(), None),
+            })
+        })
+    }
+
+    /// If a range's first two values and its last are right, so are the rest.
+    fn check(&self, schema: &Schema) -> Result<(), String> {
+        self.parts.iter().try_for_each(|part| match part {
+            Part::One(_, argument) => argument.text().check(schema, &self.field),
+            Part::Steps(steps) => [0, 1, steps.count.saturating_sub(1)]
+                .into_iter()
+                .filter(|position| *position < steps.count)
+                .try_for_each(|position| {
+                    Text::Json(&steps.nth(position)).check(schema, &self.field)
+                }),
+        })
+    }
+}
+
+/// Splits at commas, but not at those inside JSON.
+pub(super) fn split_values(list: &str) -> Vec<String> {
+    match serde_json::from_str::<Vec<&RawValue>>(&format!("[{list}]")) {
+        Ok(items) if !items.is_empty() => items.iter().map(|item| item.get().into()).collect(),
+        _ => list.split(',').map(|word| word.trim().into()).collect(),
+    }
+}
+
+impl Grid {
+    /// `range` goes to the one argument that the others leave.
+    pub(super) fn new(
+        schema: &Schema,
+        range: Option<Steps>,
+        lists: &[(String, String)],
+        constants: &[(String, String)],
+    ) -> Result<Self> {
+        let refuse = |why: String| Error::bad_input(format_args!("{schema}: {why}"));
+        let names: Vec<_> = lists.iter().chain(constants).map(|(name, _)| name).collect();
+        let columns = Columns::of(schema, &names).map_err(refuse)?;
+        let mut grid = Self {
+            fields_of_sole_struct: columns.fields_of_sole_struct && !names.is_empty(),
+            axes: Vec::new(),
+        };
+        let fields = columns.fields(schema);
+        for (position, (name, text)) in lists.iter().chain(constants).enumerate() {
+            let Some((field, _)) = columns.matched.iter().find(|(_, named)| *named == position)
+            else {
+                let known = listed(fields.iter().map(|field| field.name.as_str()));
+                return Err(refuse(format!("it takes no `{name}`, only {known}")));
+            };
+            let (field, is_list) = (fields[*field].clone(), position < lists.len());
+            let is_number = matches!(schema.without_option(field.ty), Type::Number(_));
+            let part = |word: String| match is_list
+                && is_number
+                && word.contains("..")
+                && !word.starts_with('@')
+            {
+                true => Steps::parse(&word)
+                    .map(Part::Steps)
+                    .map_err(|why| refuse(format!("--grid {name}: {why}"))),
+                false => {
+                    Argument::read(schema, &field, &word).map(|argument| Part::One(word, argument))
+                }
+            };
+            let words = if is_list { split_values(text) } else { vec![text.clone()] };
+            let parts = words.into_iter().map(part).collect::<Result<_>>()?;
+            grid.axes.push(Axis { field, parts });
+        }
+        if let Some(range) = range {
+            let mut left = grid.fields_left(schema);
+            if left.len() > 1 {
+                left.retain(|field| !matches!(schema.get(field.ty), Type::Option(_)));
+            }
+            let [field] = left[..] else {
+                return Err(refuse(format!(
+                    "--range gives one argument, and {} are left: name them with --grid or --set",
+                    left.len()
+                )));
+            };
+            grid.axes.insert(0, Axis { field: field.clone(), parts: vec![Part::Steps(range)] });
+        }
+        let checked = grid.axes.iter().try_for_each(|axis| axis.check(schema));
+        checked.map(|()| grid).map_err(|why| refuse(format!("argument {why}")))
+    }
+
+    pub(super) fn names(&self) -> impl Iterator<Item = &String> {
+        self.axes.iter().map(|axis| &axis.field.name)
+    }
+
+    pub(super) fn gives(&self, field: &Field) -> bool {
+        self.names().any(|name| *name == field.name)
+    }
+
+    pub(super) fn gives_fields_of_sole_struct(&self) -> bool {
+        self.fields_of_sole_struct
+    }
+
+    /// What a row is still to give.
+    pub(super) fn fields_left<'a>(&self, schema: &'a Schema) -> Vec<&'a Field> {
+        let columns =
+            Columns { fields_of_sole_struct: self.fields_of_sole_struct, matched: Vec::new() };
+        columns.fields(schema).iter().filter(|field| !self.gives(field)).collect()
+    }
+
+    pub(super) fn points(&self) -> Option<u64> {
+        let count = |axis: &Axis| {
+            axis.parts.iter().try_fold(0u128, |sum, part| sum.checked_add(part.count()))
+        };
+        self.axes
+            .iter()
+            .try_fold(1u64, |product, axis| product.checked_mul(count(axis)?.try_into().ok()?))
+    }
+
+    /// Emits the row once for each point. A bad one too, so that an index always means the same.
+    pub(super) fn expand(&self, row: Row, emit: &mut Emit) -> ControlFlow<()> {
+        expand(&self.axes, row, emit)
+    }
+}
+
+fn expand(axes: &[Axis], row: Row, emit: &mut Emit) -> ControlFlow<()> {
+    let Some((axis, inner)) = axes.split_first() else { return emit(row) };
+    axis.values().try_for_each(|(word, argument)| {
+        let given = row.arguments.as_ref().map_or(&[][..], |arguments| arguments.values);
+        let own = (&axis.field, argument.map_or(Text::Json(&word), Argument::text));
+        let values: smallvec::SmallVec<[_; 8]> = given.iter().copied().chain([own]).collect();
+        let arguments =
+            row.arguments.clone().map(|given| TextArguments { values: &values, ..given });
+        let echo = || [(row.echo)(), vec![word.to_string()]].concat();
+        expand(inner, Row { place: row.place, arguments, echo: &echo }, emit)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn steps_are_exact_decimals() {
+        let all = |text| {
+            Steps::parse(text)
+                .map(|steps| (0..steps.count).map(|n| steps.nth(n)).collect::<Vec<_>>().join(" "))
+        };
+        assert_eq!(all("-0.2..0.31:0.1").unwrap(), "-0.20 -0.10 0.00 0.10 0.20 0.30");
+        assert_eq!(all("1_000..1007:3").unwrap(), "1000 1003 1006");
+        assert_eq!(all("0..0.3:0.1").unwrap(), "0.0 0.1 0.2");
+        for text in [
+            "1.5..3",
+            "3..1",
+            "0..5:0",
+            "0..5:-1",
+            "..5",
+            "0..",
+            "0...5",
+            "0..=5",
+            "0..1e3",
+            "1.-5..2:1",
+        ] {
+            assert!(all(text).is_err(), "{text}");
+        }
+        let widest = Steps::parse(&format!("{}..{}", i128::MIN, i128::MAX)).unwrap();
+        assert_eq!(widest.nth(widest.count - 1), (i128::MAX - 1).to_string());
+    }
+}

@@ -1,0 +1,78 @@
+//! Takes calls as they finish, and writes their lines until the sweep is over or has to stop.
+
+use std::io::{BufWriter, Write};
+
+use super::flight::Flight;
+use super::order::{Order, Tally};
+use super::output::Format;
+use super::progress::Progress;
+use crate::Executor;
+use crate::cli::records::Records;
+use crate::cli::{Failure, signals};
+use crate::error::Error;
+
+pub(super) struct Writer {
+    pub(super) format: Format,
+    pub(super) order: Order,
+    pub(super) is_ordered: bool,
+    pub(super) max_failures: u64,
+    pub(super) out: BufWriter<Box<dyn Write>>,
+    pub(super) progress: Progress,
+    pub(super) records: Records,
+}
+
+impl Writer {
+    /// Gives the error of a cache that made it stop.
+    pub(super) fn write_all(
+        &mut self,
+        flight: &Flight,
+        executor: &Executor,
+    ) -> Result<Option<Error>, Failure> {
+        let (mut line, mut broken_cache) = (Vec::new(), None);
+        self.format.write_header(&mut self.out)?;
+        while let Some(calls) = flight.land() {
+            for mut call in calls {
+                let is_interrupted = match call.task.wait() {
+                    Err(error @ Error::Cache { .. }) => {
+                        broken_cache.get_or_insert_with(|| error.clone());
+                        executor.abort();
+                        true
+                    }
+                    // A scheduler signals the workers too.
+                    Err(Error::WorkerLost { .. }) => signals::received().is_some(),
+                    Err(Error::Cancelled) => {
+                        signals::received().is_some() || broken_cache.is_some()
+                    }
+                    _ => false,
+                };
+                let index = if self.is_ordered { call.index } else { self.order.next() };
+                let mut tally = Tally { interrupted: is_interrupted.into(), ..Tally::default() };
+                line.clear();
+                if !is_interrupted {
+                    let error = self.format.write(&mut call, &mut line)?;
+                    match (&error, call.task.is_cache_hit()) {
+                        (Some(_), _) => tally.failed = 1,
+                        (None, true) => tally.cached = 1,
+                        (None, false) => tally.done = 1,
+                    }
+                    self.records.add(call.index, &call.task, error.as_ref())?;
+                    self.progress.advance(call, error);
+                }
+                self.order.add(index, tally, &line, &mut self.out)?;
+            }
+            self.out.flush()?;
+            self.records.flush()?;
+            if self.order.is_over() {
+                break;
+            }
+            if self.progress.failed >= self.max_failures
+                || broken_cache.is_some()
+                || signals::received().is_some()
+            {
+                flight.close();
+            }
+        }
+        self.out.flush()?;
+        Ok(broken_cache)
+    }
+}

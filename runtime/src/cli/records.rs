@@ -1,0 +1,134 @@
+//! `--report` and `--trace`: what ran where and when, written as tasks finish.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::{Failure, files};
+use crate::driver::{Info, Report, Slot};
+use crate::error::Error;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Records")]
+pub(super) struct RecordFlags {
+    /// Write the pool's settings and each call's report here, as JSON Lines
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+    /// Write a timeline here, with a track for each rank, that Perfetto opens
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+}
+
+pub(super) struct Records {
+    report: Option<BufWriter<File>>,
+    trace: Option<Trace>,
+}
+
+impl RecordFlags {
+    pub(super) fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.report.iter().chain(&self.trace)
+    }
+
+    /// Times in the trace count from `began`.
+    pub(super) fn open(&self, info: &Info, task: &str, began: Instant) -> Result<Records, Failure> {
+        let create = |path: &Option<PathBuf>| {
+            path.as_deref().map(|path| files::create(path).map(BufWriter::new)).transpose()
+        };
+        let (mut report, trace) = (create(&self.report)?, create(&self.trace)?);
+        if let Some(out) = &mut report {
+            serde_json::to_writer(&mut *out, &HashMap::from([("info", info)]))
+                .map_err(io::Error::from)?;
+            out.write_all(b"\n")?;
+        }
+        Ok(Records {
+            report,
+            trace: trace.map(|out| Trace::start(out, info, task, began)).transpose()?,
+        })
+    }
+}
+
+impl Records {
+    pub(super) fn add(&mut self, index: u64, task: &Slot, error: Option<&Error>) -> io::Result<()> {
+        #[derive(Serialize)]
+        struct Line {
+            index: u64,
+            error: Option<&'static str>,
+            #[serde(flatten)]
+            report: Option<Report>,
+        }
+
+        let error = error.map(Error::kind);
+        if let Some(out) = &mut self.report {
+            let line = serde_json::to_vec(&Line { index, error, report: task.report() })?;
+            super::terminal::write_json(&line, out)?;
+            out.write_all(b"\n")?;
+        }
+        self.trace.as_mut().map_or(Ok(()), |trace| trace.add(index, task, error))
+    }
+
+    pub(super) fn flush(&mut self) -> io::Result<()> {
+        let trace = self.trace.iter_mut().map(|trace| &mut trace.out);
+        self.report.iter_mut().chain(trace).try_for_each(Write::flush)
+    }
+
+    pub(super) fn finish(mut self) -> io::Result<()> {
+        self.trace.iter_mut().try_for_each(|trace| trace.out.write_all(b"\n]\n"))?;
+        self.flush()
+    }
+}
+
+/// Chrome's trace events, as an array, whose closing bracket may be missing after a kill. A node
+/// is a process and a rank a thread. Both count from 1, as 0 stands for the kernel's idle task.
+struct Trace {
+    out: BufWriter<File>,
+    began: Instant,
+    /// As JSON.
+    task: String,
+    processes: HashMap<String, usize>,
+}
+
+impl Trace {
+    fn start(
+        mut out: BufWriter<File>,
+        info: &Info,
+        task: &str,
+        began: Instant,
+    ) -> io::Result<Self> {
+        let (mut processes, mut names) = (HashMap::new(), Vec::new());
+        let name = |what: &str, pid: usize, tid: u32, name: &str| {
+            json!({"ph": "M", "name": what, "pid": pid, "tid": tid, "args": {"name": name}})
+                .to_string()
+        };
+        for rank in &info.ranks {
+            let (next, tid) = (info.ranks.len() + processes.len() + 1, rank.rank + 1);
+            let pid = *processes.entry(rank.host.clone()).or_insert(next);
+            names.extend((pid == next).then(|| name("process_name", pid, tid, &rank.host)));
+            names.push(name("thread_name", pid, tid, &format!("rank {}", rank.rank)));
+        }
+        write!(out, "[\n{}", names.join(",\n"))?;
+        Ok(Self { out, began, task: json!(task).to_string(), processes })
+    }
+
+    fn add(&mut self, index: u64, task: &Slot, error: Option<&str>) -> io::Result<()> {
+        let Some(ran) = task.ran() else { return Ok(()) };
+        let micros = |time: Duration| time.as_nanos() as f64 / 1e3;
+        for (seat, (started, run_time)) in ran.booking.iter().zip(&ran.spans) {
+            let pid = self.processes.get(&ran.pool.ranks[seat.rank as usize].host).unwrap_or(&0);
+            write!(
+                self.out,
+                ",\n{{\"ph\":\"X\",\"name\":{},\"pid\":{pid},\"tid\":{},\"ts\":{},\"dur\":{},\"args\":{}}}",
+                self.task,
+                seat.rank + 1,
+                micros(*started - self.began),
+                micros(*run_time),
+                json!({"index": index, "outcome": error.unwrap_or("done")}),
+            )?;
+        }
+        Ok(())
+    }
+}

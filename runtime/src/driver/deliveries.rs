@@ -1,0 +1,69 @@
+//! Which nodes have which bundle's data. One rank of a node unpacks it, and the others are told where.
+
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashMap;
+
+use crate::digest::Digest;
+use crate::protocol::DataFolder;
+
+/// Beyond this many, the data of bundles that no task needs is removed.
+const MAX_BUNDLES: usize = 8;
+
+enum State {
+    /// With the ranks that wait for it.
+    Unpacking(Vec<u32>),
+    Done(DataFolder),
+}
+
+pub(super) enum Step {
+    Send,
+    Wait,
+    Tell(DataFolder),
+}
+
+#[derive(Default)]
+pub(super) struct Deliveries {
+    /// The latest first. For each host, how far it has come.
+    bundles: VecDeque<(Digest, FxHashMap<String, State>)>,
+}
+
+impl Deliveries {
+    pub(super) fn need(&mut self, bundle: Digest, host: &str, rank: u32) -> Step {
+        let known = self.bundles.iter().position(|(digest, _)| *digest == bundle);
+        let known = known.and_then(|position| self.bundles.remove(position));
+        let (_, hosts) =
+            self.bundles.push_front_mut(known.unwrap_or((bundle, FxHashMap::default())));
+        match hosts.get_mut(host) {
+            Some(State::Done(folder)) => Step::Tell(folder.clone()),
+            Some(State::Unpacking(waiting)) => {
+                waiting.push(rank);
+                Step::Wait
+            }
+            None => {
+                hosts.insert(host.to_owned(), State::Unpacking(vec![rank]));
+                Step::Send
+            }
+        }
+    }
+
+    /// Gives the ranks to tell.
+    pub(super) fn arrived(&mut self, bundle: Digest, host: &str, folder: &DataFolder) -> Vec<u32> {
+        let hosts = self.bundles.iter_mut().find(|(digest, _)| *digest == bundle);
+        let state = hosts.and_then(|(_, hosts)| hosts.get_mut(host));
+        match state.map(|state| std::mem::replace(state, State::Done(folder.clone()))) {
+            Some(State::Unpacking(waiting)) => waiting,
+            _ => Vec::new(),
+        }
+    }
+
+    /// Forgets one bundle if there are too many.
+    pub(super) fn evict(&mut self, mut is_needed: impl FnMut(Digest) -> bool) -> Option<Digest> {
+        let is_spare = |position: &usize| {
+            let (bundle, hosts) = &self.bundles[*position];
+            hosts.values().all(|state| matches!(state, State::Done(_))) && !is_needed(*bundle)
+        };
+        let position = (MAX_BUNDLES..self.bundles.len()).rfind(is_spare)?;
+        self.bundles.remove(position).map(|(bundle, _)| bundle)
+    }
+}

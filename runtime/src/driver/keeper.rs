@@ -1,0 +1,133 @@
+//! The thread that reads and writes result caches, so that a slow disk never stalls the driver.
+
+use std::collections::hash_map::Entry;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use bytes::Bytes;
+use rustc_hash::FxHashMap;
+use tokio::sync::oneshot;
+
+use super::{Bound, Event, Events, Origin, Promise, Ran, Value};
+use crate::cache::{self, Cache, Label};
+use crate::error::Result;
+use crate::protocol::TaskId;
+
+/// How long a pool that is ending waits for its last results to reach the disk.
+const GRACE: Duration = Duration::from_secs(5);
+const MAX_BATCH: usize = 1024;
+
+/// A result that is given to its future only once it is stored.
+pub(super) struct Fresh {
+    pub(super) promise: Promise,
+    pub(super) call: Bound,
+    pub(super) value: Value,
+    pub(super) attempts: u32,
+    pub(super) ran: Ran,
+}
+
+pub(crate) enum Answer {
+    Looked(TaskId, Result<Option<Bytes>>),
+    /// Its future has been resolved, and with a value if this says so.
+    Kept(TaskId, bool),
+}
+
+#[derive(Default)]
+pub(super) struct Batch {
+    pub(super) looks: Vec<(TaskId, Bound)>,
+    pub(super) fresh: Vec<Fresh>,
+}
+
+impl Batch {
+    pub(super) fn is_empty(&self) -> bool {
+        self.looks.is_empty() && self.fresh.is_empty()
+    }
+}
+
+pub(super) struct Keeper {
+    batches: mpsc::Sender<Batch>,
+    ended: oneshot::Receiver<()>,
+}
+
+impl Keeper {
+    pub(super) fn spawn(events: Events) -> io::Result<Self> {
+        let ((batches, inbox), (alive, ended)) = (mpsc::channel(), oneshot::channel());
+        std::thread::Builder::new().name("wasmpi-cache".into()).spawn(move || {
+            Caches::default().serve(&inbox, &events);
+            drop(alive);
+        })?;
+        Ok(Self { batches, ended })
+    }
+
+    pub(super) fn send(&self, batch: Batch) {
+        let _ = self.batches.send(batch);
+    }
+
+    pub(super) async fn end(self) {
+        drop(self.batches);
+        let _ = tokio::time::timeout(GRACE, self.ended).await;
+    }
+}
+
+#[derive(Default)]
+struct Caches(FxHashMap<PathBuf, Cache>);
+
+impl Caches {
+    fn serve(mut self, inbox: &mpsc::Receiver<Batch>, events: &Events) {
+        loop {
+            match inbox.recv_timeout(cache::TENDING) {
+                Ok(Batch { mut looks, mut fresh }) => {
+                    for more in inbox.try_iter().take(MAX_BATCH) {
+                        looks.extend(more.looks);
+                        fresh.extend(more.fresh);
+                    }
+                    let mut answers = Vec::new();
+                    while let Some(first) = fresh.first() {
+                        let folder = &first.call.options.cache;
+                        let same =
+                            fresh.iter().take_while(|next| next.call.options.cache == *folder);
+                        let count = same.take(MAX_BATCH).count();
+                        self.keep(fresh.drain(..count).collect(), &mut answers);
+                    }
+                    answers.extend(looks.iter().map(|(id, call)| {
+                        Answer::Looked(*id, self.with(call, |cache| cache.get(&call.key())))
+                    }));
+                    let _ = events.send(Event::Cache(answers));
+                }
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return,
+            }
+            for (folder, cache) in &mut self.0 {
+                cache
+                    .tend()
+                    .unwrap_or_else(|error| log::warn!("{}", cache::failure(folder, &error)));
+            }
+        }
+    }
+
+    fn keep(&mut self, results: Vec<Fresh>, answers: &mut Vec<Answer>) {
+        let records = results.iter().map(|Fresh { call, value, .. }| {
+            (call.key(), Label::now(call.module.digest(), call.schema().name()), &value.bytes)
+        });
+        let stored = self.with(&results[0].call, |cache| cache.put(records));
+        for Fresh { promise, value, attempts, ran, .. } in results {
+            promise.resolve(stored.clone().map(|()| value), attempts, Origin::Ran(ran));
+            answers.push(Answer::Kept(promise.slot().id(), stored.is_ok()));
+        }
+    }
+
+    fn with<T>(
+        &mut self,
+        call: &Bound,
+        act: impl FnOnce(&mut Cache) -> io::Result<T>,
+    ) -> Result<T> {
+        let folder = call.options.cache.as_deref().unwrap_or(Path::new(""));
+        let cache = match self.0.entry(folder.into()) {
+            Entry::Occupied(entry) => Ok(entry.into_mut()),
+            Entry::Vacant(entry) => Cache::open(folder).map(|cache| entry.insert(cache)),
+        };
+        cache.and_then(act).map_err(|error| cache::failure(folder, &error))
+    }
+}

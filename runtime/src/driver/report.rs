@@ -1,0 +1,104 @@
+//! What a finished task says about itself.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use super::Info;
+use crate::sandbox::Output;
+use crate::scheduler::Booking;
+
+/// Where and how a task ran. Its times are serialised as seconds.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The node of its rank 0. Empty if it never reached one.
+    pub host: String,
+    /// The pool's ranks that it had.
+    pub ranks: Vec<u32>,
+    /// The GPUs that were reserved for it.
+    pub gpu_ids: Vec<String>,
+    /// From `submit` to the result, less `run_time`.
+    #[serde(with = "seconds")]
+    pub queue_time: Duration,
+    /// From the guest's start to its end.
+    #[serde(with = "seconds")]
+    pub run_time: Duration,
+    /// The size in bytes that the guest's memory reached, on the rank where it was largest.
+    pub peak_memory: u64,
+    /// How many times it was sent to run. More than one means that a worker was lost meanwhile.
+    pub attempts: u32,
+    /// Its result came from the cache, so it did not run and printed nothing.
+    pub cache_hit: bool,
+    /// What it printed, rank by rank. Past 64 KiB from a rank the middle is left out.
+    pub stdout: String,
+    /// The same for its standard error.
+    pub stderr: String,
+}
+
+mod seconds {
+    use std::time::Duration;
+
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub(super) fn serialize<S: Serializer>(time: &Duration, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_f64(time.as_nanos() as f64 / 1e9)
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
+        Duration::try_from_secs_f64(f64::deserialize(from)?).map_err(D::Error::custom)
+    }
+}
+
+/// Where an outcome came from.
+pub(crate) enum Origin {
+    Nowhere,
+    Cache,
+    Ran(Ran),
+}
+
+/// What a [`Report`] is made from, if anyone asks.
+pub(crate) struct Ran {
+    pub(crate) pool: Arc<Info>,
+    pub(crate) booking: Booking,
+    /// For each seat, when its guest started and for how long it ran.
+    pub(crate) spans: SmallVec<[(Instant, Duration); 1]>,
+    pub(crate) peak_memory: u64,
+    pub(crate) output: Output,
+}
+
+impl Ran {
+    pub(crate) fn run_time(&self) -> Duration {
+        self.spans.iter().map(|(_, run_time)| *run_time).max().unwrap_or_default()
+    }
+}
+
+impl Report {
+    pub(super) fn new(origin: &Origin, elapsed: Duration, attempts: u32) -> Self {
+        let Origin::Ran(ran @ Ran { pool, booking, output, .. }) = origin else {
+            let cache_hit = matches!(origin, Origin::Cache);
+            return Self { queue_time: elapsed, attempts, cache_hit, ..Self::default() };
+        };
+        let gpus = booking.iter().flat_map(|seat| {
+            let rank = &pool.ranks[seat.rank as usize];
+            seat.gpus.iter().map(|gpu| (seat.node, &rank.gpu_ids[*gpu as usize]))
+        });
+        let mut gpus: Vec<_> = gpus.collect();
+        gpus.dedup();
+        Self {
+            host: pool.ranks[booking[0].rank as usize].host.clone(),
+            ranks: booking.iter().map(|seat| seat.rank).collect(),
+            gpu_ids: gpus.into_iter().map(|(_, id)| id.clone()).collect(),
+            queue_time: elapsed.saturating_sub(ran.run_time()),
+            run_time: ran.run_time(),
+            peak_memory: ran.peak_memory,
+            attempts,
+            cache_hit: false,
+            stdout: output.stdout.clone(),
+            stderr: output.stderr.clone(),
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! A `.wasm` file or a bundle that has been checked, but whose `#[init]` has not run.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use wasmpi_abi::SIGNATURE_SECTION;
+
+use super::contents::Contents;
+use super::{describe, files};
+use crate::bundle::{self, Bundle, Data, Manifest};
+use crate::digest::Digest;
+use crate::error::{Error, Result};
+use crate::limits;
+use crate::options::Options;
+use crate::value::Schema;
+
+pub(crate) struct Package {
+    pub(crate) file: Bytes,
+    /// Of `file`.
+    pub(crate) digest: Digest,
+    pub(crate) code: Code,
+    /// Only a bundle has one.
+    pub(crate) manifest: Option<Manifest>,
+    pub(crate) data: Data,
+    /// In order of name.
+    pub(crate) tasks: Vec<Arc<Schema>>,
+    pub(crate) imports: Vec<String>,
+    pub(crate) has_init: bool,
+    pub(crate) is_command: bool,
+    /// The tasks whose signatures had to be asked for.
+    described: Vec<String>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Code {
+    pub(crate) wasm: Bytes,
+    pub(crate) digest: Digest,
+}
+
+impl Code {
+    pub(super) fn new(wasm: Bytes) -> Self {
+        Self { digest: Digest::of(&[&wasm]), wasm }
+    }
+}
+
+impl Package {
+    pub(crate) fn load(path: &Path) -> Result<Self> {
+        Self::check(files::read(path)?).map_err(|why| refuse(path, &why))
+    }
+
+    pub(crate) fn check(file: Bytes) -> Result<Self, String> {
+        let digest = Digest::of(&[&file]);
+        let (code, manifest, data) = if !Bundle::is_one(&file) {
+            (Code { wasm: file.clone(), digest }, None, Data::new())
+        } else if file.len() > limits::BUNDLE_BYTES {
+            return Err(bundle::too_large());
+        } else {
+            let Bundle { manifest, wasm, data } = Bundle::read(&file)?;
+            (Code::new(wasm), Some(manifest), data)
+        };
+        let Contents { mut tasks, undescribed: described, imports, has_init, is_command } =
+            Contents::read(&code.wasm)?;
+        tasks.extend(describe::ask(&code, &described)?);
+        tasks.sort_by(|a, b| a.name().cmp(b.name()));
+        let tasks = tasks.into_iter().map(Arc::new).collect();
+        Ok(Self {
+            file,
+            digest,
+            code,
+            manifest,
+            data,
+            tasks,
+            imports,
+            has_init,
+            is_command,
+            described,
+        })
+    }
+
+    pub(super) fn require_tasks(&self) -> Result<(), String> {
+        let why = "the module has no tasks: it is a plain WASI command, for `wasmpi exec`";
+        if self.tasks.is_empty() { Err(why.into()) } else { Ok(()) }
+    }
+
+    /// A position in `tasks`.
+    pub(crate) fn find(&self, name: &str) -> Result<usize> {
+        self.require_tasks().map_err(Error::bad_input)?;
+        self.tasks.binary_search_by(|task| task.name().cmp(name)).map_err(|_| {
+            let known: Vec<_> = self.tasks.iter().map(|task| task.name()).collect();
+            Error::bad_input(format_args!(
+                "the module has no task `{name}`; it has {}",
+                known.join(", ")
+            ))
+        })
+    }
+
+    /// The options that a call really has, given these.
+    pub(crate) fn complete(&self, options: &Arc<Options>) -> Result<Arc<Options>> {
+        let Some(manifest) = &self.manifest else { return Ok(options.clone()) };
+        options.under(manifest, !self.data.is_empty()).map(Arc::new).map_err(Error::bad_input)
+    }
+
+    /// The module with every signature in a custom section, so that checking it runs nothing.
+    pub(crate) fn stamped(&self) -> Vec<u8> {
+        let mut wasm = self.code.wasm.to_vec();
+        let was_described = |task: &&Arc<Schema>| self.described.iter().any(|n| n == task.name());
+        for task in self.tasks.iter().filter(was_described) {
+            let data =
+                postcard::to_stdvec(task.signature()).expect("a signature serialises").into();
+            let section = wasm_encoder::CustomSection { name: SIGNATURE_SECTION.into(), data };
+            wasm_encoder::Section::append_to(&section, &mut wasm);
+        }
+        wasm
+    }
+}
+
+pub(super) fn refuse(path: &Path, why: &str) -> Error {
+    Error::bad_input(format_args!("{}: {why}", path.display()))
+}

@@ -1,0 +1,35 @@
+//! Guests that run in the caller's own process, outside any pool.
+
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
+
+use super::{Sandbox, Share, THREAD_STACK_BYTES};
+use crate::machine;
+
+/// Runs `body` on a thread that can hold guests. Once it has called its second argument, they
+/// have `limit` between them, and then end as cancelled.
+pub(crate) fn alone<T: Send>(
+    limit: Option<Duration>,
+    body: impl FnOnce(&Sandbox, &dyn Fn()) -> Result<T, String> + Send,
+) -> Result<T, String> {
+    thread::scope(|scope| {
+        let (started, stop) = mpsc::channel();
+        let guest =
+            thread::Builder::new().stack_size(THREAD_STACK_BYTES).spawn_scoped(scope, move || {
+                let share =
+                    Share { ranks_on_node: 1, address_space: machine::free_address_space() };
+                let sandbox = Sandbox::new(share)?;
+                body(&sandbox, &|| _ = started.send(sandbox.stop().clone()))
+            });
+        let guest = guest.map_err(|error| format!("cannot start a thread: {error}"))?;
+        // The channel closes when the guest's thread ends.
+        if let (Ok(handle), Some(mut wait)) = (stop.recv(), limit) {
+            while matches!(stop.recv_timeout(wait), Err(RecvTimeoutError::Timeout)) {
+                handle.request();
+                wait = Duration::from_micros(100);
+            }
+        }
+        guest.join().unwrap_or_else(|_| Err("running the module panicked".into()))
+    })
+}

@@ -1,0 +1,52 @@
+//! Encoded values as JSON.
+
+use serde::de::IgnoredAny;
+use wasmpi_abi::Type;
+
+use super::decode::{explain, transcode};
+use super::mismatch::Mismatch;
+use super::{Schema, decode_result};
+use crate::limits;
+
+/// Names come from the signature, so a few bytes can stand for a great deal of JSON.
+const FREE_BYTES: usize = 64 * limits::MIB;
+const BYTES_PER_BYTE: usize = 32;
+
+/// Appends a result as one line of JSON, or nothing if it is malformed.
+pub(crate) fn write_json(schema: &Schema, bytes: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
+    write(schema, schema.result(), bytes, out).map_err(|lossy| {
+        // Transcoding flattens an error to its text, which loses the path.
+        decode_result::<IgnoredAny>(schema, bytes).err().unwrap_or(explain(schema, &lossy))
+    })
+}
+
+/// A call's arguments as an object.
+pub(crate) fn arguments_as_json(schema: &Schema, bytes: &[u8]) -> Option<String> {
+    let mut json = Vec::new();
+    write(schema, schema.arguments(), bytes, &mut json).ok()?;
+    String::from_utf8(json).ok()
+}
+
+fn write(schema: &Schema, ty: &Type, bytes: &[u8], out: &mut Vec<u8>) -> Result<(), Mismatch> {
+    let (start, room) = (out.len(), FREE_BYTES + BYTES_PER_BYTE * bytes.len());
+    transcode(schema, ty, bytes, true, &mut serde_json::Serializer::new(Bounded { out, room }))
+        .inspect_err(|_| out.truncate(start))
+}
+
+struct Bounded<'a> {
+    out: &'a mut Vec<u8>,
+    room: usize,
+}
+
+impl std::io::Write for Bounded<'_> {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        let too_large = || std::io::Error::other("it is too large as JSON, for its long names");
+        self.room = self.room.checked_sub(bytes.len()).ok_or_else(too_large)?;
+        self.out.try_reserve(bytes.len())?;
+        self.out.write(bytes)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
