@@ -101,7 +101,7 @@ pub enum Error {
         /// Which folder, and why.
         message: String,
     },
-    /// The pool could not be started.
+    /// The pool could not be started, or a node could not take a bundle's data.
     #[non_exhaustive]
     Start {
         /// Why, with what the launcher printed.
@@ -157,6 +157,7 @@ impl Error {
             Fault::OutOfMemory { limit } => Self::OutOfMemory { limit, rank },
             Fault::Gpu(message) => Self::Gpu { message, rank },
             Fault::Comm(message) => Self::Comm { message },
+            Fault::Node(message) => Self::Start { message },
             Fault::BadInput(message) => Self::BadInput { message },
         }
     }

@@ -8,14 +8,25 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Fault {
     Task(String),
-    Panic { message: String, location: String, backtrace: Vec<String> },
-    Trap { message: String, backtrace: Vec<String> },
+    Panic {
+        message: String,
+        location: String,
+        backtrace: Vec<String>,
+    },
+    Trap {
+        message: String,
+        backtrace: Vec<String>,
+    },
     Timeout(Duration),
     Cancelled,
-    OutOfMemory { limit: u64 },
+    OutOfMemory {
+        limit: u64,
+    },
     Comm(String),
     Gpu(String),
     BadInput(String),
+    /// The node could not be made ready for the task.
+    Node(String),
 }
 
 impl Fault {

@@ -36,6 +36,7 @@ mod options;
 mod protocol;
 mod sandbox;
 mod scheduler;
+mod shell;
 mod tls;
 mod value;
 mod worker;

@@ -29,6 +29,7 @@ pub(crate) const TABLE_ELEMENTS: usize = 1 << 18;
 pub(crate) const GPU_HANDLES: usize = 1 << 16;
 /// A GPU image, or the input of a plug-in.
 pub(crate) const NATIVE_BYTES: usize = GIB;
+pub(crate) const LISTING_BYTES: usize = 256 * MIB;
 pub(crate) const OPEN_FILES: usize = 256;
 
 /// A size as people write it, such as `256.0 MiB`.

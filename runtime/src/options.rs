@@ -11,6 +11,7 @@ use crate::bundle::{DATA_FOLDER, Defaults, DirRequest, Manifest, Requests};
 use crate::digest::Digest;
 use crate::limits;
 use crate::sandbox::Grants;
+use crate::shell::shell_words;
 
 const RETRIES: u32 = 2;
 
@@ -119,7 +120,7 @@ impl Options {
                 shell_words(&missing)
             ));
         }
-        self.refuse_clash_with_data(has_data)?;
+        refuse_clash_with_data(self.terms.grants.dirs.iter().map(|dir| &dir.guest), has_data)?;
         let Defaults { ranks, timeout, retries, seed } = manifest.defaults;
         let mut options =
             Self { ranks: self.ranks.or(ranks), retries: self.retries.or(retries), ..self.clone() };
@@ -128,16 +129,6 @@ impl Options {
             (terms.timeout, terms.seed) = (terms.timeout.or(timeout), terms.seed.or(seed));
         }
         options.check().map(|()| options)
-    }
-
-    pub(crate) fn refuse_clash_with_data(&self, has_data: bool) -> Result<(), String> {
-        let mut names = self.terms.grants.dirs.iter().map(|dir| &dir.guest);
-        match names.find(|name| has_data && Path::new("/").join(name).starts_with(DATA_FOLDER)) {
-            Some(name) => Err(format!(
-                "the bundle's own data is at {DATA_FOLDER}: grant a folder under another name than {name}"
-            )),
-            None => Ok(()),
-        }
     }
 
     /// A request is met by any value that the caller has chosen, as long as it grants enough.
@@ -178,7 +169,7 @@ impl Options {
             retries: self.retries.or(defaults.retries),
             seed: seed.or(defaults.seed),
         };
-        requests.gpus = if self.gpus > 0 { self.gpus } else { requests.gpus };
+        requests.gpus = self.gpus;
         requests.gpu_affinity =
             self.affinity.map(|affinity| affinity.to_string()).or(requests.gpu_affinity.take());
         requests.gpu_kernels |= grants.gpu_kernels;
@@ -190,16 +181,14 @@ impl Options {
     }
 }
 
-/// Words as a POSIX shell must be given them.
-pub(crate) fn shell_words(words: &[String]) -> String {
-    let quoter = shlex::Quoter::new().allow_nul(true);
-    let quote = |word: &String| {
-        // shlex also quotes `=`, which is special only in a command's first word.
-        let is_plain = |c: char| c.is_ascii_alphanumeric() || "=-_./:+".contains(c);
-        match word.chars().all(is_plain) && !word.is_empty() && !word.starts_with('=') {
-            true => word.clone(),
-            false => quoter.quote(word).unwrap_or_default().into_owned(),
-        }
-    };
-    words.iter().map(quote).collect::<Vec<_>>().join(" ")
+pub(crate) fn refuse_clash_with_data<'a>(
+    mut granted: impl Iterator<Item = &'a String>,
+    has_data: bool,
+) -> Result<(), String> {
+    match granted.find(|name| has_data && Path::new("/").join(name).starts_with(DATA_FOLDER)) {
+        Some(name) => Err(format!(
+            "the bundle's own data is at {DATA_FOLDER}: grant a folder under another name than {name}"
+        )),
+        None => Ok(()),
+    }
 }

@@ -92,6 +92,33 @@ tests! {
         assert_eq!(read().unwrap(), "first");
     }
 
+    fn a_folder_is_listed_in_order_of_name() {
+        let names: Vec<_> = (0..3000).map(|number| format!("file-{number:04}")).collect();
+        let (folder, files) = (Folder::new(), names.iter().map(|name| (name.as_str(), "")).collect::<Vec<_>>());
+        let listed = pool(Launcher::Embedded, 1).submit::<Vec<String>>(folder.bundle(guest_path(), &files, &[]), "list", ("/data",)).wait();
+        assert_eq!(listed, Ok(names));
+    }
+
+    fn a_node_without_room_for_the_data_stops_a_sweep() {
+        let folder = Folder::new();
+        let bundle = folder.bundle(guest_path(), &FILES, &[]);
+        let sweep = wasmpi(&["map", &bundle, "echo_u64", "--range", "0..1000000"]).embedded().env("TMPDIR", "/proc");
+        sweep.run().fails(3, &["0 failed", "error[start]: cannot unpack", "Set TMPDIR"]);
+    }
+
+    fn a_bundle_made_from_another_keeps_what_is_not_replaced() {
+        let (folder, data) = (Folder::new(), Folder::new());
+        let first = folder.bundle(guest_path(), &[], &["--gpus", "1", "--seed", "2", "--dir", ".::/data"]);
+        let again = |flags: &[&str]| wasmpi(&["bundle", &first, "-o", &folder.join("again")]).args(flags).run();
+        let inspected = wasmpi(&["inspect", again(&["--gpus", "0"]).ok(), "--json"]).run().json();
+        assert_eq!(inspected["bundle"], json!({"defaults": ["--seed", "2"], "requests": ["--dir", "FOLDER::/data"], "data": []}));
+        again(&["--data", data.path()]).fails(2, &["is empty"]);
+        data.write("a", "");
+        again(&["--data", data.path()]).fails(2, &["another name than /data"]);
+        wasmpi(&["bundle", &first, "-o", "-"]).run().fails(2, &["name a file"]);
+        wasmpi(&["bundle", "tests/command", "--gpus", "1", "-o", &folder.join("command")]).run().fails(2, &["no GPUs"]);
+    }
+
     fn the_same_inputs_give_the_same_bytes_and_tar_reads_them() {
         let (folder, long) = (Folder::new(), "x".repeat(200));
         let files = [FILES[0], FILES[1], (&long, "")];
@@ -166,6 +193,7 @@ tests! {
         let (folder, data) = (Folder::new(), Folder::new());
         let module = folder.write("m.wasm", fs::read(guest_path()).unwrap());
         let bundle = |output: &str| wasmpi(&["bundle", &module, "--data", data.path(), "-o", output]).run();
+        data.write("a", "");
         bundle(&module).fails(2, &["same file"]);
         bundle(&data.join("out")).fails(2, &["its own data"]);
         fs::File::create(data.join("huge")).unwrap().set_len(4 << 30).unwrap();

@@ -76,6 +76,7 @@ tests! {
         assert!(!is_hit(base().cache(cache.path()).submit((1,))));
         assert_eq!(base().cache(cache.path()).submit_gather::<u64>((0,)).wait().unwrap().len(), 1);
         assert!(is_hit(call(base().timeout(Duration::from_secs(9)).memory(1 << 30).retries(0).ranks(1))));
+        assert!(is_hit(call(base().dir(other.join("./"), "/a"))));
         assert!(is_hit(call(base().env("B", "2").env("A", "1"))) && is_hit(base().cache(cache.path()).submit((0u8,))));
 
         let maps = |last: f32| {
@@ -146,6 +147,36 @@ tests! {
         fs::write(&cache.entries()[0], bytes).unwrap();
         assert_has(&sweep(&cache, "0..5").run().stderr, &["1 done, 4 cached"]);
         assert_has(&sweep(&cache, "0..5").run().stderr, &["0 done, 5 cached"]);
+    }
+
+    fn equal_calls_under_way_together_share_one_result() {
+        let cache = Folder::new();
+        let repeats = || map("random", &["--grid", "index=7,7,7,7,7,7", "--cache", cache.path()]).run().results();
+        let first = repeats();
+        assert!(first.as_array().unwrap().iter().all(|result| *result == first[0]) && repeats() == first);
+        map("nest", &["--range", "300..301", "--cache", cache.path()]).run();
+        assert_eq!(listing(&cache)["results"], 1, "a malformed result was kept");
+    }
+
+    fn copies_of_its_files_cost_nothing_and_are_not_lost() {
+        let cache = Folder::new();
+        sweep(&cache, "0..3").run().ok();
+        let segment = cache.entries()[0].display().to_string();
+        let copies = [".bak", ".gz", ".2147483647.elsewhere"].map(|ending| format!("{segment}{ending}"));
+        copies.iter().for_each(|copy| _ = fs::copy(&segment, copy).unwrap());
+        fs::File::open(&copies[2]).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+        cache.write("0123456789abcdef01234567.results", "not a header, but much else");
+        (1..4).for_each(|step| _ = sweep(&cache, &format!("0..{}", 100 * step)).run().ok());
+        assert_eq!(listing(&cache)["results"], 300);
+        assert_eq!(prune(&cache, &[]).ok(), "0 results removed, 300 kept");
+        assert!(cache.entries().len() == 4 && copies[..2].iter().all(|copy| fs::exists(copy).unwrap()));
+    }
+
+    fn a_cache_that_cannot_be_written_is_found_before_the_work_is_done() {
+        let folder = Folder::new();
+        let run = wasmpi(&["run", guest_path(), "write_file", "/t/ran", "", "--dir", &folder.grant(), "--cache", "/proc/sys"]);
+        run.embedded().run().fails(2, &["error[cache]"]);
+        assert!(folder.entries().is_empty());
     }
 
     fn a_full_disk_stops_the_sweep_and_keeps_what_was_printed() {

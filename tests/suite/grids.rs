@@ -10,7 +10,7 @@ tests! {
         let expected = ["-1.0", "0.0", "0.1", "0.2"].map(|step| [7, 8].map(|count| format!("{step} {count} a,b true none")));
         assert_eq!(ran.results(), json!(expected.concat()));
         assert_eq!(map("echo_floats", &["--grid", "value=[1,2],[]"]).run().results(), json!([[1.0, 2.0], []]));
-        assert_eq!(map("echo_string", &["--grid", "value=1..3,x"]).run().results(), json!(["1..3", "x"]));
+        assert_eq!(map("echo_string", &["--grid", r#"value=1..3, "a,b",x"#]).run().results(), json!(["1..3", "a,b", "x"]));
         let points = map("echo_point", &["--range", "1..3", "--set", "y=5"]).run().results();
         assert_eq!(points, json!([{"x": 1.0, "y": 5.0, "label": null}, {"x": 2.0, "y": 5.0, "label": null}]));
     }
@@ -37,6 +37,9 @@ tests! {
             ("echo_u8", "--grid value=0..3:0.5", "0.5"),
             ("echo_u8", "--grid value=5..1", "A..B"),
             ("echo_u8", "--grid value=", "empty"),
+            ("echo_string", "--grid value=a,", "empty"),
+            ("echo_u64", "--grid value=1,000", "thousands"),
+            ("echo_u64", "--grid value=2..2", "leaves out its end"),
             ("echo_u8", "--grid value", "NAME=VALUE"),
             ("echo_u8", "--grid value=1 --set value=2", "given twice"),
             ("echo_u8", "--range 0..1 --set value=2", "0 are left"),

@@ -78,6 +78,8 @@ tests! {
             assert_eq!(error["kind"], "bad_input");
             assert_has(error["message"].as_str().unwrap(), &[&format!("line {line}: "), why]);
         }
+        let ran = map_file("echo_point", "a.csv", "x;y\n1.000;1\n2,5;1\n");
+        assert_has(&ran.stdout, &["line 2: column `x`", "thousands", r#""x":2.5"#]);
         let ran = map_file("echo_u64", "a.jsonl", "{\"value\": 1\n2\n");
         assert_has(&ran.stdout, &["line 1: not JSON", r#"{"index":1,"result":2}"#]);
         let ran = map_file("echo_u64", "a.csv", "value\r\n1\r\n\r\nx");
@@ -130,11 +132,11 @@ tests! {
     }
 
     fn no_result_can_drive_a_terminal_or_start_a_formula() {
-        let (folder, rows) = (Folder::new(), "\"\\u001b[2J\\u009b\\u007f\"\n\"a;=1\"\n\" @x\"\n\"-1+1\"\n");
+        let (folder, rows) = (Folder::new(), "\"\\u001b[2J\\u009b\\u007f\"\n\"a;=1\"\n\" @x\"\n\"-1+1\"\n\"-D2\"\n\"-inf\"\n\"-1D2\"\n");
         let input = folder.write("in.jsonl", rows);
         assert_has(map("echo_string", &[&input]).run().ok(), &[r#""\u001b[2J\u009b\u007f""#]);
         map("echo_string", &[&input, "-o", &folder.join("out.csv")]).run().ok();
-        let twice = [r"\u{1b}[2J\u{9b}\u{7f}", "\"a;=1\"", "' @x", "'-1+1"].map(|cell| format!("{cell},{cell},\n"));
+        let twice = [r"\u{1b}[2J\u{9b}\u{7f}", "\"a;=1\"", "' @x", "'-1+1", "'-D2", "'-inf", "-1D2"].map(|cell| format!("{cell},{cell},\n"));
         assert_eq!(folder.read("out.csv"), format!("value,result,error\n{}", twice.concat()));
     }
 

@@ -1,6 +1,7 @@
 //! What makes two calls the same. Stored caches and seeded results depend on every byte here.
 
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
@@ -17,13 +18,17 @@ pub(crate) fn key(
     options: &Options,
 ) -> Digest {
     let grants = &options.terms.grants;
-    let mut dirs: Vec<_> = (grants.dirs.iter())
-        .map(|dir| (&dir.guest, dir.host.as_os_str().as_bytes(), dir.writable))
-        .collect();
+    let mut dirs: Vec<_> =
+        (grants.dirs.iter()).map(|dir| (&dir.guest, tidy(&dir.host), dir.writable)).collect();
     dirs.sort_unstable();
     let shape = (options.ranks(), gather, options.gpus, options.affinity().to_string());
     let granted = (&grants.env, dirs, grants.gpu_kernels, &options.plugin_digests);
     digest(&("wasmpi result 1", module, shape, options.terms.seed, granted), task, arguments)
+}
+
+/// Without `.` and needless slashes.
+fn tidy(path: &Path) -> Vec<u8> {
+    path.components().collect::<PathBuf>().into_os_string().into_vec()
 }
 
 /// The key of a call's random numbers. Rebuilding the module does not change it.

@@ -70,7 +70,6 @@ fn prefix(key: &Digest) -> u64 {
 
 impl Cache {
     pub(crate) fn open(folder: &Path) -> io::Result<Self> {
-        fs::create_dir_all(folder)?;
         let (segments, index, open, writer) = Default::default();
         let mut cache = Self {
             folder: folder.into(),
@@ -80,6 +79,7 @@ impl Cache {
             writer,
             refreshed: Instant::now(),
         };
+        prepare(folder)?;
         cache.refresh()?;
         log::debug!("the cache {} holds {} results", folder.display(), cache.index.len());
         Ok(cache)
@@ -95,26 +95,31 @@ impl Cache {
                 Some(segment) => segment.path = found.path,
                 None => self.segments.push(found),
             }
-            self.scan(position)?;
+            // A file that has come since the start must not end a run that is under way.
+            self.scan(position)
+                .unwrap_or_else(|error| log::warn!("{}", failure(&self.folder, &error)));
         }
         self.refreshed = Instant::now();
         Ok(())
     }
 
     fn scan(&mut self, position: usize) -> io::Result<()> {
-        let index = &mut self.index;
-        self.segments[position].scan(|file, offset, key| {
+        let (index, mut repeats) = (&mut self.index, Vec::new());
+        self.segments[position].scan(|_, offset, key| {
             let location = Location { segment: position as u32, offset };
             match index.entry(prefix(key)) {
                 Entry::Vacant(entry) => _ = entry.insert(location),
-                // A damaged record must not hide the one that was made in its place.
-                Entry::Occupied(mut entry) if record::read(file, offset)?.is_some() => {
-                    entry.insert(location);
-                }
-                Entry::Occupied(_) => {}
+                Entry::Occupied(_) => repeats.push((*key, location)),
             }
             Ok(())
-        })
+        })?;
+        // The first record of a key counts, unless it is damaged or has been moved.
+        for (key, location) in repeats {
+            if !matches!(self.read(&key), Ok(Some(_))) {
+                self.index.insert(prefix(&key), location);
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn get(&mut self, key: &Digest) -> io::Result<Option<Bytes>> {
@@ -155,30 +160,44 @@ impl Cache {
         Ok(record.map(|record| record.value))
     }
 
-    /// On return the kernel has the records, so that killing the process cannot lose them.
-    pub(crate) fn put<'a>(
-        &mut self,
-        results: impl Iterator<Item = (Digest, Label, &'a Bytes)>,
-    ) -> io::Result<()> {
-        self.tend()?;
-        let (position, claim) = match self.writer.take() {
-            Some(writer) => self.writer.insert(writer),
-            None => {
-                let writer = self.claim()?;
-                self.writer.insert(writer)
-            }
-        };
-        for (key, offset) in claim.append(results)? {
-            self.index.insert(prefix(&key), Location { segment: *position as u32, offset });
+    /// Gives what now stands under each key, which is the earlier result if there was one. On
+    /// return the kernel has the records, so that killing the process cannot lose them.
+    pub(crate) fn put(&mut self, results: Vec<(Digest, Label, Bytes)>) -> io::Result<Vec<Bytes>> {
+        let (mut values, mut new, mut seen) =
+            (Vec::<Bytes>::new(), Vec::new(), FxHashMap::default());
+        for (key, label, value) in results {
+            let first = *seen.entry(key).or_insert(values.len());
+            let earlier = values.get(first).cloned().or_else(|| self.read(&key).ok().flatten());
+            values.push(earlier.unwrap_or_else(|| new.push_mut((key, label, value)).2.clone()));
         }
-        self.segments[*position].scanned = claim.end();
-        Ok(())
+        self.tend()?;
+        let (position, claim) = self.writer()?;
+        let offsets =
+            claim.append(new.iter().map(|(key, label, value)| (*key, label.clone(), value)))?;
+        let (segment, end) = (*position as u32, claim.end());
+        self.index.extend(
+            offsets
+                .iter()
+                .map(|(key, offset)| (prefix(key), Location { segment, offset: *offset })),
+        );
+        self.segments[segment as usize].scanned = end;
+        Ok(values)
+    }
+
+    /// Finds a cache that cannot be written before any work is done for it.
+    pub(crate) fn check_writable(&mut self) -> io::Result<()> {
+        self.writer().map(drop)
+    }
+
+    fn writer(&mut self) -> io::Result<&mut (usize, Claim)> {
+        let writer = self.writer.take().map_or_else(|| self.claim(), Ok)?;
+        Ok(self.writer.insert(writer))
     }
 
     /// Goes on with an earlier run's segment if one is free, so that runs do not pile up files.
     fn claim(&mut self) -> io::Result<(usize, Claim)> {
         for position in (0..self.segments.len()).rev() {
-            if self.segments[position].is_torn {
+            if self.segments[position].is_torn || self.segments[position].is_copy {
                 continue;
             }
             let Some(claim) = Claim::take(&self.segments[position]) else { continue };

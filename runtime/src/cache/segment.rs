@@ -19,6 +19,7 @@ use crate::limits::KIB;
 use crate::machine;
 
 const EXTENSION: &str = ".results";
+const ID_DIGITS: usize = 24;
 const MAGIC: &str = "wasmpi cache ";
 const VERSION: u32 = 1;
 /// A writer touches its segment every few seconds. This leaves room for clocks that differ.
@@ -39,6 +40,27 @@ pub(super) struct Segment {
     pub(super) scanned: u64,
     /// Something that is not a record follows that.
     pub(super) is_torn: bool,
+    /// Another file has its ID, so it goes by its whole name.
+    pub(super) is_copy: bool,
+}
+
+/// A segment's ID, and the process and host that have it, if any.
+fn parse(name: &str) -> Option<(&str, Option<(Pid, &str)>)> {
+    let (id, owner) = name.split_once(EXTENSION)?;
+    let owner = match owner {
+        "" => None,
+        owner => {
+            let (pid, host) = owner.strip_prefix('.')?.split_once('.')?;
+            Some((Pid::from_raw(pid.parse().ok().filter(|pid| *pid > 0)?)?, host))
+        }
+    };
+    (id.len() == ID_DIGITS && id.bytes().all(|byte| byte.is_ascii_hexdigit()))
+        .then_some((id, owner))
+}
+
+fn new_id() -> io::Result<String> {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as u32;
+    Ok(format!("{now:08x}{:016x}", getrandom::u64().map_err(io::Error::other)?))
 }
 
 /// The oldest first. Other files in the folder are none of our business.
@@ -47,22 +69,35 @@ pub(super) fn list(folder: &Path) -> io::Result<Vec<Segment>> {
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
         let name = entry.file_name().to_string_lossy().into_owned();
-        let Some((id, _)) = name.split_once(EXTENSION) else { continue };
-        let is_ours = id.len() == 24 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
-        if is_ours && entry.file_type().is_ok_and(|kind| kind.is_file()) {
-            segments.push(Segment {
-                id: id.into(),
-                path: entry.path(),
-                scanned: 0,
-                is_torn: false,
-            });
+        if let Some((id, _)) =
+            parse(&name).filter(|_| entry.file_type().is_ok_and(|kind| kind.is_file()))
+        {
+            segments.push(Segment::new(id.into(), entry.path()));
         }
     }
-    segments.sort_by(|a, b| a.id.cmp(&b.id));
+    segments.sort_by(|a, b| a.path.cmp(&b.path));
+    // Copying a cache during a run and again after it leaves one segment under two names.
+    for copies in segments.chunk_by_mut(|a, b| a.id == b.id).filter(|copies| copies.len() > 1) {
+        copies.iter_mut().for_each(|copy| (copy.id, copy.is_copy) = (copy.name(), true));
+    }
     Ok(segments)
 }
 
 impl Segment {
+    fn new(id: String, path: PathBuf) -> Self {
+        Self { id, path, scanned: 0, is_torn: false, is_copy: false }
+    }
+
+    fn name(&self) -> String {
+        self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    /// It has a segment's name and something else inside.
+    pub(super) fn is_foreign(&self) -> io::Result<bool> {
+        Ok(self.open()?.is_none()
+            && self.path.metadata().is_ok_and(|file| file.len() >= header().len() as u64))
+    }
+
     /// None if it is gone or has no header, as when its writer was killed at once.
     pub(super) fn open(&self) -> io::Result<Option<File>> {
         let file = match File::open(&self.path) {
@@ -115,13 +150,10 @@ impl Segment {
     }
 
     fn is_free(&self) -> bool {
-        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
-        let owner = name.split_once(EXTENSION).and_then(|(_, owner)| owner.strip_prefix('.'));
-        let Some((pid, host)) = owner.and_then(|owner| owner.split_once('.')) else { return true };
-        let pid = pid.parse().ok().filter(|pid| *pid > 0).and_then(Pid::from_raw);
+        let name = self.name();
+        let Some((_, Some((pid, host)))) = parse(&name) else { return true };
         let age = fs::metadata(&self.path).and_then(|file| file.modified()).map(|at| at.elapsed());
-        (host == machine::host_name()
-            && pid.is_some_and(|pid| test_kill_process(pid) == Err(Errno::SRCH)))
+        (host == machine::host_name() && test_kill_process(pid) == Err(Errno::SRCH))
             || matches!(age, Ok(Ok(age)) if age > ABANDONED)
     }
 }
@@ -150,8 +182,7 @@ impl Claim {
     }
 
     pub(super) fn create(folder: &Path) -> io::Result<(Segment, Self)> {
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as u32;
-        let id = format!("{now:08x}{:016x}", getrandom::u64().map_err(io::Error::other)?);
+        let id = new_id()?;
         let paths = Self::paths(folder, &id);
         let mut claim = Self::new(File::create_new(&paths.0)?, paths);
         if let Err(error) = claim.file.write_all(header().as_bytes()) {
@@ -160,7 +191,7 @@ impl Claim {
         claim.end = header().len() as u64;
         // So that the file's name, too, outlasts a crash of the node.
         let _ = File::open(folder).and_then(|folder| folder.sync_all());
-        Ok((Segment { id, path: claim.path.clone(), scanned: claim.end, is_torn: false }, claim))
+        Ok((Segment { scanned: claim.end, ..Segment::new(id, claim.path.clone()) }, claim))
     }
 
     /// None if another has it, or if it is not ours to write.
@@ -169,7 +200,8 @@ impl Claim {
         let file = File::options().write(true).open(&segment.path).ok()?;
         // First, or it would look abandoned under its new name.
         file.set_modified(SystemTime::now()).ok()?;
-        let paths = Self::paths(segment.path.parent()?, &segment.id);
+        let id = if segment.is_copy { new_id().ok()? } else { segment.id.clone() };
+        let paths = Self::paths(segment.path.parent()?, &id);
         fs::rename(&segment.path, &paths.0).ok()?;
         let mut claim = Self::new(file, paths);
         // NFS shows what others wrote only to an open that came after their close.
@@ -232,6 +264,8 @@ impl Claim {
 impl Drop for Claim {
     fn drop(&mut self) {
         let _ = self.sync();
-        let _ = fs::rename(&self.path, &self.at_rest);
+        if !self.at_rest.exists() {
+            let _ = fs::rename(&self.path, &self.at_rest);
+        }
     }
 }

@@ -78,7 +78,8 @@ pub(crate) fn prune(folder: &Path, is_unwanted: impl Fn(&Label) -> bool) -> io::
     // Those that need the least copying go first, which makes room on a full disk.
     segments.sort_by_key(|(wanted, _)| *wanted);
     for (_, mut segment) in segments {
-        let Some(mut old) = Claim::take(&segment) else {
+        let is_foreign = segment.is_foreign()?;
+        let Some(mut old) = Some(&segment).filter(|_| !is_foreign).and_then(Claim::take) else {
             pruned.in_use += 1;
             continue;
         };

@@ -8,7 +8,7 @@ use std::{env, fs};
 
 use serde::Deserialize;
 
-use super::files::replace;
+use super::files::{self, replace};
 use super::{Failure, terminal};
 use crate::Module;
 use crate::error::{Error, Result};
@@ -29,7 +29,7 @@ pub(super) struct Build {
     #[arg(default_value = ".")]
     dir: PathBuf,
     /// Where to write the module [default: target/wasmpi/NAME.wasm]
-    #[arg(short, long, value_name = "FILE")]
+    #[arg(short, long, value_name = "FILE", value_parser = files::named())]
     output: Option<PathBuf>,
 }
 
@@ -39,7 +39,7 @@ impl Build {
         if let Some(output) = &self.output {
             replace(output, &package.file)?;
         }
-        Ok(terminal::print(self.output.unwrap_or(built).display())?)
+        Ok(files::announce(&self.output.unwrap_or(built))?)
     }
 }
 

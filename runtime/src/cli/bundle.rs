@@ -1,12 +1,13 @@
 //! `wasmpi bundle`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::flags::TaskFlags;
-use super::{Failure, build, files, terminal};
-use crate::bundle::{self, read_folder};
+use super::{Failure, build, files};
+use crate::bundle::{self, Manifest, read_folder};
 use crate::error::Error;
-use crate::options::Options;
+use crate::module::Package;
+use crate::options::{Options, refuse_clash_with_data};
 
 /// Packs a module, its data and its options into one file, which is accepted wherever a module is
 ///
@@ -23,7 +24,7 @@ pub(super) struct Bundle {
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
     /// Where to write the bundle
-    #[arg(short, long, value_name = "FILE")]
+    #[arg(short, long, value_name = "FILE", value_parser = files::named())]
     output: PathBuf,
     #[command(flatten)]
     flags: TaskFlags,
@@ -32,12 +33,6 @@ pub(super) struct Bundle {
 impl Bundle {
     pub(super) fn execute(self) -> Result<(), Failure> {
         files::protect([&self.output], [&self.module])?;
-        let mut options = Options::default();
-        self.flags.apply(&mut options, &PathBuf::new());
-        options.check().map_err(Error::bad_input)?;
-        if options.ranks == Some(0) {
-            return Err(Error::bad_input("--ranks must be at least 1").into());
-        }
         if let Some(data) = self.data.as_ref().filter(|data| files::is_inside(&self.output, data)) {
             return Err(Error::bad_input(format_args!(
                 "the bundle would be among its own data: write it outside {}",
@@ -46,13 +41,34 @@ impl Bundle {
             .into());
         }
         let package = build::package(&self.module, build::Kind::Tasks)?;
-        let data = self.data.map_or_else(|| Ok(package.data.clone()), |data| read_folder(&data));
+        let data = self.data.as_deref().map_or_else(|| Ok(package.data.clone()), read_folder);
         let data = data.map_err(|error| Error::bad_input(format_args!("--data: {error}")))?;
-        let mut manifest = package.manifest.clone().unwrap_or_default();
-        options.record_in(&mut manifest);
-        options.refuse_clash_with_data(!data.is_empty()).map_err(Error::bad_input)?;
+        if self.data.is_some() && data.is_empty() {
+            return Err(Error::bad_input("--data: the folder is empty").into());
+        }
+        let manifest = self.manifest(&package, !data.is_empty()).map_err(Error::bad_input)?;
         let bundle = bundle::Bundle { manifest, wasm: package.stamped().into(), data };
         files::replace(&self.output, &bundle.to_bytes().map_err(Error::bad_input)?)?;
-        Ok(terminal::print(self.output.display())?)
+        Ok(files::announce(&self.output)?)
+    }
+
+    /// Refuses one that nobody could run.
+    fn manifest(&self, package: &Package, has_data: bool) -> Result<Manifest, String> {
+        let mut manifest = package.manifest.clone().unwrap_or_default();
+        let mut options = Options { gpus: manifest.requests.gpus, ..Options::default() };
+        self.flags.apply(&mut options, Path::new(""));
+        options.check()?;
+        options.record_in(&mut manifest);
+        let Manifest { defaults, requests } = &manifest;
+        refuse_clash_with_data(requests.dirs.keys(), has_data)?;
+        let wants_gpus =
+            requests.gpus > 0 || requests.gpu_kernels || requests.gpu_affinity.is_some();
+        match defaults.ranks {
+            Some(0) => Err("--ranks must be at least 1".into()),
+            ranks if package.tasks.is_empty() && (wants_gpus || ranks > Some(1)) => {
+                Err("a plain WASI command has one rank and no GPUs: leave those flags out".into())
+            }
+            _ => Ok(manifest),
+        }
     }
 }

@@ -127,7 +127,7 @@ impl Prune {
         if pruned.in_use > 0 {
             note(format_args!(
                 "note: {} file(s) were left as they are: a run has written to them within an hour \
-                 and may still be going, or they are not yours",
+                 and may still be going, or they are not yours, or not readable as a cache",
                 pruned.in_use
             ));
         }

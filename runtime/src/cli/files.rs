@@ -6,6 +6,8 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use clap::builder::{PathBufValueParser, TypedValueParser};
+
 use crate::error::{Error, Result};
 
 #[derive(PartialEq)]
@@ -80,4 +82,16 @@ pub(super) fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
 
 fn cannot_write(path: &Path, error: &io::Error) -> Error {
     Error::bad_input(format_args!("cannot write {}: {error}", path.display()))
+}
+
+/// Prints where a file was written, unless that was a pipe, which may be stdout itself.
+pub(super) fn announce(path: &Path) -> io::Result<()> {
+    let is_stdout = identity(path, &io::stdout()) == identity(Path::new("-"), &io::stdout());
+    if path.is_file() && !is_stdout { super::terminal::print(path.display()) } else { Ok(()) }
+}
+
+/// For a flag that cannot write to stdout.
+pub(super) fn named() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new()
+        .try_map(|path| if path == Path::new("-") { Err("name a file") } else { Ok(path) })
 }

@@ -10,7 +10,8 @@ use super::{Failure, build};
 use crate::bundle::{DATA_FOLDER, Defaults, Manifest};
 use crate::limits;
 use crate::module::Package;
-use crate::options::{Options, shell_words};
+use crate::options::Options;
+use crate::shell::shell_words;
 use crate::value::Schema;
 
 /// Shows a module's tasks, signatures, documentation, digest, data and what it asks of the host

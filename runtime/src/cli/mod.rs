@@ -94,7 +94,7 @@ pub fn main() -> ExitCode {
             signals::exit_status(libc::SIGPIPE)
         }
         (None, Err(Failure::Output(error))) => {
-            terminal::note(format_args!("error: cannot write the results: {error}"));
+            terminal::note(format_args!("error: cannot write the output: {error}"));
             2
         }
         (None, Err(Failure::Error(error))) => {

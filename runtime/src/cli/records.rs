@@ -17,16 +17,31 @@ use crate::error::Error;
 #[command(next_help_heading = "Records")]
 pub(super) struct RecordFlags {
     /// Write the pool's settings and each call's report here, as JSON Lines
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = files::named())]
     report: Option<PathBuf>,
     /// Write a timeline here, with a track for each rank, that Perfetto opens
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = files::named())]
     trace: Option<PathBuf>,
 }
 
 pub(super) struct Records {
-    report: Option<BufWriter<File>>,
+    report: Option<BufWriter<Named>>,
     trace: Option<Trace>,
+}
+
+/// A file whose errors say which it is.
+struct Named(File, PathBuf);
+
+impl Write for Named {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0
+            .write(bytes)
+            .map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", self.1.display())))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 impl RecordFlags {
@@ -37,7 +52,11 @@ impl RecordFlags {
     /// Times in the trace count from `began`.
     pub(super) fn open(&self, info: &Info, task: &str, began: Instant) -> Result<Records, Failure> {
         let create = |path: &Option<PathBuf>| {
-            path.as_deref().map(|path| files::create(path).map(BufWriter::new)).transpose()
+            path.as_deref()
+                .map(|path| {
+                    files::create(path).map(|file| BufWriter::new(Named(file, path.into())))
+                })
+                .transpose()
         };
         let (mut report, trace) = (create(&self.report)?, create(&self.trace)?);
         if let Some(out) = &mut report {
@@ -85,7 +104,7 @@ impl Records {
 /// Chrome's trace events, as an array, whose closing bracket may be missing after a kill. A node
 /// is a process and a rank a thread. Both count from 1, as 0 stands for the kernel's idle task.
 struct Trace {
-    out: BufWriter<File>,
+    out: BufWriter<Named>,
     began: Instant,
     /// As JSON.
     task: String,
@@ -94,7 +113,7 @@ struct Trace {
 
 impl Trace {
     fn start(
-        mut out: BufWriter<File>,
+        mut out: BufWriter<Named>,
         info: &Info,
         task: &str,
         began: Instant,

@@ -47,11 +47,14 @@ impl Deliveries {
         }
     }
 
-    /// Gives the ranks to tell.
+    /// Gives the ranks to tell. A failure is forgotten, so that the next task tries again.
     pub(super) fn arrived(&mut self, bundle: Digest, host: &str, folder: &DataFolder) -> Vec<u32> {
         let hosts = self.bundles.iter_mut().find(|(digest, _)| *digest == bundle);
-        let state = hosts.and_then(|(_, hosts)| hosts.get_mut(host));
-        match state.map(|state| std::mem::replace(state, State::Done(folder.clone()))) {
+        let replace = |(_, hosts): &mut (_, FxHashMap<_, _>)| match folder {
+            Ok(_) => hosts.insert(host.to_owned(), State::Done(folder.clone())),
+            Err(_) => hosts.remove(host),
+        };
+        match hosts.and_then(replace) {
             Some(State::Unpacking(waiting)) => waiting,
             _ => Vec::new(),
         }

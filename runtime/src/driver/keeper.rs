@@ -8,12 +8,14 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
+use serde::de::IgnoredAny;
 use tokio::sync::oneshot;
 
 use super::{Bound, Event, Events, Origin, Promise, Ran, Value};
 use crate::cache::{self, Cache, Label};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::protocol::TaskId;
+use crate::value::decode_result;
 
 /// How long a pool that is ending waits for its last results to reach the disk.
 const GRACE: Duration = Duration::from_secs(5);
@@ -92,7 +94,13 @@ impl Caches {
                         self.keep(fresh.drain(..count).collect(), &mut answers);
                     }
                     answers.extend(looks.iter().map(|(id, call)| {
-                        Answer::Looked(*id, self.with(call, |cache| cache.get(&call.key())))
+                        Answer::Looked(
+                            *id,
+                            self.with(call, |cache| match cache.get(&call.key())? {
+                                None => cache.check_writable().map(|()| None),
+                                found => Ok(found),
+                            }),
+                        )
                     }));
                     let _ = events.send(Event::Cache(answers));
                 }
@@ -108,13 +116,35 @@ impl Caches {
     }
 
     fn keep(&mut self, results: Vec<Fresh>, answers: &mut Vec<Answer>) {
-        let records = results.iter().map(|Fresh { call, value, .. }| {
-            (call.key(), Label::now(call.module.digest(), call.schema().name()), &value.bytes)
+        let mut give = |Fresh { promise, value, attempts, ran, .. }, bytes: Result<Bytes>| {
+            answers.push(Answer::Kept(promise.slot().id(), bytes.is_ok()));
+            promise.resolve(
+                bytes.map(|bytes| Value { bytes, ..value }),
+                attempts,
+                Origin::Ran(ran),
+            );
+        };
+        let mut sound = Vec::new();
+        for fresh in results {
+            // A value that nobody could read is a failure, and those run again.
+            match decode_result::<IgnoredAny>(&fresh.value.schema, &fresh.value.bytes) {
+                Ok(_) => sound.push(fresh),
+                Err(why) => give(fresh, Err(Error::bad_input(why))),
+            }
+        }
+        let Some(first) = sound.first() else { return };
+        let records = sound.iter().map(|Fresh { call, value, .. }| {
+            (
+                call.key(),
+                Label::now(call.module.digest(), call.schema().name()),
+                value.bytes.clone(),
+            )
         });
-        let stored = self.with(&results[0].call, |cache| cache.put(records));
-        for Fresh { promise, value, attempts, ran, .. } in results {
-            promise.resolve(stored.clone().map(|()| value), attempts, Origin::Ran(ran));
-            answers.push(Answer::Kept(promise.slot().id(), stored.is_ok()));
+        match self.with(&first.call, |cache| cache.put(records.collect())) {
+            Ok(values) => {
+                sound.into_iter().zip(values).for_each(|(fresh, value)| give(fresh, Ok(value)))
+            }
+            Err(error) => sound.into_iter().for_each(|fresh| give(fresh, Err(error.clone()))),
         }
     }
 

@@ -155,8 +155,13 @@ impl World {
     pub(super) fn unpacked(&mut self, rank: u32, bundle: Digest, folder: DataFolder) {
         let waiting =
             self.deliveries.arrived(bundle, &self.info.ranks[rank as usize].host, &folder);
-        let message = ToRank::Data(bundle, folder);
-        waiting.into_iter().for_each(|rank| self.connection(rank).send(&message, &Bytes::new()));
+        let (has_failed, message) = (folder.is_err(), ToRank::Data(bundle, folder));
+        for rank in waiting {
+            self.connection(rank).send(&message, &Bytes::new());
+            if has_failed {
+                self.connection(rank).discard(bundle);
+            }
+        }
     }
 
     pub(super) fn discard_spare_data(&mut self, mut is_needed: impl FnMut(Digest) -> bool) {

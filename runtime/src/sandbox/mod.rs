@@ -9,6 +9,7 @@ mod engine;
 mod guest;
 mod host_calls;
 mod interrupt;
+mod listing;
 mod native_calls;
 mod output;
 mod random;

@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, LazyLock};
 
-use tokio::runtime::{Builder, Runtime};
+use rustc_hash::FxHashMap;
+use tokio::runtime::{Builder, EnterGuard, Runtime};
 use wasmtime::{Linker, Result};
 use wasmtime_wasi::p1::wasi_snapshot_preview1::{self as preview1, WasiSnapshotPreview1};
 use wasmtime_wasi::p1::{self, WasiP1Ctx};
@@ -10,6 +11,7 @@ use wasmtime_wasi::{FsPerms, WasiCtxBuilder, WasiView};
 
 use super::guest::{Call, Guest};
 use super::host_calls::{Host, split};
+use super::listing::{self, Listing};
 use super::output::{Capture, Output};
 use super::{Stop, random};
 use crate::fault::Fault;
@@ -22,8 +24,14 @@ static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
     Builder::new_multi_thread().worker_threads(1).thread_name("wasmpi-wasi").enable_time().build()
 });
 
+pub(super) fn enter_runtime() -> Result<EnterGuard<'static>, Fault> {
+    RUNTIME.as_ref().map(Runtime::enter).map_err(Fault::trap)
+}
+
 pub(super) struct Wasi {
-    context: WasiP1Ctx,
+    pub(super) context: WasiP1Ctx,
+    /// By descriptor, of the folders that are being read.
+    pub(super) listings: FxHashMap<i32, Listing>,
     stdout: Capture,
     stderr: Capture,
 }
@@ -64,7 +72,7 @@ impl Wasi {
         let mut context = builder.build_p1();
         // Descriptors belong to the whole process, which under `embedded` is the driver.
         context.ctx().table.set_max_capacity(limits::OPEN_FILES);
-        Self { context, stdout, stderr }
+        Self { context, listings: FxHashMap::default(), stdout, stderr }
     }
 
     pub(super) fn into_output(self) -> Output {
@@ -77,8 +85,7 @@ impl Wasi {
 macro_rules! stoppable {
     ($linker:ident, $fuel:expr, $($name:ident($($arg:ident: $ty:ty),*))*) => {$(
         $linker.func_wrap(WASI_MODULE, stringify!($name), |mut host: Host, $($arg: $ty),*| -> Result<i32> {
-            let runtime = RUNTIME.as_ref().map_err(Fault::trap)?;
-            let _entered = runtime.enter();
+            let _entered = enter_runtime()?;
             let (memory, guest) = split(&mut host)?;
             let stop = guest.stop.clone();
             let context = &mut guest.wasi().context;
@@ -108,7 +115,6 @@ pub(super) fn link(linker: &mut Linker<Guest>) -> Result<()> {
         fd_filestat_get(fd: i32, stat: i32)
         fd_filestat_set_size(fd: i32, size: i64)
         fd_filestat_set_times(fd: i32, accessed: i64, modified: i64, which: i32)
-        fd_readdir(fd: i32, buffer: i32, len: i32, cookie: i64, done: i32)
         fd_renumber(fd: i32, to: i32)
         fd_seek(fd: i32, offset: i64, whence: i32, position: i32)
         fd_sync(fd: i32)
@@ -128,6 +134,7 @@ pub(super) fn link(linker: &mut Linker<Guest>) -> Result<()> {
         path_symlink(target: i32, target_len: i32, fd: i32, path: i32, len: i32)
         path_unlink_file(fd: i32, path: i32, len: i32)
     );
+    linker.func_wrap(WASI_MODULE, "fd_readdir", listing::fd_readdir)?;
     linker.func_wrap(WASI_MODULE, "random_get", random::random_get)?;
     linker.func_wrap(WASI_MODULE, "proc_exit", |mut host: Host, status: i32| -> Result<()> {
         host.data_mut().exit_status = Some(status);

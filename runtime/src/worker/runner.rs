@@ -79,8 +79,9 @@ impl Runner<'_> {
             helper,
             ..Call::default()
         };
-        let data = module.data.get().cloned().transpose();
-        let ready = data.and_then(|data| Ok((data, module.compiled(&self.sandbox)?)));
+        let data = module.data.get().cloned().transpose().map_err(Fault::Node);
+        let ready = data
+            .and_then(|data| Ok((data, module.compiled(&self.sandbox).map_err(Fault::BadInput)?)));
         let started = Instant::now();
         let mut outcome = match ready {
             Ok((data, compiled)) => {
@@ -95,7 +96,7 @@ impl Runner<'_> {
                 }
                 self.sandbox.run(&compiled.program, task, call)
             }
-            Err(why) => Outcome::refused(call, Fault::BadInput(why)),
+            Err(fault) => Outcome::refused(call, fault),
         };
         let (run_time, started) = (started.elapsed(), started - self.greeted);
         self.helper = outcome.helper;

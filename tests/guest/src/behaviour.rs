@@ -63,6 +63,11 @@ fn read_file(path: &str) -> io::Result<String> {
 }
 
 #[task]
+fn list(path: &str) -> io::Result<Vec<String>> {
+    fs::read_dir(path)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+}
+
+#[task]
 fn write_file(path: &str, text: &str) -> io::Result<()> {
     fs::write(path, text)
 }

@@ -187,11 +187,8 @@ impl Folder {
             std::fs::create_dir_all(Path::new(&data.join(name)).parent().unwrap()).unwrap();
             data.write(name, contents);
         }
-        wasmpi(&["bundle", module, "--data", data.path(), "-o", &output])
-            .args(flags)
-            .run()
-            .ok()
-            .into()
+        let with_data = if files.is_empty() { &[][..] } else { &["--data", data.path()] };
+        wasmpi(&["bundle", module, "-o", &output]).args(with_data).args(flags).run().ok().into()
     }
 
     pub fn script(&self, name: &str, body: &str) -> String {

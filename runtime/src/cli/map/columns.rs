@@ -93,7 +93,7 @@ pub(super) fn sole_struct(schema: &Schema) -> Option<(&Field, &[Field])> {
 }
 
 /// `Time Step`, `time-step` and `timeStep` all mean `time_step`.
-fn is_alike(a: &str, b: &str) -> bool {
+pub(super) fn is_alike(a: &str, b: &str) -> bool {
     let plain =
         |text| str::chars(text).filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase);
     plain(a).eq(plain(b))

@@ -112,11 +112,46 @@ impl Axis {
     }
 }
 
-/// Splits at commas, but not at those inside JSON.
-pub(super) fn split_values(list: &str) -> Vec<String> {
-    match serde_json::from_str::<Vec<&RawValue>>(&format!("[{list}]")) {
-        Ok(items) if !items.is_empty() => items.iter().map(|item| item.get().into()).collect(),
-        _ => list.split(',').map(|word| word.trim().into()).collect(),
+/// Splits at commas, but not at those inside a word that is JSON.
+pub(super) fn split_values(mut list: &str) -> Vec<String> {
+    let mut words = Vec::new();
+    loop {
+        list = list.trim_start();
+        let mut json = serde_json::Deserializer::from_str(list).into_iter::<&RawValue>();
+        let quoted =
+            if list.starts_with(['"', '[', '{']) { json.next().and_then(Result::ok) } else { None };
+        let skipped = quoted.map_or(0, |json| json.get().len());
+        let end = list[skipped..].find(',').map(|comma| skipped + comma);
+        words.push(list[..end.unwrap_or(list.len())].trim_end().to_owned());
+        let Some(end) = end else { return words };
+        list = &list[end + 1..];
+    }
+}
+
+/// Refuses what is more likely a slip than a wish.
+fn list_item(schema: &Schema, field: &Field, word: String) -> Result<Part> {
+    let refuse = |why: &str| Error::bad_input(format_args!("--grid {}: {why}", field.name));
+    let is_number = matches!(schema.without_option(field.ty), Type::Number(_));
+    if word.is_empty() {
+        return Err(refuse("a value is empty: remove a comma, or write \"\" for an empty string"));
+    }
+    if is_number
+        && word.len() == 3
+        && word.starts_with('0')
+        && word.bytes().all(|byte| byte.is_ascii_digit())
+    {
+        return Err(refuse(&format!(
+            "`,{word}` may be thousands: write numbers without a separator"
+        )));
+    }
+    if !is_number || !word.contains("..") || word.starts_with('@') {
+        return Argument::read(schema, field, &word).map(|argument| Part::One(word, argument));
+    }
+    match Steps::parse(&word).map_err(|why| refuse(&why))? {
+        Steps { count: 0, .. } => {
+            Err(refuse(&format!("{word} is empty, as a range leaves out its end")))
+        }
+        steps => Ok(Part::Steps(steps)),
     }
 }
 
@@ -142,22 +177,14 @@ impl Grid {
                 let known = listed(fields.iter().map(|field| field.name.as_str()));
                 return Err(refuse(format!("it takes no `{name}`, only {known}")));
             };
-            let (field, is_list) = (fields[*field].clone(), position < lists.len());
-            let is_number = matches!(schema.without_option(field.ty), Type::Number(_));
-            let part = |word: String| match is_list
-                && is_number
-                && word.contains("..")
-                && !word.starts_with('@')
-            {
-                true => Steps::parse(&word)
-                    .map(Part::Steps)
-                    .map_err(|why| refuse(format!("--grid {name}: {why}"))),
-                false => {
-                    Argument::read(schema, &field, &word).map(|argument| Part::One(word, argument))
-                }
+            let field = fields[*field].clone();
+            let parts = match position < lists.len() {
+                true => split_values(text)
+                    .into_iter()
+                    .map(|word| list_item(schema, &field, word))
+                    .collect::<Result<_>>()?,
+                false => vec![Part::One(text.clone(), Argument::read(schema, &field, text)?)],
             };
-            let words = if is_list { split_values(text) } else { vec![text.clone()] };
-            let parts = words.into_iter().map(part).collect::<Result<_>>()?;
             grid.axes.push(Axis { field, parts });
         }
         if let Some(range) = range {

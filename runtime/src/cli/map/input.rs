@@ -48,6 +48,8 @@ pub(super) type Emit<'e> = dyn FnMut(Row) -> ControlFlow<()> + 'e;
 /// A file whose start can be looked at and then read again.
 pub(super) struct Source {
     pub(super) head: Vec<u8>,
+    /// Reading ahead cannot block.
+    pub(super) is_file: bool,
     rest: Box<dyn BufRead + Send>,
 }
 
@@ -158,8 +160,11 @@ impl Format {
         } else {
             Box::new(File::open(path)?)
         };
-        let mut source =
-            Source { head: Vec::new(), rest: Box::new(unix_lines(decode_text(bytes))) };
+        let mut source = Source {
+            head: Vec::new(),
+            is_file: path != Path::new("-") && path.is_file(),
+            rest: Box::new(unix_lines(decode_text(bytes))),
+        };
         let first = source.peek_text()?;
         let first = source.head[first].trim_ascii().to_vec();
         if first.contains(&0) || first.starts_with(b"PK\x03\x04") {

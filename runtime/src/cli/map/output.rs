@@ -1,11 +1,13 @@
 //! A result as a line: of JSON, or of a table beside its inputs.
 
+use std::collections::HashSet;
 use std::io::{self, Write};
 use std::path::Path;
 
 use serde_json::json;
-use wasmpi_abi::Type;
+use wasmpi_abi::{Field, Type};
 
+use super::columns::{is_alike, sole_struct};
 use super::flight::Call;
 use crate::cli::terminal;
 use crate::error::Error;
@@ -19,6 +21,8 @@ pub(super) struct Format {
 struct Table {
     delimiter: u8,
     header: Vec<String>,
+    /// The names of the columns that hold floats.
+    floats: HashSet<String>,
     is_struct: bool,
 }
 
@@ -94,30 +98,42 @@ impl Format {
 
 impl Table {
     fn new(delimiter: u8, schema: &Schema, mut header: Vec<String>) -> Self {
-        let (results, is_struct): (Vec<&str>, _) = match schema.result() {
-            Type::Struct(_, fields) => {
-                (fields.iter().map(|field| field.name.as_str()).collect(), true)
-            }
-            _ => (vec!["result"], false),
+        let whole = [Field { name: "result".into(), ty: schema.signature().result }];
+        let (results, is_struct) = match schema.result() {
+            Type::Struct(_, fields) => (&fields[..], true),
+            _ => (&whole[..], false),
         };
+        let is_float = |field: &Field| matches!(schema.without_option(field.ty), Type::Number(number) if number.is_float());
+        let inputs = sole_struct(schema).map_or(schema.params(), |(_, fields)| fields);
+        let is_float_input = |name: &&String| {
+            inputs.iter().any(|field| is_float(field) && is_alike(name, &field.name))
+        };
+        let mut floats: HashSet<_> = header.iter().filter(is_float_input).cloned().collect();
         header
             .iter_mut()
             .filter(|name| *name == "error")
             .for_each(|name| name.insert_str(0, "input."));
-        for name in results {
-            let is_taken = name == "error" || header.iter().any(|taken| taken == name);
-            header.push(if is_taken { format!("result.{name}") } else { name.to_owned() });
+        for field @ Field { name, .. } in results {
+            let is_taken = name == "error" || header.contains(name);
+            let name =
+                header.push_mut(if is_taken { format!("result.{name}") } else { name.clone() });
+            floats.extend(is_float(field).then(|| name.clone()));
         }
         header.push("error".into());
-        Self { delimiter, header, is_struct }
+        Self { delimiter, header, floats, is_struct }
     }
 
     fn write(&self, cells: Vec<String>, out: &mut dyn Write) -> io::Result<()> {
-        let quoted = cells.into_iter().map(defuse).map(|cell| {
-            // More than csv's writer quotes: a spreadsheet that splits at `;` could find a formula.
-            let needs_quotes = cell.contains([char::from(self.delimiter), ';', '\t', '"', '\n']);
-            if needs_quotes { format!("\"{}\"", cell.replace('"', "\"\"")) } else { cell }
-        });
+        let quoted = cells
+            .into_iter()
+            .zip(&self.header)
+            .map(|(cell, name)| defuse(cell, self.floats.contains(name)))
+            .map(|cell| {
+                // More than csv's writer quotes: a spreadsheet that splits at `;` could find a formula.
+                let needs_quotes =
+                    cell.contains([char::from(self.delimiter), ';', '\t', '"', '\n']);
+                if needs_quotes { format!("\"{}\"", cell.replace('"', "\"\"")) } else { cell }
+            });
         let line =
             quoted.collect::<Vec<_>>().join(char::from(self.delimiter).encode_utf8(&mut [0]));
         writeln!(out, "{line}")
@@ -134,7 +150,7 @@ pub(super) fn cell_of_json(json: &str) -> String {
 }
 
 /// Keeps a spreadsheet from running text as a formula, and `cat` from driving a terminal with it.
-fn defuse(cell: String) -> String {
+fn defuse(cell: String, may_be_float: bool) -> String {
     let cell = if cell.contains(char::is_control) {
         terminal::harmless(&cell.replace("\r\n", "\n"))
     } else {
@@ -142,6 +158,8 @@ fn defuse(cell: String) -> String {
     };
     let starts_formula =
         cell.starts_with('\t') || cell.trim_start().starts_with(['=', '+', '-', '@']);
-    let is_number = || cell.trim().replace([',', 'D', 'd'], "0").parse::<f64>().is_ok();
+    // A spreadsheet takes `-inf` for a name, so it stays bare only where it is a number.
+    let number = || cell.trim().replace(',', ".").replace(['D', 'd'], "e").parse::<f64>();
+    let is_number = || cell == "-inf" && may_be_float || number().is_ok_and(f64::is_finite);
     if starts_formula && !is_number() { format!("'{cell}") } else { cell }
 }

@@ -24,7 +24,7 @@ pub(super) struct Progress {
     slowest: Option<(Duration, u64)>,
     first_failure: Option<(u64, Error)>,
     /// The arguments of the first failure that was a call and not an unreadable row.
-    repeatable: Option<(u64, Bytes)>,
+    repeatable: Option<(u64, (Bytes, Error))>,
 }
 
 impl Progress {
@@ -68,10 +68,10 @@ impl Progress {
         self.slowest = self.slowest.max(task.ran().map(|ran| (ran.run_time(), index)));
         if let Some(error) = error {
             self.failed += 1;
-            keep_first(&mut self.first_failure, index, error);
-            arguments
-                .into_iter()
-                .for_each(|arguments| keep_first(&mut self.repeatable, index, arguments));
+            keep_first(&mut self.first_failure, index, error.clone());
+            arguments.into_iter().for_each(|arguments| {
+                keep_first(&mut self.repeatable, index, (arguments, error.clone()))
+            });
             self.bar.iter().for_each(|bar| bar.set_message(format!("{} failed", self.failed)));
         }
         self.bar.iter().for_each(|bar| bar.inc(1));
@@ -93,10 +93,10 @@ impl Progress {
         ));
         let Some((first, error)) = self.first_failure else { return };
         note(format_args!("first failure, at index {first}: error[{}]: {error}", error.kind()));
-        let Some((index, arguments)) = self.repeatable else { return };
+        let Some((index, (arguments, error))) = self.repeatable else { return };
         let which =
             if index == first { "it".into() } else { format!("the failure at index {index}") };
-        match repeat.command(&arguments) {
+        match repeat.command(&arguments, &error) {
             Ok(command) => note(format_args!("to repeat {which}:\n{command}")),
             Err(why) => note(format_args!("there is no command to repeat {which}: {why}")),
         }

@@ -6,9 +6,11 @@ use std::sync::Arc;
 use wasmpi_abi::Field;
 
 use crate::cli::argument::FileForm;
+use crate::cli::flags::flag;
 use crate::cli::terminal;
-use crate::limits::KIB;
-use crate::options::shell_words;
+use crate::error::Error;
+use crate::limits::{self, KIB};
+use crate::shell::shell_words;
 use crate::value::{Schema, Text, arguments_as_json};
 
 /// Linux allows 128 KiB for a word, and nobody wants that much in a log.
@@ -21,7 +23,7 @@ pub(super) struct Repeat {
 }
 
 impl Repeat {
-    pub(super) fn command(&self, arguments: &[u8]) -> io::Result<String> {
+    pub(super) fn command(&self, arguments: &[u8], error: &Error) -> io::Result<String> {
         let json = arguments_as_json(&self.schema, arguments);
         let json = json.ok_or_else(|| io::Error::other("its arguments are too large as JSON"))?;
         let module = if self.module.starts_with('-') {
@@ -34,6 +36,12 @@ impl Repeat {
             words.push(format!("{}={}", param.name, self.word(param, json)?));
         }
         words.extend_from_slice(&self.flags);
+        // The default cap depends on the node and on how many ranks share it.
+        if let Error::OutOfMemory { limit, .. } = error
+            && !self.flags.iter().any(|word| word == "--memory")
+        {
+            words.extend(flag("--memory", [limits::exact_size(*limit)]));
+        }
         Ok(shell_words(&words))
     }
 

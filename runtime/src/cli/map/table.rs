@@ -93,10 +93,19 @@ impl Table {
     }
 
     pub(super) fn for_each(self, schema: &Schema, emit: &mut Emit) -> io::Result<()> {
-        let Self { source, header } = self;
+        let Self { mut source, header } = self;
+        let mut decimals = Decimals { semicolons: header.delimiter == b';', seen_comma: false };
+        // So that the first rows are read in the light of later ones.
+        while source.is_file && source.peek_line()? {}
+        for record in reader(&source.head[..], header.delimiter)
+            .into_byte_records()
+            .flatten()
+            .skip(header.records)
+        {
+            let _ = header.cells(&record, schema, &mut decimals);
+        }
         let mut reader = reader(source.rewound(), header.delimiter);
         let mut record = ByteRecord::new();
-        let mut decimals = Decimals { semicolons: header.delimiter == b';', seen_comma: false };
         for _ in 0..header.records {
             reader.read_byte_record(&mut record)?;
         }

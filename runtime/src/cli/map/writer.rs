@@ -22,27 +22,25 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    /// Gives the error of a cache that made it stop.
+    /// Gives the error that made it stop, if one came that was no row's own.
     pub(super) fn write_all(
         &mut self,
         flight: &Flight,
         executor: &Executor,
     ) -> Result<Option<Error>, Failure> {
-        let (mut line, mut broken_cache) = (Vec::new(), None);
+        let (mut line, mut fatal) = (Vec::new(), None);
         self.format.write_header(&mut self.out)?;
         while let Some(calls) = flight.land() {
             for mut call in calls {
                 let is_interrupted = match call.task.wait() {
-                    Err(error @ Error::Cache { .. }) => {
-                        broken_cache.get_or_insert_with(|| error.clone());
+                    Err(error @ (Error::Cache { .. } | Error::Start { .. })) => {
+                        fatal.get_or_insert_with(|| error.clone());
                         executor.abort();
                         true
                     }
                     // A scheduler signals the workers too.
                     Err(Error::WorkerLost { .. }) => signals::received().is_some(),
-                    Err(Error::Cancelled) => {
-                        signals::received().is_some() || broken_cache.is_some()
-                    }
+                    Err(Error::Cancelled) => signals::received().is_some() || fatal.is_some(),
                     _ => false,
                 };
                 let index = if self.is_ordered { call.index } else { self.order.next() };
@@ -66,13 +64,13 @@ impl Writer {
                 break;
             }
             if self.progress.failed >= self.max_failures
-                || broken_cache.is_some()
+                || fatal.is_some()
                 || signals::received().is_some()
             {
                 flight.close();
             }
         }
         self.out.flush()?;
-        Ok(broken_cache)
+        Ok(fatal)
     }
 }
