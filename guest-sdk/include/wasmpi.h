@@ -73,6 +73,7 @@ typedef struct {
 #define WASMPI_ENDS_ __attribute__((noreturn)) void
 
 WASMPI_IMPORT_(void, read_arguments)(void *to, size_t len);
+WASMPI_IMPORT_(void, append_result)(const void *from, size_t len);
 WASMPI_IMPORT_(void, set_result)(const void *from, size_t len);
 WASMPI_IMPORT_(WASMPI_ENDS_, fail)(const char *message, size_t len);
 WASMPI_IMPORT_(WASMPI_ENDS_, reject)(const char *message, size_t len);
@@ -267,8 +268,9 @@ static inline void *wasmpi_next_block(wasmpi_call *call, wasmpi_type type, size_
 
 static inline void wasmpi_return_block(wasmpi_call *call, wasmpi_type type, const void *from,
                                        size_t len) {
-    uint8_t *bytes = wasmpi_allocate_(len + 5);
-    wasmpi_give_(call, type, bytes, (size_t)(wasmpi_put_block_(bytes, from, len) - bytes));
+    uint8_t prefix[5];
+    wasmpi_append_result(prefix, (size_t)(wasmpi_put_varint_(prefix, len) - prefix));
+    wasmpi_give_(call, type, from, len);
 }
 
 static inline char *wasmpi_next_string(wasmpi_call *call) {

@@ -4,6 +4,7 @@ use std::any::type_name;
 use std::fmt::Display;
 use std::marker::PhantomData;
 
+use postcard::ser_flavors::Flavor;
 use serde::{Deserialize, Serialize};
 use wasmpi_abi::{Field, Signature};
 
@@ -133,9 +134,37 @@ impl<T, E> MayFail<T, E> {
 }
 
 fn set_result<T: Serialize>(value: &T) {
-    match postcard::to_stdvec(value) {
-        Ok(bytes) => sys::set_result(&bytes),
+    match postcard::serialize_with_flavor(value, ResultWriter(Vec::new())) {
+        Ok(rest) => sys::set_result(&rest),
         Err(error) => sys::fail(&format!("postcard cannot carry {}: {error}", type_name::<T>())),
+    }
+}
+
+/// Hands a large block to the host from where it lies, and collects the rest.
+struct ResultWriter(Vec<u8>);
+
+impl Flavor for ResultWriter {
+    type Output = Vec<u8>;
+
+    #[inline]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.0.push(byte);
+        Ok(())
+    }
+
+    #[inline]
+    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        if bytes.len() < 1 << 16 {
+            self.0.extend_from_slice(bytes);
+        } else {
+            sys::append_result(&std::mem::take(&mut self.0));
+            sys::append_result(bytes);
+        }
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<Vec<u8>> {
+        Ok(self.0)
     }
 }
 

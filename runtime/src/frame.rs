@@ -1,19 +1,26 @@
-//! Messages as frames on a byte stream, without doing any I/O.
+//! Messages as frames on a byte stream.
 //!
 //! A frame is two little-endian `u32` lengths, a postcard message and a payload of raw bytes.
 //! Small frames are coalesced, and a large payload is never copied.
 
 use std::collections::VecDeque;
 use std::io;
+use std::os::fd::AsFd;
 
 use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::limits::KIB;
+use crate::huge_pages;
+use crate::limits::{KIB, MIB};
 
 const PREFIX: usize = 8;
 const LARGE: usize = 64 * KIB;
+
+/// Lets a large payload through a local socket in fewer turns, as far as the kernel allows.
+pub(crate) fn widen(socket: impl AsFd) {
+    let _ = rustix::net::sockopt::set_socket_send_buffer_size(socket, MIB);
+}
 
 #[derive(Default)]
 pub(crate) struct Inbox {
@@ -28,7 +35,7 @@ impl Inbox {
         let frame =
             lengths(&self.buffer).map_or(0, |(message, payload)| PREFIX + message + payload);
         let missing = frame.max(LARGE).saturating_sub(self.buffer.len());
-        self.buffer.try_reserve_exact(missing.max(1))?;
+        huge_pages::reserve(&mut self.buffer, missing.max(1))?;
         Ok(&mut self.buffer)
     }
 
@@ -68,7 +75,8 @@ impl Outbox {
     pub(crate) fn push(&mut self, message: &impl Serialize, payload: &Bytes) {
         let start = self.open.len();
         self.open.extend_from_slice(&[0; PREFIX]);
-        postcard::to_io(message, &mut self.open).expect("every message serialises");
+        self.open = postcard::to_extend(message, std::mem::take(&mut self.open))
+            .expect("every message serialises");
         let lengths = [self.open.len() - start - PREFIX, payload.len()];
         let lengths =
             lengths.map(|len| u32::try_from(len).expect("limits keep a frame under 4 GiB"));

@@ -16,6 +16,7 @@
 //! ```
 
 mod bundle;
+mod by_id;
 mod cache;
 mod cli;
 mod cluster;
@@ -28,6 +29,7 @@ mod executor;
 mod fault;
 mod frame;
 mod gpu;
+mod huge_pages;
 mod janitor;
 mod limits;
 mod machine;
@@ -37,6 +39,7 @@ mod protocol;
 mod sandbox;
 mod scheduler;
 mod shell;
+mod spin;
 mod tls;
 mod value;
 mod worker;

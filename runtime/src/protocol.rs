@@ -19,7 +19,7 @@ use crate::sandbox::Output;
 
 /// A frame of its own, so that every version can read it. Raise the last number whenever a
 /// message changes.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 4)");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 5)");
 
 pub(crate) fn wrong_version(version: &str) -> String {
     format!(
@@ -109,6 +109,8 @@ pub(crate) enum ToDriver {
         id: TaskId,
         rank: u32,
     },
+    /// A team's task was cancelled before it began here, and its guest will not start.
+    Withheld(TaskId),
     Blocked(TaskId, Blocked),
     Unpacked(Digest, DataFolder),
     Heartbeat,

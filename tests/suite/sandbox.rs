@@ -50,6 +50,7 @@ on_each_launcher! {
             ("", "(drop (i32.div_u (i32.const 1) (local.get $len)))", "divide by zero"),
             ("(func $f (call $f))", "(call $f)", "call stack exhausted"),
             ("", "return", "without calling `set_result`"),
+            ("", "(call $set_result (i32.const 0) (i32.const 0))", "already"),
             ("(func $s unreachable) (start $s)", "", "aborted"),
         ] {
             assert_fails(exe.submit::<()>(&running(fields, body), "t", ()).wait(), "trap", &[why]);
@@ -61,7 +62,7 @@ on_each_launcher! {
     fn a_bad_range_fails_every_host_call(launcher) {
         let exe = pool(launcher, 1);
         let calls = [
-            ("read_arguments", 2, ""), ("set_result", 2, ""), ("fail", 2, ""), ("reject", 2, ""), ("panic", 4, ""),
+            ("read_arguments", 2, ""), ("set_result", 2, ""), ("append_result", 2, ""), ("fail", 2, ""), ("reject", 2, ""), ("panic", 4, ""),
             ("processor_name", 2, "(result i32)"), ("gpu_ids", 2, "(result i32)"), ("gpus", 2, "(result i32)"),
         ];
         for (name, params, result) in calls {

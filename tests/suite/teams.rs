@@ -55,6 +55,34 @@ on_each_launcher! {
         }
     }
 
+    fn wide_tasks_that_are_sent_ahead_stay_apart(launcher) {
+        let (exe, mut random) = (pool(launcher, 4), Random(3));
+        let wide = |name| exe.task(guest(), name).ranks(3);
+        let calls = (0..3000).map(|id| match random.below(40) {
+            0 => (id, wide("one_fails").submit::<u32>(("err", "barrier", ""))),
+            _ => (id, wide("litter").submit((id,))),
+        });
+        let calls: Vec<_> = calls.collect();
+        calls.iter().step_by(7).for_each(|(_, future)| future.cancel());
+        let right = calls.iter().filter(|(id, future)| future.wait().inspect(|own| assert_eq!(own, id)).is_ok());
+        assert!(right.count() > 2400 && calls.iter().all(|(_, future)| future.report().unwrap().attempts <= 1));
+    }
+
+    fn a_wide_task_behind_a_long_one_is_cancelled_at_once(launcher) {
+        let (folder, exe) = (Folder::new(), pool(launcher, 2));
+        let wide = |name| folder.task(&exe, name).ranks(2);
+        wide("noop").map::<()>([(); 500]).wait().for_each(Result::unwrap);
+        let long = wide("team_meets").submit::<u32>(("/t/started", "/t/go"));
+        let [cancelled, kept] = ["/t/never", "/t/later"].map(|path| wide("write_file").submit::<()>((path, "")));
+        let dependant = exe.submit::<u64>(guest(), "echo_u64", (wide("echo_u64").submit::<u64>((1,)),));
+        folder.wait_for("started");
+        cancelled.cancel();
+        assert_fails(cancelled.wait(), "cancelled", &[]);
+        long.cancel();
+        assert_eq!((long.wait().is_err(), kept.wait(), dependant.wait()), (true, Ok(()), Ok(1)));
+        assert!(!std::fs::exists(folder.join("never")).unwrap());
+    }
+
     fn a_worker_is_what_a_task_takes_by_default(launcher) {
         let exe = builder(launcher, 2).cores_per_worker(2).start_blocking().unwrap();
         assert_eq!(exe.submit_gather::<[u32; 4]>(guest(), "place", ()).wait(), Ok(vec![[0, 2, 0, 0], [1, 2, 1, 1]]));

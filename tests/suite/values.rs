@@ -83,6 +83,8 @@ on_each_launcher! {
         let exe = pool(launcher, 1);
         assert_echoes(&exe, "echo_bytes", &Bytes([1, 2, 3, 4, 5, 6, 7].repeat(5 << 20)));
         assert_echoes(&exe, "echo_array", &(0..1 << 20).map(f64::from).collect::<Array<f64>>());
+        let block = |len: usize| (len as u8, Bytes((0..len).map(|i| (i % 251) as u8).collect()), "ä".repeat(len % 40_001), Array(vec![len as f32; len / 7]));
+        assert_echoes(&exe, "echo_blocks", &[3, 65_535, 2 << 20, 0, 65_536, 5 << 20].map(block).to_vec());
     }
 }
 

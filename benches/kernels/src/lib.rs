@@ -3,6 +3,7 @@
 //! Each kernel takes a size and returns a checksum, which must be the same in wasm and natively.
 
 use std::hint::black_box;
+use std::time::{Duration, Instant};
 
 use wasmpi_guest::{Bytes, comm, host, task};
 
@@ -32,13 +33,32 @@ fn echo(bytes: Bytes) -> Bytes {
     bytes
 }
 
+/// Work that a clock cannot shorten, so that time spent off the CPU shows.
+#[task]
+fn busy(steps: u64) -> u64 {
+    (0..steps).fold(1, |x: u64, _| black_box(x ^ (x << 13) ^ (x >> 7)))
+}
+
+/// Gives the seconds that one all-reduce takes.
+#[task]
+fn all_reduce(count: usize, rounds: u32) -> f64 {
+    let mut numbers = vec![0.0; count];
+    let mut time = |rounds| {
+        let started = Instant::now();
+        (0..rounds).for_each(|_| comm::all_reduce(&mut numbers, comm::Op::Sum));
+        started.elapsed()
+    };
+    time(2);
+    time(rounds).as_secs_f64() / f64::from(rounds)
+}
+
 #[task]
 fn endless(how: &str) {
     let mut block = vec![0u8; if how == "fill" { 1 << 30 } else { 1 }];
     loop {
         match how {
             "fill" => black_box(&mut block).fill(1),
-            "sleep" => std::thread::sleep(std::time::Duration::from_secs(3600)),
+            "sleep" => std::thread::sleep(Duration::from_secs(3600)),
             "barrier" if host::rank() == 0 => comm::barrier(),
             _ => (0..u64::MAX).for_each(|i| _ = black_box(i)),
         }

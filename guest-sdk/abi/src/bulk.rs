@@ -153,7 +153,16 @@ impl<'de, T: Element> Visitor<'de> for Elements<T> {
         if !bytes.len().is_multiple_of(size_of::<T>()) {
             return Err(E::invalid_length(bytes.len(), &self));
         }
-        Ok(bytemuck::pod_collect_to_vec(bytes))
+        Ok(match bytemuck::try_cast_slice(bytes) {
+            Ok(aligned) => aligned.to_vec(),
+            Err(_) => {
+                bytes.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned).collect()
+            }
+        })
+    }
+
+    fn visit_byte_buf<E: de::Error>(self, bytes: Vec<u8>) -> Result<Vec<T>, E> {
+        bytemuck::allocation::try_cast_vec(bytes).or_else(|(_, bytes)| self.visit_bytes(&bytes))
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<Vec<T>, A::Error> {
@@ -163,7 +172,7 @@ impl<'de, T: Element> Visitor<'de> for Elements<T> {
 
 impl<'de> Deserialize<'de> for Bytes {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_bytes(Elements(PhantomData)).map(Self)
+        deserializer.deserialize_byte_buf(Elements(PhantomData)).map(Self)
     }
 }
 

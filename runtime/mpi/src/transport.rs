@@ -18,8 +18,8 @@ use wasmpi::__private::{Pattern, Reduction, Transport};
 
 use crate::reduce::Reducer;
 
-/// The least number of tags that MPI promises. One more is kept for making communicators.
-const TAGS: u64 = 32767;
+/// Half of what MPI promises. One more is kept for making communicators.
+const TAGS: u64 = 1 << 14;
 /// What MPI itself is taken to hold for each frame on its way out.
 const OVERHEAD: usize = 1024;
 
@@ -162,7 +162,12 @@ impl Transport for MpiTransport {
     }
 
     fn poll(&mut self) -> Option<(u32, Vec<u8>)> {
-        let begun = self.probe();
+        let mut begun = self.probe();
+        if self.receiving.is_empty()
+            && let Some((from, transfer)) = begun.take_if(|(_, transfer)| transfer.is_done())
+        {
+            return Some((from, transfer.frame));
+        }
         self.receiving.extend(begun);
         let mut behind = Vec::new();
         let done = self.receiving.iter_mut().position(|(from, transfer)| {

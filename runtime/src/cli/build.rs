@@ -19,7 +19,13 @@ const TARGET: &str = "wasm32-wasip1";
 /// information keeps the names for backtraces.
 const PROFILE: [&str; 4] =
     ["inherits='release'", "lto=true", "codegen-units=1", "strip='debuginfo'"];
-const SIMD: &str = "-Ctarget-feature=+simd128";
+/// Cranelift does not unroll vector loops, as LLVM expects of a wasm engine, and has too few
+/// registers for the counters that LLVM's strength reduction adds. Neither changes a result.
+const FLAGS: [&str; 3] = [
+    "-Ctarget-feature=+simd128",
+    "-Cllvm-args=-force-vector-interleave=4",
+    "-Cllvm-args=-disable-lsr",
+];
 
 /// Compiles a crate to a module, optimised and with SIMD, and prints its path
 #[derive(clap::Args)]
@@ -130,7 +136,7 @@ fn compile(dir: &Path, is_command: bool) -> Result<PathBuf> {
         })
         .args(["--profile=wasmpi", "--target", TARGET])
         .args(PROFILE.map(|setting| format!("--config=profile.wasmpi.{setting}")))
-        .arg(format!("--config=target.{TARGET}.rustflags=['{SIMD}']"))
+        .arg(format!("--config=target.{TARGET}.rustflags={FLAGS:?}"))
         .arg("--message-format=json-render-diagnostics")
         .args((!io::stderr().is_terminal()).then_some("--quiet"))
         .current_dir(dir)
@@ -157,5 +163,5 @@ fn for_wasm(flags: &str, separator: &str) -> OsString {
     let kept = joined
         .split(separator)
         .filter(|flag| !flag.is_empty() && !flag.starts_with("-Ctarget-cpu"));
-    [SIMD].into_iter().chain(kept).collect::<Vec<_>>().join(separator).into()
+    FLAGS.into_iter().chain(kept).collect::<Vec<_>>().join(separator).into()
 }

@@ -82,6 +82,7 @@ pub(crate) struct Stream {
 
 impl From<tokio::net::UnixStream> for Stream {
     fn from(stream: tokio::net::UnixStream) -> Self {
+        crate::frame::widen(&stream);
         let process = stream.peer_cred().ok().and_then(|peer| peer.pid());
         let (reader, writer) = stream.into_split();
         Self { reader: Box::new(reader), writer: Box::new(writer), process }

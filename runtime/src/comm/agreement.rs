@@ -11,6 +11,9 @@ use super::{Reduction, Session};
 use crate::fault::Fault;
 use crate::limits;
 
+/// Room for a round of a few small votes, so that it is allocated once.
+const ROUND_BYTES: usize = 128;
+
 /// What must be the same on every rank.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) enum Collective {
@@ -50,12 +53,20 @@ impl Session {
         votes.push(vote);
         while votes.len() < size {
             let (to, from) = ((rank + size - votes.len()) % size, (rank + votes.len()) % size);
-            let round = postcard::to_stdvec(&votes[..votes.len().min(size - votes.len())]);
-            self.post(to as u32, &Header::Round, &round.expect("a vote serialises"));
-            let round = self.next_round(from as u32, &votes[0].collective)?;
-            votes.extend(
-                postcard::from_bytes::<Vec<Vote>>(&round).expect("only our own ranks vote"),
+            let given = &votes[..votes.len().min(size - votes.len())];
+            let write = |round, vote| postcard::to_extend(vote, round).expect("a vote serialises");
+            self.post(
+                to as u32,
+                Header::Round.seal(given.iter().fold(Vec::with_capacity(ROUND_BYTES), write)),
             );
+            let round = self.next_round(from as u32, &votes[0].collective)?;
+            let mut rest = &round[..];
+            while !rest.is_empty() {
+                let (vote, after) =
+                    postcard::take_from_bytes(rest).expect("only our own ranks vote");
+                votes.push(vote);
+                rest = after;
+            }
         }
         votes.rotate_right(rank);
         match votes.iter().position(|vote| vote.collective != votes[0].collective) {

@@ -34,8 +34,14 @@ impl Header<'_> {
     pub(super) fn frame(&self, body: &[u8]) -> Vec<u8> {
         let mut frame = Vec::with_capacity(body.len() + 64);
         frame.extend_from_slice(body);
-        postcard::to_io(self, &mut frame).expect("a header serialises");
-        frame.extend_from_slice(&(body.len() as u32).to_le_bytes());
+        self.seal(frame)
+    }
+
+    /// Makes a frame of a body.
+    pub(super) fn seal(&self, body: Vec<u8>) -> Vec<u8> {
+        let len = body.len() as u32;
+        let mut frame = postcard::to_extend(self, body).expect("a header serialises");
+        frame.extend_from_slice(&len.to_le_bytes());
         frame
     }
 }

@@ -17,6 +17,7 @@ pub(super) const PIECE: usize = 16 * MIB;
 
 /// A wait spins, then gives way to other threads, then sleeps.
 const SPIN: Duration = Duration::from_micros(20);
+const LOOKS_PER_READING: u64 = 32;
 const YIELD: Duration = Duration::from_millis(2);
 const LONGEST_NAP: Duration = Duration::from_millis(1);
 const REPORT_AFTER: Duration = Duration::from_millis(100);
@@ -55,6 +56,7 @@ pub(crate) struct Session {
 /// How long one wait has lasted.
 #[derive(Default)]
 pub(super) struct Waiting {
+    looks: u64,
     since: Option<Instant>,
     /// The arrivals at the last look and at the last report.
     seen: u64,
@@ -118,11 +120,11 @@ impl Session {
         }
     }
 
-    pub(super) fn post(&mut self, to: u32, header: &Header, body: &[u8]) {
+    pub(super) fn post(&mut self, to: u32, frame: Vec<u8>) {
         self.mailbox.peers[to as usize].sent += 1;
         match self.group.as_mut().filter(|_| to != self.rank) {
-            Some(group) => group.transport.send(to, header.frame(body)),
-            None => self.mailbox.accept(to, header.frame(body), self.room),
+            Some(group) => group.transport.send(to, frame),
+            None => self.mailbox.accept(to, frame, self.room),
         }
     }
 
@@ -141,6 +143,14 @@ impl Session {
             if was_whole && self.mailbox.overflowed {
                 (group.report)(News::Failing);
             }
+            return;
+        }
+        // Reading the clock takes longer than looking again.
+        waiting.looks += 1;
+        if !waiting.looks.is_multiple_of(LOOKS_PER_READING)
+            && waiting.since.is_none()
+            && !group.crowded
+        {
             return;
         }
         let (now, arrivals, crowded) = (Instant::now(), self.mailbox.arrivals, group.crowded);
@@ -203,7 +213,7 @@ impl Session {
             std::iter::once(first).chain(pieces.map(|piece| (Header::NextPiece, piece)))
         {
             self.make_room(piece.len() + OVERHEAD)?;
-            self.post(to, &header, piece);
+            self.post(to, header.frame(piece));
         }
         Ok(())
     }
@@ -318,7 +328,7 @@ impl Session {
         }
         let ended = Header::Ended(Ended { agreements: self.agreements, failed });
         for step in 1..self.size {
-            self.post((self.rank + step) % self.size, &ended, &[]);
+            self.post((self.rank + step) % self.size, ended.frame(&[]));
         }
         self.mailbox.overflowed = true;
         let mut waiting = Waiting::default();

@@ -15,7 +15,8 @@ use super::{Reduction, Transport};
 type Parcel = (u32, Vec<u8>);
 
 struct Address {
-    frames: Sender<Parcel>,
+    /// With their task.
+    frames: Sender<(u64, Parcel)>,
     collectives: Sender<Parcel>,
     unsent: AtomicUsize,
     gone: AtomicBool,
@@ -24,7 +25,10 @@ struct Address {
 pub(crate) struct ThreadTransport {
     world: Arc<[Address]>,
     own: u32,
-    frames: Receiver<Parcel>,
+    frames: Receiver<(u64, Parcel)>,
+    /// Frames of the next task, from ranks that have begun it already.
+    ahead: VecDeque<(u64, Parcel)>,
+    task: u64,
     collectives: Receiver<Parcel>,
     /// Parcels of a collective that came before their turn.
     early: VecDeque<Parcel>,
@@ -45,8 +49,18 @@ impl ThreadTransport {
         let (world, receivers): (Vec<_>, Vec<_>) = ends.unzip();
         let world: Arc<[Address]> = world.into();
         (0..).zip(receivers).map(move |(own, (frames, collectives))| {
-            let (early, members) = Default::default();
-            Self { world: world.clone(), own, frames, collectives, early, members, rank: 0 }
+            let (ahead, early, members) = Default::default();
+            Self {
+                world: world.clone(),
+                own,
+                frames,
+                ahead,
+                task: 0,
+                collectives,
+                early,
+                members,
+                rank: 0,
+            }
         })
     }
 
@@ -89,7 +103,8 @@ impl Drop for ThreadTransport {
 }
 
 impl Transport for ThreadTransport {
-    fn open(&mut self, _task: u64, members: &[u32]) {
+    fn open(&mut self, task: u64, members: &[u32]) {
+        self.task = task;
         self.members = members.to_vec();
         self.rank = members.partition_point(|member| *member < self.own) as u32;
     }
@@ -98,11 +113,18 @@ impl Transport for ThreadTransport {
 
     fn send(&mut self, to: u32, frame: Vec<u8>) {
         self.address(self.rank).unsent.fetch_add(frame.len() + OVERHEAD, Ordering::Relaxed);
-        let _ = self.address(to).frames.send((self.rank, frame));
+        let _ = self.address(to).frames.send((self.task, (self.rank, frame)));
     }
 
     fn poll(&mut self) -> Option<(u32, Vec<u8>)> {
-        let (from, frame) = self.frames.try_recv().ok()?;
+        let (task, (from, frame)) = self
+            .ahead
+            .pop_front_if(|(task, _)| *task == self.task)
+            .or_else(|| self.frames.try_recv().ok())?;
+        if task != self.task {
+            self.ahead.push_back((task, (from, frame)));
+            return None;
+        }
         self.address(from).unsent.fetch_sub(frame.len() + OVERHEAD, Ordering::Relaxed);
         Some((from, frame))
     }

@@ -15,6 +15,7 @@ pub(super) struct Attempt {
     parts: BTreeMap<u32, (Finished, Bytes)>,
     blocked: BTreeMap<u32, Blocked>,
     has_news: bool,
+    withheld: usize,
     deadlock: Option<String>,
     /// Its ranks, in the order in which they failed.
     failed: Vec<u32>,
@@ -24,6 +25,12 @@ impl Attempt {
     pub(super) fn note_blocked(&mut self, report: Blocked) {
         self.has_news = true;
         self.blocked.insert(report.rank, report);
+    }
+
+    /// Gives how many ranks have withheld it.
+    pub(super) fn note_withheld(&mut self) -> usize {
+        self.withheld += 1;
+        self.withheld
     }
 
     /// True for the first failure, which is when the others have to be stopped.

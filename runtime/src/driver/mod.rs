@@ -16,6 +16,7 @@ mod world;
 
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
+use std::time::Instant;
 
 use bytes::Bytes;
 use tokio::sync::{mpsc, watch};
@@ -24,6 +25,7 @@ use crate::cluster::Request;
 use crate::error::{Error, Result};
 use crate::protocol::{TaskId, ToDriver};
 use crate::scheduler::Layout;
+use crate::spin;
 use reactor::Reactor;
 use supervisor::{Supervisor, WorldEvent};
 
@@ -160,6 +162,14 @@ async fn drive(
     });
     let mut batch = Vec::new();
     while !reactor.is_done() {
+        let since = Instant::now();
+        while reactor.is_in_lockstep() && inbox.is_empty() && since.elapsed() < spin::LIMIT {
+            // The first lets the connections be read and written.
+            tokio::task::yield_now().await;
+            if inbox.is_empty() {
+                thread::yield_now();
+            }
+        }
         tokio::select! {
             biased;
             _ = &mut aborted => break,

@@ -11,6 +11,7 @@ use super::{Event, Events, Origin, Ran, Report};
 use crate::error::{Error, Result};
 use crate::protocol::TaskId;
 
+use crate::spin;
 use crate::value::{Input, Schema};
 
 /// A result that has not been decoded.
@@ -89,6 +90,7 @@ impl Slot {
     }
 
     pub(crate) fn wait(&self) -> &Result<Value> {
+        spin::briefly_until(|| self.result().is_some());
         &self.outcome.wait().result
     }
 

@@ -10,6 +10,7 @@ use super::attempt::Attempt;
 use super::keeper::{Answer, Batch, Fresh, Keeper};
 use super::supervisor::{Change, Supervisor};
 use super::{Bound, Event, Events, Job, Origin, Value, Work};
+use crate::by_id::ById;
 use crate::error::{Error, Result};
 use crate::protocol::{Finished, Run, TaskId, Team, ToDriver, ToRank};
 use crate::scheduler::{Action, Booking, Layout, Scheduler};
@@ -19,7 +20,7 @@ pub(super) struct Reactor {
     scheduler: Scheduler,
     /// Of the first world, and of the latest.
     layouts: Option<(Layout, Layout)>,
-    jobs: FxHashMap<TaskId, Job>,
+    jobs: ById<Job>,
     /// Those to look at again when a module has loaded.
     loading: BTreeSet<TaskId>,
     attempts: FxHashMap<TaskId, Attempt>,
@@ -34,6 +35,8 @@ pub(super) struct Reactor {
     /// Why there will be no other world.
     pub(super) broken: Option<Error>,
     draining: bool,
+    /// The last events held the start or the end of a task.
+    saw_task: bool,
 }
 
 impl Reactor {
@@ -53,7 +56,13 @@ impl Reactor {
             last_loss,
             broken: None,
             draining: false,
+            saw_task: false,
         }
+    }
+
+    /// A caller is likely waiting for each task before it submits the next.
+    pub(super) fn is_in_lockstep(&self) -> bool {
+        self.saw_task && self.jobs.has_few()
     }
 
     pub(super) fn is_done(&self) -> bool {
@@ -67,6 +76,7 @@ impl Reactor {
     }
 
     pub(super) fn handle(&mut self, events: impl Iterator<Item = Event>) {
+        self.saw_task = false;
         for event in events {
             match event {
                 Event::Submit(job) => self.submit(job),
@@ -109,7 +119,8 @@ impl Reactor {
             return job.promise.fail(error.clone());
         }
         let id = job.promise.slot().id();
-        match &self.jobs.entry(id).insert_entry(job).into_mut().work {
+        self.saw_task = true;
+        match &self.jobs.insert(id, job).work {
             Work::Bound(call) if call.options.cache.is_none() => self.enqueue(id),
             Work::Bound(_) => self.scheduler.submit_after(id, &[]),
             Work::Unbound(call) => {
@@ -133,7 +144,7 @@ impl Reactor {
 
     /// Binds a call if it can be, and then asks its cache or queues it.
     fn prepare(&mut self, id: TaskId) {
-        let Some(job) = self.jobs.get_mut(&id) else { return };
+        let Some(job) = self.jobs.get_mut(id) else { return };
         if let Work::Unbound(call) = &job.work {
             let call = match call.bind() {
                 None => return self.loading.extend([id]),
@@ -167,7 +178,7 @@ impl Reactor {
         match answer {
             Answer::Looked(id, Ok(None)) => self.enqueue(id),
             Answer::Looked(id, Ok(Some(bytes))) => {
-                if let Some(Job { promise, work: Work::Bound(call) }) = self.jobs.remove(&id) {
+                if let Some(Job { promise, work: Work::Bound(call) }) = self.jobs.remove(id) {
                     promise.resolve(
                         Ok(Value { schema: call.schema().clone(), bytes }),
                         0,
@@ -185,7 +196,7 @@ impl Reactor {
     }
 
     fn enqueue(&mut self, id: TaskId) {
-        let Some(Job { work: Work::Bound(call), .. }) = self.jobs.get(&id) else { return };
+        let Some(Job { work: Work::Bound(call), .. }) = self.jobs.get(id) else { return };
         match self.admit(call) {
             Ok(()) => self.scheduler.submit(id, call.needs(), call.options.retries()),
             Err(error) => self.reject(id, error),
@@ -205,7 +216,7 @@ impl Reactor {
         self.scheduler.world_started(&layout);
         let first = self.layouts.take().map_or_else(|| layout.clone(), |(first, _)| first);
         self.layouts = Some((first, layout));
-        let refused = |(id, job): (&TaskId, &Job)| Some((*id, self.admit(job.bound()?).err()?));
+        let refused = |(id, job): (TaskId, &Job)| Some((id, self.admit(job.bound()?).err()?));
         for (id, error) in self.jobs.iter().filter_map(refused).collect::<Vec<_>>() {
             self.reject(id, error);
         }
@@ -217,7 +228,7 @@ impl Reactor {
     }
 
     fn fail(&mut self, id: TaskId, error: Error) {
-        if let Some(job) = self.jobs.remove(&id) {
+        if let Some(job) = self.jobs.remove(id) {
             job.promise.fail(error);
         }
     }
@@ -231,8 +242,8 @@ impl Reactor {
                 let mut in_use = None;
                 let calls = || {
                     self.jobs
-                        .values()
-                        .filter_map(Job::bound)
+                        .iter()
+                        .filter_map(|(_, job)| job.bound())
                         .map(|call| call.module.digest())
                         .collect::<FxHashSet<_>>()
                 };
@@ -243,6 +254,18 @@ impl Reactor {
             ToDriver::Returned(ids) => ids.into_iter().for_each(|id| self.scheduler.returned(id)),
             ToDriver::Blocked(id, report) => {
                 _ = self.attempts.entry(id).and_modify(|a| a.note_blocked(report))
+            }
+            // Its ranks will get to it only after the tasks before it, which may be long.
+            ToDriver::Withheld(id) => {
+                let withheld = self.attempts.get_mut(&id).map(Attempt::note_withheld);
+                if let Some(job) = self
+                    .jobs
+                    .get(id)
+                    .filter(|_| withheld == self.scheduler.booking(id).map(Booking::len))
+                {
+                    job.promise.resolve(Err(Error::Cancelled), 0, Origin::Nowhere);
+                    self.scheduler.release_dependants(id, false);
+                }
             }
             ToDriver::Failing { id, rank } => {
                 if self.attempts.get_mut(&id).is_some_and(|attempt| attempt.note_failed(rank)) {
@@ -273,8 +296,9 @@ impl Reactor {
         else {
             return;
         };
-        let Some(Job { promise, work: Work::Bound(call) }) = self.jobs.remove(&id) else { return };
+        let Some(Job { promise, work: Work::Bound(call) }) = self.jobs.remove(id) else { return };
         let ran = world.record(booking, parts);
+        self.saw_task = true;
         match error.map_or_else(|| Ok(Value::of_ranks(call.schema(), values, call.gather)), Err) {
             Ok(value) if call.options.cache.is_some() => {
                 self.being_kept += 1;
@@ -310,7 +334,9 @@ impl Reactor {
                 let message =
                     format!("{}, and the pool could not be started again: {why}", self.last_loss);
                 let error = self.broken.insert(Error::WorkerLost { message });
-                self.jobs.drain().for_each(|(_, job)| job.promise.fail(error.clone()));
+                std::mem::take(&mut self.jobs)
+                    .into_values()
+                    .for_each(|job| job.promise.fail(error.clone()));
                 self.scheduler = Scheduler::default();
             }
         }
@@ -332,7 +358,7 @@ impl Reactor {
                     "{} (attempt {attempts} of this task; --retries allows no more)",
                     self.last_loss
                 );
-                if let Some(job) = self.jobs.remove(&id) {
+                if let Some(job) = self.jobs.remove(id) {
                     job.promise.resolve(
                         Err(Error::WorkerLost { message }),
                         attempts,
@@ -344,7 +370,7 @@ impl Reactor {
     }
 
     fn run(&mut self, id: TaskId, booking: &Booking) {
-        let (Some(job), Some(world)) = (self.jobs.get(&id), self.supervisor.world()) else {
+        let (Some(job), Some(world)) = (self.jobs.get(id), self.supervisor.world()) else {
             return;
         };
         let Work::Bound(call) = &job.work else { return };

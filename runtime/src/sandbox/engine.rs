@@ -16,6 +16,8 @@ pub(super) const GUEST_STACK_BYTES: usize = 8 * MIB;
 
 /// One instance runs at a time. The other slots keep recent modules' images mapped.
 const SLOTS: u32 = 4;
+/// What is wiped between calls and not given back. Huge pages start above it.
+pub(super) const RESIDENT_BYTES: usize = 4 * MIB;
 const TABLES: u32 = 4;
 const SMALLEST_RESERVATION: usize = 16 * MIB;
 
@@ -44,11 +46,19 @@ impl Share {
     }
 }
 
+pub(super) fn uses_pagemap_scan() -> Result<bool, String> {
+    match std::env::var("WASMPI_PAGEMAP_SCAN").as_deref() {
+        Ok("off") => Ok(false),
+        Ok("auto" | "") | Err(_) => Ok(PoolingAllocationConfig::is_pagemap_scan_available()),
+        Ok(other) => Err(format!("WASMPI_PAGEMAP_SCAN is `{other}`: use `auto` or `off`")),
+    }
+}
+
 /// The engine, and the bytes that it reserves for a guest's memory.
 pub(super) fn create(share: Share, by_signal: bool) -> Result<(Engine, usize), String> {
-    let (mut slots, mut reservation) = share.reservation();
+    let ((mut slots, mut reservation), scan) = (share.reservation(), uses_pagemap_scan()?);
     loop {
-        match Engine::new(&config(slots, reservation, by_signal)) {
+        match Engine::new(&config(slots, reservation, by_signal, scan)) {
             Ok(engine) => return Ok((engine, reservation)),
             Err(_) if slots > 1 => slots = 1,
             Err(_) if reservation > SMALLEST_RESERVATION => reservation /= 2,
@@ -59,9 +69,9 @@ pub(super) fn create(share: Share, by_signal: bool) -> Result<(Engine, usize), S
     }
 }
 
-fn config(slots: u32, reservation: usize, by_signal: bool) -> Config {
+fn config(slots: u32, reservation: usize, by_signal: bool, scan: bool) -> Config {
     // With the scan only dirty pages are reset. Without it all that is kept is rewritten.
-    let scan = PoolingAllocationConfig::is_pagemap_scan_available();
+
     let mut pool = PoolingAllocationConfig::new();
     pool.total_core_instances(slots)
         .total_memories(slots)
@@ -71,8 +81,8 @@ fn config(slots: u32, reservation: usize, by_signal: bool) -> Config {
         .table_elements(limits::TABLE_ELEMENTS)
         .max_core_instance_size(64 * MIB)
         .max_memory_size(reservation)
-        .pagemap_scan(Enabled::Auto)
-        .linear_memory_keep_resident(if scan { 4 * MIB } else { 0 })
+        .pagemap_scan(if scan { Enabled::Auto } else { Enabled::No })
+        .linear_memory_keep_resident(if scan { RESIDENT_BYTES } else { 0 })
         .table_keep_resident(64 * KIB);
 
     let mut config = Config::new();
@@ -88,6 +98,7 @@ fn config(slots: u32, reservation: usize, by_signal: bool) -> Config {
         .async_stack_size(super::THREAD_STACK_BYTES)
         .wasm_backtrace_max_frames(std::num::NonZero::new(64))
         .epoch_interruption(!by_signal);
+
     if reservation < limits::MEMORY_BYTES {
         config.memory_guard_size(64 * KIB as u64);
     }

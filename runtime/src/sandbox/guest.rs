@@ -99,6 +99,7 @@ pub(crate) struct Place {
 
 pub(super) struct Guest {
     pub(super) call: Call,
+    pub(super) result_so_far: Vec<u8>,
     pub(super) result: Option<Vec<u8>>,
     pub(super) memory: ModuleExport,
     pub(super) limiter: Limiter,
@@ -121,6 +122,7 @@ impl Guest {
         let limiter = Limiter { cap: memory_cap, held_outside: 0, peak: 0 };
         Self {
             call,
+            result_so_far: Vec::new(),
             result: None,
             memory,
             limiter,

@@ -6,7 +6,8 @@ use wasmtime::{Caller, Extern, Linker, Result};
 
 use super::guest::{Guest, Place};
 use crate::fault::Fault;
-use crate::limits;
+use crate::huge_pages;
+use crate::limits::{self, KIB, MIB};
 
 pub(super) type Host<'a> = Caller<'a, Guest>;
 
@@ -42,6 +43,9 @@ pub(super) fn split<'a>(host: &'a mut Host) -> Result<(Memory<'a>, &'a mut Guest
 pub(super) fn link(linker: &mut Linker<Guest>) -> Result<()> {
     linker
         .func_wrap(IMPORT_MODULE, "read_arguments", read_arguments)?
+        .func_wrap(IMPORT_MODULE, "append_result", |mut host: Host, from, len| {
+            append_result(&mut host, from, len)
+        })?
         .func_wrap(IMPORT_MODULE, "set_result", set_result)?
         .func_wrap(IMPORT_MODULE, "fail", ends_with(Fault::Task))?
         .func_wrap(IMPORT_MODULE, "reject", ends_with(Fault::BadInput))?
@@ -59,6 +63,9 @@ pub(super) fn link(linker: &mut Linker<Guest>) -> Result<()> {
 fn read_arguments(mut host: Host, to: u32, len: u32) -> Result<()> {
     let (mut memory, guest) = split(&mut host)?;
     let arguments = &guest.call.arguments;
+    if guest.result.is_some() || !guest.result_so_far.is_empty() {
+        return Err(Fault::trap("`read_arguments` comes after a part of the result").into());
+    }
     if len as usize != arguments.len() {
         let message = format!("`read_arguments` asked for {len} bytes of {}", arguments.len());
         return Err(Fault::trap(message).into());
@@ -67,18 +74,41 @@ fn read_arguments(mut host: Host, to: u32, len: u32) -> Result<()> {
     Ok(())
 }
 
-fn set_result(mut host: Host, from: u32, len: u32) -> Result<()> {
-    let (mut memory, guest) = split(&mut host)?;
-    let (bytes, mut result) = (memory.range(from, len)?, Vec::new());
+fn append_result(host: &mut Host, from: u32, len: u32) -> Result<()> {
+    let (mut memory, guest) = split(host)?;
+    let (bytes, result) = (memory.range(from, len)?, &mut guest.result_so_far);
     if guest.result.is_some() {
-        return Err(Fault::trap("`set_result` was called twice").into());
+        return Err(Fault::trap("the result was given to `set_result` already").into());
     }
-    if bytes.len() > limits::VALUE_BYTES || result.try_reserve_exact(bytes.len()).is_err() {
-        let size = limits::size(bytes.len());
-        return Err(Fault::trap(format_args!("a result of {size} is too large to hold")).into());
+    // The arguments' buffer will do. A fresh one has to be zeroed, which takes as long as the copy.
+    if result.capacity() < bytes.len()
+        && (MIB..=guest.call.arguments.len()).contains(&bytes.len())
+        && let Ok(mut spare) = std::mem::take(&mut guest.call.arguments).try_into_mut()
+    {
+        spare.clear();
+        let earlier = std::mem::replace(result, spare.into());
+        result.extend(earlier);
+    }
+    let total = result.len() + bytes.len();
+    // With room for a few more values after a large one, and otherwise doubling.
+    let more = bytes.len().max(result.len()) + bytes.len() / KIB;
+    if total > limits::VALUE_BYTES
+        || (total > result.capacity() && huge_pages::reserve(result, more).is_err())
+    {
+        return Err(Fault::trap(format_args!(
+            "a result of {} is too large to hold",
+            limits::size(total)
+        ))
+        .into());
     }
     result.extend_from_slice(bytes);
-    guest.result = Some(result);
+    Ok(())
+}
+
+fn set_result(mut host: Host, from: u32, len: u32) -> Result<()> {
+    append_result(&mut host, from, len)?;
+    let guest = host.data_mut();
+    guest.result = Some(std::mem::take(&mut guest.result_so_far));
     Ok(())
 }
 

@@ -19,6 +19,7 @@ mod wasi;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use wasmtime::{
     CallHook, Engine, Extern, Func, Instance, InstancePre, Linker, Module, ModuleExport, Store,
@@ -29,7 +30,7 @@ use crate::comm::Session;
 use crate::digest::Digest;
 use crate::fault::Fault;
 use crate::gpu::Helper;
-use crate::limits;
+use crate::{huge_pages, limits};
 use code_cache::CodeCache;
 use guest::Guest;
 use interrupt::CodeMap;
@@ -65,6 +66,8 @@ pub(crate) struct Program {
     memory: ModuleExport,
     initialize: Option<ModuleExport>,
     entries: Vec<ModuleExport>,
+    /// The address of the last memory for which huge pages were asked.
+    advised: AtomicUsize,
 }
 
 pub(crate) struct Outcome {
@@ -188,7 +191,7 @@ impl Sandbox {
         }
         let ran = catch_unwind(AssertUnwindSafe(|| {
             interrupt::while_stoppable(&program.code, self.stop.flag(), || {
-                let instance = program.instantiate(&mut store)?;
+                let instance = program.instantiate(&mut store, self.reservation)?;
                 body(&mut store, instance)
             })
         }));
@@ -222,12 +225,27 @@ impl Program {
             code: CodeMap::of(module),
             memory: export("memory")?,
             initialize: export("_initialize").ok(),
+            advised: AtomicUsize::new(0),
             entries: entries.into_iter().map(|name| export(&name)).collect::<Result<_, _>>()?,
         })
     }
 
-    fn instantiate(&self, store: &mut Store<Guest>) -> wasmtime::Result<Instance> {
+    fn instantiate(
+        &self,
+        store: &mut Store<Guest>,
+        reservation: usize,
+    ) -> wasmtime::Result<Instance> {
         let instance = self.linked.instantiate(&mut *store)?;
+        if let Some(memory) =
+            instance.get_module_export(&mut *store, &self.memory).and_then(Extern::into_memory)
+        {
+            let start = memory.data_ptr(&*store).addr();
+            // A slot keeps the advice, and a module usually gets the slot that it had.
+            if self.advised.swap(start, Ordering::Relaxed) != start {
+                let small = memory.data_size(&*store).max(engine::RESIDENT_BYTES);
+                huge_pages::advise(start + small, reservation.saturating_sub(small));
+            }
+        }
         if let Some(initialize) = &self.initialize {
             function(store, instance, initialize)?.typed::<(), ()>(&*store)?.call(store, ())?;
         }
@@ -254,7 +272,7 @@ pub(crate) fn findings() -> [(&'static str, Result<String, String>); 3] {
             "by epochs, which slow numeric code: signals need x86-64 Linux",
         )
     });
-    let has_scan = wasmtime::PoolingAllocationConfig::is_pagemap_scan_available();
+    let has_scan = engine::uses_pagemap_scan() == Ok(true);
     let cache = code_cache::folder().map(|folder| folder.display().to_string());
     [
         ("stopping", stopping),

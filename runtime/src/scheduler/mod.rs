@@ -14,6 +14,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
+use crate::by_id::ById;
 use crate::protocol::TaskId;
 use pool::Pool;
 
@@ -61,7 +62,7 @@ impl Task {
 pub(crate) struct Scheduler {
     /// Empty while there is no world.
     pool: Pool,
-    tasks: FxHashMap<TaskId, Task>,
+    tasks: ById<Task>,
     dependants: FxHashMap<TaskId, Vec<TaskId>>,
     /// Without GPUs, and with.
     queues: [BTreeSet<TaskId>; 2],
@@ -73,7 +74,8 @@ impl Scheduler {
         self.pool = Pool::new(layout);
     }
 
-    /// Adds a task that can run, or one that has been prepared. The layout must [admit](Layout::admit) its needs.
+    /// Adds a task that can run, or one that has been prepared. The layout must
+    /// [admit](Layout::admit) its needs.
     pub(crate) fn submit(&mut self, id: TaskId, needs: Needs, retries: u32) {
         self.tasks.insert(id, Task::new(State::Queued, needs, retries));
         self.queues[usize::from(needs.gpus > 0)].insert(id);
@@ -81,7 +83,7 @@ impl Scheduler {
 
     /// Adds a task that has to be prepared, once those of `inputs` that have not ended do.
     pub(crate) fn submit_after(&mut self, id: TaskId, inputs: &[TaskId]) {
-        let pending = inputs.iter().filter(|input| self.tasks.contains_key(input));
+        let pending = inputs.iter().filter(|input| self.tasks.get(**input).is_some());
         let inputs =
             pending.map(|input| self.dependants.entry(*input).or_default().push(id)).count();
         let state = if inputs == 0 { State::Preparing } else { State::Blocked { inputs } };
@@ -90,7 +92,7 @@ impl Scheduler {
     }
 
     pub(crate) fn is_blocked(&self, id: TaskId) -> bool {
-        self.tasks.get(&id).is_some_and(|task| matches!(task.state, State::Blocked { .. }))
+        self.tasks.get(id).is_some_and(|task| matches!(task.state, State::Blocked { .. }))
     }
 
     /// Ends a task that is not out on a rank, as a failure.
@@ -100,7 +102,7 @@ impl Scheduler {
     }
 
     pub(crate) fn cancel(&mut self, id: TaskId) {
-        let Some(task) = self.tasks.get_mut(&id).filter(|task| !task.cancelled) else { return };
+        let Some(task) = self.tasks.get_mut(id).filter(|task| !task.cancelled) else { return };
         task.cancelled = true;
         match &task.state {
             State::Dispatched(booking) => self.actions.push_back(Action::Stop(id, booking.clone())),
@@ -116,7 +118,7 @@ impl Scheduler {
     }
 
     pub(crate) fn booking(&self, id: TaskId) -> Option<&Booking> {
-        match &self.tasks.get(&id)?.state {
+        match &self.tasks.get(id)?.state {
             State::Dispatched(booking) => Some(booking),
             _ => None,
         }
@@ -126,19 +128,19 @@ impl Scheduler {
     /// dependants wait for its [`end`](Self::end).
     pub(crate) fn finished(&mut self, id: TaskId, run_time: Duration) -> Option<(Booking, u32)> {
         let task =
-            self.tasks.get_mut(&id).filter(|task| matches!(task.state, State::Dispatched(_)))?;
+            self.tasks.get_mut(id).filter(|task| matches!(task.state, State::Dispatched(_)))?;
         let State::Dispatched(booking) = std::mem::replace(&mut task.state, State::Concluding)
         else {
             return None;
         };
-        self.pool.release(&booking, Some(run_time));
+        self.pool.release(id, &booking, Some(run_time));
         Some((booking, task.interruptions + 1))
     }
 
     /// A rank gave a task back without starting it.
     pub(crate) fn returned(&mut self, id: TaskId) {
         let Some(booking) = self.booking(id).cloned() else { return };
-        self.pool.release(&booking, None);
+        self.pool.release(id, &booking, None);
         self.requeue(id, false);
     }
 
@@ -152,14 +154,15 @@ impl Scheduler {
         let culprit = culprit.filter(|rank| pool.tasks_on(*rank) > 0);
         self.actions.retain(|action| !matches!(action, Action::Stop(..)));
         let mut interrupted = Vec::new();
-        for (id, task) in &mut self.tasks {
+        for id in self.tasks.iter().map(|(id, _)| id).collect::<Vec<_>>() {
+            let Some(task) = self.tasks.get_mut(id) else { continue };
             let State::Dispatched(booking) = &task.state else { continue };
             let suspect = booking.iter().find(|seat| culprit.is_none_or(|rank| rank == seat.rank));
             let charged = suspect.is_some_and(|seat| pool.tasks_on(seat.rank) == 1);
             task.interruptions += 1;
             let exhausted = charged && task.retries == 0 && !task.cancelled;
             task.retries = task.retries.saturating_sub(charged.into());
-            interrupted.push((*id, suspect.is_some(), exhausted.then_some(task.interruptions)));
+            interrupted.push((id, suspect.is_some(), exhausted.then_some(task.interruptions)));
         }
         for (id, is_suspect, exhausted) in interrupted {
             match exhausted {
@@ -170,7 +173,7 @@ impl Scheduler {
     }
 
     fn requeue(&mut self, id: TaskId, alone: bool) {
-        let Some(task) = self.tasks.get_mut(&id) else { return };
+        let Some(task) = self.tasks.get_mut(id) else { return };
         if task.cancelled {
             return self.end_with(id, Action::Drop(id));
         }
@@ -187,8 +190,14 @@ impl Scheduler {
 
     /// Ends a task that is neither queued nor out on a rank.
     pub(crate) fn end(&mut self, id: TaskId, succeeded: bool) {
+        self.release_dependants(id, succeeded);
+        self.tasks.remove(id);
+    }
+
+    /// For a task whose outcome is known, even if it is still out on ranks.
+    pub(crate) fn release_dependants(&mut self, id: TaskId, succeeded: bool) {
         for dependant in self.dependants.remove(&id).unwrap_or_default() {
-            let Some(task) = self.tasks.get_mut(&dependant) else { continue };
+            let Some(task) = self.tasks.get_mut(dependant) else { continue };
             match &mut task.state {
                 State::Blocked { inputs } if succeeded && *inputs > 1 => *inputs -= 1,
                 State::Blocked { .. } => {
@@ -198,7 +207,6 @@ impl Scheduler {
                 _ => {}
             }
         }
-        self.tasks.remove(&id);
     }
 
     /// What follows from the events so far, without starting anything.
@@ -214,8 +222,8 @@ impl Scheduler {
         let mut heads = self.queues.each_ref().map(|queue| queue.first().copied());
         heads.sort_unstable();
         for id in heads.into_iter().flatten() {
-            let task = self.tasks.get_mut(&id)?;
-            if let Some(booking) = self.pool.book(task.needs) {
+            let task = self.tasks.get_mut(id)?;
+            if let Some(booking) = self.pool.book(id, task.needs) {
                 self.queues[usize::from(task.needs.gpus > 0)].pop_first();
                 task.state = State::Dispatched(booking.clone());
                 return Some(Action::Run(id, booking));

@@ -6,12 +6,15 @@ use std::time::Duration;
 use smallvec::{SmallVec, smallvec};
 
 use super::placement::{Share, gpus_of_rank, place};
+use crate::protocol::TaskId;
 
 /// How much work to keep queued on a rank, so that it never waits for the driver.
-const LOOKAHEAD: Duration = Duration::from_millis(4);
+const LOOKAHEAD: Duration = Duration::from_millis(8);
 /// A task longer than this gains nothing from having another queued behind it.
 const LONG: Duration = Duration::from_millis(10);
 const MAX_DEPTH: u32 = 512;
+/// MPI tells a task's messages from the next one's by the low bits of their ids.
+const CONVOY_GAP: TaskId = 1 << 14;
 
 /// The shape of a world.
 #[derive(Clone, Default)]
@@ -87,11 +90,39 @@ pub(crate) type Booking = SmallVec<[Seat; 1]>;
 struct Rank {
     node: usize,
     assigned: u32,
-    /// How many tasks it should hold behind the running one.
-    depth: u32,
-    typical_run: Duration,
+    pace: Pace,
     exclusive: bool,
     hungry: bool,
+}
+
+#[derive(Default)]
+struct Pace {
+    /// How many tasks to hold behind the running one.
+    depth: u32,
+    typical_run: Duration,
+}
+
+impl Pace {
+    /// `run_time` is `None` for a task that was given back.
+    fn learn(&mut self, run_time: Option<Duration>) {
+        self.depth = match run_time {
+            Some(run_time) if run_time < LONG => {
+                self.typical_run = (self.typical_run * 7 + run_time) / 8;
+                let fit = LOOKAHEAD.as_nanos() as u32 / (self.typical_run.as_nanos() as u32).max(1);
+                (self.depth + 1).min(fit.min(MAX_DEPTH) + 1)
+            }
+            _ => 0,
+        };
+    }
+}
+
+/// Tasks that follow one another on the same ranks. A team's task cannot be taken back, so these
+/// are only tasks that take most of the pool, and so could not have run anywhere else meanwhile.
+#[derive(Default)]
+struct Convoy {
+    booking: Booking,
+    tasks: VecDeque<TaskId>,
+    pace: Pace,
 }
 
 #[derive(Default)]
@@ -125,6 +156,7 @@ pub(super) struct Pool {
     nodes_with_idle: BTreeSet<usize>,
     /// Busy ranks that may have room, to be served in turn.
     hungry: VecDeque<u32>,
+    convoy: Convoy,
 }
 
 impl Pool {
@@ -147,7 +179,7 @@ impl Pool {
         pool
     }
 
-    pub(super) fn book(&mut self, needs: Needs) -> Option<Booking> {
+    pub(super) fn book(&mut self, id: TaskId, needs: Needs) -> Option<Booking> {
         if needs.ranks == 1 && needs.gpus == 0 {
             let rank = match self.nodes_with_idle.first() {
                 Some(node) => self.take_idle(*node)?,
@@ -161,6 +193,28 @@ impl Pool {
                 gpus: Box::default()
             }]);
         }
+        let may_join_convoy =
+            2 * needs.ranks as usize > self.ranks.len() && needs.gpus == 0 && !needs.alone;
+        let booking = match self.convoy.tasks.back() {
+            Some(last) if may_join_convoy => {
+                let Convoy { booking, tasks, pace } = &self.convoy;
+                let has_room = booking.len() == needs.ranks as usize
+                    && tasks.len() <= pace.depth as usize
+                    && last.abs_diff(id) < CONVOY_GAP;
+                let booking = has_room.then(|| booking.clone())?;
+                booking.iter().for_each(|seat| self.assign(seat.rank, needs));
+                booking
+            }
+            _ => self.book_idle(needs)?,
+        };
+        if may_join_convoy {
+            self.convoy.booking.clone_from(&booking);
+            self.convoy.tasks.push_back(id);
+        }
+        Some(booking)
+    }
+
+    fn book_idle(&mut self, needs: Needs) -> Option<Booking> {
         let mut booking = Booking::new();
         for (node, share) in self.place(needs, |node| self.nodes[node].idle.len() as u32)? {
             let gpus = self.nodes[node].take_gpus(share.gpus);
@@ -227,7 +281,10 @@ impl Pool {
     }
 
     /// `run_time` is `None` for a task that the rank gave back.
-    pub(super) fn release(&mut self, booking: &Booking, run_time: Option<Duration>) {
+    pub(super) fn release(&mut self, id: TaskId, booking: &Booking, run_time: Option<Duration>) {
+        if self.convoy.tasks.pop_front_if(|first| *first == id).is_some() {
+            self.convoy.pace.learn(run_time);
+        }
         // Ranks of a task may share a GPU, which it holds once.
         let gpus: BTreeSet<_> =
             booking.iter().flat_map(|seat| seat.gpus.iter().map(|gpu| (seat.node, *gpu))).collect();
@@ -236,15 +293,7 @@ impl Pool {
         for seat in booking {
             let rank = &mut self.ranks[seat.rank as usize];
             rank.assigned -= 1;
-            rank.depth = match run_time {
-                Some(run_time) if run_time < LONG => {
-                    rank.typical_run = (rank.typical_run * 7 + run_time) / 8;
-                    let fit = LOOKAHEAD.as_nanos() / rank.typical_run.as_nanos().max(1);
-                    (rank.depth + 1).min(fit.min(MAX_DEPTH.into()) as u32 + 1)
-                }
-                _ => 0,
-            };
-
+            rank.pace.learn(run_time);
             self.offer(seat.rank);
         }
     }
@@ -252,6 +301,6 @@ impl Pool {
 
 impl Rank {
     fn has_room(&self) -> bool {
-        !self.exclusive && self.assigned <= self.depth
+        !self.exclusive && self.assigned <= self.pace.depth
     }
 }

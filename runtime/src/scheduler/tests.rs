@@ -173,7 +173,7 @@ impl Simulation {
         if self.tasks[id as usize].deadly {
             self.tasks[id as usize].kills += 1;
             self.lose(Some(rank as u32));
-        } else if self.below(10) == 0 {
+        } else if self.below(10) == 0 && self.out[&id].len() == 1 {
             for queued in self.held[rank].split_off(1) {
                 self.take_back(queued);
                 self.scheduler.returned(queued);
@@ -220,7 +220,17 @@ impl Simulation {
             let may_queue = |id: &TaskId| {
                 matches!(self.tasks[*id as usize].needs, Needs { ranks: 1, gpus: 0, alone: false })
             };
-            assert!(held.len() == 1 || held.iter().all(may_queue), "a rank is booked twice");
+            let is_in_convoy = |other: &TaskId| {
+                let Needs { ranks, gpus, alone } = self.tasks[*other as usize].needs;
+                2 * ranks as usize > self.node_of.len()
+                    && gpus == 0
+                    && !alone
+                    && self.out.get(other).is_none_or(|theirs| *theirs == booking)
+            };
+            assert!(
+                held.len() == 1 || held.iter().all(may_queue) || held.iter().all(is_in_convoy),
+                "a rank is booked twice"
+            );
         }
         assert!(self.out.insert(id, booking).is_none());
     }
@@ -267,7 +277,9 @@ fn nothing_is_booked_twice_and_every_task_ends_once() {
         for step in 0.. {
             assert!(step < 100_000, "seed {seed}: some task never ends");
             match simulation.below(100) {
-                _ if step >= 1000 && simulation.ended.len() == simulation.tasks.len() => break,
+                _ if step >= 1000 && simulation.ended.len() == simulation.tasks.len() => {
+                    break;
+                }
                 0..30 if step < 1000 => simulation.submit(),
                 30..33 if step < 1000 && !simulation.tasks.is_empty() => {
                     let id = simulation.below(simulation.tasks.len());

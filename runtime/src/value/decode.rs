@@ -10,7 +10,7 @@ use wasmpi_abi::{Field, Number, RAW_MARKER, Type, TypeRef, Variant};
 use super::Schema;
 use super::mismatch::{Mismatch, listed};
 use super::number::{Layout, Scalar, take};
-use crate::limits;
+use crate::{huge_pages, limits};
 
 const FREE_VALUES: usize = 1 << 20;
 const VALUES_PER_BYTE: usize = 16;
@@ -312,8 +312,14 @@ impl<'de> Deserializer<'de> for Decoder<'_, 'de> {
         }
     }
 
-    fn deserialize_byte_buf<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
-        self.deserialize_bytes(visitor)
+    fn deserialize_byte_buf<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value, Mismatch> {
+        if !self.is_block_of(Number::U8) {
+            return self.deserialize_seq(visitor);
+        }
+        let (block, mut copy): (&[u8], _) = (self.take()?, Vec::new());
+        huge_pages::reserve(&mut copy, block.len()).map_err(Mismatch::new)?;
+        copy.extend_from_slice(block);
+        visitor.visit_byte_buf(copy)
     }
 
     fn deserialize_unit_struct<V: Visitor<'de>>(

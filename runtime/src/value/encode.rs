@@ -9,7 +9,7 @@ use super::compound::Compound;
 use super::mismatch::{Mismatch, listed, quoted};
 use super::number::{Layout, Scalar, put};
 use super::{INPUT_MARKER, Input, Schema};
-use crate::limits;
+use crate::{huge_pages, limits};
 
 /// Wraps a value that follows JSON's conventions: `5` for `Some(5)`, `"A"` for a variant.
 pub(super) const JSON_MARKER: &str = "$wasmpi::Json";
@@ -309,7 +309,9 @@ impl<'a> Serializer for Encoder<'a> {
         }
         put(&block.len(), this.out);
         // Room for a few more arguments, which would otherwise move the whole block.
-        this.out.reserve(block.len() + block.len().min(limits::KIB));
+        if block.len() > limits::MIB {
+            huge_pages::reserve(this.out, block.len() + limits::KIB).map_err(Mismatch::new)?;
+        }
         this.out.extend_from_slice(block);
         Ok(())
     }

@@ -102,12 +102,14 @@ impl Desk {
             return;
         };
         // A member of a team still has to join it, or the others would wait for its end.
-        self.queue[position].cancelled = true;
+        let was_cancelled = std::mem::replace(&mut self.queue[position].cancelled, true);
         if self.queue[position].run.team.is_none() {
             self.queue.remove(position);
             let finished =
                 Finished { id, fault: Some(Box::new(Fault::Cancelled)), ..Finished::default() };
             link.send(&ToDriver::Finished(finished), &Bytes::new());
+        } else if !was_cancelled {
+            link.send(&ToDriver::Withheld(id), &Bytes::new());
         }
     }
 
@@ -179,7 +181,9 @@ impl Desk {
         let Some(running) = &mut self.running else {
             return if self.closed { Status::Over } else { Status::Idle };
         };
-        if self.queue.front().is_some_and(|oldest| now > oldest.arrived + PATIENCE) {
+        let can_go_back =
+            |oldest: &Assignment| oldest.run.team.is_none() && now > oldest.arrived + PATIENCE;
+        if self.queue.front().is_some_and(can_go_back) {
             let ids = self.queue.drain(..).map(|queued| queued.run.id).collect();
             link.send(&ToDriver::Returned(ids), &Bytes::new());
         }

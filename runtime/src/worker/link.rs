@@ -12,7 +12,7 @@ use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags, recv, send};
 use serde::Serialize;
 
-use crate::frame::{Inbox, Outbox};
+use crate::frame::{self, Inbox, Outbox};
 use crate::protocol::ToRank;
 
 /// The monitor never waits for the driver, or a stalled driver could keep a guest running.
@@ -43,6 +43,7 @@ pub(super) struct Reader<'a> {
 
 impl Link {
     pub(super) fn new(stream: UnixStream) -> Self {
+        frame::widen(&stream);
         Self {
             stream,
             inbox: Mutex::default(),

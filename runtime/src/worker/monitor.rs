@@ -11,7 +11,7 @@ use super::link::Wait;
 use crate::protocol::{HEARTBEAT, ToDriver};
 
 /// Between looks while tasks come and go. It bounds how long a result stays unsent.
-const TICK: Duration = Duration::from_millis(2);
+const TICK: Duration = Duration::from_millis(4);
 /// Between looks at one long task. A message wakes the monitor sooner.
 const LONG_TICK: Duration = Duration::from_millis(10);
 /// Between attempts to stop a guest, at first and once they have failed for a while.

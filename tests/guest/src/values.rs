@@ -87,6 +87,7 @@ echo! {
     echo_floats: Vec<f64>,
     echo_string: String,
     echo_bytes: Bytes,
+    echo_blocks: Vec<(u8, Bytes, String, Array<f32>)>,
     echo_array: Array<f64>,
     echo_shorts: Array<u16>,
     echo_u16: u16,

@@ -31,7 +31,9 @@ pub(crate) fn size() -> u32 {
     1
 }
 
-pub(crate) use {fail as reject, rank as local_rank, rank as pool_rank};
+pub(crate) use {
+    fail as reject, rank as local_rank, rank as pool_rank, set_result as append_result,
+};
 
 pub(crate) fn processor_name() -> String {
     let name = std::fs::read_to_string("/proc/sys/kernel/hostname");

@@ -13,6 +13,7 @@ mod imports {
     unsafe extern "C" {
         pub(super) fn read_arguments(to: *mut u8, len: usize);
         // These only read, and the host checks the range.
+        pub(super) safe fn append_result(from: *const u8, len: usize);
         pub(super) safe fn set_result(from: *const u8, len: usize);
         pub(super) safe fn fail(message: *const u8, len: usize) -> !;
         pub(super) safe fn reject(message: *const u8, len: usize) -> !;
@@ -38,6 +39,10 @@ pub(crate) fn arguments(len: u32) -> Vec<u8> {
         bytes.set_len(len);
     }
     bytes
+}
+
+pub(crate) fn append_result(bytes: &[u8]) {
+    imports::append_result(bytes.as_ptr(), bytes.len());
 }
 
 pub(crate) fn set_result(bytes: &[u8]) {

@@ -1,0 +1,49 @@
+//! What the sandbox and the pool cost. `docs/performance.md` explains each figure.
+//!
+//! `cargo bench -- NAME` runs one section. Under `cargo test` each runs once, on little work.
+
+mod collectives;
+mod compute;
+mod peers;
+mod pool;
+mod scale;
+mod setup;
+mod simulated_ranks;
+mod soak;
+mod start;
+
+use setup::Setup;
+
+type Section = (&'static str, fn(&Setup));
+
+const USUAL: [Section; 8] = [
+    ("pool", pool::basics),
+    ("old-kernel", pool::without_pagemap_scan),
+    ("cancel", pool::cancellation),
+    ("efficiency", pool::efficiency),
+    ("compute", compute::against_native),
+    ("all-reduce", collectives::against_native),
+    ("start", start::to_first_result),
+    ("scale", scale::driver),
+];
+/// These take long, so they are measured only when named.
+const LONG: [Section; 3] =
+    [("peers", peers::compare), ("64-ranks", scale::real_ranks), ("soak", soak::run)];
+
+fn main() {
+    if simulated_ranks::be_launcher_if_asked() || setup::be_child_if_asked() {
+        return;
+    }
+    let setup = Setup::build();
+    let named: Vec<_> = std::env::args()
+        .map(|word| word.split('/').next().unwrap().to_owned())
+        .filter(|word| USUAL.iter().chain(&LONG).any(|(name, _)| word == name))
+        .collect();
+    let long = if named.is_empty() && setup.measuring { &[][..] } else { &LONG };
+    for (name, section) in USUAL.iter().chain(long) {
+        if named.is_empty() || named.iter().any(|word| word == name) {
+            println!("\n== {name}");
+            section(&setup);
+        }
+    }
+}

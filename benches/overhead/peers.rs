@@ -1,0 +1,122 @@
+//! wasmpi and its peers on the same work, in turns. `benches/against-peers` installs them.
+
+use std::collections::BTreeMap;
+use std::process::Command;
+
+use wasmpi::Bytes;
+
+use crate::pool::submit_all;
+use crate::setup::{Child, MPI_SETTINGS, NO_SCAN, Setup, median, seconds, stdout};
+
+/// With the number of no-ops that each runs, for about a second's work.
+const PEERS: [(&str, u32); 5] = [
+    ("ProcessPoolExecutor", 8000),
+    ("mpi4py.futures", 8000),
+    ("executorlib", 6000),
+    ("Dask", 1500),
+    (PAIRS, 3000),
+];
+const PAIRS: &str = "executorlib, 2 ranks";
+
+/// By who and what. Each round adds a value.
+type Figures = BTreeMap<(&'static str, String), Vec<f64>>;
+
+fn ours(setup: &Setup, bytes: usize) -> [(&'static str, f64); 7] {
+    let (exe, module) = setup.pool(2);
+    let rate = |ranks, count| {
+        count as f64 / seconds(|| drop(submit_all(&exe.task(&module, "noop").ranks(ranks), count)))
+    };
+    let (single, pairs) = (rate(1, setup.size(200_000, 100)), rate(2, setup.size(50_000, 100)));
+    let trips = (0..setup.size(5000, 1))
+        .map(|_| seconds(|| exe.submit::<()>(&module, "noop", (0,)).wait().unwrap()));
+    let block = Bytes(vec![1; bytes]);
+    let echo = |_| {
+        seconds(|| {
+            assert_eq!(exe.submit::<Bytes>(&module, "echo", (&block,)).wait().unwrap().len(), bytes)
+        })
+    };
+    let (round_trip, echo) = (median(trips), median((0..5).map(echo)));
+    drop(exe);
+    [
+        ("rate", single),
+        ("map", setup.map_rate(&[])),
+        ("rate without scan", setup.child(&Child::Noops, &[NO_SCAN])[1]),
+        ("map without scan", setup.map_rate(&[NO_SCAN])),
+        ("pairs", pairs),
+        ("round_trip", round_trip),
+        ("echo", echo),
+    ]
+}
+
+fn theirs(python: &str, peer: &str, tasks: u32, bytes: usize) -> BTreeMap<String, f64> {
+    let launcher = if peer == "mpi4py.futures" {
+        &["mpiexec", "-n", "3", python, "-m", peer][..]
+    } else {
+        &[python]
+    };
+    let mut command = Command::new(launcher[0]);
+    command.args(&launcher[1..]).args([
+        "benches/peers.py",
+        peer,
+        &tasks.to_string(),
+        &bytes.to_string(),
+    ]);
+    // executorlib starts its workers with the `python` that it finds.
+    let folder = std::path::Path::new(python).parent().unwrap().display();
+    command.envs(MPI_SETTINGS).env("PATH", format!("{folder}:{}", std::env::var("PATH").unwrap()));
+    serde_json::from_str(stdout(&mut command).lines().last().unwrap()).unwrap()
+}
+
+pub fn compare(setup: &Setup) {
+    let python = std::env::var("WASMPI_PEERS");
+    if python.is_err() {
+        println!("only Python's own pool is here: benches/against-peers installs the others");
+    }
+    let peers = &PEERS[..if python.is_ok() { PEERS.len() } else { 1 }];
+    let (python, bytes) = (python.unwrap_or("/usr/bin/python3".into()), setup.size(64 << 20, 1000));
+    let mut figures = Figures::new();
+    for _ in 0..setup.size(5, 1) {
+        for (what, value) in ours(setup, bytes) {
+            figures.entry(("wasmpi", what.into())).or_default().push(value);
+        }
+        for (peer, tasks) in peers {
+            for (what, value) in theirs(&python, peer, setup.size(*tasks, 10), bytes) {
+                figures.entry((peer, what)).or_default().push(value);
+            }
+        }
+    }
+    let get = |who, what: &str| median(figures[&(who, what.into())].iter().copied());
+    println!("{:<22}{:>12}{:>16}{:>12}", "", "no-ops /s", "round trip µs", "64 MiB ms");
+    for who in ["wasmpi"].into_iter().chain(peers.iter().map(|(peer, _)| *peer)) {
+        println!(
+            "{who:<22}{:>12.0}{:>16.1}{:>12.1}",
+            get(who, "rate"),
+            get(who, "round_trip") * 1e6,
+            get(who, "echo") * 1e3
+        );
+    }
+    let singles = |what| {
+        peers.iter().filter(|(peer, _)| *peer != PAIRS).map(move |(peer, _)| get(peer, what))
+    };
+    println!("\n{:<34}{:>12}{:>22}", "wasmpi", "", "times the best peer");
+    let best = singles("rate").fold(0.0, f64::max);
+    let pairs = peers
+        .iter()
+        .find(|(peer, _)| *peer == PAIRS)
+        .map(|_| ("2-rank no-ops", "pairs", get(PAIRS, "rate")));
+    let rates = [
+        ("submit", "rate", best),
+        ("wasmpi map", "map", best),
+        ("submit, no pagemap scan", "rate without scan", best),
+        ("wasmpi map, no pagemap scan", "map without scan", best),
+    ];
+    for (name, what, best) in rates.into_iter().chain(pairs) {
+        println!("{name:<34}{:>10.0}/s{:>22.1}", get("wasmpi", what), get("wasmpi", what) / best);
+    }
+    for (name, what) in [("round trip", "round_trip"), ("64 MiB there and back", "echo")] {
+        println!(
+            "{name:<46}{:>22.1}",
+            singles(what).fold(f64::INFINITY, f64::min) / get("wasmpi", what)
+        );
+    }
+}

@@ -1,0 +1,63 @@
+//! This program as `mpiexec`: ranks that hold real connections and answer every task at once.
+//!
+//! It knows just enough of the private protocol in `runtime/src/protocol.rs`, and changes with it.
+
+use std::io;
+use std::time::Duration;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::UnixStream;
+
+/// The microseconds that each task claims to have run. Short tasks are sent ahead, and long ones
+/// one at a time.
+pub const RUN_TIME: &str = "WASMPI_BENCH_RUN_TIME";
+const RUN: u8 = 5;
+
+fn frame(message: &impl serde::Serialize, out: &mut Vec<u8>) {
+    let message = postcard::to_stdvec(message).unwrap();
+    out.extend([message.len() as u32, 0].map(u32::to_le_bytes).as_flattened());
+    out.extend(message);
+}
+
+async fn serve(stream: UnixStream, rank: u32, size: u32, run_time: Duration) -> io::Result<()> {
+    let (mut stream, mut out, mut bytes) = (BufReader::new(stream), Vec::new(), Vec::new());
+    frame(&wasmpi::__private::VERSION, &mut out);
+    frame(
+        &Ok::<_, ()>((rank, size, format!("node{}", rank / 100), 0u32, Vec::<()>::new())),
+        &mut out,
+    );
+    loop {
+        if stream.buffer().is_empty() {
+            stream.write_all(&std::mem::take(&mut out)).await?;
+        }
+        bytes.resize((stream.read_u32_le().await? + stream.read_u32_le().await?) as usize, 0);
+        stream.read_exact(&mut bytes).await?;
+        if let Ok((RUN, id)) = postcard::from_bytes::<(u8, u64)>(&bytes) {
+            frame(
+                &(0u8, id, 0u32, None::<()>, false, Duration::ZERO, run_time, 0u64, "", ""),
+                &mut out,
+            );
+        }
+    }
+}
+
+pub fn be_launcher_if_asked() -> bool {
+    let arguments: Vec<_> = std::env::args().collect();
+    if !arguments[0].ends_with("/mpiexec") {
+        return false;
+    }
+    let [driver, run_time] = ["WASMPI_DRIVER", RUN_TIME].map(|name| std::env::var(name).unwrap());
+    let (size, run_time) =
+        (arguments[2].parse().unwrap(), Duration::from_micros(run_time.parse().unwrap()));
+    tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap().block_on(async {
+        let mut ranks = tokio::task::JoinSet::new();
+        for rank in 0..size {
+            // This form waits while the driver's backlog is full.
+            let stream = std::os::unix::net::UnixStream::connect(&driver).unwrap();
+            stream.set_nonblocking(true).unwrap();
+            ranks.spawn(serve(stream.try_into().unwrap(), rank, size, run_time));
+        }
+        ranks.join_all().await;
+    });
+    true
+}
