@@ -1,5 +1,9 @@
 //! The `wasmpi` command.
 
+/// A seventh of a short task's time is otherwise spent in glibc's allocator.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> std::process::ExitCode {
     wasmpi::__private::command()
 }

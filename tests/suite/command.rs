@@ -10,6 +10,23 @@ fn run(arguments: &[&str]) -> Ran {
 }
 
 tests! {
+    fn a_new_crate_builds_and_replaces_nothing() {
+        let folder = Folder::new();
+        let demo = folder.join("2 dämo");
+        wasmpi(&["new", &demo]).run().ok();
+        let shared = root().join("target");
+        assert_eq!(wasmpi(&["run", &demo, "calc", "21"]).embedded().env("CARGO_TARGET_DIR", shared).run().ok(), "21");
+        wasmpi(&["new", &demo]).run().fails(2, &["not empty"]);
+        wasmpi(&["new", &folder.write("file", "")]).run().fails(2, &["cannot make"]);
+    }
+
+    fn bash_completes_commands_and_flags() {
+        let script = Folder::new();
+        let path = script.write("script", wasmpi(&["completions", "bash"]).run().ok());
+        let line = format!("source {path}; COMP_WORDS=(wasmpi map --max-f); COMP_CWORD=2; _wasmpi wasmpi --max-f map; echo $COMPREPLY");
+        assert_eq!(crate::support::command::Invocation::of("bash", &["-c", &line]).run().ok(), "--max-failures");
+    }
+
     fn build_writes_where_it_is_told() {
         let folder = Folder::new();
         let path = folder.join("calc.wasm");

@@ -39,7 +39,7 @@ tests! {
 
     fn every_flag_is_documented() {
         let page = include_str!("../../docs/command.md");
-        for command in ["build", "inspect", "run", "map", "exec", "bundle", "cache list", "cache prune", "info", "allocation", "cluster-spec", "doctor"] {
+        for command in ["new", "completions", "build", "inspect", "run", "map", "exec", "bundle", "cache list", "cache prune", "info", "allocation", "cluster-spec", "doctor"] {
             let help = wasmpi(&command.split(' ').collect::<Vec<_>>()).args(&["--help"]).run();
             assert_has(help.ok(), &["Example:"]);
             let flags = help.ok().lines().filter_map(|line| line.split_whitespace().next()).filter(|word| word.starts_with("--"));

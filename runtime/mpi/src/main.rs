@@ -13,6 +13,10 @@ use wasmpi::__private::{Identity, VERSION, be_helper_if_asked, serve_driver, spa
 /// How long a rank may take to end by itself once its driver has gone.
 const GRACE: Duration = Duration::from_secs(2);
 
+/// A seventh of a short task's time is otherwise spent in glibc's allocator.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     if let Some(status) = be_helper_if_asked() {
         return status;

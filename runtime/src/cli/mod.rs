@@ -5,6 +5,7 @@ mod build;
 mod bundle;
 mod cache;
 mod cluster;
+mod completions;
 mod doctor;
 mod exec;
 mod files;
@@ -12,6 +13,7 @@ mod flags;
 mod info;
 mod inspect;
 mod map;
+mod new;
 mod records;
 mod run;
 mod signals;
@@ -20,7 +22,7 @@ mod terminal;
 use std::io;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::error::Error;
 
@@ -34,6 +36,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    New(new::New),
     Build(build::Build),
     Inspect(inspect::Inspect),
     Run(Box<run::Run>),
@@ -45,6 +48,7 @@ enum Command {
     Allocation(cluster::Allocation),
     ClusterSpec(cluster::ClusterSpec),
     Doctor(doctor::Doctor),
+    Completions(completions::Completions),
 }
 
 /// Why the command does not succeed.
@@ -74,6 +78,7 @@ pub fn main() -> ExitCode {
     }
     env_logger::Builder::from_env(env_logger::Env::new().default_filter_or("off")).init();
     let ended = match Cli::parse().command {
+        Command::New(command) => command.execute(),
         Command::Build(command) => command.execute(),
         Command::Inspect(command) => command.execute(),
         Command::Run(command) => command.execute(),
@@ -85,6 +90,7 @@ pub fn main() -> ExitCode {
         Command::Allocation(command) => command.execute(),
         Command::ClusterSpec(command) => command.execute(),
         Command::Doctor(command) => command.execute(),
+        Command::Completions(command) => command.execute(Cli::command()),
     };
     ExitCode::from(match (signals::received(), ended) {
         (Some(signal), _) => signals::exit_status(signal),
