@@ -2,6 +2,7 @@
 //!
 //! `cargo bench -- NAME` runs one section. Under `cargo test` each runs once, on little work.
 
+mod chart;
 mod collectives;
 mod compute;
 mod peers;

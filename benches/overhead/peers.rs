@@ -95,6 +95,24 @@ pub fn compare(setup: &Setup) {
             get(who, "echo") * 1e3
         );
     }
+    let everyone = || {
+        ["wasmpi"]
+            .into_iter()
+            .chain(peers.iter().map(|(peer, _)| *peer))
+            .filter(|who| *who != PAIRS)
+    };
+    let panels = [
+        ("No-op tasks a second (more is better)", "rate", 1.0),
+        ("Round trip, µs", "round_trip", 1e6),
+        ("64 MiB there and back, ms", "echo", 1e3),
+    ];
+    let panels = panels.map(|(title, what, scale)| {
+        (title, everyone().map(|who| (who, get(who, what) * scale)).collect())
+    });
+    let chart = concat!(env!("CARGO_TARGET_TMPDIR"), "/peers.svg");
+    std::fs::write(chart, crate::chart::bars(&panels)).unwrap();
+    println!("as a chart: {chart}");
+
     let singles = |what| {
         peers.iter().filter(|(peer, _)| *peer != PAIRS).map(move |(peer, _)| get(peer, what))
     };
