@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::driver::{Driver, Event, Info, Promise};
+use crate::driver::{Bound, Driver, Event, Info, Job, Promise, Slot, Work};
 use crate::error::{Error, Result};
 use crate::module::sealed::Source;
 use crate::module::{ModuleFiles, ModuleSource};
@@ -126,6 +126,17 @@ impl Executor {
     /// [`shutdown`](Self::shutdown) for programs that are not async.
     pub fn shutdown_blocking(&self) -> Result<()> {
         futures::executor::block_on(self.shutdown())
+    }
+
+    /// For a caller that has done the checks itself.
+    pub(crate) fn submit_encoded(&self, call: Result<Bound>) -> Arc<Slot> {
+        let promise = self.promise();
+        let slot = promise.slot().clone();
+        match call {
+            Ok(call) => self.send(Event::Submit(Job { promise, work: Work::Bound(call) })),
+            Err(error) => promise.fail(error),
+        }
+        slot
     }
 
     pub(crate) fn abort(&self) {

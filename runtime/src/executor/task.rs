@@ -183,17 +183,6 @@ impl<'a> Task<'a> {
         }
     }
 
-    /// For a caller that has done the checks itself.
-    pub(crate) fn submit_encoded(&self, call: Result<Bound>) -> Arc<Slot> {
-        let promise = self.executor.promise();
-        let slot = promise.slot().clone();
-        match call {
-            Ok(call) => self.executor.send(Event::Submit(Job { promise, work: Work::Bound(call) })),
-            Err(error) => promise.fail(error),
-        }
-        slot
-    }
-
     fn work(
         &self,
         arguments: &impl Serialize,

@@ -29,11 +29,11 @@ use super::flags::{CallFlags, PoolFlags, assignment};
 use super::records::RecordFlags;
 use super::terminal::note;
 use super::{Failure, build, files, signals};
+use crate::Executor;
 use crate::driver::Bound;
 use crate::error::{Error, Result};
 use crate::limits::KIB;
 use crate::value::encode_arguments;
-use crate::{Module, Task};
 use flight::{Call, Flight};
 use grid::{Grid, Steps};
 use input::Input;
@@ -91,7 +91,8 @@ impl Map {
     pub(super) fn execute(self) -> Result<(), Failure> {
         let began = Instant::now();
         let package = build::package(&self.module, build::Kind::Tasks)?;
-        let schema = package.tasks[package.find(&self.task)?].clone();
+        let position = package.find(&self.task)?;
+        let schema = package.tasks[position].clone();
         let grid = Grid::new(&schema, self.range.clone(), &self.grid, &self.set)?;
         let mut input = Input::open(self.input.as_deref(), grid, schema.clone())?;
         self.protect_inputs()?;
@@ -129,17 +130,17 @@ impl Map {
 
         let (flight, (tell, read)) = (Flight::new(info.ranks.len()), mpsc::channel());
         let (pool, rows, echo) = (executor.clone(), flight.clone(), writer.format.repeats_input());
+        let call = Bound {
+            module,
+            options: options.clone(),
+            task: position as u32,
+            gather: self.call.gather,
+            arguments: Bytes::new(),
+        };
         // Not scoped: it may be waiting on stdin when the command has to end.
         std::thread::Builder::new().name("wasmpi-reader".into()).spawn(move || {
-            let submit = std::panic::AssertUnwindSafe(|| {
-                self.submit_all(
-                    input,
-                    &self.call.task(&pool, &module, &self.task)?,
-                    &module,
-                    echo,
-                    &rows,
-                )
-            });
+            let submit =
+                std::panic::AssertUnwindSafe(|| submit_all(input, &call, echo, &pool, &rows));
             let _ = tell.send(
                 std::panic::catch_unwind(submit)
                     .unwrap_or_else(|_| Err(Error::bad_input("reading the input panicked"))),
@@ -180,41 +181,30 @@ impl Map {
         let inputs = self.input.iter().chain([&self.module]).chain(&named);
         files::protect(self.records.paths().chain([&self.output]), inputs)
     }
+}
 
-    fn submit_all(
-        &self,
-        input: Input,
-        task: &Task,
-        module: &Module,
-        echo: bool,
-        flight: &Arc<Flight>,
-    ) -> Result<()> {
-        let (position, options, mut index) =
-            (module.package().find(&self.task)?, task.settle(module)?, 0);
-        input.for_each(&mut |row| {
-            let arguments = row
-                .arguments
-                .and_then(|given| encode_arguments(given.schema, &given, &[]))
-                .map(Bytes::from);
-            let task =
-                task.submit_encoded(arguments.clone().map_err(Error::bad_input).map(|arguments| {
-                    Bound {
-                        module: module.clone(),
-                        options: options.clone(),
-                        task: position as u32,
-                        gather: self.call.gather,
-                        arguments,
-                    }
-                }));
-            let cells = if echo { (row.echo)() } else { Vec::new() };
-            index += 1;
-            flight.launch(Call {
-                index: index - 1,
-                task,
-                arguments: arguments.ok(),
-                place: row.place,
-                cells,
-            })
+/// Submits `call` with each row's arguments.
+fn submit_all(
+    input: Input,
+    call: &Bound,
+    echo: bool,
+    pool: &Executor,
+    flight: &Arc<Flight>,
+) -> Result<()> {
+    let mut index = 0;
+    input.for_each(&mut |row| {
+        let encoded = row.arguments.and_then(|given| encode_arguments(given.schema, &given, &[]));
+        let arguments = encoded.map(Bytes::from).map_err(Error::bad_input);
+        let task = pool
+            .submit_encoded(arguments.clone().map(|arguments| Bound { arguments, ..call.clone() }));
+        let cells = if echo { (row.echo)() } else { Vec::new() };
+        index += 1;
+        flight.launch(Call {
+            index: index - 1,
+            task,
+            arguments: arguments.ok(),
+            place: row.place,
+            cells,
         })
-    }
+    })
 }
