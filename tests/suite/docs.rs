@@ -29,12 +29,8 @@ fn blocks(language: &str) -> Vec<String> {
 }
 
 fn in_folder(folder: &Folder, script: &str) -> Ran {
-    let programs = program("wasmpi").with_file_name("");
-    let path = format!("{}:{}", programs.display(), std::env::var("PATH").unwrap());
-    let mut shell =
-        Invocation::of("bash", &["-euxo", "pipefail", "-c", script]).with_gpus(1).env("PATH", path);
-    shell.0.current_dir(folder.path());
-    shell.env("CARGO_TARGET_DIR", root().join("target")).run()
+    let shell = Invocation::of("bash", &["-euxo", "pipefail", "-c", script]);
+    shell.as_a_user_in(folder).with_gpus(1).run()
 }
 
 tests! {

@@ -28,6 +28,7 @@ mod native;
 mod porting;
 mod records;
 mod recovery;
+mod released;
 mod sandbox;
 mod seeds;
 mod slurm;

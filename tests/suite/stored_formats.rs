@@ -2,6 +2,9 @@
 
 use std::fs;
 
+use wasmpi::Launcher::{self, Embedded};
+
+use crate::support::command::Invocation;
 use crate::support::*;
 
 const BUNDLE: &str = "tests/fixtures/v1/decay.bundle";
@@ -14,7 +17,56 @@ fn sweep(flags: &str) -> Ran {
         .run()
 }
 
+fn copy_of(folder: &str) -> Folder {
+    let copy = Folder::new();
+    for entry in fs::read_dir(root().join(folder)).unwrap().map(Result::unwrap) {
+        copy.write(entry.file_name().to_str().unwrap(), fs::read(entry.path()).unwrap());
+    }
+    copy
+}
+
+/// The arguments of `wasmpi run` for modules of guest ABI 1, and what their release printed.
+fn calls() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let lines = include_str!("../fixtures/abi-v1/calls.txt").lines();
+    lines.map(|line| line.split_once(" => ").unwrap())
+}
+
+fn call(arguments: &str, launcher: Launcher) -> Invocation {
+    let command =
+        wasmpi(&["run", "--workers", "3"]).args(&arguments.split(' ').collect::<Vec<_>>());
+    command.in_folder(root().join("tests/fixtures/abi-v1")).on(launcher).with_gpus(2)
+}
+
+on_each_launcher! {
+    fn modules_of_abi_1_give_the_results_and_random_numbers_that_they_gave(launcher) {
+        for (arguments, result) in calls() {
+            assert_eq!(call(arguments, launcher).run().ok(), result, "{arguments}");
+        }
+    }
+
+    fn a_plug_in_for_the_first_header_runs(launcher) {
+        let plugin = libraries::compile("tests/fixtures/abi-v1/plugin.c", "libfirst.so");
+        let ran = call("sdk.wasm plugin describe in --gpus 1", launcher).args(&["--plugin", &plugin]).run();
+        assert_eq!(ran.json(), "in on 1 GPU(s), the first 0; all fields");
+    }
+}
+
 tests! {
+    fn calls_of_abi_1_have_the_cache_keys_that_they_had() {
+        let cache = copy_of("tests/fixtures/abi-v1/cache");
+        for (arguments, result) in calls() {
+            let ran = call(arguments, Embedded).args(&["--cache", cache.path()]).run();
+            assert_eq!((ran.ok(), ran.stderr.contains("from the cache")), (result, true), "{arguments}");
+        }
+    }
+
+    fn the_source_of_a_released_module_gives_the_same_results_when_it_is_built_again() {
+        let rebuilt = build("tests/released/guest");
+        for (arguments, result) in calls().filter(|(arguments, _)| arguments.starts_with("sdk.wasm")) {
+            assert_eq!(call(&arguments.replace("sdk.wasm", &rebuilt), Embedded).run().ok(), result, "{arguments}");
+        }
+    }
+
     fn a_bundle_of_version_1_gives_the_results_that_it_gave() {
         assert_eq!(sweep("").stdout, include_str!("../fixtures/v1/results.jsonl"));
         let inspected = wasmpi(&["inspect", BUNDLE]).run();
@@ -25,10 +77,7 @@ tests! {
     }
 
     fn a_cache_of_version_1_opens_whole() {
-        let cache = Folder::new();
-        for entry in fs::read_dir(root().join("tests/fixtures/v1/cache")).unwrap().map(Result::unwrap) {
-            cache.write(entry.file_name().to_str().unwrap(), fs::read(entry.path()).unwrap());
-        }
+        let cache = copy_of("tests/fixtures/v1/cache");
         assert_eq!(wasmpi(&["cache", "list", cache.path(), "--json"]).run().json()["results"], 12);
         for flags in ["", "--ranks 2 --gather --seed 1 --env A=b --dir /usr::/in --gpu-affinity on --allow-gpu-kernels"] {
             let cached = sweep(&format!("{flags} --cache {}", cache.path()));

@@ -2,12 +2,13 @@
 
 use std::ffi::OsStr;
 use std::io::Write;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use serde_json::Value;
 use wasmpi::Launcher;
 
-use super::{assert_has, guest_path, program, root};
+use super::{Folder, assert_has, guest_path, program, root};
 
 pub struct Invocation(pub Command);
 
@@ -51,6 +52,20 @@ impl Invocation {
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.0.env(name, value);
         self
+    }
+
+    pub fn in_folder(mut self, folder: impl AsRef<Path>) -> Self {
+        self.0.current_dir(folder);
+        self
+    }
+
+    /// With our programs on `PATH`, and the target folder that has the guests' dependencies built.
+    pub fn as_a_user_in(self, folder: &Folder) -> Self {
+        let programs = program("wasmpi").with_file_name("");
+        let path = format!("{}:{}", programs.display(), std::env::var("PATH").unwrap());
+        self.in_folder(folder.path())
+            .env("PATH", path)
+            .env("CARGO_TARGET_DIR", root().join("target"))
     }
 
     pub fn spawn(mut self) -> Child {
