@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::fault::Fault;
+use crate::fault::{Fault, Lack};
 use crate::{limits, units};
 
 /// A result whose error is wasmpi's.
@@ -101,7 +101,7 @@ pub enum Error {
         /// Which folder, and why.
         message: String,
     },
-    /// The pool could not be started, or a node could not take a bundle's data.
+    /// The pool could not be started, or no node could take a bundle's data.
     #[non_exhaustive]
     Start {
         /// Why, with what the launcher printed.
@@ -151,7 +151,9 @@ impl Error {
 
     pub(crate) fn from_fault(fault: Fault, rank: Option<u32>) -> Self {
         match fault {
-            Fault::Task(message) => Self::Task { message, rank },
+            Fault::Task(message) | Fault::Unfit(Lack::Plugin, message) => {
+                Self::Task { message, rank }
+            }
             Fault::Panic { message, location, backtrace } => {
                 Self::Panic { message, location, backtrace, rank }
             }
@@ -159,10 +161,13 @@ impl Error {
             Fault::Timeout(limit) => Self::Timeout { limit, rank },
             Fault::Cancelled => Self::Cancelled,
             Fault::OutOfMemory { limit } => Self::OutOfMemory { limit, rank },
-            Fault::Gpu(message) => Self::Gpu { message, rank },
+            Fault::Gpu(message) | Fault::Unfit(Lack::Gpu, message) => Self::Gpu { message, rank },
             Fault::Comm(message) => Self::Comm { message },
-            Fault::Node(message) => Self::Start { message },
-            Fault::BadInput(message) => Self::BadInput { message },
+            Fault::Unfit(Lack::Data, message) => Self::Start { message },
+            Fault::BadInput(message)
+            | Fault::Unfit(Lack::AddressSpace | Lack::Compiler | Lack::Folder, message) => {
+                Self::BadInput { message }
+            }
         }
     }
 

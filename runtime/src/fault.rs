@@ -25,8 +25,19 @@ pub(crate) enum Fault {
     Comm(String),
     Gpu(String),
     BadInput(String),
-    /// The node could not be made ready for the task.
-    Node(String),
+    /// This rank cannot run the task, but one on another node might.
+    Unfit(Lack, String),
+}
+
+/// What a node has failed to provide.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Lack {
+    AddressSpace,
+    Compiler,
+    Data,
+    Folder,
+    Gpu,
+    Plugin,
 }
 
 impl Fault {

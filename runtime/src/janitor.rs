@@ -4,17 +4,20 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-/// Waits for its input to close, which happens however we die. It outlives the SIGTERM that a
+use crate::ending_signals::ENDING_SIGNALS;
+
+/// Waits for its input to close, which happens however we die. It outlives the signals that a
 /// scheduler sends to a whole job. The second attempt is for a launcher that was still writing.
-const SCRIPT: &str = r#"trap '' TERM; read -r _; rm -rf -- "$@"; sleep 1; rm -rf -- "$@""#;
+const SCRIPT: &str = r#"read -r _; rm -rf -- "$@"; sleep 1; rm -rf -- "$@""#;
 
 /// Dropping it dismisses the janitor and leaves the folders.
 pub(crate) struct Janitor(Option<Child>);
 
 impl Janitor {
     pub(crate) fn watch<'a>(folders: impl IntoIterator<Item = &'a Path>) -> Self {
+        let signals = ENDING_SIGNALS.map(|(_, name)| name).join(" ");
         let child = Command::new("/bin/sh")
-            .args(["-c", SCRIPT, "wasmpi-janitor"])
+            .args(["-c", &format!("trap '' {signals}; {SCRIPT}"), "wasmpi-janitor"])
             .args(folders)
             .env("PATH", "/usr/bin:/bin")
             .stdin(Stdio::piped())

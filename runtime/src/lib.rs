@@ -23,8 +23,10 @@ mod cache;
 mod cli;
 mod cluster;
 mod comm;
+mod countdown;
 mod digest;
 mod driver;
+mod ending_signals;
 mod error;
 mod excerpt;
 mod executor;
@@ -36,6 +38,7 @@ mod janitor;
 mod limits;
 mod machine;
 mod module;
+mod notice;
 mod options;
 #[cfg(any(test, fuzzing))]
 mod properties;
@@ -66,7 +69,7 @@ pub use wasmpi_abi::{Array, Bytes, Element, Raw};
 #[doc(hidden)]
 pub mod __private {
     pub use crate::cli::main as command;
-    pub use crate::comm::{Reduction, Transport};
+    pub use crate::comm::{Reduction, Staging, Transport};
     #[cfg(fuzzing)]
     pub use crate::properties::check_property;
     pub use crate::protocol::VERSION;

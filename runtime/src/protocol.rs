@@ -10,7 +10,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use wasmpi_abi::Signature;
 
-use crate::comm::Blocked;
+use crate::comm::{Blocked, Reading};
 use crate::digest::Digest;
 use crate::fault::Fault;
 use crate::gpu::Card;
@@ -20,7 +20,7 @@ use crate::task_id::TaskId;
 
 /// A frame of its own, so that every version can read it. Raise the last number whenever a
 /// message changes.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 7)");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 8)");
 
 pub(crate) fn wrong_version(version: &str) -> String {
     format!(
@@ -61,6 +61,8 @@ pub(crate) enum ToRank {
     /// The payload is the arguments.
     Run(Run),
     Cancel(TaskId),
+    /// Every rank of this task has finished, so none waits for what this one has sent.
+    Disband(TaskId),
 }
 
 /// Where a bundle's data lies on a node, or why it does not.
@@ -114,7 +116,15 @@ pub(crate) enum ToDriver {
     /// Lines of a watched task that is still running.
     Printed(TaskId, Output),
     Unpacked(Digest, DataFolder),
-    Heartbeat,
+    Heartbeat(Option<Stall>),
+}
+
+/// A running task that waits for other ranks, or that has been told to stop and has not ended.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Stall {
+    pub(crate) id: TaskId,
+    pub(crate) is_told_to_stop: bool,
+    pub(crate) reading: Reading,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

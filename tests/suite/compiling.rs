@@ -6,7 +6,7 @@ use rustix::process::Signal;
 use wasmpi::Module;
 
 use crate::support::hand_written::costly;
-use crate::support::processes::{marked, status_field};
+use crate::support::processes::{busy_compiler, marked, status_field};
 use crate::support::*;
 
 fn resident_mebibytes(pid: u32) -> u64 {
@@ -14,27 +14,9 @@ fn resident_mebibytes(pid: u32) -> u64 {
         .map_or(0, |size| size.trim_end_matches(" kB").parse::<u64>().unwrap() >> 10)
 }
 
-fn is_compiler(pid: &u32) -> bool {
-    std::fs::read(format!("/proc/{pid}/cmdline"))
-        .is_ok_and(|words| words.ends_with(b"--compiler\0"))
-}
-
-/// Past its greeting, and so at work.
-fn busy_compiler(among: impl Fn() -> Vec<u32>) -> u32 {
-    let is_busy = |pid: &u32| {
-        status_field(*pid, "Threads").is_some_and(|threads| threads.parse::<u32>().unwrap() > 2)
-    };
-    let mut found = None;
-    wait_until("a compiler is at work", || {
-        found = among().into_iter().filter(is_compiler).find(is_busy);
-        found.is_some()
-    });
-    found.unwrap()
-}
-
 fn start(folder: &Folder) -> Child {
     let module = folder.write("m.wasm", costly(""));
-    wasmpi(&["run", &module, "t"])
+    wasmpi(&["run", &module, "t", "--workers", "1"])
         .embedded()
         .env("MARK", folder.path())
         .env("WASMPI_CODE_CACHE", "off")

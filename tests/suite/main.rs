@@ -3,6 +3,7 @@
 #[macro_use]
 mod support;
 
+mod backlog;
 mod bundles;
 mod c_guests;
 mod cache;
@@ -31,10 +32,13 @@ mod recovery;
 mod released;
 mod sandbox;
 mod seeds;
+mod signals;
 mod slurm;
 mod stopping;
 mod stored_formats;
 mod sweeps;
 mod team_faults;
 mod teams;
+mod traffic;
+mod unfit_nodes;
 mod values;

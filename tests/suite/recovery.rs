@@ -6,7 +6,7 @@ use rustix::process::Signal;
 use wasmpi::Executor;
 use wasmpi::Launcher::Mpiexec;
 
-use crate::support::processes::{launcher_of, status_field};
+use crate::support::processes::launcher_of;
 use crate::support::*;
 
 fn pids(exe: &Executor) -> Vec<u32> {
@@ -70,6 +70,20 @@ tests! {
         assert_fails(busy.wait(), "timeout", &[]);
     }
 
+    fn the_command_says_in_one_line_which_worker_it_lost_and_what_follows() {
+        let folder = Folder::new();
+        let run = wasmpi(&["run", guest_path(), "meet", "/t/started", "/t/go", "--workers", "1", "--dir", &folder.grant()]);
+        let child = run.on(Mpiexec).env("MARK", folder.path()).spawn();
+        folder.wait_for("started");
+        let worker = processes::worker_among(folder.path());
+        signal(worker, Signal::KILL);
+        wait_until("it is gone", || !is_alive(worker));
+        folder.write("go", "");
+        let ran = Ran::of(child);
+        assert_eq!((ran.ok(), ran.stderr.lines().count()), ("0", 1), "{ran:?}");
+        assert_has(&ran.stderr, &[&format!("rank 0 (process {worker} on "), "died", "starts anew", "interrupted tasks"]);
+    }
+
     fn a_pool_that_cannot_come_back_fails_what_is_pending() {
         let folder = Folder::new();
         let once = format!("mkdir {} || exit 1\nexec {}", folder.join("used"), worker().display());
@@ -77,8 +91,7 @@ tests! {
         let command = wasmpi(&["run", guest_path(), "endless", "sleep", "/t/started", "--workers", "1", "--dir", &grant]);
         let child = command.on(Mpiexec).env("WASMPI_WORKER", folder.script("worker", &once)).env("MARK", folder.path()).spawn();
         folder.wait_for("started");
-        let is_worker = |pid: &u32| status_field(*pid, "Name").as_deref() == Some("wasmpi-worker");
-        signal(processes::marked(folder.path()).into_iter().find(is_worker).unwrap(), Signal::KILL);
+        signal(processes::worker_among(folder.path()), Signal::KILL);
         Ran::of(child).fails(1, &["error[worker_lost]", "could not be started again", "mkdir"]);
     }
 }

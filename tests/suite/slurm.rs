@@ -203,6 +203,35 @@ tests! {
         ran.ok();
         assert!(ran.lines().iter().map(|line| line["result"].as_u64()).eq((0..6000).map(|i| Some(i * i))));
         assert!(json_lines(&cluster.work.read("report")).iter().any(|line| line["attempts"] == 2), "no call was lost with the node");
+        assert_has(&ran.stderr, &["on node03) sent no heartbeat for 4s", "no answer from node03: the pool goes on with 2 of its 3 ranks"]);
+    }
+
+    fn a_team_whose_nodes_cannot_reach_each_other_is_a_lost_world() {
+        let cluster = Cluster::up();
+        // node03 shares only the testbed's own folder.
+        let gate = cluster.state.path().join("gate");
+        let entry = ["on", "node03", "ip", "neigh", "replace", "10.77.0.12", "lladdr", "02:00:00:00:00:01", "dev", "eth0"];
+        for (timeout, why) in [("--timeout 8s", "did not stop within 7s"), ("", "all waited for 11s")] {
+            fs::create_dir(&gate).unwrap();
+            let run = "wasmpi run guest.wasm greet_after_go --ranks 3 --retries 0 --heartbeat-timeout 2s";
+            cluster.submit("-p all -N3", &format!("{run} {timeout} --dir {}::/t:rw", gate.display()));
+            wait_until("every rank has started", || fs::read_dir(&gate).unwrap().count() == 3);
+            cluster.testbed(&entry).run().ok();
+            fs::write(gate.join("go"), "").unwrap();
+            cluster.outcome().fails(1, &["error[worker_lost]", why, "network"]);
+            cluster.testbed(&["on", "node03", "ip", "neigh", "del", "10.77.0.12", "dev", "eth0"]).run().ok();
+            fs::remove_dir_all(&gate).unwrap();
+        }
+    }
+
+    fn a_node_that_lacks_a_folder_swallows_no_rows() {
+        let cluster = Cluster::up();
+        let sweep = "wasmpi map guest.wasm slow_square --range 0..2000 --dir $PWD::/t";
+        for ranks in [1, 2] {
+            let ran = cluster.batch("-p all -N3 --ntasks-per-node=2", &format!("{sweep} --ranks {ranks}"));
+            assert_eq!(ran.results(), (0..2000).map(|i| i * i).collect::<Value>());
+            assert_eq!(ran.stderr.matches("note: node03: cannot grant the folder").count(), 1, "{}", ran.stderr);
+        }
     }
 
     fn a_crashed_rank_does_not_cost_a_gpu_job_its_node() {
@@ -210,8 +239,7 @@ tests! {
         let script = "wasmpi run guest.wasm meet /t/started /t/go --ranks 2 --dir .::/t:rw";
         cluster.submit("-N2 --gpus-per-node=1", script);
         cluster.work.wait_for("started");
-        let is_worker = |pid: &u32| processes::status_field(*pid, "Name").as_deref() == Some("wasmpi-worker");
-        let worker = processes::marked(cluster.work.path()).into_iter().find(is_worker).unwrap();
+        let worker = processes::worker_among(cluster.work.path());
         signal(worker, rustix::process::Signal::KILL);
         wait_until("it is gone", || !is_alive(worker));
         cluster.work.write("go", "");

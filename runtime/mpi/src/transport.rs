@@ -6,15 +6,15 @@
 //!
 //! MPI's errors stay fatal, and arguments have been validated before they get here.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 
 use mpi::datatype::{Partition, PartitionMut};
 use mpi::ffi;
 use mpi::topology::SimpleCommunicator;
-use mpi::traits::{AsRaw, Communicator, CommunicatorCollectives, Group, Root};
-use wasmpi::__private::{Pattern, Reduction, TASK_TAGS, Transport};
+use mpi::traits::{AsRaw, Communicator, CommunicatorCollectives, Group, Root, Source};
+use wasmpi::__private::{Pattern, Reduction, Staging, TASK_TAGS, Transport};
 
 use crate::reduce::Reducer;
 
@@ -42,11 +42,14 @@ pub(crate) struct MpiTransport {
     tag: c_int,
     members: Vec<c_int>,
     communicator: Option<SimpleCommunicator>,
-    /// With the receiver.
-    sending: VecDeque<(u32, Transfer)>,
+    /// For each rank of the task, the frames on their way to it, in order.
+    sending: Vec<VecDeque<Transfer>>,
+    /// The ranks for which there may be some, to be looked at in turn.
+    receivers: VecDeque<u32>,
     unsent_bytes: usize,
-    /// With the sender. A large frame arrives only as its sender makes progress.
-    receiving: Vec<(u32, Transfer)>,
+    /// By sender, the frames that have begun to arrive, in order. A large one arrives only as its
+    /// sender makes progress.
+    receiving: BTreeMap<u32, VecDeque<Transfer>>,
 }
 
 // SAFETY: wasmtime wants what a guest's store holds to be `Send`, but a rank's sandbox and this
@@ -55,16 +58,16 @@ unsafe impl Send for MpiTransport {}
 
 impl MpiTransport {
     pub(crate) fn new(world: SimpleCommunicator) -> Self {
-        let (members, sending, receiving) = Default::default();
         Self {
             world,
             reducer: Reducer::new(),
             tag: 0,
-            members,
+            members: Vec::new(),
             communicator: None,
-            sending,
+            sending: Vec::new(),
+            receivers: VecDeque::new(),
             unsent_bytes: 0,
-            receiving,
+            receiving: BTreeMap::new(),
         }
     }
 
@@ -132,10 +135,19 @@ impl Transport for MpiTransport {
     fn open(&mut self, task: u64, members: &[u32]) {
         self.tag = (task % TASK_TAGS) as c_int;
         self.members = members.iter().map(|member| *member as c_int).collect();
+        self.sending.resize_with(members.len(), VecDeque::new);
     }
 
     fn close(&mut self) {
         self.communicator = None;
+        // A burst leaves long queues behind.
+        self.sending.clear();
+        self.receivers.clear();
+    }
+
+    fn keep_moving(&mut self) {
+        // The last task's tag matches nothing now, so this only makes progress.
+        self.world.any_process().immediate_probe_with_tag(self.tag);
     }
 
     fn send(&mut self, to: u32, frame: Vec<u8>) {
@@ -159,45 +171,52 @@ impl Transport for MpiTransport {
             request.assume_init()
         };
         self.unsent_bytes += frame.len() + OVERHEAD;
-        self.sending.push_back((to, Transfer { request, frame }));
+        let queue = &mut self.sending[to as usize];
+        if queue.is_empty() {
+            self.receivers.push_back(to);
+        }
+        queue.push_back(Transfer { request, frame });
     }
 
     fn poll(&mut self) -> Option<(u32, Vec<u8>)> {
-        let mut begun = self.probe();
-        if self.receiving.is_empty()
-            && let Some((from, transfer)) = begun.take_if(|(_, transfer)| transfer.is_done())
-        {
-            return Some((from, transfer.frame));
-        }
-        self.receiving.extend(begun);
-        let mut behind = Vec::new();
-        let done = self.receiving.iter_mut().position(|(from, transfer)| {
+        if let Some((from, mut transfer)) = self.probe() {
             // A frame may not overtake one from the same rank.
-            let is_done = !behind.contains(from) && transfer.is_done();
-            behind.extend((!is_done && !behind.contains(from)).then_some(*from));
-            is_done
-        })?;
-        let (from, transfer) = self.receiving.remove(done);
+            if !self.receiving.contains_key(&from) && transfer.is_done() {
+                return Some((from, transfer.frame));
+            }
+            self.receiving.entry(from).or_default().push_back(transfer);
+        }
+        let (from, transfer) = (self.receiving.iter_mut())
+            .find_map(|(from, queue)| Some((*from, queue.pop_front_if(Transfer::is_done)?)))?;
+        if self.receiving[&from].is_empty() {
+            self.receiving.remove(&from);
+        }
         Some((from, transfer.frame))
     }
 
     fn unsent_bytes(&mut self) -> usize {
-        while let Some((_, sent)) = self.sending.pop_front_if(|(_, sent)| sent.is_done()) {
-            self.unsent_bytes -= sent.frame.len() + OVERHEAD;
+        while let Some(to) = self.receivers.pop_front() {
+            if self.is_sending_to(to) {
+                self.receivers.push_back(to);
+                break;
+            }
         }
         self.unsent_bytes
     }
 
     fn is_sending_to(&mut self, rank: u32) -> bool {
-        self.unsent_bytes() > 0
-            && self.sending.iter_mut().any(|(to, sent)| *to == rank && !sent.is_done())
+        let queue = &mut self.sending[rank as usize];
+        while let Some(sent) = queue.pop_front_if(Transfer::is_done) {
+            self.unsent_bytes -= sent.frame.len() + OVERHEAD;
+        }
+        !queue.is_empty()
     }
 
-    fn broadcast(&mut self, root: u32, bytes: &mut [u8]) {
-        self.communicator().process_at_rank(root as c_int).broadcast_into(bytes);
+    fn broadcast(&mut self, root: u32, bytes: &mut Staging) {
+        self.communicator().process_at_rank(root as c_int).broadcast_into(&mut bytes[..]);
     }
 
-    fn reduce(&mut self, root: Option<u32>, reduction: Reduction, numbers: &mut [u8]) {
+    fn reduce(&mut self, root: Option<u32>, reduction: Reduction, numbers: &mut Staging) {
         let reducer = self.reducer;
         reducer.reduce(self.communicator(), root, reduction, numbers);
     }
@@ -206,9 +225,10 @@ impl Transport for MpiTransport {
         &mut self,
         pattern: Pattern,
         root: u32,
-        (given, given_lens): (&[u8], &[u32]),
-        (taken, taken_lens): (&mut [u8], &[u32]),
+        (given, given_lens): (&Staging, &[u32]),
+        (taken, taken_lens): (&mut Staging, &[u32]),
     ) {
+        let (given, taken) = (&given[..], &mut taken[..]);
         let communicator = self.communicator();
         let (is_root, root) =
             (communicator.rank() == root as c_int, communicator.process_at_rank(root as c_int));

@@ -70,8 +70,9 @@ impl Exec {
             Place { size: 1, processor_name: machine::host_name().into(), ..Place::default() };
         let call = Call { memory, seed, grants, command, place, ..Call::default() };
         let (result, exit_status) = sandbox::alone(timeout, |sandbox, start_clock| {
-            let program =
-                sandbox.load(&package.code.wasm, package.code.digest, [COMMAND_EXPORT.into()])?;
+            let program = sandbox
+                .load(&package.code.wasm, package.code.digest, [COMMAND_EXPORT.into()])
+                .map_err(|error| error.to_string())?;
             start_clock();
             let outcome = sandbox.run(&program, 0, call);
             Ok((outcome.result, outcome.exit_status))

@@ -15,6 +15,7 @@ mod hints;
 mod info;
 mod inspect;
 mod lenient;
+mod logging;
 pub(crate) mod map;
 mod new;
 mod records;
@@ -79,7 +80,7 @@ pub fn main() -> ExitCode {
     if let Some(status) = crate::roles::be_child_if_asked() {
         return status;
     }
-    env_logger::Builder::from_env(env_logger::Env::new().default_filter_or("off")).init();
+    logging::start();
     let (mut words, mut whole) = (std::env::args_os().collect::<Vec<_>>(), Cli::command());
     run::mark_negative_numbers(&mut words, &whole);
     let matches = whole.try_get_matches_from_mut(words);
@@ -100,7 +101,11 @@ pub fn main() -> ExitCode {
         Command::Completions(command) => command.execute(Cli::command()),
     };
     ExitCode::from(match (signals::received(), ended) {
-        (Some(signal), _) => signals::exit_status(signal),
+        (Some(signal), Err(Failure::Status(_))) => signals::exit_status(signal),
+        (Some(signal), _) => {
+            signals::stopped_by().into_iter().for_each(terminal::note);
+            signals::exit_status(signal)
+        }
         (None, Ok(())) => 0,
         (None, Err(Failure::Status(status))) => status,
         (None, Err(Failure::Output(error))) if error.kind() == io::ErrorKind::BrokenPipe => {

@@ -59,7 +59,7 @@ impl Run {
         let call = Bound { arguments, ..self.call.call(&executor, module, position)? };
         let options = call.options.clone();
         let mut records = self.records.open(&executor.info(), &self.task, began)?;
-        let task = executor.submit_bound(Ok(call));
+        let task = executor.submit_bound(Ok(call), None);
         signals::cancel_first(&task);
         let result = watch(&task).clone();
         let recorded = records.add(0, &task, result.as_ref().err()).and_then(|()| records.finish());

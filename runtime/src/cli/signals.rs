@@ -1,4 +1,6 @@
-//! Ends the pool in order on SIGINT and SIGTERM.
+//! Ends the pool in order on a signal.
+
+#![expect(unsafe_code, reason = "it asks whether a signal is ignored")]
 
 use std::io;
 use std::sync::{Arc, OnceLock};
@@ -7,6 +9,7 @@ use std::time::Duration;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::driver::{Abort, Slot};
+use crate::ending_signals::ENDING_SIGNALS;
 use crate::error::{Error, Result};
 use crate::executor::{Builder, Executor};
 
@@ -27,6 +30,12 @@ pub(super) fn received() -> Option<i32> {
     RECEIVED.get().copied()
 }
 
+/// Such as `stopped by SIGTERM`, once a signal has come.
+pub(super) fn stopped_by() -> Option<String> {
+    let (_, name) = ENDING_SIGNALS.iter().find(|(signal, _)| Some(*signal) == received())?;
+    Some(format!("stopped by SIG{name}"))
+}
+
 pub(super) fn exit_status(signal: i32) -> u8 {
     128 + signal as u8
 }
@@ -45,16 +54,24 @@ pub(super) fn start(pool: Builder) -> Result<Executor> {
 fn listen() -> io::Result<impl FnOnce(Abort)> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let entered = runtime.enter();
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
+    let mut streams = Vec::new();
+    for (number, _) in ENDING_SIGNALS {
+        // `nohup` is honoured. But a shell ignores SIGINT for every job in the background.
+        if matches!(number, libc::SIGINT | libc::SIGTERM) || !is_ignored(number) {
+            streams.push((number, signal(SignalKind::from_raw(number))?));
+        }
+    }
+    // Handled, it makes a write past `ulimit -f` fail, and so leaves whole rows.
+    let _stays_handled = signal(SignalKind::from_raw(libc::SIGXFSZ))?;
     drop(entered);
     Ok(move |abort: Abort| {
-        let signal = runtime.block_on(async {
-            tokio::select! {
-                _ = interrupt.recv() => libc::SIGINT,
-                _ = terminate.recv() => libc::SIGTERM,
-            }
+        let arrivals = streams.iter_mut().map(|(number, stream)| {
+            Box::pin(async {
+                stream.recv().await;
+                *number
+            })
         });
+        let (signal, ..) = runtime.block_on(futures::future::select_all(arrivals));
         RECEIVED.get_or_init(|| signal);
         if let Some(task) = ONLY_TASK.get() {
             task.cancel();
@@ -65,4 +82,13 @@ fn listen() -> io::Result<impl FnOnce(Abort)> {
         std::thread::sleep(GRACE - LAST_WORDS);
         std::process::exit(exit_status(signal).into());
     })
+}
+
+fn is_ignored(signal: i32) -> bool {
+    // SAFETY: zeroes are a valid `sigaction`, and with no new action the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
+    }
 }

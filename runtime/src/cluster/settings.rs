@@ -1,5 +1,6 @@
 //! From what the caller asked for to a pool that the allocation can hold.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use super::allocation::{self, Allocation, Env, Scheduler};
@@ -25,6 +26,12 @@ pub(crate) struct Settings {
 impl Settings {
     pub(crate) fn ranks(&self) -> u32 {
         self.sites.iter().map(|site| site.ranks).sum()
+    }
+
+    pub(crate) fn hosts_missing_from(&self, other: &Self) -> Vec<&str> {
+        let kept: HashSet<_> = other.sites.iter().map(|site| &site.host).collect();
+        let missing = self.sites.iter().filter(|site| !kept.contains(&site.host));
+        missing.map(|site| site.host.as_str()).collect()
     }
 }
 

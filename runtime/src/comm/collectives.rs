@@ -4,12 +4,24 @@ use wasmpi_abi::Pattern;
 
 use super::agreement::{Collective, Vote};
 use super::session::PIECE;
-use super::{Reduction, Session, Transport};
+use super::{Reduction, Session, Staging, Transport};
 use crate::fault::Fault;
 use crate::limits;
+use crate::units::KIB;
 
 /// Up to this much of a rank's data rides along with its vote.
 const INLINE: usize = 256;
+/// A collective on slices is copied through this much memory for each rank of the task. With few
+/// ranks the copy stays in the processor's cache, and with many, MPI's messages stay long enough
+/// for the network.
+const STAGED_PER_RANK: usize = 128 * KIB;
+
+/// Whether a rank's slice goes into a collective, and whether the outcome goes back into the slice.
+#[derive(Clone, Copy)]
+struct Role {
+    gives: bool,
+    takes: bool,
+}
 
 fn inline(bytes: &[u8]) -> &[u8] {
     if bytes.len() <= INLINE { bytes } else { &[] }
@@ -32,7 +44,8 @@ impl Session {
         let given = if root == self.rank { inline(bytes) } else { &[] };
         let votes = self.agree(Vote::new(collective.clone(), given))?;
         if bytes.len() > INLINE {
-            return self.in_pieces(&collective, bytes, |transport, piece| {
+            let role = Role { gives: root == self.rank, takes: root != self.rank };
+            return self.in_pieces(&collective, role, bytes, |transport, piece| {
                 transport.broadcast(root, piece)
             });
         }
@@ -49,34 +62,56 @@ impl Session {
         root.map_or(Ok(()), |root| self.check_rank(root, "reduces to"))?;
         let collective = Collective::Reduce { root, reduction, len: numbers.len() as u32 };
         let votes = self.agree(Vote::new(collective.clone(), inline(numbers)))?;
+        let role = Role { gives: true, takes: root.is_none_or(|root| root == self.rank) };
         if numbers.len() > INLINE {
-            return self.in_pieces(&collective, numbers, |transport, piece| {
+            return self.in_pieces(&collective, role, numbers, |transport, piece| {
                 transport.reduce(root, reduction, piece)
             });
         }
-        if root.is_none_or(|root| root == self.rank) {
+        if role.takes {
             numbers.copy_from_slice(&votes[0].inline);
             votes[1..].iter().for_each(|vote| reduction.fold(numbers, &vote.inline));
         }
         Ok(())
     }
 
-    /// The ranks agree again before each further piece, which is where a stop can take effect.
+    /// Runs the transport's collective on a copy of one part of `bytes` after another. The ranks
+    /// agree again before each further [`PIECE`], which is where a stop can take effect.
     fn in_pieces(
         &mut self,
         collective: &Collective,
+        role: Role,
         bytes: &mut [u8],
-        run: impl Fn(&mut dyn Transport, &mut [u8]),
+        run: impl Fn(&mut dyn Transport, &mut Staging),
     ) -> Result<(), Fault> {
-        for (index, piece) in bytes.chunks_mut(PIECE).enumerate() {
-            if index > 0 {
+        if self.group.is_none() {
+            return Ok(());
+        }
+        // A power of two divides a piece, so that only the very last part is shorter.
+        let part_len = (STAGED_PER_RANK * self.size.next_power_of_two() as usize).min(PIECE);
+        let mut staging = Staging::zeroed(part_len.min(bytes.len()));
+        for (index, part) in bytes.chunks_mut(part_len).enumerate() {
+            if index > 0 && (index * part_len).is_multiple_of(PIECE) {
                 self.agree(Vote::new(collective.clone(), &[]))?;
             }
-            if let Some(transport) = self.transport() {
-                run(transport, piece);
+            staging.truncate(part.len());
+            if role.gives {
+                staging.copy_from_slice(part);
+            }
+            self.block_in(part.len(), |transport| run(transport, &mut staging));
+            if role.takes {
+                part.copy_from_slice(&staging);
             }
         }
         Ok(())
+    }
+
+    /// Makes a call that waits for the other ranks while it moves about so many bytes.
+    fn block_in(&mut self, bytes: usize, call: impl FnOnce(&mut dyn Transport)) {
+        if let Some(group) = &mut self.group {
+            let _waiting = group.pulse.begin_wait(bytes);
+            call(&mut *group.transport);
+        }
     }
 
     /// How many parts this rank gives to an exchange.
@@ -106,27 +141,27 @@ impl Session {
         let taken_lens: Vec<u32> =
             (0..self.size).map(|from| route.part(from, me).len() as u32).collect();
         let mut taken = Vec::new();
-        match self.transport().filter(|_| votes.iter().any(|vote| given(vote) > INLINE)) {
-            // The root of a broadcast takes nothing, but MPI wants a buffer that it may write.
-            Some(transport) if pattern == Pattern::Broadcast => {
-                let mut value =
-                    if me == root { parts.to_vec() } else { vec![0; route.taken_by(me)] };
-                transport.broadcast(root, &mut value);
-                taken = if me == root { taken } else { value };
+        let (taken_len, is_small) =
+            (route.taken_by(me), votes.iter().all(|vote| given(vote) <= INLINE));
+        if is_small || self.group.is_none() {
+            for (from, vote) in (0..).zip(&votes) {
+                taken.extend_from_slice(
+                    &if from == me { parts } else { &vote.inline }[route.part(from, me)],
+                );
             }
-            Some(transport) => {
-                // An empty Vec's address is 1, which Open MPI takes for MPI_IN_PLACE.
-                taken.reserve_exact(route.taken_by(me).max(1));
-                taken.resize(route.taken_by(me), 0);
-                transport.exchange(pattern, root, (parts, lens), (&mut taken, &taken_lens));
+        } else if pattern == Pattern::Broadcast {
+            let mut value =
+                if me == root { Staging::copy_of(parts) } else { Staging::zeroed(taken_len) };
+            self.block_in(value.len(), |transport| transport.broadcast(root, &mut value));
+            if me != root {
+                taken = value.into_vec();
             }
-            None => {
-                for (from, vote) in (0..).zip(&votes) {
-                    taken.extend_from_slice(
-                        &if from == me { parts } else { &vote.inline }[route.part(from, me)],
-                    );
-                }
-            }
+        } else {
+            let (parts, mut room) = (Staging::copy_of(parts), Staging::zeroed(taken_len));
+            self.block_in(parts.len() + taken_len, |transport| {
+                transport.exchange(pattern, root, (&parts, lens), (&mut room, &taken_lens))
+            });
+            taken = room.into_vec();
         }
         self.held = vec![taken];
         Ok(taken_lens)

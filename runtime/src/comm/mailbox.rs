@@ -1,6 +1,6 @@
 //! The frames between a task's ranks, and what has arrived but not been asked for.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
@@ -69,8 +69,24 @@ pub(super) struct Peer {
     pub(super) received: u64,
     pub(super) rounds: VecDeque<Vec<u8>>,
     pub(super) ended: Option<Ended>,
-    messages: VecDeque<Message>,
+    /// Whole messages by their tag and arrival, and their tags by arrival alone. With both, the
+    /// first match is found without passing over the others.
+    messages: BTreeMap<(u32, u64), Message>,
+    tags: BTreeMap<u64, u32>,
     unfinished: Option<Message>,
+}
+
+impl Peer {
+    /// The arrival and the tag of the first message that matches.
+    fn first(&self, tag: Option<u32>) -> Option<(u64, u32)> {
+        match tag {
+            None => self.tags.first_key_value().map(|(arrival, tag)| (*arrival, *tag)),
+            Some(tag) => {
+                let (_, message) = self.messages.range((tag, 0)..=(tag, u64::MAX)).next()?;
+                Some((message.arrival, tag))
+            }
+        }
+    }
 }
 
 pub(super) struct Mailbox {
@@ -134,25 +150,26 @@ impl Mailbox {
             }
             Header::NextPiece => {}
         }
-        let Some(message) = &mut peer.unfinished else { return };
+        let Some(mut message) = peer.unfinished.take() else { return };
         frame.truncate(body);
         message.pieces.push(frame);
         if message.pieces.iter().map(Vec::len).sum::<usize>() == message.len as usize {
-            peer.messages.extend(peer.unfinished.take());
+            peer.tags.insert(message.arrival, message.tag);
+            peer.messages.insert((message.tag, message.arrival), message);
+        } else {
+            peer.unfinished = Some(message);
         }
     }
 
     /// Removes the matching message that arrived first.
     pub(super) fn take(&mut self, from: Option<u32>, tag: Option<u32>) -> Option<Message> {
         let senders = from.map_or(0..self.peers.len(), |from| from as usize..from as usize + 1);
-        let candidates = senders.filter_map(|sender| {
-            let messages = &self.peers[sender].messages;
-            let position =
-                messages.iter().position(|message| tag.is_none_or(|tag| tag == message.tag))?;
-            Some((messages[position].arrival, sender, position))
-        });
-        let (_, sender, position) = candidates.min()?;
-        let message = self.peers[sender].messages.remove(position)?;
+        let candidates =
+            senders.filter_map(|sender| Some((self.peers[sender].first(tag)?, sender)));
+        let ((arrival, tag), sender) = candidates.min()?;
+        let peer = &mut self.peers[sender];
+        peer.tags.remove(&arrival);
+        let message = peer.messages.remove(&(tag, arrival))?;
         self.bytes -= message.cost();
         Some(message)
     }

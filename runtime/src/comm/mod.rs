@@ -11,6 +11,8 @@
 //!    the same from each. Nothing is left for the next task.
 //! 4. `send` copies and returns, and every wait takes in whatever arrives.
 //! 5. A rank that has waited for a while tells the driver, which finds deadlocks.
+//! 6. All of that trusts the network. So the driver also watches each rank's [`Pulse`], and ends
+//!    a world in which a whole team stands still.
 
 mod agreement;
 mod collectives;
@@ -18,13 +20,19 @@ mod deadlock;
 mod fold;
 mod mailbox;
 mod messages;
+mod pulse;
 mod session;
+mod staging;
+#[cfg(test)]
+mod tests;
 mod threads;
 mod transport;
 mod waiting;
 
 pub(crate) use deadlock::{Blocked, find_deadlock};
 pub use fold::Reduction;
+pub(crate) use pulse::{Pulse, Reading};
 pub(crate) use session::{Group, News, Session};
+pub use staging::Staging;
 pub(crate) use threads::ThreadTransport;
 pub use transport::Transport;

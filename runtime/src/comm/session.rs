@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::mailbox::{Ended, Header, Mailbox};
 use super::waiting::Waiting;
-use super::{Blocked, Transport};
+use super::{Blocked, Pulse, Transport};
 use crate::fault::Fault;
 use crate::stop::Stop;
 use crate::units::MIB;
@@ -14,10 +14,14 @@ use crate::units::MIB;
 /// multiple of every number's width.
 pub(super) const PIECE: usize = 16 * MIB;
 
+/// Far fewer frames than any MPI passes on without being called again.
+const FEW_FRAMES: u64 = 64;
+
 /// What a rank of a task with several needs in order to reach the others.
 pub(crate) struct Group {
     pub(crate) transport: Box<dyn Transport>,
     pub(crate) report: Box<dyn Fn(News) + Send>,
+    pub(crate) pulse: Arc<Pulse>,
     /// Ranks outnumber CPUs, so spinning would keep a peer from running.
     pub(crate) crowded: bool,
 }
@@ -27,6 +31,13 @@ pub(crate) enum News {
     Blocked(Blocked),
     /// The rank has failed, so the others have to be stopped.
     Failing,
+}
+
+/// What a session leaves when every rank has ended.
+pub(crate) struct Closed {
+    pub(crate) transport: Box<dyn Transport>,
+    /// It had so much traffic that the transport is likely to hold some that others wait for.
+    pub(crate) was_busy: bool,
 }
 
 pub(crate) struct Session {
@@ -127,8 +138,18 @@ impl Session {
         self.interrupted
     }
 
-    /// Waits until every rank has ended. Messages that nobody received are dropped.
-    pub(crate) fn close(mut self, failed: bool) -> Option<Box<dyn Transport>> {
+    /// The real cause of a fault. A rank that runs out of room has the whole team stopped, and may
+    /// meet that stop before it looks at its room again.
+    pub(crate) fn cause_of(&self, fault: Fault) -> Fault {
+        match fault {
+            Fault::Cancelled if self.mailbox.overflowed => self.out_of_memory(),
+            fault => fault,
+        }
+    }
+
+    /// Waits until every rank has ended. Messages that nobody received are dropped. None if the
+    /// pool ends first.
+    pub(crate) fn close(mut self, failed: bool) -> Option<Closed> {
         if let Some(group) = self.group.as_ref().filter(|_| failed) {
             (group.report)(News::Failing);
         }
@@ -146,6 +167,7 @@ impl Session {
         }
         let mut transport = self.group?.transport;
         transport.close();
-        Some(transport)
+        let frames: u64 = self.mailbox.peers.iter().map(|peer| peer.sent + peer.received).sum();
+        Some(Closed { transport, was_busy: frames > FEW_FRAMES })
     }
 }

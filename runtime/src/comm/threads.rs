@@ -9,7 +9,7 @@ use std::time::Duration;
 use wasmpi_abi::Pattern;
 
 use super::mailbox::OVERHEAD;
-use super::{Reduction, Transport};
+use super::{Reduction, Staging, Transport};
 
 /// A sender's rank within the task, and bytes.
 type Parcel = (u32, Vec<u8>);
@@ -111,6 +111,8 @@ impl Transport for ThreadTransport {
 
     fn close(&mut self) {}
 
+    fn keep_moving(&mut self) {}
+
     fn send(&mut self, to: u32, frame: Vec<u8>) {
         self.address(self.rank).unsent.fetch_add(frame.len() + OVERHEAD, Ordering::Relaxed);
         let _ = self.address(to).frames.send((self.task, (self.rank, frame)));
@@ -137,14 +139,14 @@ impl Transport for ThreadTransport {
         false
     }
 
-    fn broadcast(&mut self, root: u32, bytes: &mut [u8]) {
+    fn broadcast(&mut self, root: u32, bytes: &mut Staging) {
         match self.rank == root {
             true => self.others().for_each(|to| self.give(to, bytes)),
             false => self.get_into(root, bytes),
         }
     }
 
-    fn reduce(&mut self, root: Option<u32>, reduction: Reduction, numbers: &mut [u8]) {
+    fn reduce(&mut self, root: Option<u32>, reduction: Reduction, numbers: &mut Staging) {
         match root.unwrap_or(0) {
             folder if folder == self.rank => self
                 .others()
@@ -160,9 +162,10 @@ impl Transport for ThreadTransport {
         &mut self,
         pattern: Pattern,
         root: u32,
-        (mut given, given_lens): (&[u8], &[u32]),
-        (mut taken, taken_lens): (&mut [u8], &[u32]),
+        (given, given_lens): (&Staging, &[u32]),
+        (taken, taken_lens): (&mut Staging, &[u32]),
     ) {
+        let (mut given, mut taken) = (&given[..], &mut taken[..]);
         for to in 0..self.members.len() as u32 {
             let part = match pattern {
                 Pattern::Gather if to != root => &[],

@@ -2,7 +2,7 @@
 
 use wasmpi_abi::Pattern;
 
-use super::Reduction;
+use super::{Reduction, Staging};
 
 /// Carries one task's traffic at a time. Ranks are numbered within the task.
 ///
@@ -13,8 +13,11 @@ pub trait Transport: Send {
     /// Some may still be ending the task before, whose id differs modulo `TASK_TAGS`.
     fn open(&mut self, task: u64, members: &[u32]);
 
-    /// Ends it. Everything sent has been received.
+    /// Ends it. This rank has had every frame, and its own have been handed to the network.
     fn close(&mut self);
+
+    /// Lets frames move that count as sent, but that MPI still queues. It must not wait.
+    fn keep_moving(&mut self);
 
     /// Starts to send a frame. Frames between two ranks arrive in order.
     fn send(&mut self, to: u32, frame: Vec<u8>);
@@ -29,10 +32,10 @@ pub trait Transport: Send {
     fn is_sending_to(&mut self, rank: u32) -> bool;
 
     /// Copies the root's bytes to all.
-    fn broadcast(&mut self, root: u32, bytes: &mut [u8]);
+    fn broadcast(&mut self, root: u32, bytes: &mut Staging);
 
-    /// Combines aligned numbers in place: at the root, or everywhere if there is none.
-    fn reduce(&mut self, root: Option<u32>, reduction: Reduction, numbers: &mut [u8]);
+    /// Combines numbers in place: at the root, or everywhere if there is none.
+    fn reduce(&mut self, root: Option<u32>, reduction: Reduction, numbers: &mut Staging);
 
     /// Moves parts of different lengths. `given` holds this rank's parts, and `taken` has room
     /// for one from each rank, each with its lengths. The pattern is not a broadcast.
@@ -40,7 +43,7 @@ pub trait Transport: Send {
         &mut self,
         pattern: Pattern,
         root: u32,
-        given: (&[u8], &[u32]),
-        taken: (&mut [u8], &[u32]),
+        given: (&Staging, &[u32]),
+        taken: (&mut Staging, &[u32]),
     );
 }

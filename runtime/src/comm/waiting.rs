@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 use std::{hint, thread};
 
+use super::pulse::LongWait;
 use super::{Blocked, News, Session};
 
 /// A wait spins, then gives way to other threads, then sleeps.
@@ -20,6 +21,8 @@ pub(super) struct Waiting {
     /// The arrivals at the last look and at the last report.
     seen: u64,
     reported: Option<u64>,
+    /// From the report until the next arrival.
+    long: Option<LongWait>,
 }
 
 impl Session {
@@ -32,6 +35,8 @@ impl Session {
     ) {
         let Some(group) = &mut self.group else { return };
         if let Some((from, frame)) = group.transport.poll() {
+            group.pulse.step();
+            waiting.long = None;
             let was_whole = !self.mailbox.overflowed;
             self.mailbox.accept(from, frame, self.room);
             // It cannot leave an agreement by itself, and the sender may never join it.
@@ -60,6 +65,7 @@ impl Session {
             }
             _ => {
                 waiting.reported = Some(arrivals);
+                waiting.long = Some(group.pulse.begin_wait(group.transport.unsent_bytes()));
                 if let (Some((doing, senders)), Some(group)) = (blocked(self), &self.group) {
                     let peers = (0..).zip(&self.mailbox.peers);
                     let sent =

@@ -49,6 +49,10 @@ impl Attempt {
         self.deadlock.is_some()
     }
 
+    pub(super) fn finished(&self) -> usize {
+        self.parts.len()
+    }
+
     /// Gives how many ranks have finished.
     pub(super) fn note_finished(&mut self, finished: Finished, value: Bytes) -> usize {
         self.parts.insert(finished.rank, (finished, value));

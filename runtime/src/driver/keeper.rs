@@ -3,6 +3,7 @@
 use std::collections::hash_map::Entry;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use rustc_hash::FxHashMap;
 use serde::de::IgnoredAny;
 use tokio::sync::oneshot;
 
-use super::{Bound, Event, Events, Origin, Promise, Ran, Value};
+use super::{Bound, Event, Events, Origin, Promise, Ran, Slot, Value};
 use crate::cache::{self, Cache, Label};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
@@ -36,13 +37,22 @@ pub(crate) enum Answer {
     Found(TaskId, Bytes),
     Missing(TaskId, Digest),
     Failed(TaskId, Error),
+    /// It was not looked for, since its sweep has too many unread results.
+    PutOff(TaskId),
     /// Its future has been resolved, and with a value if this says so.
     Kept(TaskId, bool),
 }
 
+/// A call whose result may be in its cache.
+pub(super) struct Look {
+    pub(super) task: Arc<Slot>,
+    pub(super) call: Bound,
+    pub(super) may_be_put_off: bool,
+}
+
 #[derive(Default)]
 struct Batch {
-    looks: Vec<(TaskId, Bound)>,
+    looks: Vec<Look>,
     fresh: Vec<Fresh>,
 }
 
@@ -61,7 +71,7 @@ impl Keeper {
         Self { events, thread: None, unsent: Batch::default(), being_kept: 0 }
     }
 
-    pub(super) fn look(&mut self, id: TaskId, call: Bound) -> io::Result<()> {
+    pub(super) fn look(&mut self, look: Look) -> io::Result<()> {
         if self.thread.is_none() {
             let ((batches, inbox), (alive, ended)) = (mpsc::channel(), oneshot::channel());
             let events = self.events.clone();
@@ -71,7 +81,7 @@ impl Keeper {
             })?;
             self.thread = Some((batches, ended));
         }
-        self.unsent.looks.push((id, call));
+        self.unsent.looks.push(look);
         Ok(())
     }
 
@@ -123,7 +133,7 @@ impl Caches {
                         let count = same.take(MAX_BATCH).count();
                         self.keep(fresh.drain(..count).collect(), &mut answers);
                     }
-                    answers.extend(looks.iter().map(|(id, call)| self.look(*id, call)));
+                    answers.extend(looks.into_iter().map(|look| self.look(&look)));
                     let _ = events.send(Event::Cache(answers));
                 }
                 Err(RecvTimeoutError::Timeout) => {}
@@ -137,10 +147,17 @@ impl Caches {
         }
     }
 
-    fn look(&mut self, id: TaskId, call: &Bound) -> Answer {
+    fn look(&mut self, Look { task, call, may_be_put_off }: &Look) -> Answer {
+        let id = task.id();
+        if *may_be_put_off && task.must_wait() {
+            return Answer::PutOff(id);
+        }
         let key = call.key();
         let answer = self.with(call, |cache| match cache.get(&key)? {
-            Some(value) => Ok(Answer::Found(id, value)),
+            Some(value) => {
+                task.add_to_backlog(value.len());
+                Ok(Answer::Found(id, value))
+            }
             None => cache.check_writable().map(|()| Answer::Missing(id, key)),
         });
         answer.unwrap_or_else(|error| Answer::Failed(id, error))

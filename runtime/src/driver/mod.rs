@@ -2,6 +2,7 @@
 //! and decides little itself.
 
 mod attempt;
+mod backlog;
 mod connection;
 mod deliveries;
 mod info;
@@ -10,6 +11,7 @@ mod keeper;
 mod promise;
 mod reactor;
 mod report;
+mod stalls;
 mod supervisor;
 mod topology;
 mod world;
@@ -32,6 +34,7 @@ use supervisor::{Supervisor, WorldEvent};
 
 pub use info::{Info, RankInfo};
 
+pub(crate) use backlog::{BACKLOG_BYTES, Backlog};
 pub(crate) use job::{Bound, Expected, Job, Unbound, Work};
 pub(crate) use promise::{Promise, Slot, Value};
 pub use report::Report;
@@ -41,6 +44,8 @@ pub(crate) enum Event {
     Submit(Job),
     Cancel(TaskId),
     ModuleLoaded,
+    /// A sweep's [`Backlog`] lets tasks start that it has held back.
+    Resume,
     Cache(Vec<keeper::Answer>),
     /// Finish what has been submitted, then end.
     Drain,

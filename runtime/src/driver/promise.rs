@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use super::{Event, Events, Origin, Ran, Report};
+use super::{Backlog, Event, Events, Origin, Ran, Report};
 use crate::error::{Error, Result};
 use crate::sandbox::Output;
 use crate::spin;
@@ -51,6 +51,18 @@ pub(crate) struct Slot {
     wakers: Mutex<Vec<Waker>>,
     /// What a watched task has printed, until its watcher takes it.
     unshown: Mutex<Option<Box<Output>>>,
+    /// Its sweep's, and the bytes that it has there until this is dropped.
+    backlog: Option<(Arc<Backlog>, OnceLock<usize>)>,
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        if let Some((backlog, bytes)) = &self.backlog
+            && bytes.get().is_some_and(|bytes| backlog.remove(*bytes))
+        {
+            let _ = self.events.send(Event::Resume);
+        }
+    }
 }
 
 impl Slot {
@@ -103,6 +115,27 @@ impl Slot {
         }
     }
 
+    /// Whether its sweep has too many unread results for it to start.
+    pub(super) fn must_wait(&self) -> bool {
+        self.backlog.as_ref().is_some_and(|(backlog, _)| backlog.must_wait(self.id))
+    }
+
+    /// Counts its result among its sweep's unread ones.
+    pub(super) fn add_to_backlog(&self, bytes: usize) {
+        if let Some((backlog, counted)) = &self.backlog
+            && counted.set(bytes).is_ok()
+        {
+            backlog.add(bytes);
+        }
+    }
+
+    /// Lets it start however many unread results its sweep has, since they wait behind it.
+    pub(crate) fn let_pass(&self) {
+        if self.backlog.as_ref().is_some_and(|(backlog, _)| backlog.want(self.id)) {
+            let _ = self.events.send(Event::Resume);
+        }
+    }
+
     pub(crate) fn ran(&self) -> Option<&Ran> {
         match &self.outcome.get()?.origin {
             Origin::Ran(ran) => Some(ran),
@@ -140,7 +173,7 @@ pub(crate) struct Promise {
 }
 
 impl Promise {
-    pub(crate) fn new(id: TaskId, events: Events) -> Self {
+    pub(crate) fn new(id: TaskId, events: Events, backlog: Option<Arc<Backlog>>) -> Self {
         let slot = Slot {
             id,
             events,
@@ -148,6 +181,7 @@ impl Promise {
             outcome: OnceLock::new(),
             wakers: Mutex::default(),
             unshown: Mutex::default(),
+            backlog: backlog.map(|backlog| (backlog, OnceLock::new())),
         };
         Self { slot: Arc::new(slot), submitted: Instant::now() }
     }

@@ -9,6 +9,7 @@ use super::world::World;
 use super::{Event, Events, Progress, Sender};
 use crate::cluster::Settings;
 use crate::error::Result;
+use crate::notice;
 use crate::scheduler::Layout;
 
 /// Between looks at heartbeats, the launcher and blocked ranks.
@@ -120,6 +121,15 @@ impl Supervisor {
             WorldEvent::Launched(world) => match *world {
                 (settings, Ok(world)) => {
                     log::info!("{} ranks have connected", settings.ranks());
+                    let dropped = self.settings.hosts_missing_from(&settings);
+                    if !dropped.is_empty() {
+                        notice::give(format_args!(
+                            "no answer from {}: the pool goes on with {} of its {} ranks",
+                            dropped.join(", "),
+                            settings.ranks(),
+                            self.settings.ranks(),
+                        ));
+                    }
                     self.settings = settings;
                     self.spare_launches = RELAUNCHES - 1;
                     self.progress.send_modify(|progress| {
@@ -130,7 +140,11 @@ impl Supervisor {
                         self.world.insert(world.listening(&self.events)).topology.layout.clone(),
                     ))
                 }
-                (_, Err(_)) if self.spare_launches > 0 => {
+                (_, Err(error)) if self.spare_launches > 0 => {
+                    notice::give(format_args!(
+                        "the pool did not start: {}. It is tried again, without any node that does not answer",
+                        error.to_string().lines().next().unwrap_or_default().trim_end_matches(':'),
+                    ));
                     self.spare_launches -= 1;
                     self.launch(Some(Probe { suspect: None }));
                     None
@@ -150,18 +164,27 @@ impl Supervisor {
         let (world, limit) = (self.world.as_mut()?, self.settings.request.heartbeat_timeout);
         // Ticks are counted, and not time, so that a driver that was itself suspended blames nobody.
         if let Some(rank) = world.silent_for(limit.div_duration_f64(TICK) as u32) {
-            let why = format!(
-                "{} sent no heartbeat for {}",
-                world.name(rank),
-                humantime::format_duration(limit)
-            );
-            return Some(self.lose(Some(rank), why));
+            let limit = humantime::format_duration(limit);
+            return self.lose_rank(rank, &format!("sent no heartbeat for {limit}"));
         }
         let why = world.launcher_exit()?;
         Some(self.lose(None, why))
     }
 
+    pub(super) fn heartbeat_timeout(&self) -> Duration {
+        self.settings.request.heartbeat_timeout
+    }
+
+    /// Gives up the world for what one of its ranks has done.
+    pub(super) fn lose_rank(&mut self, rank: u32, complaint: &str) -> Option<Change> {
+        let why = format!("{} {complaint}", self.world.as_ref()?.name(rank));
+        Some(self.lose(Some(rank), why))
+    }
+
     fn lose(&mut self, culprit: Option<u32>, mut why: String) -> Change {
+        notice::give(format_args!(
+            "{why}. The pool starts anew, and runs the interrupted tasks again as far as --retries allows"
+        ));
         if let Some(world) = self.world.take() {
             why.push_str(&world.printed());
             self.chores.spawn(world.kill());

@@ -12,6 +12,7 @@ use super::deliveries::{Deliveries, Step};
 use super::topology::Topology;
 use super::{Events, Info, Ran, Sender};
 use crate::cluster::{Launch, Settings};
+use crate::countdown;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::gpu::Card;
@@ -239,7 +240,7 @@ impl World {
 async fn gather(launch: &mut Launch, settings: &Settings) -> Result<Vec<Greeted>, String> {
     let (size, limit) = (settings.ranks(), settings.request.start_timeout);
     let (mut greeting, mut ranks) = (JoinSet::new(), BTreeMap::new());
-    let mut deadline = std::pin::pin!(tokio::time::sleep(limit));
+    let mut deadline = std::pin::pin!(countdown::run_out(limit));
     while ranks.len() < size as usize {
         let greeted = tokio::select! {
             biased;

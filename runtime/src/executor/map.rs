@@ -27,8 +27,12 @@ pub struct Map<'a, T> {
 impl<'a, T: DeserializeOwned> Map<'a, T> {
     pub(super) fn new(task: Task<'a>, inputs: impl Iterator<Item: Serialize> + Send + 'a) -> Self {
         let window = Window::new(task.executor.started.ranks.len());
-        let submissions =
-            Box::new(inputs.fuse().map(move |input| task.submit_weighed::<T, T>(&input, false)));
+        let backlog = window.backlog.clone();
+        let submissions = Box::new(
+            inputs
+                .fuse()
+                .map(move |input| task.submit_weighed::<T, T>(&input, false, Some(&backlog))),
+        );
         let mut map = Self { submissions, pending: VecDeque::new(), window };
         map.refill();
         map
@@ -59,6 +63,7 @@ impl<T: DeserializeOwned> Stream for Map<'_, T> {
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<T>>> {
         let Some((first, _)) = self.pending.front_mut() else { return Poll::Ready(None) };
         let Poll::Ready(result) = first.poll_unpin(context) else {
+            first.slot.let_pass();
             while self.window.newest().is_some_and(|task| task.poll(context).is_ready()) {
                 self.refill();
             }

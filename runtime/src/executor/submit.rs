@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Executor, Task, TaskFuture, inputs};
-use crate::driver::{Bound, Event, Expected, Job, Promise, Slot, Unbound, Work};
+use crate::driver::{Backlog, Bound, Event, Expected, Job, Promise, Slot, Unbound, Work};
 use crate::error::{Error, Result};
 use crate::module::Loading;
 use crate::module::sealed::Source;
@@ -24,8 +24,9 @@ impl Task<'_> {
         &self,
         arguments: &impl Serialize,
         gather: bool,
+        backlog: Option<&Arc<Backlog>>,
     ) -> (TaskFuture<T>, Option<usize>) {
-        let (promise, mut bytes) = (self.executor.promise(), None);
+        let (promise, mut bytes) = (self.executor.promise(backlog), None);
         let expected = Expected { gather, check: check_result_type::<Each> };
         let work = self.work(arguments, expected, |call| {
             promise.slot().set_schema(call.schema());
@@ -84,8 +85,12 @@ impl Task<'_> {
 
 impl Executor {
     /// For a caller that has done the checks itself.
-    pub(crate) fn submit_bound(&self, call: Result<Bound>) -> Arc<Slot> {
-        self.hand_over(self.promise(), call.map(Work::Bound))
+    pub(crate) fn submit_bound(
+        &self,
+        call: Result<Bound>,
+        backlog: Option<&Arc<Backlog>>,
+    ) -> Arc<Slot> {
+        self.hand_over(self.promise(backlog), call.map(Work::Bound))
     }
 
     /// Refuses what even an idle pool could not run.
@@ -103,8 +108,9 @@ impl Executor {
         }
     }
 
-    fn promise(&self) -> Promise {
-        Promise::new(self.next_id.fetch_add(1, Ordering::Relaxed), self.driver.events.clone())
+    fn promise(&self, backlog: Option<&Arc<Backlog>>) -> Promise {
+        let id = self.next_id.fetch_add(1, Ordering::Relaxed);
+        Promise::new(id, self.driver.events.clone(), backlog.cloned())
     }
 
     fn hand_over(&self, promise: Promise, work: Result<Work>) -> Arc<Slot> {

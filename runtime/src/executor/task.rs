@@ -117,7 +117,7 @@ impl<'a> Task<'a> {
 
     /// As [`Executor::submit`], with these options.
     pub fn submit<T: DeserializeOwned>(&self, arguments: impl Serialize) -> TaskFuture<T> {
-        self.submit_weighed::<T, T>(&arguments, false).0
+        self.submit_weighed::<T, T>(&arguments, false, None).0
     }
 
     /// As [`Executor::submit_gather`], with these options.
@@ -125,7 +125,7 @@ impl<'a> Task<'a> {
         &self,
         arguments: impl Serialize,
     ) -> TaskFuture<Vec<T>> {
-        self.submit_weighed::<T, Vec<T>>(&arguments, true).0
+        self.submit_weighed::<T, Vec<T>>(&arguments, true, None).0
     }
 
     /// As [`Executor::map`], with these options.

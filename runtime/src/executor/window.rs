@@ -2,13 +2,11 @@
 
 use std::sync::Arc;
 
-use crate::driver::Slot;
-use crate::units::MIB;
+use crate::driver::{BACKLOG_BYTES, Backlog, Slot};
 
 /// Enough for the other ranks to stay busy for seconds behind one slow task among short ones.
 const MIN_TASKS: usize = 8192;
 const TASKS_PER_RANK: usize = 1024;
-const BYTES: usize = 256 * MIB;
 
 pub(crate) struct Window {
     ranks: usize,
@@ -20,11 +18,21 @@ pub(crate) struct Window {
     /// The largest of recent results, taken as the size of those to come.
     result_bytes: usize,
     newest: Option<Arc<Slot>>,
+    /// For the sweep's calls. It bounds their results when `result_bytes` proves too small.
+    pub(crate) backlog: Arc<Backlog>,
 }
 
 impl Window {
     pub(crate) fn new(ranks: usize) -> Self {
-        Self { ranks, tasks: 0, allowed: 4 * ranks, bytes: 0, result_bytes: 0, newest: None }
+        Self {
+            ranks,
+            tasks: 0,
+            allowed: 4 * ranks,
+            bytes: 0,
+            result_bytes: 0,
+            newest: None,
+            backlog: Arc::new(Backlog::new(ranks)),
+        }
     }
 
     /// The task whose end would widen the window, though the reader may be stuck on an earlier one.
@@ -47,13 +55,13 @@ impl Window {
     fn is_under(&self, quarters: usize) -> bool {
         let bytes = self.bytes + self.tasks * self.result_bytes;
         self.tasks < 2 * self.ranks
-            || (self.tasks < self.allowed / 4 * quarters && bytes < BYTES / 4 * quarters)
+            || (self.tasks < self.allowed / 4 * quarters && bytes < BACKLOG_BYTES / 4 * quarters)
     }
 
     /// Returns the weight to give to [`leave`](Self::leave). Arguments of unknown size weigh so
     /// much that only a few calls go out while a module loads.
     pub(crate) fn enter(&mut self, task: &Arc<Slot>, argument_bytes: Option<usize>) -> usize {
-        let weight = argument_bytes.unwrap_or(BYTES / (8 * self.ranks));
+        let weight = argument_bytes.unwrap_or(BACKLOG_BYTES / (8 * self.ranks));
         self.tasks += 1;
         self.bytes += weight;
         self.newest = Some(task.clone());

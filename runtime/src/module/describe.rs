@@ -20,7 +20,8 @@ pub(super) fn ask(code: &Code, tasks: &[String], mut room: usize) -> Result<Vec<
     }
     sandbox::alone(Some(TIME_LIMIT), |sandbox, start_clock| {
         let entries = tasks.iter().map(|task| format!("{DESCRIBE_PREFIX}{task}"));
-        let program = sandbox.load(&code.wasm, code.digest, entries)?;
+        let program =
+            sandbox.load(&code.wasm, code.digest, entries).map_err(|error| error.to_string())?;
         start_clock();
         // So that a hash table among the defaults has the same order in every build.
         let seed = Some(Digest([0; 32]));

@@ -2,10 +2,13 @@
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::{Sandbox, Share, THREAD_STACK_BYTES};
+use crate::countdown::Countdown;
 use crate::machine;
+
+const BETWEEN_REQUESTS: Duration = Duration::from_micros(100);
 
 /// Runs `body` on a thread that can hold guests. Once it has called its second argument, they
 /// have `limit` between them, and then end as cancelled.
@@ -24,11 +27,15 @@ pub(crate) fn alone<T: Send>(
             });
         let guest = guest.map_err(|error| format!("cannot start a thread: {error}"))?;
         // The channel closes when the guest's thread ends.
-        if let (Ok(handle), Some(mut wait)) = (stop.recv(), limit) {
-            while matches!(stop.recv_timeout(wait), Err(RecvTimeoutError::Timeout)) {
-                handle.request();
-                wait = Duration::from_micros(100);
-            }
+        if let (Ok(handle), Some(limit)) = (stop.recv(), limit) {
+            let mut countdown = Countdown::start(limit, Instant::now());
+            let mut next_nap = || {
+                countdown.look(Instant::now()).unwrap_or_else(|| {
+                    handle.request();
+                    BETWEEN_REQUESTS
+                })
+            };
+            while matches!(stop.recv_timeout(next_nap()), Err(RecvTimeoutError::Timeout)) {}
         }
         guest.join().unwrap_or_else(|_| Err("running the module panicked".into()))
     })

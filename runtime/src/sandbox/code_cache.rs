@@ -12,6 +12,7 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 
+use super::LoadError;
 use super::turn::Turn;
 use crate::digest::Digest;
 use crate::stop::Stop;
@@ -47,8 +48,8 @@ impl CodeCache {
         &self,
         key: Digest,
         stop: &Stop,
-        make: impl FnOnce() -> Result<Bytes, String>,
-    ) -> Result<Bytes, String> {
+        make: impl FnOnce() -> Result<Bytes, LoadError>,
+    ) -> Result<Bytes, LoadError> {
         let path = self.folder.join(format!("{key}.{EXTENSION}"));
         if let Some(found) = self.read(&path, key) {
             return Ok(found.into());
@@ -58,8 +59,8 @@ impl CodeCache {
             return Ok(found.into());
         }
         log::debug!("{} is not there, and is being made", path.display());
-        let made = make().inspect_err(|why| {
-            if stop.check().is_ok() {
+        let made = make().inspect_err(|error| {
+            if let (LoadError::Refused(why), Ok(())) = (error, stop.check()) {
                 turn.tell_those_waiting(why);
             }
         })?;

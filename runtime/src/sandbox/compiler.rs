@@ -3,7 +3,7 @@
 //! Cranelift cannot be interrupted, and 100 kB of the wrong code can take it gigabytes. A child can
 //! be killed, and leaves no memory behind in the rank.
 
-#![expect(unsafe_code, reason = "the child ignores a signal")]
+#![expect(unsafe_code, reason = "the child ignores signals")]
 
 use std::io;
 use std::os::unix::process::CommandExt;
@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use wasmtime::Engine;
 
 use super::engine::{self, Target};
+use crate::ending_signals::ENDING_SIGNALS;
 use crate::stop::Stop;
 use crate::subprocess::{self, Child, Parent};
 use crate::units::{self, GIB, KIB, MIB};
@@ -31,6 +32,33 @@ const TIME_VARIABLE: &str = "WASMPI_COMPILE_TIMEOUT";
 const ATTEMPTS: u32 = 2;
 /// Between looks at what the compiler has used.
 const TICK: Duration = Duration::from_millis(5);
+
+/// Why a module could not be made ready to run.
+#[derive(Debug)]
+pub(crate) enum LoadError {
+    /// The module is at fault, so another attempt would end the same way.
+    Refused(String),
+    /// With how the compiler ended.
+    CompilerDied(String),
+}
+
+impl From<String> for LoadError {
+    fn from(why: String) -> Self {
+        Self::Refused(why)
+    }
+}
+
+impl std::fmt::Display for LoadError {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Refused(why) => f.write_str(why),
+            Self::CompilerDied(how) => write!(
+                f,
+                "cannot compile the module: the compiler died, perhaps for want of memory or processes ({how})"
+            ),
+        }
+    }
+}
 
 /// The payload of its request is the WebAssembly, and that of a good reply the compiled module.
 #[derive(Serialize, Deserialize)]
@@ -71,12 +99,12 @@ pub(super) fn compile(
     target: Target,
     wasm: Bytes,
     stop: &Stop,
-) -> Result<Bytes, String> {
+) -> Result<Bytes, LoadError> {
     let allowance = Allowance::for_module(wasm.len())?;
     let mut how_it_ended = String::new();
     for _ in 0..ATTEMPTS {
         let started = start(engine, target, stop);
-        stop.check().map_err(|_| "it was stopped")?;
+        stop.check().map_err(|_| "it was stopped".to_owned())?;
         let mut child = match started {
             Ok(child) => child,
             Err(error) if subprocess::is_this_program() => {
@@ -85,18 +113,18 @@ pub(super) fn compile(
             }
             Err(error) => {
                 log::warn!("compiling in this process, without limits: {error}");
-                return precompile(engine, &wasm).map(Bytes::from);
+                return Ok(precompile(engine, &wasm)?.into());
             }
         };
         match child.ask::<Result<(), String>>(&allowance, &wasm, stop) {
-            Ok((compiled, code)) => return compiled.map(|()| code),
+            Ok((compiled, code)) => return Ok(compiled.map(|()| code)?),
             Err(error) => {
                 how_it_ended =
                     child.kill().map_or_else(|| error.to_string(), |status| status.to_string())
             }
         }
     }
-    Err(format!("the compiler died, perhaps for want of memory or processes ({how_it_ended})"))
+    Err(LoadError::CompilerDied(how_it_ended))
 }
 
 fn start(engine: &Engine, target: Target, stop: &Stop) -> io::Result<Child> {
@@ -113,7 +141,9 @@ fn start(engine: &Engine, target: Target, stop: &Stop) -> io::Result<Child> {
 pub(crate) fn serve(mut parent: Parent) -> io::Result<()> {
     // SAFETY: it installs no handler. A scheduler signals every process of a job, and the parent
     // is to learn of that from its own signal.
-    unsafe { libc::signal(libc::SIGTERM, libc::SIG_IGN) };
+    ENDING_SIGNALS
+        .iter()
+        .for_each(|(signal, _)| _ = unsafe { libc::signal(*signal, libc::SIG_IGN) });
     let Some((target, _)) = parent.request()? else { return Ok(()) };
     let engine = Engine::new(&engine::config(target)).map_err(io::Error::other)?;
     parent.reply(&engine::fingerprint(&engine), &Bytes::new())?;

@@ -5,7 +5,7 @@
 use bytes::Bytes;
 use wasmtime::Module;
 
-use super::{Program, Sandbox, bulk_ops, compiler, engine};
+use super::{LoadError, Program, Sandbox, bulk_ops, compiler, engine};
 use crate::digest::Digest;
 
 impl Sandbox {
@@ -15,11 +15,11 @@ impl Sandbox {
         wasm: &[u8],
         digest: Digest,
         entries: impl IntoIterator<Item = String>,
-    ) -> Result<Program, String> {
-        Program::link(&self.linker, &self.compile(wasm, digest)?, wasm, entries)
+    ) -> Result<Program, LoadError> {
+        Ok(Program::link(&self.linker, &self.compile(wasm, digest)?, wasm, entries)?)
     }
 
-    pub(super) fn compile(&self, wasm: &[u8], digest: Digest) -> Result<Module, String> {
+    pub(super) fn compile(&self, wasm: &[u8], digest: Digest) -> Result<Module, LoadError> {
         let explain = |error: wasmtime::Error| format!("{error:#}");
         let settings =
             [&engine::fingerprint(&self.engine)[..], &bulk_ops::VERSION.to_le_bytes()].concat();
@@ -29,16 +29,20 @@ impl Sandbox {
         });
         // SAFETY: an engine with this fingerprint made these bytes, just now or before they were
         // cached. Only this user could have written the entry, and its checksum rules out damage.
-        let module = code
-            .and_then(|code| unsafe { Module::deserialize(&self.engine, code) }.map_err(explain));
-        module.map_err(|why| format!("cannot compile the module: {why}"))
+        let module = code.and_then(|code| {
+            Ok(unsafe { Module::deserialize(&self.engine, code) }.map_err(explain)?)
+        });
+        module.map_err(|error| match error {
+            LoadError::Refused(why) => format!("cannot compile the module: {why}").into(),
+            died => died,
+        })
     }
 
     pub(super) fn cached(
         &self,
         key: Digest,
-        make: impl FnOnce() -> Result<Bytes, String>,
-    ) -> Result<Bytes, String> {
+        make: impl FnOnce() -> Result<Bytes, LoadError>,
+    ) -> Result<Bytes, LoadError> {
         match &self.cache {
             Some(cache) => cache.get_or_insert(key, &self.stop, make),
             None => make(),

@@ -33,7 +33,7 @@ use std::sync::Arc;
 use wasmtime::{CallHook, Engine, Instance, Linker, Store, Trap, UpdateDeadline};
 
 use crate::comm::Session;
-use crate::fault::Fault;
+use crate::fault::{Fault, Lack};
 use crate::gpu::Helper;
 use crate::stop::Stop;
 use crate::units;
@@ -42,6 +42,7 @@ use guest::Guest;
 use program::function;
 
 pub(crate) use alone::alone;
+pub(crate) use compiler::LoadError;
 pub(crate) use engine::{FEATURES, Share};
 pub(crate) use findings::findings;
 pub(crate) use guest::{Call, Command, Place};
@@ -117,6 +118,10 @@ impl Sandbox {
         &self.stop
     }
 
+    pub(crate) fn memory_cap(&self, call: &Call) -> usize {
+        call.memory.map_or(self.default_memory, |cap| cap as usize)
+    }
+
     pub(crate) fn run(&self, program: &Program, entry: usize, call: Call) -> Outcome {
         let (len, is_command) = (call.arguments.len() as u32, call.command.is_some());
         self.run_with(program, call, |store, instance| {
@@ -135,16 +140,19 @@ impl Sandbox {
         call: Call,
         body: impl FnOnce(&mut Store<Guest>, Instance) -> wasmtime::Result<()>,
     ) -> Outcome {
-        let memory_cap = call.memory.map_or(self.default_memory, |cap| cap as usize);
+        let memory_cap = self.memory_cap(&call);
         if memory_cap > self.target.reservation {
             return Outcome::refused(
                 call,
-                Fault::BadInput(format!(
-                    "a memory cap of {} is more than the {} that `ulimit -v` leaves for a task: \
+                Fault::Unfit(
+                    Lack::AddressSpace,
+                    format!(
+                        "a memory cap of {} is more than the {} that `ulimit -v` leaves for a task: \
                  lower --memory or raise the limit",
-                    units::size(memory_cap),
-                    units::size(self.target.reservation),
-                )),
+                        units::size(memory_cap),
+                        units::size(self.target.reservation),
+                    ),
+                ),
             );
         }
         let mut guest = Guest::new(call, memory_cap, program.memory, self.stop.clone());

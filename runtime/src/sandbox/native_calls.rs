@@ -6,7 +6,7 @@ use wasmtime::{Linker, Result};
 
 use super::guest::Guest;
 use super::host_calls::{Host, split};
-use crate::fault::Fault;
+use crate::fault::{Fault, Lack};
 use crate::gpu::{Argument, Handle, Helper, Launch, Request};
 use crate::limits;
 use crate::units::{self, MIB};
@@ -46,7 +46,10 @@ impl Guest {
         let mut helper = match self.call.helper.take() {
             Some(helper) => helper,
             None => Helper::start(cards, plugins).map(Box::new).map_err(|error| {
-                Fault::Gpu(format!("cannot start the process for native calls: {error}"))
+                Fault::Unfit(
+                    Lack::Gpu,
+                    format!("cannot start the process for native calls: {error}"),
+                )
             })?,
         };
         self.used_helper = true;

@@ -30,7 +30,8 @@ impl Sandbox {
         let mut wizer = Wizer::new();
         wizer.init_func(INIT_EXPORT);
         let (context, instrumented) = wizer.instrument(wasm).map_err(refuse)?;
-        let module = self.compile(&instrumented, Digest::of(&[&instrumented]))?;
+        let module = self.compile(&instrumented, Digest::of(&[&instrumented]));
+        let module = module.map_err(|error| error.to_string())?;
 
         let mut linker = self.linker.clone();
         for import in module.imports().filter(|import| import.module() == IMPORT_MODULE) {
@@ -63,7 +64,7 @@ impl Sandbox {
         make: impl FnOnce() -> Result<Vec<u8>, String>,
     ) -> Result<Bytes, String> {
         let key = Digest::of(&[b"snapshot", env!("CARGO_PKG_VERSION").as_bytes(), &source.0]);
-        self.cached(key, || make().map(Bytes::from))
+        self.cached(key, || Ok(make()?.into())).map_err(|error| error.to_string())
     }
 }
 

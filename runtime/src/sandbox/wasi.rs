@@ -16,7 +16,7 @@ use super::output::{Capture, Output};
 use super::random;
 use super::transfers::{Direction, Transfer};
 use super::unshown::Stream;
-use crate::fault::Fault;
+use crate::fault::{Fault, Lack};
 use crate::stop::Stop;
 use crate::{limits, units};
 
@@ -60,7 +60,8 @@ impl Wasi {
         for dir in &call.grants.dirs {
             let permissions = if dir.writable { FsPerms::ReadWrite } else { FsPerms::ReadOnly };
             builder.preopened_dir(&dir.host, &dir.guest, permissions).map_err(|error| {
-                Fault::BadInput(format!("cannot grant the folder {}: {error}", dir.host.display()))
+                let why = format!("cannot grant the folder {}: {error}", dir.host.display());
+                Fault::Unfit(Lack::Folder, why)
             })?;
         }
         Ok(Self::build(builder, call, stop))

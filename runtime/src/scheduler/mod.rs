@@ -1,12 +1,13 @@
 //! Decides which task runs where: events in, actions out. No I/O, clock, MPI or wasm.
 //!
 //! Feed it events, and take [`Scheduler::next_action`] until there is none. Tasks start in the
-//! order of their ids, so a wide one is never starved. The exception is that tasks waiting for
-//! GPUs hold up only each other.
+//! order of their ids, so a wide one is never starved. The exceptions are that tasks waiting for
+//! GPUs hold up only each other, and that tasks which are set aside hold up none.
 
 mod layout;
 mod placement;
 mod pool;
+mod refusals;
 #[cfg(test)]
 mod tests;
 
@@ -17,6 +18,7 @@ use rustc_hash::FxHashMap;
 
 use crate::task_id::{ById, TaskId};
 use pool::Pool;
+use refusals::Refusals;
 
 pub(crate) use layout::Layout;
 pub(crate) use pool::{Booking, Needs};
@@ -48,7 +50,7 @@ struct Task {
     state: State,
     needs: Needs,
     retries: u32,
-    /// How often it was out on a rank when a world was lost.
+    /// How often it was out on a rank when a world was lost, or was refused by one.
     interruptions: u32,
     cancelled: bool,
 }
@@ -67,12 +69,20 @@ pub(crate) struct Scheduler {
     dependants: FxHashMap<TaskId, Vec<TaskId>>,
     /// Without GPUs, and with.
     queues: [BTreeSet<TaskId>; 2],
+    /// Tasks that wait for [`resume`](Self::resume), and were queued or being prepared.
+    set_aside: BTreeSet<TaskId>,
+    refusals: Refusals,
     actions: VecDeque<Action>,
 }
 
 impl Scheduler {
     pub(crate) fn world_started(&mut self, layout: &Layout) {
         self.pool = Pool::new(layout);
+        self.refusals = Refusals::new(layout.clone());
+    }
+
+    pub(crate) fn tick(&mut self) {
+        self.refusals.tick();
     }
 
     /// Adds a task that can run, or one that has been prepared. The layout must
@@ -99,6 +109,7 @@ impl Scheduler {
     /// Ends a task that is not out on a rank, as a failure.
     pub(crate) fn reject(&mut self, id: TaskId) {
         self.queues.iter_mut().for_each(|queue| _ = queue.remove(&id));
+        self.set_aside.remove(&id);
         self.end(id, false);
     }
 
@@ -145,6 +156,33 @@ impl Scheduler {
         self.requeue(id, false);
     }
 
+    /// Every rank of a task has finished, and these could not run it for a fault of their node's.
+    /// True if it is queued again for others. Otherwise it is still to be [`finished`](Self::finished).
+    pub(crate) fn refused(&mut self, id: TaskId, ranks: &[u32]) -> bool {
+        let Some(task) = self.tasks.get_mut(id) else { return false };
+        let has_hope = self.refusals.add(id, task.needs, ranks);
+        if has_hope {
+            task.interruptions += 1;
+            self.returned(id);
+        }
+        has_hope
+    }
+
+    /// Puts off a task that is being prepared.
+    pub(crate) fn set_aside(&mut self, id: TaskId) {
+        self.set_aside.insert(id);
+    }
+
+    /// Takes up again every task that was set aside.
+    pub(crate) fn resume(&mut self) {
+        for id in std::mem::take(&mut self.set_aside) {
+            match self.tasks.get(id).map(|task| &task.state) {
+                Some(State::Queued) => self.requeue(id, false),
+                _ => self.actions.push_back(Action::Prepare(id)),
+            }
+        }
+    }
+
     /// Every rank is gone, and `culprit` went first, if that is known.
     ///
     /// A task is charged an attempt only if it was alone on the culprit. Several that were there
@@ -152,6 +190,7 @@ impl Scheduler {
     /// an idle one, every rank counts as it. So each loss brings some task nearer its end.
     pub(crate) fn world_lost(&mut self, culprit: Option<u32>) {
         let pool = std::mem::take(&mut self.pool);
+        self.refusals = Refusals::default();
         let culprit = culprit.filter(|rank| pool.tasks_on(*rank) > 0);
         self.actions.retain(|action| !matches!(action, Action::Stop(..)));
         let mut interrupted = Vec::new();
@@ -193,6 +232,7 @@ impl Scheduler {
     pub(crate) fn end(&mut self, id: TaskId, succeeded: bool) {
         self.release_dependants(id, succeeded);
         self.tasks.remove(id);
+        self.refusals.forget(id);
     }
 
     /// For a task whose outcome is known, even if it is still out on ranks.
@@ -215,21 +255,28 @@ impl Scheduler {
         self.actions.pop_front()
     }
 
-    pub(crate) fn next_action(&mut self) -> Option<Action> {
-        self.next_consequence().or_else(|| self.dispatch())
+    /// A task that `must_wait` when its turn comes is set aside.
+    pub(crate) fn next_action(&mut self, must_wait: impl Fn(TaskId) -> bool) -> Option<Action> {
+        self.next_consequence().or_else(|| self.dispatch(must_wait))
     }
 
-    fn dispatch(&mut self) -> Option<Action> {
+    fn dispatch(&mut self, must_wait: impl Fn(TaskId) -> bool) -> Option<Action> {
+        for queue in &mut self.queues {
+            while queue.first().is_some_and(|id| must_wait(*id)) {
+                self.set_aside.extend(queue.pop_first());
+            }
+        }
         let mut heads = self.queues.each_ref().map(|queue| queue.first().copied());
         heads.sort_unstable();
         for id in heads.into_iter().flatten() {
             let task = self.tasks.get_mut(id)?;
-            if let Some(booking) = self.pool.book(id, task.needs) {
+            let avoided = self.refusals.avoided_by(id, task.needs);
+            if let Some(booking) = self.pool.book(id, task.needs, &avoided) {
                 self.queues[usize::from(task.needs.gpus > 0)].pop_first();
                 task.state = State::Dispatched(booking.clone());
                 return Some(Action::Run(id, booking));
             }
-            if !self.pool.lacks_gpus(task.needs) {
+            if !self.pool.lacks_gpus(task.needs, &avoided) {
                 break;
             }
         }

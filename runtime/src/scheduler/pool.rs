@@ -7,6 +7,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::Layout;
 use super::placement::{Share, gpus_of_rank, place};
+use super::refusals::Avoided;
 use crate::task_id::{TASK_TAGS, TaskId};
 
 /// How much work to keep queued on a rank, so that it never waits for the driver.
@@ -104,7 +105,6 @@ impl Node {
 
 #[derive(Default)]
 pub(super) struct Pool {
-    whole: Vec<Share>,
     ranks: Vec<Rank>,
     nodes: Vec<Node>,
     nodes_with_idle: BTreeSet<usize>,
@@ -120,7 +120,6 @@ impl Pool {
             vacancies: vec![layout.extra_sharers + 1; share.gpus as usize],
         };
         let mut pool = Self {
-            whole: layout.nodes.clone(),
             ranks: layout
                 .node_of_rank
                 .iter()
@@ -133,12 +132,13 @@ impl Pool {
         pool
     }
 
-    pub(super) fn book(&mut self, id: TaskId, needs: Needs) -> Option<Booking> {
+    pub(super) fn book(&mut self, id: TaskId, needs: Needs, avoided: &Avoided) -> Option<Booking> {
         if needs.ranks == 1 && needs.gpus == 0 {
-            let rank = match self.nodes_with_idle.first() {
-                Some(node) => self.take_idle(*node)?,
+            let has_idle = |node: &&usize| self.idle(**node, avoided).next().is_some();
+            let rank = match self.nodes_with_idle.iter().find(has_idle) {
+                Some(node) => self.take_idle(*node, avoided)?,
                 None if needs.alone => return None,
-                None => self.next_with_room()?,
+                None => self.next_with_room(avoided)?,
             };
             self.assign(rank, needs);
             return Some(smallvec![Seat {
@@ -154,12 +154,13 @@ impl Pool {
                 let Convoy { booking, tasks, pace } = &self.convoy;
                 let has_room = booking.len() == needs.ranks as usize
                     && tasks.len() <= pace.depth as usize
-                    && last.abs_diff(id) < TASK_TAGS;
+                    && last.abs_diff(id) < TASK_TAGS
+                    && !booking.iter().any(|seat| avoided.contains(seat.rank));
                 let booking = has_room.then(|| booking.clone())?;
                 booking.iter().for_each(|seat| self.assign(seat.rank, needs));
                 booking
             }
-            _ => self.book_idle(needs)?,
+            _ => self.book_idle(needs, avoided)?,
         };
         if may_join_convoy {
             self.convoy.booking.clone_from(&booking);
@@ -168,12 +169,16 @@ impl Pool {
         Some(booking)
     }
 
-    fn book_idle(&mut self, needs: Needs) -> Option<Booking> {
+    fn book_idle(&mut self, needs: Needs, avoided: &Avoided) -> Option<Booking> {
         let mut booking = Booking::new();
-        for (node, share) in self.place(needs, |node| self.nodes[node].idle.len() as u32)? {
+        let idle = |node: usize| match avoided.is_empty() {
+            true => self.nodes[node].idle.len() as u32,
+            false => self.idle(node, avoided).count() as u32,
+        };
+        for (node, share) in self.place(needs, avoided, idle)? {
             let gpus = self.nodes[node].take_gpus(share.gpus);
             for local_rank in 0..share.ranks {
-                let rank = self.take_idle(node)?;
+                let rank = self.take_idle(node, avoided)?;
                 self.assign(rank, needs);
                 let gpus = gpus_of_rank(&gpus, local_rank as usize, share.ranks as usize).into();
                 booking.push(Seat { rank, node: node as u32, gpus });
@@ -184,30 +189,41 @@ impl Pool {
     }
 
     /// Whether it would have to wait even if every rank were idle.
-    pub(super) fn lacks_gpus(&self, needs: Needs) -> bool {
-        needs.gpus > 0 && self.place(needs, |node| self.whole[node].ranks).is_none()
+    pub(super) fn lacks_gpus(&self, needs: Needs, avoided: &Avoided) -> bool {
+        needs.gpus > 0 && self.place(needs, avoided, |node| avoided.left[node].ranks).is_none()
     }
 
-    fn place(&self, needs: Needs, idle: impl Fn(usize) -> u32) -> Option<Vec<(usize, Share)>> {
+    fn place(
+        &self,
+        needs: Needs,
+        avoided: &Avoided,
+        idle: impl Fn(usize) -> u32,
+    ) -> Option<Vec<(usize, Share)>> {
         let free =
             |node| Share { ranks: idle(node), gpus: self.nodes[node].free_gpus().count() as u32 };
-        place(Share { ranks: needs.ranks, gpus: needs.gpus }, &self.whole, free)
+        place(Share { ranks: needs.ranks, gpus: needs.gpus }, &avoided.left, free)
     }
 
-    fn take_idle(&mut self, node: usize) -> Option<u32> {
+    fn idle(&self, node: usize, avoided: &Avoided) -> impl Iterator<Item = u32> {
+        self.nodes[node].idle.iter().copied().filter(|rank| !avoided.contains(*rank))
+    }
+
+    fn take_idle(&mut self, node: usize, avoided: &Avoided) -> Option<u32> {
+        let rank = self.idle(node, avoided).next()?;
         let idle = &mut self.nodes[node].idle;
-        if idle.len() == 1 {
+        idle.remove(&rank);
+        if idle.is_empty() {
             self.nodes_with_idle.remove(&node);
         }
-        idle.pop_first()
+        Some(rank)
     }
 
-    fn next_with_room(&mut self) -> Option<u32> {
+    fn next_with_room(&mut self, avoided: &Avoided) -> Option<u32> {
         loop {
             let id = self.hungry.pop_front()?;
             let rank = &mut self.ranks[id as usize];
             rank.hungry = false;
-            if rank.has_room() {
+            if rank.has_room() && !avoided.contains(id) {
                 return Some(id);
             }
         }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use super::placement::gpus_of_rank;
+use super::refusals::REST_TICKS;
 use super::{Action, Booking, Layout, Needs, Scheduler};
 use crate::task_id::TaskId;
 
@@ -33,7 +34,7 @@ fn started(scheduler: &mut Scheduler) -> Vec<(TaskId, Vec<u32>)> {
         Action::Run(id, booking) => (id, booking.iter().map(|seat| seat.rank).collect()),
         other => panic!("{other:?}"),
     };
-    std::iter::from_fn(|| scheduler.next_action()).map(run).collect()
+    std::iter::from_fn(|| scheduler.next_action(|_| false)).map(run).collect()
 }
 
 #[test]
@@ -63,6 +64,31 @@ fn waiting_for_a_gpu_holds_up_no_other_work() {
 }
 
 #[test]
+fn a_node_that_refuses_twice_rests_and_is_then_tried_again() {
+    let mut scheduler = scheduler(&[(3, 0), (1, 0)], &[(1, 0)]);
+    for rank in [0, 1] {
+        assert_eq!(started(&mut scheduler), [(0, vec![rank])]);
+        assert!(scheduler.refused(0, &[rank]));
+    }
+    scheduler.submit(1, Needs { ranks: 1, gpus: 0, alone: false }, 0);
+    assert_eq!(started(&mut scheduler), [(0, vec![3])]);
+    (0..REST_TICKS).for_each(|_| scheduler.tick());
+    assert_eq!(started(&mut scheduler), [(1, vec![0])]);
+}
+
+#[test]
+fn a_task_that_every_node_refuses_fails_and_rests_nobody() {
+    let mut scheduler = scheduler(&[(2, 0), (2, 0)], &[(2, 0)]);
+    assert_eq!(started(&mut scheduler), [(0, vec![0, 1])]);
+    assert!(scheduler.refused(0, &[0, 1]));
+    assert_eq!(started(&mut scheduler), [(0, vec![2, 3])]);
+    assert!(!scheduler.refused(0, &[2, 3]));
+    scheduler.finished(0, SHORT);
+    scheduler.submit(1, Needs { ranks: 1, gpus: 0, alone: false }, 0);
+    assert_eq!(started(&mut scheduler), [(1, vec![0])]);
+}
+
+#[test]
 fn gpus_are_dealt_in_even_runs() {
     let deal = |gpus: &[u32], ranks| {
         (0..ranks).map(|rank| gpus_of_rank(gpus, rank, ranks).to_vec()).collect::<Vec<_>>()
@@ -79,6 +105,8 @@ struct Planned {
     deadly: bool,
     kills: u32,
     cancelled: bool,
+    /// The ranks of this world that have refused it.
+    refusers: Vec<u32>,
 }
 
 struct Simulation {
@@ -145,7 +173,15 @@ impl Simulation {
             false => self.scheduler.submit_after(id as TaskId, &inputs),
         }
         let deadly = self.below(60) == 0;
-        self.tasks.push(Planned { needs, retries, inputs, deadly, kills: 0, cancelled: false });
+        self.tasks.push(Planned {
+            needs,
+            retries,
+            inputs,
+            deadly,
+            kills: 0,
+            cancelled: false,
+            refusers: Vec::new(),
+        });
     }
 
     fn end(&mut self, id: TaskId, succeeded: bool) {
@@ -160,6 +196,7 @@ impl Simulation {
     fn lose(&mut self, culprit: Option<u32>) {
         self.scheduler.world_lost(culprit);
         self.out.clear();
+        self.tasks.iter_mut().for_each(|task| task.refusers.clear());
         self.held.iter_mut().for_each(Vec::clear);
         self.has_world = false;
     }
@@ -178,6 +215,12 @@ impl Simulation {
                 self.take_back(queued);
                 self.scheduler.returned(queued);
             }
+        } else if self.accidents
+            && self.below(30) == 0
+            && self.scheduler.refused(id, &[rank as u32])
+        {
+            self.tasks[id as usize].refusers.push(rank as u32);
+            self.take_back(id);
         } else {
             let succeeded = self.below(15) > 0;
             assert_eq!(self.scheduler.finished(id, SHORT).unwrap().0, self.out[&id]);
@@ -188,7 +231,8 @@ impl Simulation {
     }
 
     fn start(&mut self, id: TaskId, booking: Booking) {
-        let Planned { needs, inputs, cancelled, .. } = &self.tasks[id as usize];
+        let Planned { needs, inputs, cancelled, refusers, .. } = &self.tasks[id as usize];
+        assert!(booking.iter().all(|seat| !refusers.contains(&seat.rank)));
         assert!(self.has_world && !cancelled && !self.ended.contains_key(&id));
         assert!(inputs.iter().all(|input| self.ended[input]));
         assert!(
@@ -208,7 +252,10 @@ impl Simulation {
             self.out.values().all(|other| gpus(other).is_disjoint(&gpus(&booking))),
             "a GPU is booked twice"
         );
-        if self.nodes.iter().any(|(ranks, gpus)| *ranks >= needs.ranks && *gpus >= needs.gpus) {
+        // A node with a resting rank may be too small for it.
+        if !self.accidents
+            && self.nodes.iter().any(|(ranks, gpus)| *ranks >= needs.ranks && *gpus >= needs.gpus)
+        {
             assert!(
                 booking.iter().all(|seat| self.node_of[seat.rank as usize]
                     == self.node_of[booking[0].rank as usize])
@@ -236,7 +283,7 @@ impl Simulation {
     }
 
     fn obey(&mut self) {
-        while let Some(action) = self.scheduler.next_action() {
+        while let Some(action) = self.scheduler.next_action(|_| false) {
             match action {
                 Action::Run(id, booking) => self.start(id, booking),
                 Action::Stop(id, booking) => assert_eq!(booking, self.out[&id]),
@@ -292,6 +339,7 @@ fn nothing_is_booked_twice_and_every_task_ends_once() {
                 }
                 _ => simulation.work(),
             }
+            simulation.scheduler.tick();
             simulation.obey();
         }
         assert!(simulation.tasks.iter().all(|task| task.kills <= task.retries + 2), "seed {seed}");

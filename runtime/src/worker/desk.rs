@@ -10,9 +10,11 @@ use rustc_hash::FxHashMap;
 
 use super::link::Link;
 use super::modules::{HeldData, Received};
+use crate::comm::Reading;
+use crate::countdown::{Countdown, LOOK_EVERY};
 use crate::digest::Digest;
 use crate::fault::Fault;
-use crate::protocol::{Finished, Run, ToDriver, ToRank};
+use crate::protocol::{Finished, Run, Stall, ToDriver, ToRank};
 use crate::sandbox::Unshown;
 use crate::stop::Stop;
 use crate::task_id::TaskId;
@@ -38,7 +40,8 @@ impl Assignment {
 
 struct Running {
     id: TaskId,
-    deadline: Option<(Instant, Duration)>,
+    /// With the time limit that it counts down from.
+    countdown: Option<(Countdown, Duration)>,
     /// Why it is being stopped.
     verdict: Option<Fault>,
     /// Its guest has ended, and it is only waiting for its other ranks to.
@@ -47,10 +50,17 @@ struct Running {
     shown: Option<Instant>,
 }
 
+/// A task that has ended here, but perhaps not on its other ranks.
+struct Lingering {
+    id: TaskId,
+    /// The next task has to wait too, since it might not call MPI for hours.
+    holds_queue: bool,
+}
+
 /// What the monitor finds when it looks.
 pub(super) enum Status {
     Idle,
-    Running { deadline: Option<Instant> },
+    Running { look_again_in: Duration },
     Stopping,
     Over,
 }
@@ -61,6 +71,7 @@ pub(super) struct Desk {
     data: HeldData,
     queue: VecDeque<Assignment>,
     running: Option<Running>,
+    lingering: Option<Lingering>,
     closed: bool,
     /// How many tasks have been begun.
     pub(super) begun: u64,
@@ -97,6 +108,7 @@ impl Desk {
                 });
             }
             ToRank::Cancel(id) => self.cancel(id, link),
+            ToRank::Disband(id) => _ = self.lingering.take_if(|task| task.id == id),
         }
     }
 
@@ -147,12 +159,15 @@ impl Desk {
     }
 
     pub(super) fn begin(&mut self, stop: &Stop, monitor: &Thread) -> Option<Assignment> {
+        if self.lingering.as_ref().is_some_and(|task| task.holds_queue) {
+            return None;
+        }
         let next = self.queue.pop_front_if(|next| next.can_begin())?;
         // A stop is requested only under the desk's lock, so none can reach this task by mistake.
         stop.reset(next.cancelled);
         self.running = Some(Running {
             id: next.run.id,
-            deadline: None,
+            countdown: None,
             verdict: next.cancelled.then_some(Fault::Cancelled),
             settled: false,
             shown: None,
@@ -166,7 +181,7 @@ impl Desk {
 
     pub(super) fn start_clock(&mut self, now: Instant, limit: Duration) {
         if let Some(running) = &mut self.running {
-            running.deadline = now.checked_add(limit).map(|deadline| (deadline, limit));
+            running.countdown = Some((Countdown::start(limit, now), limit));
         }
     }
 
@@ -174,9 +189,29 @@ impl Desk {
     pub(super) fn settle(&mut self, fault: Option<&mut Fault>) {
         let Some(running) = &mut self.running else { return };
         running.settled = true;
-        if let (Some(fault @ Fault::Cancelled), Some(verdict)) = (fault, running.verdict.take()) {
-            *fault = verdict;
+        if let (Some(fault @ Fault::Cancelled), Some(verdict)) = (fault, &running.verdict) {
+            *fault = verdict.clone();
         }
+    }
+
+    /// Notes that the task's other ranks may need this one to call MPI until the driver disbands them.
+    pub(super) fn linger(&mut self, id: TaskId, holds_queue: bool) {
+        self.lingering = Some(Lingering { id, holds_queue });
+    }
+
+    pub(super) fn is_lingering(&self) -> bool {
+        self.lingering.is_some()
+    }
+
+    /// What a heartbeat says of the running task, given the state of its communication.
+    pub(super) fn stall(&self, reading: Reading) -> Option<Stall> {
+        let Running { id, verdict, .. } = self.running.as_ref()?;
+        let is_told_to_stop = verdict.is_some();
+        (is_told_to_stop || reading.is_waiting).then_some(Stall {
+            id: *id,
+            is_told_to_stop,
+            reading,
+        })
     }
 
     pub(super) fn end(&mut self) {
@@ -205,14 +240,15 @@ impl Desk {
             let ids = self.queue.drain(..).map(|queued| queued.run.id).collect();
             link.send(&ToDriver::Returned(ids), &Bytes::new());
         }
-        if running.settled && !self.closed {
-            return Status::Running { deadline: None };
+        let mut look_again_in = LOOK_EVERY;
+        if let Some((countdown, limit)) = &mut running.countdown {
+            match countdown.look(now) {
+                Some(nap) => look_again_in = nap,
+                None => _ = running.verdict.get_or_insert(Fault::Timeout(*limit)),
+            }
         }
-        if let Some((_, limit)) = running.deadline.filter(|(deadline, _)| *deadline <= now) {
-            running.verdict.get_or_insert(Fault::Timeout(limit));
-        }
-        if running.verdict.is_none() {
-            return Status::Running { deadline: running.deadline.map(|(deadline, _)| deadline) };
+        if running.verdict.is_none() || (running.settled && !self.closed) {
+            return Status::Running { look_again_in };
         }
         stop.request();
         Status::Stopping

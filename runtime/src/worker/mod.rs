@@ -18,7 +18,7 @@ use std::time::Instant;
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use crate::comm::Transport;
+use crate::comm::{Pulse, Transport};
 use crate::protocol::{ADDRESS_VARIABLE, CROWDED_VARIABLE, Greeting, Hello, VERSION};
 use crate::sandbox::{self, Sandbox, Share, Unshown};
 use crate::stop::Stop;
@@ -76,6 +76,7 @@ struct Rank {
     desk: Mutex<Desk>,
     stop: Arc<Stop>,
     unshown: Arc<Unshown>,
+    pulse: Arc<Pulse>,
 }
 
 pub(crate) fn serve(
@@ -104,6 +105,7 @@ pub(crate) fn serve(
         desk: Mutex::default(),
         stop: sandbox.stop().clone(),
         unshown: Arc::default(),
+        pulse: Arc::default(),
     };
     thread::scope(|scope| {
         let monitor = thread::Builder::new().name("wasmpi-monitor".into());

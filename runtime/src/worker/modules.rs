@@ -10,9 +10,9 @@ use wasmpi_abi::CALL_PREFIX;
 use super::link::{Link, Wait};
 use crate::bundle::{Bundle, Unpacked};
 use crate::digest::Digest;
-use crate::fault::Fault;
+use crate::fault::{Fault, Lack};
 use crate::protocol::{DataFolder, Load, ToDriver};
-use crate::sandbox::{Program, Sandbox};
+use crate::sandbox::{LoadError, Program, Sandbox};
 use crate::value::Schema;
 
 pub(super) struct Received {
@@ -38,15 +38,21 @@ impl Received {
         self.has_data && self.data.get().is_none()
     }
 
-    /// If its task is stopped meanwhile, the next one starts again.
+    /// If its task is stopped meanwhile, or the compiler dies, the next one starts again.
     pub(super) fn compiled(&self, sandbox: &Sandbox) -> Result<&Compiled, Fault> {
         if self.compiled.get().is_none() {
             let mut source = self.source.lock();
             let (load, wasm) = source.as_ref().expect("it is kept until it is compiled");
-            let compiled = Compiled::new(sandbox, load, wasm);
-            if compiled.is_err() {
-                sandbox.stop().check()?;
-            }
+            let compiled = match Compiled::new(sandbox, load, wasm) {
+                Ok(compiled) => Ok(compiled),
+                Err(error) => {
+                    sandbox.stop().check()?;
+                    match error {
+                        LoadError::Refused(why) => Err(why),
+                        died => return Err(Fault::Unfit(Lack::Compiler, died.to_string())),
+                    }
+                }
+            };
             self.compiled.get_or_init(|| compiled);
             *source = None;
         }
@@ -55,7 +61,7 @@ impl Received {
 }
 
 impl Compiled {
-    fn new(sandbox: &Sandbox, load: &Load, wasm: &[u8]) -> Result<Self, String> {
+    fn new(sandbox: &Sandbox, load: &Load, wasm: &[u8]) -> Result<Self, LoadError> {
         let entries = load.tasks.iter().map(|task| format!("{CALL_PREFIX}{}", task.name));
         let program = sandbox.load(wasm, load.code, entries)?;
         let tasks = load.tasks.iter().cloned().map(Schema::new).collect::<Result<_, _>>()?;

@@ -12,8 +12,6 @@ use crate::protocol::{HEARTBEAT, ToDriver};
 
 /// Between looks while tasks come and go. It bounds how long a result stays unsent.
 const TICK: Duration = Duration::from_millis(4);
-/// Between looks at one long task. A message wakes the monitor sooner.
-const LONG_TICK: Duration = Duration::from_millis(10);
 /// Between attempts to stop a guest, at first and once they have failed for a while.
 const RETRY: Duration = Duration::from_micros(20);
 const QUICK_RETRIES: u32 = 2000;
@@ -31,11 +29,12 @@ pub(super) fn watch(rank: &Rank, on_hangup: fn()) {
         let nothing_begun = std::mem::replace(&mut begun, desk.begun) == desk.begun;
         desk.monitor_asleep = nothing_begun && matches!(status, Status::Idle);
         let closed = desk.is_closed();
+        let stall = desk.stall(rank.pulse.read());
         drop(desk);
 
         if now >= last_beat + HEARTBEAT {
             last_beat = now;
-            rank.link.send(&ToDriver::Heartbeat, &Bytes::new());
+            rank.link.send(&ToDriver::Heartbeat(stall), &Bytes::new());
         }
         rank.link.flush(Wait::No);
         match hung_up {
@@ -51,8 +50,8 @@ pub(super) fn watch(rank: &Rank, on_hangup: fn()) {
             Status::Over => return,
             Status::Stopping => thread::sleep(if retries < QUICK_RETRIES { RETRY } else { TICK }),
             Status::Idle if nothing_begun => thread::park_timeout(HEARTBEAT),
-            Status::Running { deadline } if nothing_begun => {
-                rank.link.wait_readable(deadline.map_or(LONG_TICK, |at| LONG_TICK.min(at - now)));
+            Status::Running { look_again_in } if nothing_begun => {
+                rank.link.wait_readable(look_again_in)
             }
             Status::Idle | Status::Running { .. } => thread::park_timeout(TICK),
         }

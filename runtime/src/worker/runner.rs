@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 use std::thread::Thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
@@ -11,12 +11,15 @@ use super::Rank;
 use super::desk::Assignment;
 use super::link::Wait;
 use crate::comm::{Group, News, Session, Transport};
-use crate::fault::Fault;
+use crate::fault::{Fault, Lack};
 use crate::gpu::Helper;
 use crate::protocol::{Finished, Team, ToDriver};
 use crate::sandbox::{Call, Outcome, Place, Sandbox};
 use crate::seed;
 use crate::task_id::TaskId;
+
+/// Between calls of MPI by a rank whose team has not all finished. A message wakes it sooner.
+const LINGERING_NAP: Duration = Duration::from_micros(200);
 
 pub(super) struct Runner<'a> {
     pub(super) sandbox: Sandbox,
@@ -32,7 +35,7 @@ pub(super) struct Runner<'a> {
 
 impl Runner<'_> {
     pub(super) fn work(&mut self, monitor: &Thread) {
-        let Rank { link, desk, stop, unshown } = self.shared;
+        let Rank { link, desk, stop, unshown, .. } = self.shared;
         let mut unsent = 0;
         loop {
             let mut locked = desk.lock();
@@ -40,7 +43,7 @@ impl Runner<'_> {
                 return;
             }
             let next = locked.begin(stop, monitor);
-            let queued = locked.queued();
+            let (queued, is_lingering) = (locked.queued(), locked.is_lingering());
             drop(locked);
             // Results go out at half-way, so that more work arrives before the queue is empty.
             if unsent > queued || next.is_none() {
@@ -55,9 +58,30 @@ impl Runner<'_> {
                     link.send(&ToDriver::Finished(finished), &value);
                     unsent += 1;
                 }
+                None if is_lingering => self.linger(),
                 None => self.shared.receive(Wait::Yes),
             }
         }
+    }
+
+    /// Open MPI calls a small send complete while it still queues it, and then moves it only when
+    /// it is called. So only the driver can tell a rank that the others need nothing more.
+    fn linger(&mut self) {
+        if let Some(transport) = &mut self.transport {
+            transport.keep_moving();
+        }
+        self.shared.link.wait_readable(LINGERING_NAP);
+        self.shared.receive(Wait::No);
+    }
+
+    /// Waits until every rank of the team could start its guest, so that a rank that still
+    /// compiles does not use up the time of the others.
+    fn await_team(&self, call: &mut Call) -> Result<(), Fault> {
+        let cap = self.sandbox.memory_cap(call);
+        let Some(session) = &mut call.session else { return Ok(()) };
+        // A quicker rank's first messages may arrive meanwhile.
+        session.set_budget(cap, 0);
+        session.barrier().and_then(|()| session.check_room())
     }
 
     fn run(&mut self, Assignment { run, arguments, module, .. }: Assignment) -> (Finished, Bytes) {
@@ -83,8 +107,15 @@ impl Runner<'_> {
             helper,
             ..Call::default()
         };
-        let data = module.data.get().cloned().transpose().map_err(Fault::Node);
-        let ready = data.and_then(|data| Ok((data, module.compiled(&self.sandbox)?)));
+        let data =
+            module.data.get().cloned().transpose().map_err(|why| Fault::Unfit(Lack::Data, why));
+        let ready = data.and_then(|data| {
+            let compiled = module.compiled(&self.sandbox)?;
+            if terms.timeout.is_some() {
+                self.await_team(&mut call)?;
+            }
+            Ok((data, compiled))
+        });
         let started = Instant::now();
         let mut outcome = match ready {
             Ok((data, compiled)) => {
@@ -103,11 +134,17 @@ impl Runner<'_> {
         let (run_time, started) = (started.elapsed(), started - self.greeted);
         self.helper = outcome.helper;
         let was_waiting = outcome.session.as_ref().is_some_and(|session| session.was_interrupted());
+        if let Some(session) = &outcome.session {
+            outcome.result = outcome.result.map_err(|fault| session.cause_of(fault));
+        }
         if outcome.result.is_err() || team.is_some() {
             self.shared.desk.lock().settle(outcome.result.as_mut().err());
         }
-        if let Some(session) = outcome.session.filter(|_| team.is_some()) {
-            self.transport = session.close(outcome.result.is_err());
+        if let Some(session) = outcome.session.filter(|_| team.is_some())
+            && let Some(closed) = session.close(outcome.result.is_err())
+        {
+            self.transport = Some(closed.transport);
+            self.shared.desk.lock().linger(run.id, closed.was_busy);
         }
         let (value, fault) = match outcome.result {
             Ok(value) if team.is_none_or(|team| team.sends_result) => (value.into(), None),
@@ -142,7 +179,8 @@ impl Runner<'_> {
             link.send(&message, &Bytes::new());
             link.flush(Wait::No);
         });
-        let group = Group { transport, report, crowded: self.crowded };
+        let group =
+            Group { transport, report, pulse: self.shared.pulse.clone(), crowded: self.crowded };
         Box::new(Session::new(
             team.rank,
             team.members.len() as u32,

@@ -57,6 +57,14 @@ fn meet_after(seconds: f64, mine: &str, theirs: &str) -> io::Result<u32> {
     meet("", theirs)
 }
 
+/// Waits for `/t/go`, and then lasts long enough for a time limit that has passed to be noticed.
+#[task]
+fn outlast_go() -> io::Result<()> {
+    meet("/t/started", "/t/go")?;
+    sleep(0.1);
+    Ok(())
+}
+
 #[task]
 fn read_file(path: &str) -> io::Result<String> {
     fs::read_to_string(path)

@@ -5,4 +5,5 @@ mod faults;
 mod native;
 mod sweeps;
 mod teams;
+mod traffic;
 pub mod values;

@@ -53,3 +53,13 @@ fn complain(
     let (env, size) = (std::env::vars().collect::<Vec<_>>(), wasmpi_guest::host::size());
     Err(format!("{index} {text:?} {numbers:?} {env:?} {size} {}", random(0)))
 }
+
+#[task]
+fn sized(len: usize, index: u32) -> Bytes {
+    Bytes(vec![index as u8; len])
+}
+
+#[task]
+fn text_of(len: usize, _index: u32) -> String {
+    "x".repeat(len)
+}

@@ -48,3 +48,26 @@ fn pids() -> impl Iterator<Item = u32> {
         .unwrap()
         .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
 }
+
+fn is_compiler(pid: &u32) -> bool {
+    fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|words| words.ends_with(b"--compiler\0"))
+}
+
+/// Past its greeting, and so at work.
+pub fn busy_compiler(among: impl Fn() -> Vec<u32>) -> u32 {
+    let is_busy = |pid: &u32| {
+        status_field(*pid, "Threads").is_some_and(|threads| threads.parse::<u32>().unwrap() > 2)
+    };
+    let mut found = None;
+    super::wait_until("a compiler is at work", || {
+        found = among().into_iter().filter(is_compiler).find(is_busy);
+        found.is_some()
+    });
+    found.unwrap()
+}
+
+/// One of the workers of a command that was given `MARK=mark`.
+pub fn worker_among(mark: &str) -> u32 {
+    let is_worker = |pid: &u32| status_field(*pid, "Name").as_deref() == Some("wasmpi-worker");
+    marked(mark).into_iter().find(is_worker).unwrap()
+}

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use parking_lot::{Condvar, Mutex};
 
 use super::row::Place;
-use crate::driver::Slot;
+use crate::driver::{Backlog, Slot};
 use crate::executor::Window;
 
 /// The writer waits this long for more rows, so that the driver does not wake it for each.
@@ -87,6 +87,10 @@ impl Flight {
             has_room: Condvar::new(),
             has_finished: Condvar::new(),
         })
+    }
+
+    pub(super) fn backlog(&self) -> Arc<Backlog> {
+        self.state.lock().window.backlog.clone()
     }
 
     /// Returns when there is room for the next.

@@ -171,13 +171,14 @@ impl Map {
         }
         if writer.order.is_over() {
             note(format_args!("stopped by --max-failures {max_failures}"));
-        } else if signals::received().is_some() {
+        } else if let Some(stopped) = signals::stopped_by() {
             note(match options.cache {
-                Some(_) => "stopped by a signal: run it again, and only the missing rows will run",
-                None => {
-                    "stopped by a signal. With --cache DIR, a second run takes up where the first ended"
-                }
+                Some(_) => format!("{stopped}: run it again, and only the missing rows will run"),
+                None => format!(
+                    "{stopped}. With --cache DIR, a second run takes up where the first ended"
+                ),
             });
+            return Err(Failure::Status(1));
         } else {
             read.try_recv().unwrap_or(Ok(()))?;
         }
@@ -201,12 +202,14 @@ fn submit_all(
     pool: &Executor,
     flight: &Arc<Flight>,
 ) -> Result<()> {
-    let mut index = 0;
+    let (backlog, mut index) = (flight.backlog(), 0);
     input.for_each(&mut |row| {
         let encoded = row.arguments.and_then(|given| encode_arguments(given.schema, &given, &[]));
         let arguments = encoded.map(Bytes::from).map_err(Error::bad_input);
-        let task = pool
-            .submit_bound(arguments.clone().map(|arguments| Bound { arguments, ..call.clone() }));
+        let task = pool.submit_bound(
+            arguments.clone().map(|arguments| Bound { arguments, ..call.clone() }),
+            Some(&backlog),
+        );
         let cells = if echo { (row.echo)() } else { Vec::new() };
         index += 1;
         flight.launch(Call {

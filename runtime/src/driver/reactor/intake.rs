@@ -1,7 +1,7 @@
 //! A job from its submission to the queue: binding, the cache, and what the pool can admit.
 
 use super::Reactor;
-use crate::driver::keeper::Answer;
+use crate::driver::keeper::{Answer, Look};
 use crate::driver::{Bound, Job, Origin, Value, Work};
 use crate::error::{Error, Result};
 use crate::task_id::TaskId;
@@ -56,7 +56,11 @@ impl Reactor {
         if options.cache.is_none() {
             return self.enqueue(id);
         }
-        if let Err(error) = self.keeper.look(id, call.clone()) {
+        let (task, may_be_put_off) = (job.promise.slot().clone(), !self.draining);
+        if may_be_put_off && task.must_wait() {
+            return self.scheduler.set_aside(id);
+        }
+        if let Err(error) = self.keeper.look(Look { task, call: call.clone(), may_be_put_off }) {
             self.reject(id, Error::no_thread(&error));
         }
     }
@@ -78,6 +82,7 @@ impl Reactor {
                 }
             }
             Answer::Failed(id, error) => self.reject(id, error),
+            Answer::PutOff(id) => self.prepare(id),
             Answer::Kept(id, succeeded) => {
                 self.keeper.note_kept();
                 self.scheduler.end(id, succeeded);

@@ -9,10 +9,11 @@ use rustc_hash::FxHashMap;
 
 use super::attempt::Attempt;
 use super::keeper::Keeper;
+use super::stalls::Stalls;
 use super::supervisor::{Change, Supervisor};
 use super::{Event, Events, Job};
 use crate::error::Error;
-use crate::scheduler::{Layout, Scheduler};
+use crate::scheduler::{Action, Booking, Layout, Scheduler};
 use crate::task_id::{ById, TaskId};
 
 pub(super) struct Reactor {
@@ -24,6 +25,9 @@ pub(super) struct Reactor {
     /// Those to look at again when a module has loaded.
     loading: BTreeSet<TaskId>,
     attempts: FxHashMap<TaskId, Attempt>,
+    stalls: Stalls,
+    /// The hosts of which the user has been told that they refuse tasks.
+    unfit_hosts: BTreeSet<String>,
     keeper: Keeper,
     /// What happened to the last world that was lost.
     last_loss: String,
@@ -45,6 +49,8 @@ impl Reactor {
             jobs,
             loading,
             attempts,
+            stalls: Stalls::default(),
+            unfit_hosts: BTreeSet::new(),
             last_loss,
             broken: None,
             draining: false,
@@ -79,7 +85,12 @@ impl Reactor {
                 Event::Cache(answers) => {
                     answers.into_iter().for_each(|answer| self.answered(answer))
                 }
-                Event::Drain => self.draining = true,
+                Event::Resume => self.scheduler.resume(),
+                Event::Drain => {
+                    // Whoever waits for the end reads no results meanwhile.
+                    self.draining = true;
+                    self.scheduler.resume();
+                }
                 Event::Received(from, messages) if self.supervisor.heard(from) => {
                     messages
                         .into_iter()
@@ -97,11 +108,16 @@ impl Reactor {
                 self.act(action);
             }
         }
-        while let Some(action) = self.scheduler.next_action() {
+        while let Some(action) = self.next_action() {
             self.act(action);
         }
         self.supervisor.flush();
         self.keeper.flush();
+    }
+
+    fn next_action(&mut self) -> Option<Action> {
+        let must_wait = |id| self.jobs.get(id).is_some_and(|job| job.promise.slot().must_wait());
+        self.scheduler.next_action(|id| !self.draining && must_wait(id))
     }
 
     fn restart(&mut self, layout: Layout) {
@@ -120,7 +136,15 @@ impl Reactor {
                 self.scheduler.cancel_attempt(*id);
             }
         }
-        let change = self.supervisor.tick();
+        self.scheduler.tick();
+        let unfinished = |id| {
+            let finished = self.attempts.get(&id).map_or(0, Attempt::finished);
+            self.scheduler.booking(id).map_or(0, Booking::len) - finished
+        };
+        let change = match self.stalls.tick(self.supervisor.heartbeat_timeout(), unfinished) {
+            Some((rank, complaint)) => self.supervisor.lose_rank(rank, &complaint),
+            None => self.supervisor.tick(),
+        };
         self.follow(change);
     }
 
@@ -131,6 +155,7 @@ impl Reactor {
             Some(Change::Lost { culprit, why }) => {
                 self.last_loss = why;
                 self.attempts.clear();
+                self.stalls = Stalls::default();
                 self.scheduler.world_lost(culprit);
             }
             Some(Change::Broken(why)) => {

@@ -1,5 +1,7 @@
 //! A job from the queue to its result: what is sent to its ranks, and what they answer.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use rustc_hash::FxHashSet;
 
@@ -8,9 +10,15 @@ use crate::driver::attempt::Attempt;
 use crate::driver::keeper::Fresh;
 use crate::driver::{Job, Origin, Value, Work};
 use crate::error::Error;
+use crate::fault::Fault;
+use crate::notice;
 use crate::protocol::{Finished, Run, Team, ToDriver, ToRank};
 use crate::scheduler::{Action, Booking};
 use crate::task_id::TaskId;
+
+/// A guest may meet a broken GPU or plug-in late. One that has run for longer than this is not
+/// sent on from node to node.
+const QUICK_REFUSAL: Duration = Duration::from_secs(10);
 
 impl Reactor {
     pub(super) fn act(&mut self, action: Action) {
@@ -65,7 +73,7 @@ impl Reactor {
 
     pub(super) fn receive(&mut self, from: u32, message: ToDriver, payload: Bytes) {
         match message {
-            ToDriver::Heartbeat => {}
+            ToDriver::Heartbeat(stall) => self.stalls.note(from, stall),
             ToDriver::Unpacked(bundle, folder) => {
                 let Some(world) = self.supervisor.world() else { return };
                 world.unpacked(from, bundle, folder);
@@ -108,24 +116,67 @@ impl Reactor {
                     self.scheduler.cancel_attempt(id);
                 }
             }
-            ToDriver::Finished(mut finished) => {
+            ToDriver::Finished(finished) => {
                 let id = finished.id;
+                self.stalls.note(from, None);
                 let Some(attempt) = self.attempts.get_mut(&id) else {
-                    let fault = finished.fault.take().map(|fault| Error::from_fault(*fault, None));
-                    return self.finish(id, fault, &[finished], &[payload]);
+                    let error = finished.fault.clone().map(|fault| Error::from_fault(*fault, None));
+                    return self.finish(id, error, &[finished], &[payload]);
                 };
                 if Some(attempt.note_finished(finished, payload))
                     == self.scheduler.booking(id).map(Booking::len)
                     && let Some((error, parts, values)) =
                         self.attempts.remove(&id).map(Attempt::conclude)
                 {
+                    self.disband(id);
                     self.finish(id, error, &parts, &values);
                 }
             }
         }
     }
 
+    fn disband(&mut self, id: TaskId) {
+        if let (Some(booking), Some(world)) = (self.scheduler.booking(id), self.supervisor.world())
+        {
+            for seat in booking {
+                world.connection(seat.rank).send(&ToRank::Disband(id), &Bytes::new());
+            }
+        }
+    }
+
+    /// Queues a task again if a node's own fault has failed it and others are left to try.
+    fn send_elsewhere(&mut self, id: TaskId, parts: &[Finished]) -> bool {
+        let (Some(booking), Some(world)) = (self.scheduler.booking(id), self.supervisor.world())
+        else {
+            return false;
+        };
+        let refusals =
+            booking.iter().zip(parts).filter_map(|(seat, part)| match part.fault.as_deref() {
+                Some(Fault::Unfit(_, why)) if part.run_time < QUICK_REFUSAL => {
+                    Some((seat.rank, why))
+                }
+                _ => None,
+            });
+        let (ranks, reasons): (Vec<_>, Vec<_>) = refusals.unzip();
+        if ranks.is_empty() || !self.scheduler.refused(id, &ranks) {
+            return false;
+        }
+        let pool = world.info();
+        let host = &pool.ranks[ranks[0] as usize].host;
+        // With one host, the task's own error will say it all.
+        let is_news =
+            !self.unfit_hosts.contains(host) && pool.ranks.iter().any(|rank| rank.host != *host);
+        if is_news {
+            self.unfit_hosts.insert(host.clone());
+            notice::give(format_args!("{host}: {}. Its tasks go to other nodes", reasons[0]));
+        }
+        true
+    }
+
     fn finish(&mut self, id: TaskId, error: Option<Error>, parts: &[Finished], values: &[Bytes]) {
+        if error.is_some() && self.send_elsewhere(id, parts) {
+            return;
+        }
         let run_time = parts.iter().map(|part| part.run_time).max().unwrap_or_default();
         let (Some((booking, attempts)), Some(world)) =
             (self.scheduler.finished(id, run_time), self.supervisor.world())
@@ -139,6 +190,9 @@ impl Reactor {
             promise.add_unshown(part.unshown.as_deref().unwrap_or(&part.output));
         }
         let ran = world.record(booking, parts);
+        // What a watched task has printed is held a second time until it is shown.
+        let held = values.iter().map(Bytes::len).sum::<usize>() + 2 * ran.output.len();
+        promise.slot().add_to_backlog(held);
         self.saw_task = true;
         let result =
             error.map_or_else(|| Ok(Value::of_ranks(call.schema(), values, call.gather)), Err);

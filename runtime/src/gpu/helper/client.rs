@@ -43,10 +43,8 @@ impl Helper {
         payload: &Bytes,
         stop: &Stop,
     ) -> Result<(Handle, Bytes), Fault> {
-        let is_plugin = matches!(request, Request::Call { .. });
         match self.child.ask::<Reply>(request, payload, stop) {
-            Ok((Ok(handle), output)) => Ok((handle, output)),
-            Ok((Err(why), _)) => Err(if is_plugin { Fault::Task(why) } else { Fault::Gpu(why) }),
+            Ok((reply, output)) => reply.map(|handle| (handle, output)),
             Err(_) => {
                 stop.check()?;
                 let how =

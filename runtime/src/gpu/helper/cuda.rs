@@ -6,7 +6,7 @@ use std::ffi::{CString, c_void};
 use std::ptr;
 
 use super::driver::{self, Address, Opaque, cuda};
-use super::{Argument, Handle, Launch, Reply, Request};
+use super::{Argument, Handle, Launch, Request};
 use crate::limits;
 
 /// A kernel has to ask for more dynamic shared memory than this.
@@ -37,7 +37,7 @@ impl Cuda {
         request: Request,
         payload: &[u8],
         output: &mut Vec<u8>,
-    ) -> Reply {
+    ) -> Result<Handle, String> {
         // SAFETY: each host pointer is to a live buffer of the length given, and device ranges
         // have been checked against their allocations. An image is trusted, by the caller's grant.
         unsafe {
@@ -107,18 +107,24 @@ impl Cuda {
         }
     }
 
-    fn select(&mut self, device: u32) -> Result<(), String> {
+    /// Starts to use a device, unless it is in use already.
+    pub(super) fn open(&mut self, device: u32) -> Result<(), String> {
+        let Entry::Vacant(entry) = self.contexts.entry(device) else { return Ok(()) };
+        let (mut card, mut context) = (0, ptr::null_mut());
         // SAFETY: the driver writes only to the variables that it is given.
         unsafe {
-            if let Entry::Vacant(entry) = self.contexts.entry(device) {
-                let (mut card, mut context) = (0, ptr::null_mut());
-                cuda!(cuInit(0))?;
-                cuda!(cuDeviceGet(&mut card, device as i32))?;
-                cuda!(cuDevicePrimaryCtxRetain(&mut context, card))?;
-                entry.insert(context);
-            }
-            cuda!(cuCtxSetCurrent(self.contexts[&device]))
+            cuda!(cuInit(0))?;
+            cuda!(cuDeviceGet(&mut card, device as i32))?;
+            cuda!(cuDevicePrimaryCtxRetain(&mut context, card))?;
         }
+        entry.insert(context);
+        Ok(())
+    }
+
+    fn select(&mut self, device: u32) -> Result<(), String> {
+        self.open(device)?;
+        // SAFETY: the context is one that the driver gave.
+        unsafe { cuda!(cuCtxSetCurrent(self.contexts[&device])) }
     }
 
     fn synchronize(&mut self, device: u32) -> Result<(), String> {
@@ -127,7 +133,7 @@ impl Cuda {
         unsafe { cuda!(cuCtxSynchronize()) }
     }
 
-    fn keep(&mut self, device: u32, thing: Thing) -> Reply {
+    fn keep(&mut self, device: u32, thing: Thing) -> Result<Handle, String> {
         if self.things.len() >= limits::GPU_HANDLES || self.last_handle == Handle::MAX {
             return Err(format!(
                 "a task may hold at most {} GPU buffers and modules",

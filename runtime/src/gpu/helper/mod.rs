@@ -16,6 +16,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::fault::{Fault, Lack};
 use crate::subprocess::Parent;
 use cuda::Cuda;
 use plugins::Plugins;
@@ -79,20 +80,40 @@ pub(crate) enum Argument {
 }
 
 /// A new handle where there is one. The payload is what was read or returned.
-type Reply = Result<Handle, String>;
+type Reply = Result<Handle, Fault>;
 
 pub(crate) fn serve(mut parent: Parent, plugins: Vec<PathBuf>) -> io::Result<()> {
     let (mut plugins, mut cuda) = (Plugins::new(plugins), Cuda::default());
     while let Some((request, payload)) = parent.request()? {
         let mut output = Vec::new();
-        let reply: Reply = match request {
-            Request::Call { name, gpu_ids } => {
-                let lent = if gpu_ids.is_empty() { Ok(()) } else { cuda.lend_to_plugin() };
-                lent.and_then(|()| plugins.call(&name, &gpu_ids, &payload, &mut output)).map(|()| 0)
-            }
-            request => cuda.serve(request, &payload, &mut output),
-        };
+        let reply = answer(request, &payload, &mut plugins, &mut cuda, &mut output);
         parent.reply(&reply, &output.into())?;
     }
     Ok(())
+}
+
+fn answer(
+    request: Request,
+    payload: &[u8],
+    plugins: &mut Plugins,
+    cuda: &mut Cuda,
+    output: &mut Vec<u8>,
+) -> Reply {
+    match request {
+        Request::Call { name, gpu_ids } => {
+            plugins.load().map_err(|why| Fault::Unfit(Lack::Plugin, why))?;
+            if !gpu_ids.is_empty() {
+                cuda.lend_to_plugin().map_err(Fault::Task)?;
+            }
+            plugins.call(&name, &gpu_ids, payload, output).map_err(Fault::Task)?;
+            return Ok(0);
+        }
+        Request::Allocate { device, .. }
+        | Request::Load { device }
+        | Request::Synchronize { device } => {
+            cuda.open(device).map_err(|why| Fault::Unfit(Lack::Gpu, why))?
+        }
+        _ => {}
+    }
+    cuda.serve(request, payload, output).map_err(Fault::Gpu)
 }

@@ -28,13 +28,8 @@ impl Plugins {
         Self { paths, loaded: Vec::new() }
     }
 
-    pub(super) fn call(
-        &mut self,
-        name: &str,
-        gpu_ids: &[String],
-        input: &[u8],
-        output: &mut Vec<u8>,
-    ) -> Result<(), String> {
+    /// Loads the libraries, unless that has been done.
+    pub(super) fn load(&mut self) -> Result<(), String> {
         for path in &self.paths[self.loaded.len()..] {
             // Bound now, since a missing symbol would otherwise end the process in mid-call.
             // SAFETY: the caller named it as code to trust, and it can harm only this process.
@@ -45,6 +40,16 @@ impl Plugins {
                 })?,
             );
         }
+        Ok(())
+    }
+
+    pub(super) fn call(
+        &self,
+        name: &str,
+        gpu_ids: &[String],
+        input: &[u8],
+        output: &mut Vec<u8>,
+    ) -> Result<(), String> {
         // The prefix keeps a guest from everything else that a library links, such as `system`.
         let symbol = format!("wasmpi_plugin_{name}");
         // SAFETY: the header gives every function of that prefix this type.

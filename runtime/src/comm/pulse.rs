@@ -1,0 +1,57 @@
+//! Lets another thread see whether a rank's communication is moving.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use serde::{Deserialize, Serialize};
+
+/// Written by the rank's own thread, which may be inside MPI, and read by its monitor.
+#[derive(Default)]
+pub(crate) struct Pulse {
+    steps: AtomicU64,
+    is_waiting: AtomicBool,
+    moving_bytes: AtomicU64,
+}
+
+/// A look at a [`Pulse`]. Two that are equal mean that nothing has moved in between.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Reading {
+    /// Counts the frames that have arrived and the waits that have ended.
+    pub(crate) steps: u64,
+    pub(crate) is_waiting: bool,
+    /// What it was sending, or moving in a collective, when the wait began.
+    pub(crate) moving_bytes: u64,
+}
+
+/// A wait for other ranks, which lasts until this is dropped.
+pub(super) struct LongWait(Arc<Pulse>);
+
+impl Pulse {
+    pub(super) fn step(&self) {
+        // There is one writer, so it needs no atomic addition.
+        self.steps.store(self.steps.load(Relaxed) + 1, Relaxed);
+    }
+
+    pub(super) fn begin_wait(self: &Arc<Self>, moving_bytes: usize) -> LongWait {
+        self.moving_bytes.store(moving_bytes as u64, Relaxed);
+        self.is_waiting.store(true, Relaxed);
+        LongWait(self.clone())
+    }
+
+    pub(crate) fn read(&self) -> Reading {
+        Reading {
+            steps: self.steps.load(Relaxed),
+            is_waiting: self.is_waiting.load(Relaxed),
+            moving_bytes: self.moving_bytes.load(Relaxed),
+        }
+    }
+}
+
+impl Drop for LongWait {
+    fn drop(&mut self) {
+        self.0.is_waiting.store(false, Relaxed);
+        self.0.moving_bytes.store(0, Relaxed);
+        self.0.step();
+    }
+}

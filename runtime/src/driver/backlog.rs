@@ -1,0 +1,63 @@
+//! The results of one sweep that have arrived and have not been read.
+//!
+//! A sweep submits thousands of calls ahead, going by the size of its results so far. If the next
+//! ones are far larger, only the driver can still hold them back.
+
+use parking_lot::Mutex;
+
+use crate::task_id::TaskId;
+use crate::units::MIB;
+
+pub(crate) const BACKLOG_BYTES: usize = 256 * MIB;
+
+pub(crate) struct Backlog {
+    /// So many results may wait whatever their size, or large ones would leave ranks idle.
+    least_results: usize,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    bytes: usize,
+    results: usize,
+    /// The driver has put tasks off, and has to be told when it may go on.
+    is_blocking: bool,
+    /// The reader can take nothing before this task's result.
+    wanted: Option<TaskId>,
+}
+
+impl Backlog {
+    pub(crate) fn new(ranks: usize) -> Self {
+        Self { least_results: 2 * ranks, state: Mutex::default() }
+    }
+
+    fn exceeds(&self, state: &State, bytes: usize) -> bool {
+        state.bytes > bytes && state.results >= self.least_results
+    }
+
+    pub(super) fn must_wait(&self, id: TaskId) -> bool {
+        let mut state = self.state.lock();
+        state.is_blocking |= self.exceeds(&state, BACKLOG_BYTES);
+        state.is_blocking && state.wanted != Some(id)
+    }
+
+    pub(super) fn add(&self, bytes: usize) {
+        let mut state = self.state.lock();
+        state.bytes += bytes;
+        state.results += 1;
+    }
+
+    /// True if the driver has to look again at the tasks that it has put off.
+    pub(super) fn remove(&self, bytes: usize) -> bool {
+        let mut state = self.state.lock();
+        state.bytes -= bytes;
+        state.results -= 1;
+        !self.exceeds(&state, BACKLOG_BYTES / 4 * 3) && std::mem::take(&mut state.is_blocking)
+    }
+
+    /// Lets one task pass. True if the driver has to look again at those that it has put off.
+    pub(super) fn want(&self, id: TaskId) -> bool {
+        let mut state = self.state.lock();
+        state.wanted.replace(id) != Some(id) && state.is_blocking
+    }
+}
