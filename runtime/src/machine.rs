@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+use crate::digest::Digest;
+
 /// The CPUs that affinity and any cgroup quota allow.
 pub(crate) fn cpus() -> u32 {
     std::thread::available_parallelism().map_or(1, |cpus| cpus.get() as u32)
@@ -12,6 +14,14 @@ pub(crate) fn cpus() -> u32 {
 
 pub(crate) fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// A name for the processes among which this one's id means something. Containers on one node may
+/// share its host name and not its ids, and so may two nodes.
+pub(crate) fn pid_space() -> Option<String> {
+    let boot = fs::read("/proc/sys/kernel/random/boot_id").ok()?;
+    let namespace = fs::read_link("/proc/self/ns/pid").ok()?;
+    Some(hex::encode(&Digest::of(&[&boot, namespace.as_os_str().as_encoded_bytes()]).0[..8]))
 }
 
 /// Beside the running program, or else on `PATH`.

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::time::Duration;
 
 use rustix::process::Signal;
@@ -249,5 +249,23 @@ tests! {
         let exe = pool(Launcher::Embedded, 1);
         assert_fails(exe.task(guest(), "noop").cache(cache.path()).submit::<()>(()).wait(), "cache", &["version 2"]);
         assert_works(&exe);
+    }
+
+    fn a_writer_in_another_container_is_not_taken_for_dead() {
+        let cache = Folder::new();
+        let contained = |arguments: &[&str]| {
+            let unshare = Invocation::of("unshare", &["--map-root-user", "--pid", "--fork", "--mount-proc"]);
+            unshare.args(&[program("wasmpi").to_str().unwrap()]).args(arguments)
+        };
+        let mut first = map("random", &["-", "--cache", cache.path()]).spawn();
+        let (mut input, mut output) = (first.stdin.take().unwrap(), BufReader::new(first.stdout.take().unwrap()).lines());
+        let mut call = |index: u64| writeln!(input, "{{\"_index\":{index}}}").map(|()| output.next()).unwrap();
+        call(0);
+        contained(&["map", guest_path(), "random", "--range", "100..200", "--cache", cache.path()]).embedded().run().ok();
+        assert_has(&contained(&["cache", "prune", cache.path()]).run().stderr, &["1 file(s) were left"]);
+        (1..100).for_each(|index| _ = call(index));
+        drop(input);
+        assert!(first.wait().unwrap().success());
+        assert_has(&sweep(&cache, "0..200").run().stderr, &["0 done, 200 cached"]);
     }
 }

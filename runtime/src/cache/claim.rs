@@ -1,6 +1,6 @@
 //! Whose turn it is to write a segment.
 //!
-//! A segment at rest is `ID.results`. A writer takes it by renaming it to `ID.results.PID.HOST`,
+//! A segment at rest is `ID.results`. A writer takes it by renaming it to `ID.results.PID.PLACE`,
 //! which only one can do, on NFS and Lustre too.
 
 use std::fs::{self, File};
@@ -21,13 +21,24 @@ use crate::units::KIB;
 /// A writer touches its segment every few seconds. This leaves room for clocks that differ.
 const ABANDONED: Duration = Duration::from_secs(3600);
 
+/// Where a writer runs: its host's name, for people, and its [`machine::pid_space`].
+fn own_place() -> Option<String> {
+    Some(format!("{}.{}", machine::host_name(), machine::pid_space()?))
+}
+
 impl Segment {
-    fn is_free(&self) -> bool {
+    /// Whether it is certain that nobody will write to it under its present name.
+    pub(super) fn has_no_writer(&self) -> bool {
         let name = self.name();
-        let Some((_, Some((pid, host)))) = parse(&name) else { return true };
+        let Some((_, Some((pid, place)))) = parse(&name) else { return true };
+        own_place().is_some_and(|own| own == place) && test_kill_process(pid) == Err(Errno::SRCH)
+    }
+
+    /// Whether its writer has been silent for long. That one may only be suspended, so such a
+    /// segment may be copied and removed, but never appended to.
+    pub(super) fn is_abandoned(&self) -> bool {
         let age = fs::metadata(&self.path).and_then(|file| file.modified()).map(|at| at.elapsed());
-        (host == machine::host_name() && test_kill_process(pid) == Err(Errno::SRCH))
-            || matches!(age, Ok(Ok(age)) if age > ABANDONED)
+        matches!(age, Ok(Ok(age)) if age > ABANDONED)
     }
 }
 
@@ -43,9 +54,9 @@ pub(super) struct Claim {
 
 impl Claim {
     fn paths(folder: &Path, id: &str) -> (PathBuf, PathBuf) {
-        let (pid, host) = (std::process::id(), machine::host_name());
+        let (pid, place) = (std::process::id(), own_place().unwrap_or_else(machine::host_name));
         (
-            folder.join(format!("{id}{EXTENSION}.{pid}.{host}")),
+            folder.join(format!("{id}{EXTENSION}.{pid}.{place}")),
             folder.join(format!("{id}{EXTENSION}")),
         )
     }
@@ -67,9 +78,8 @@ impl Claim {
         Ok((Segment { scanned: claim.end, ..Segment::new(id, claim.path.clone()) }, claim))
     }
 
-    /// None if another has it, or if it is not ours to write.
+    /// Takes a segment that is free. None if another was faster, or if it is not ours to write.
     pub(super) fn take(segment: &Segment) -> Option<Self> {
-        segment.is_free().then_some(())?;
         let file = File::options().write(true).open(&segment.path).ok()?;
         // First, or it would look abandoned under its new name.
         file.set_modified(SystemTime::now()).ok()?;
@@ -109,6 +119,12 @@ impl Claim {
         write().inspect_err(|_| _ = self.file.set_len(self.end))?;
         (self.end, self.is_dirty) = (end, true);
         Ok(offsets)
+    }
+
+    /// Gives up all that was appended from `end` on.
+    pub(super) fn truncate(&mut self, end: u64) -> io::Result<()> {
+        self.end = end;
+        self.file.set_len(end)
     }
 
     pub(super) fn sync(&mut self) -> io::Result<()> {

@@ -53,13 +53,14 @@ struct Location {
     offset: u64,
 }
 
+fn is_full(error: &io::Error) -> bool {
+    use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+    matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge)
+}
+
 pub(crate) fn failure(folder: &Path, error: &io::Error) -> Error {
-    let advice = match error.kind() {
-        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded | io::ErrorKind::FileTooLarge => {
-            ". What it holds is safe: make room, and run again"
-        }
-        _ => "",
-    };
+    let advice =
+        if is_full(error) { ". What it holds is safe: make room, and run again" } else { "" };
     Error::Cache { message: format!("cannot use the cache {}: {error}{advice}", folder.display()) }
 }
 
@@ -206,10 +207,11 @@ impl Cache {
     /// Goes on with an earlier run's segment if one is free, so that runs do not pile up files.
     fn claim(&mut self) -> io::Result<(usize, Claim)> {
         for position in (0..self.segments.len()).rev() {
-            if self.segments[position].is_torn || self.segments[position].is_copy {
+            let segment = &self.segments[position];
+            if segment.is_torn || segment.is_copy || !segment.has_no_writer() {
                 continue;
             }
-            let Some(claim) = Claim::take(&self.segments[position]) else { continue };
+            let Some(claim) = Claim::take(segment) else { continue };
             self.segments[position].path = claim.path().into();
             self.scan(position)?;
             if self.segments[position].scanned == claim.end() {

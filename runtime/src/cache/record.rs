@@ -11,6 +11,8 @@ use serde::{Deserialize, Serialize};
 use crate::digest::Digest;
 
 pub(super) const HEAD_BYTES: usize = size_of::<Head>();
+/// All of a label but the text of the task's name.
+const LABEL_NUMBERS_BYTES: usize = 16;
 /// Most records are read in one call.
 const SMALL: usize = 256;
 
@@ -38,6 +40,13 @@ pub(super) struct Record {
     pub(super) key: Digest,
     pub(super) label: Label,
     pub(super) value: Bytes,
+}
+
+impl Record {
+    /// The most bytes that it takes in a segment.
+    pub(super) fn len(&self) -> usize {
+        HEAD_BYTES + LABEL_NUMBERS_BYTES + self.label.task.len() + self.value.len()
+    }
 }
 
 /// The record's whole length and its key, unless it cannot be one within `room` bytes.

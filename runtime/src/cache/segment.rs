@@ -35,14 +35,14 @@ pub(super) struct Segment {
     pub(super) is_copy: bool,
 }
 
-/// A segment's ID, and the process and host that have it, if any.
+/// A segment's ID, and the id and place of the process that has it, if any.
 pub(super) fn parse(name: &str) -> Option<(&str, Option<(Pid, &str)>)> {
     let (id, owner) = name.split_once(EXTENSION)?;
     let owner = match owner {
         "" => None,
         owner => {
-            let (pid, host) = owner.strip_prefix('.')?.split_once('.')?;
-            Some((Pid::from_raw(pid.parse().ok().filter(|pid| *pid > 0)?)?, host))
+            let (pid, place) = owner.strip_prefix('.')?.split_once('.')?;
+            Some((Pid::from_raw(pid.parse().ok().filter(|pid| *pid > 0)?)?, place))
         }
     };
     (id.len() == ID_DIGITS && id.bytes().all(|byte| byte.is_ascii_hexdigit()))

@@ -10,7 +10,7 @@ use super::Label;
 use super::claim::Claim;
 use super::record::{self, Record};
 use super::segment::{self, Segment};
-use crate::units::MIB;
+use crate::units::{self, MIB};
 
 /// The results of one task of one module.
 #[derive(Default)]
@@ -66,46 +66,86 @@ pub(crate) fn list(folder: &Path) -> io::Result<Listing> {
 
 /// Moves what is to stay into one new segment. An old one goes only when that is on the disk.
 pub(crate) fn prune(folder: &Path, is_unwanted: impl Fn(&Label) -> bool) -> io::Result<Pruned> {
-    let (mut pruned, mut seen, mut merged) = (Pruned::default(), Seen::default(), None);
-    let mut segments = Vec::new();
+    let mut plan = Vec::new();
     for mut segment in segment::list(folder)? {
-        let mut wanted = 0u64;
+        let mut staying = 0;
         each_sound_record(&mut segment, |record| {
-            wanted += u64::from(!is_unwanted(&record.label));
+            staying += if is_unwanted(&record.label) { 0 } else { record.len() };
             Ok(())
         })?;
-        segments.push((wanted, segment));
+        plan.push((staying, segment));
     }
     // Those that need the least copying go first, which makes room on a full disk.
-    segments.sort_by_key(|(wanted, _)| *wanted);
-    for (_, mut segment) in segments {
-        let is_foreign = segment.is_foreign()?;
-        let Some(mut old) = Some(&segment).filter(|_| !is_foreign).and_then(Claim::take) else {
-            pruned.in_use += 1;
-            continue;
+    plan.sort_by_key(|(staying, _)| *staying);
+    let mut merge =
+        Merge { folder, merged: None, seen: Seen::default(), pruned: Pruned::default() };
+    for position in 0..plan.len() {
+        let end = merge.merged.as_ref().map(Claim::end);
+        let Err(error) = merge.absorb(&mut plan[position].1, &is_unwanted) else { continue };
+        // A part of a copy would only fill the disk further.
+        match (merge.merged, end) {
+            (Some(mut merged), Some(end)) => merged.truncate(end)?,
+            (Some(merged), None) => merged.remove()?,
+            (None, _) => {}
+        }
+        let need = units::size(room_for(&plan[position..]));
+        let why = format!("{error}. Pruning needs {need} free, to copy the results that stay");
+        return Err(if super::is_full(&error) { io::Error::new(error.kind(), why) } else { error });
+    }
+    Ok(merge.pruned)
+}
+
+/// The free bytes that it takes to copy so much of each segment in turn, and then remove it.
+fn room_for(plan: &[(usize, Segment)]) -> usize {
+    let (mut need, mut freed) = (0, 0);
+    for (staying, segment) in plan {
+        need = need.max(staying.saturating_sub(freed));
+        freed += (segment.scanned as usize).saturating_sub(*staying);
+    }
+    // File systems give out whole blocks.
+    need.next_multiple_of(MIB) + MIB
+}
+
+/// A prune that is under way.
+struct Merge<'a> {
+    folder: &'a Path,
+    merged: Option<Claim>,
+    seen: Seen,
+    pruned: Pruned,
+}
+
+impl Merge<'_> {
+    fn absorb(
+        &mut self,
+        segment: &mut Segment,
+        is_unwanted: impl Fn(&Label) -> bool,
+    ) -> io::Result<()> {
+        let is_free =
+            (segment.has_no_writer() || segment.is_abandoned()) && !segment.is_foreign()?;
+        let Some(mut old) = is_free.then(|| Claim::take(segment)).flatten() else {
+            self.pruned.in_use += 1;
+            return Ok(());
         };
-        segment.path = old.path().into();
         let (mut batch, mut bytes) = (Vec::new(), 0);
-        each_sound_record(&mut segment, |record| {
+        each_sound_record(&mut Segment::new(segment.id.clone(), old.path().into()), |record| {
             old.tend()?;
             if is_unwanted(&record.label) {
-                pruned.removed += 1;
-            } else if seen.insert(record.key.0) {
-                pruned.kept += 1;
-                bytes += record::HEAD_BYTES + record.value.len();
+                self.pruned.removed += 1;
+            } else if self.seen.insert(record.key.0) {
+                self.pruned.kept += 1;
+                bytes += record.len();
                 batch.push(record);
             }
             if bytes > MIB {
                 bytes = 0;
-                copy(&std::mem::take(&mut batch), folder, &mut merged)?;
+                copy(&std::mem::take(&mut batch), self.folder, &mut self.merged)?;
             }
             Ok(())
         })?;
-        copy(&batch, folder, &mut merged)?;
-        merged.as_mut().map_or(Ok(()), Claim::sync)?;
-        old.remove()?;
+        copy(&batch, self.folder, &mut self.merged)?;
+        self.merged.as_mut().map_or(Ok(()), Claim::sync)?;
+        old.remove()
     }
-    Ok(pruned)
 }
 
 fn copy(records: &[Record], folder: &Path, to: &mut Option<Claim>) -> io::Result<()> {
