@@ -1,6 +1,7 @@
 /* Tasks in C that use several ranks.
  *
  *     clang --target=wasm32-wasi -mexec-model=reactor -O2 -msimd128 -I guest-sdk/include \
+ *         -Wl,--stack-first,-z,stack-size=1048576 \
  *         examples/integrate/integrate.c -o integrate.wasm
  *     wasmpi run integrate.wasm pi 1000000 --ranks 2
  */

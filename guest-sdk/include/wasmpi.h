@@ -1,4 +1,4 @@
-/* wasmpi tasks in C: the guest ABI of docs/guest-abi.md, and a macro that defines a task.
+/* wasmpi tasks in C or C++: the guest ABI of docs/guest-abi.md, and a macro that defines a task.
  *
  *     WASMPI_TASK(square, "Squares x.", WASMPI_F64, {"x", WASMPI_F64}) {
  *         double x = wasmpi_next_f64(call);
@@ -6,7 +6,10 @@
  *     }
  *
  *     clang --target=wasm32-wasi -mexec-model=reactor -O2 -msimd128 -I guest-sdk/include \
+ *         -Wl,--stack-first,-z,stack-size=1048576 \
  *         square.c -o square.wasm
+ *
+ * Without the linker's flags the stack has 64 KiB, and overflows into the globals unnoticed.
  *
  * Each call gets a new instance, so nothing has to be freed. */
 #ifndef WASMPI_H
@@ -18,6 +21,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
 
 /* The numbers come first, and are also the kinds that a reduction takes. */
 typedef enum {
@@ -152,7 +159,7 @@ static inline WASMPI_ENDS_ wasmpi_error(const char *message) {
 }
 
 static inline uint8_t *wasmpi_allocate_(size_t len) {
-    uint8_t *bytes = malloc(len ? len : 1);
+    uint8_t *bytes = (uint8_t *)malloc(len ? len : 1);
     if (!bytes) wasmpi_error("malloc failed");
     return bytes;
 }
@@ -179,10 +186,17 @@ static inline uint64_t wasmpi_take_varint_(wasmpi_call *call) {
     }
 }
 
+/* Whether constructors have run. Volatile, or the compiler would run this one itself. */
+static volatile bool wasmpi_constructed_;
+
+__attribute__((constructor)) static void wasmpi_construct_(void) { wasmpi_constructed_ = true; }
+
 /* A signature's table of types holds them all, each at the position of its wasmpi_type. */
 static inline void wasmpi_signature_(const char *name, const char *doc, const wasmpi_param *params,
                                      wasmpi_type result) {
     enum { UNIT = 0, BOOL = 1, NUMBER = 2, STRING = 4, BYTES = 5, ARRAY = 7 };
+    if (!wasmpi_constructed_)
+        wasmpi_error("the module's constructors do not run: link it with -mexec-model=reactor");
     size_t count = 0, room = 128 + strlen(name) + strlen(doc);
     for (; params[count].name; count++) room += 8 + strlen(params[count].name);
     uint8_t *start = wasmpi_allocate_(room);
@@ -203,7 +217,8 @@ static inline void wasmpi_run_(void (*body)(wasmpi_call *), const wasmpi_param *
                                wasmpi_type result, size_t len) {
     uint8_t *arguments = wasmpi_allocate_(len);
     wasmpi_read_arguments(arguments, len);
-    body(&(wasmpi_call){params, arguments, result});
+    wasmpi_call call = {params, arguments, result};
+    body(&call);
     fflush(NULL);
     if (result == WASMPI_UNIT) wasmpi_set_result(NULL, 0);
 }
@@ -260,7 +275,8 @@ WASMPI_AS_VARINT_(i64, int64_t, WASMPI_I64, true)
 static inline void *wasmpi_next_block(wasmpi_call *call, wasmpi_type type, size_t *len) {
     wasmpi_expect_param_(call, type);
     *len = (size_t)wasmpi_take_varint_(call);
-    uint8_t *copy = memcpy(wasmpi_allocate_(*len + 1), call->next_byte, *len);
+    uint8_t *copy = wasmpi_allocate_(*len + 1);
+    memcpy(copy, call->next_byte, *len);
     copy[*len] = 0;
     call->next_byte += *len;
     return copy;
@@ -275,11 +291,15 @@ static inline void wasmpi_return_block(wasmpi_call *call, wasmpi_type type, cons
 
 static inline char *wasmpi_next_string(wasmpi_call *call) {
     size_t len;
-    return wasmpi_next_block(call, WASMPI_STRING, &len);
+    return (char *)wasmpi_next_block(call, WASMPI_STRING, &len);
 }
 
 static inline void wasmpi_return_string(wasmpi_call *call, const char *utf8) {
     wasmpi_return_block(call, WASMPI_STRING, utf8, strlen(utf8));
 }
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

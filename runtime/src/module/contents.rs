@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use wasmparser::types::{EntityType, TypesRef};
-use wasmparser::{DataKind, DataSectionReader, Operator, Parser, Payload, ValType, Validator};
+use wasmparser::{DataKind, DataSectionReader, Parser, Payload, ValType, Validator};
 use wasmpi_abi::{CALL_PREFIX, IMPORT_MODULE, INIT_EXPORT, SIGNATURE_SECTION};
 
+use super::linking::address;
 use crate::sandbox::{COMMAND_EXPORT, FEATURES, WASI_MODULE};
 use crate::value::Schema;
 use crate::{limits, units};
@@ -91,9 +92,9 @@ fn check_gaps(segments: DataSectionReader) -> Result<(), String> {
     let (mut first, mut end, mut filled) = (usize::MAX, 0, 0);
     for segment in segments.into_iter().flatten() {
         if let DataKind::Active { offset_expr, .. } = segment.kind
-            && let Ok(Operator::I32Const { value }) = offset_expr.get_operators_reader().read()
+            && let Some(start) = address(&offset_expr)
         {
-            let (start, len) = (value as u32 as usize, segment.data.len());
+            let len = segment.data.len();
             (first, end, filled) = (first.min(start), end.max(start + len), filled + len);
         }
     }

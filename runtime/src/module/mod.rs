@@ -4,6 +4,7 @@ mod contents;
 mod describe;
 mod files;
 mod init;
+mod linking;
 mod package;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod properties;

@@ -8,10 +8,11 @@ use parking_lot::Mutex;
 use wasmpi_abi::SIGNATURE_SECTION;
 
 use super::contents::Contents;
-use super::{describe, files};
+use super::{describe, files, linking};
 use crate::bundle::{Bundle, Data, Manifest, Unpacked};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
+use crate::notice;
 use crate::options::Options;
 use crate::value::Schema;
 
@@ -68,6 +69,9 @@ impl Package {
             signature_room,
         } = Contents::read(&code.wasm)?;
         tasks.extend(describe::ask(&code, &described, signature_room)?);
+        for warning in linking::warnings(&code.wasm) {
+            notice::give(format_args!("{warning}"));
+        }
         tasks.sort_by(|a, b| a.name().cmp(b.name()));
         let tasks = tasks.into_iter().map(Arc::new).collect();
         Ok(Self {

@@ -42,8 +42,8 @@ pub(super) fn explain(error: &wasmtime::Error, lines: Option<&SourceLines>, stop
 fn describe(trap: Trap) -> String {
     match trap {
         Trap::MemoryOutOfBounds => {
-            "out-of-bounds memory access. In Rust, either the stack of 1 MiB overflowed (recurse less \
- deeply, or keep large arrays in a Vec), or a size wrapped in a 32-bit `usize`"
+            "out-of-bounds memory access: the stack overflowed (recurse less deeply, or keep large \
+             arrays on the heap), a pointer is wrong, or a size wrapped at 32 bits"
                 .into()
         }
         Trap::UnreachableCodeReached => "the task aborted (wasm `unreachable`)".into(),

@@ -53,6 +53,8 @@ pub(crate) use wasi::WASI_MODULE;
 
 /// Where a plain WASI program starts.
 pub(crate) const COMMAND_EXPORT: &str = "_start";
+/// Runs the constructors of a module that is a library.
+pub(crate) const REACTOR_EXPORT: &str = "_initialize";
 
 /// The stack of a thread that runs guests: theirs, and room for the host calls below it.
 pub(crate) const THREAD_STACK_BYTES: usize = engine::GUEST_STACK_BYTES + 4 * units::MIB;

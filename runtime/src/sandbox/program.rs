@@ -39,7 +39,7 @@ impl Program {
             code: CodeMap::of(module),
             lines: SourceLines::of(wasm),
             memory: export("memory")?,
-            initialize: export("_initialize").ok(),
+            initialize: export(super::REACTOR_EXPORT).ok(),
             advised: AtomicUsize::new(0),
             entries: entries.into_iter().map(|name| export(&name)).collect::<Result<_, _>>()?,
         })
