@@ -1,5 +1,8 @@
 //! CUDA and plug-ins, in the helper process.
 
+use std::os::unix::fs::symlink;
+use std::path::Path;
+
 use wasmpi::Launcher::{self, Embedded, Mpiexec};
 
 use crate::support::command::Invocation;
@@ -23,48 +26,44 @@ fn assert_rows(command: Invocation, column: &str, rows: &[(&str, &str, &str)]) {
     wait_until("the helper is gone", || processes::marked(mark.path()).is_empty());
 }
 
-fn cuda_works(launcher: Launcher, machine: fn(Invocation) -> Invocation) {
-    let run = |arguments: &[&str]| machine(wasmpi(arguments).on(launcher));
-    let saxpy = ["run", "examples/saxpy", "saxpy", "7000", "0.5"];
-    assert_eq!(run(&saxpy).args(&["--gpus", "1", "--allow-gpu-kernels"]).run().ok(), "1769250.0");
-    run(&saxpy).args(&["--gpus", "1"]).run().fails(1, &["error[gpu]", "--allow-gpu-kernels"]);
-    run(&saxpy).args(&["--allow-gpu-kernels"]).run().fails(1, &["error[gpu]", "--gpus"]);
+/// The GPU tests as they are carried to another machine.
+fn pack() -> Folder {
+    let (folder, command) = (Folder::new(), program("wasmpi"));
+    let arguments = ["--pack", folder.path(), command.to_str().unwrap()];
+    Invocation::of(root().join("scripts/test-gpu"), &arguments).run().ok();
+    let bytes: u64 = folder.entries().iter().map(|file| file.metadata().unwrap().len()).sum();
+    assert!(bytes < 60 << 20, "the pack takes {} MiB", bytes >> 20);
+    folder
+}
 
-    let good = ("copy", "ok", "null");
-    let rows = [
-        good,
-        good,
-        ("leak", "ok", ""),
-        ("leak", "ok", ""),
-        ("second device", "gpu", "uses GPU 1, and this rank has 1"),
-        ("too much", "gpu", "OUT_OF_MEMORY"),
-        ("overrun", "gpu", "outside a GPU buffer"),
-        ("bad image", "gpu", "cuModuleLoadData"),
-        ("no kernel", "gpu", "`absent`"),
-        ("much shared", "ok", ""),
-        ("fault", "gpu", "ILLEGAL_ADDRESS"),
-        good,
-    ];
-    let map = || run(&["map", guest_path(), "on_gpu", "--gpus", "1", "--allow-gpu-kernels"]);
-    assert_rows(map(), "how", &rows);
-    assert_rows(
-        map().args(&["--timeout", "8s"]),
-        "how",
-        &[("spin", "timeout", ""), ("nothing", "ok", "")],
-    );
+/// Under `embedded`, it finds no program but the few that every Linux has.
+fn run_pack(pack: &Folder, launcher: Launcher) -> Invocation {
+    let run = Invocation::of(pack.join("run"), &[&launcher.to_string()]);
+    if launcher == Mpiexec {
+        return run.env("WASMPI_WORKER", worker());
+    }
+    for name in ["bash", "dirname", "env", "grep", "sleep", "timeout"] {
+        let found = ["/usr/bin", "/bin"].map(|top| Path::new(top).join(name));
+        symlink(found.iter().find(|path| path.exists()).unwrap(), pack.join(name)).unwrap();
+    }
+    run.env("PATH", pack.path())
 }
 
 #[test]
 #[ignore = "needs a real GPU: run scripts/test-gpu"]
 fn cuda_works_on_a_real_gpu() {
     within_deadline(|| {
-        [Embedded, Mpiexec].into_iter().for_each(|launcher| cuda_works(launcher, |command| command))
+        let pack = pack();
+        for launcher in [Embedded, Mpiexec] {
+            assert_has(run_pack(&pack, launcher).run().ok(), &[" 0 failed"]);
+        }
     });
 }
 
 on_each_launcher! {
     fn cuda_works_against_the_stand_in(launcher) {
-        cuda_works(launcher, |command| command.with_gpus(2));
+        let pack = pack();
+        assert_has(run_pack(&pack, launcher).with_gpus(2).run().ok(), &["23 passed, 0 failed"]);
     }
 
     fn a_plug_in_fails_only_its_own_task(launcher) {
@@ -106,9 +105,11 @@ tests! {
         command.embedded().run().fails(1, &["error[task]", "cannot load", "dgemm_"]);
     }
 
-    fn a_kernel_is_not_launched_with_the_wrong_number_of_arguments() {
-        let command = wasmpi(&["run", guest_path(), "on_gpu", "too few", "--gpus", "1", "--allow-gpu-kernels"]);
-        command.embedded().with_gpus(1).run().fails(1, &["error[gpu]", "takes 1 argument(s), and was given 0"]);
+    fn the_gpu_tests_fail_without_a_gpu() {
+        let pack = pack();
+        let ran = run_pack(&pack, Embedded).with_gpus(0).run();
+        assert_eq!(ran.status, Some(1));
+        assert_has(&ran.stdout, &["FAIL a kernel agrees with the CPU", "FAIL on_gpu, row 11: copy"]);
     }
 
     fn a_bad_range_or_handle_fails_every_native_call() {
