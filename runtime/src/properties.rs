@@ -29,6 +29,7 @@ properties! {
     host_calls: crate::sandbox::properties::host_calls, 1500;
     host_lists: crate::cluster::properties::host_lists, 2000;
     line_tables: crate::sandbox::properties::line_tables, 2000;
+    lines: crate::cli::map::properties::lines, 5000;
     modules: crate::module::properties::modules, 2000;
     rows: crate::cli::map::properties::rows, 1500;
     signatures: crate::value::properties::signatures, 3000;

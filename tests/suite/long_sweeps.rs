@@ -130,4 +130,21 @@ tests! {
         let capped = format!("ulimit -v 4000000; exec {} map {} allocate --range 2000..2001 --workers 1 --launcher embedded", program("wasmpi").display(), guest_path());
         assert_has(&Invocation::of("sh", &["-c", &capped]).run().stderr, &["out_of_memory", "--workers 1 --memory "]);
     }
+
+    fn the_repeat_command_names_a_large_file_and_saves_a_large_cell_once() {
+        let folder = Folder::new();
+        ["a", "b"].into_iter().for_each(|name| _ = folder.write(name, name.repeat(5000)));
+        let sweep = |flags: &[&str], rows: &str| map("complain", &["-", "--seed", "1"]).args(flags).in_folder(folder.path()).feed(rows);
+        let ran = sweep(&["--grid", "text=@a,@b", "--grid", "every=3..5"], "index\n1\n4\n");
+        assert_has(&ran.stderr, &["first failure, at index 5", "text=@a"]);
+        assert_repeats(&ran, 5, &folder);
+        assert_eq!(folder.entries().len(), 2);
+        let rows = format!("index,every,text\n1,1,{}\n", "c".repeat(5000));
+        (0..2).for_each(|_| assert_repeats(&sweep(&[], &rows), 0, &folder));
+        assert_eq!(folder.entries().len(), 3);
+
+        let fields = map("complain_of_point", &["--grid", "x=1,2", "--set", "y=0", "--set", "label=@b"]).in_folder(folder.path()).run();
+        assert_has(&fields.stderr, &["label=@b"]);
+        assert_repeats(&fields, 0, &folder);
+    }
 }

@@ -39,7 +39,7 @@ tests! {
         let sweep = wasmpi(&["map", guest_path(), "slow_square", "-"]);
         let mut child = with_odd_rank(sweep, &folder, 0, "export WASMPI_CODE_CACHE=off").spawn();
         let mut input = child.stdin.take().unwrap();
-        std::io::Write::write_all(&mut input, b"0\n").unwrap();
+        std::io::Write::write_all(&mut input, b"i\n0\n").unwrap();
         for _ in 0..2 {
             let compiler = busy_compiler(|| marked(folder.path()));
             signal(compiler, Signal::KILL);

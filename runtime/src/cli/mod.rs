@@ -19,6 +19,7 @@ mod logging;
 pub(crate) mod map;
 mod new;
 mod records;
+mod row_file;
 mod run;
 mod signals;
 mod terminal;

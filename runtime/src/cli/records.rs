@@ -1,14 +1,15 @@
 //! `--report` and `--trace`: what ran where and when, written as tasks finish.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use serde_json::json;
 
+use super::row_file::RowFile;
+use super::terminal::json_line;
 use super::{Failure, files};
 use crate::driver::{Info, Report, Slot};
 use crate::error::Error;
@@ -25,28 +26,13 @@ pub(super) struct RecordFlags {
 }
 
 pub(super) struct Records {
-    report: Option<BufWriter<Named>>,
+    report: Option<RowFile>,
     trace: Option<Trace>,
 }
 
 /// As reports and `map`'s output have it.
 pub(super) fn error_as_json(error: &Error) -> serde_json::Value {
     json!({"kind": error.kind(), "message": error.to_string()})
-}
-
-/// A file whose errors say which it is.
-struct Named(File, PathBuf);
-
-impl Write for Named {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0
-            .write(bytes)
-            .map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", self.1.display())))
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
 }
 
 impl RecordFlags {
@@ -56,18 +42,11 @@ impl RecordFlags {
 
     /// Times in the trace count from `began`.
     pub(super) fn open(&self, info: &Info, task: &str, began: Instant) -> Result<Records, Failure> {
-        let create = |path: &Option<PathBuf>| {
-            path.as_deref()
-                .map(|path| {
-                    files::create(path).map(|file| BufWriter::new(Named(file, path.into())))
-                })
-                .transpose()
-        };
+        let create = |path: &Option<PathBuf>| path.as_deref().map(RowFile::create).transpose();
         let (mut report, trace) = (create(&self.report)?, create(&self.trace)?);
         if let Some(out) = &mut report {
-            serde_json::to_writer(&mut *out, &HashMap::from([("info", info)]))
-                .map_err(io::Error::from)?;
-            out.write_all(b"\n")?;
+            let line = serde_json::to_vec(&HashMap::from([("info", info)]));
+            out.add(&json_line(line.map_err(io::Error::from)?)?)?;
         }
         Ok(Records {
             report,
@@ -92,19 +71,18 @@ impl Records {
                 error: error.map(error_as_json),
                 report: task.report(),
             })?;
-            super::terminal::write_json(&line, out)?;
-            out.write_all(b"\n")?;
+            out.add(&json_line(line)?)?;
         }
         self.trace.as_mut().map_or(Ok(()), |trace| trace.add(index, task, error.map(Error::kind)))
     }
 
     pub(super) fn flush(&mut self) -> io::Result<()> {
         let trace = self.trace.iter_mut().map(|trace| &mut trace.out);
-        self.report.iter_mut().chain(trace).try_for_each(Write::flush)
+        self.report.iter_mut().chain(trace).try_for_each(RowFile::flush)
     }
 
     pub(super) fn finish(mut self) -> io::Result<()> {
-        self.trace.iter_mut().try_for_each(|trace| trace.out.write_all(b"\n]\n"))?;
+        self.trace.iter_mut().try_for_each(|trace| trace.out.add(b"\n]\n"))?;
         self.flush()
     }
 }
@@ -112,7 +90,7 @@ impl Records {
 /// Chrome's trace events, as an array, whose closing bracket may be missing after a kill. A node
 /// is a process and a rank a thread. Both count from 1, as 0 stands for the kernel's idle task.
 struct Trace {
-    out: BufWriter<Named>,
+    out: RowFile,
     began: Instant,
     /// As JSON.
     task: String,
@@ -120,12 +98,7 @@ struct Trace {
 }
 
 impl Trace {
-    fn start(
-        mut out: BufWriter<Named>,
-        info: &Info,
-        task: &str,
-        began: Instant,
-    ) -> io::Result<Self> {
+    fn start(mut out: RowFile, info: &Info, task: &str, began: Instant) -> io::Result<Self> {
         let (mut processes, mut names) = (HashMap::new(), Vec::new());
         let name = |what: &str, pid: usize, tid: u32, name: &str| {
             json!({"ph": "M", "name": what, "pid": pid, "tid": tid, "args": {"name": name}})
@@ -137,7 +110,7 @@ impl Trace {
             names.extend((pid == next).then(|| name("process_name", pid, tid, &rank.host)));
             names.push(name("thread_name", pid, tid, &format!("rank {}", rank.rank)));
         }
-        write!(out, "[\n{}", names.join(",\n"))?;
+        out.add(format!("[\n{}", names.join(",\n")).as_bytes())?;
         Ok(Self { out, began, task: json!(task).to_string(), processes })
     }
 
@@ -146,15 +119,15 @@ impl Trace {
         let micros = |time: Duration| time.as_nanos() as f64 / 1e3;
         for (seat, (started, run_time)) in ran.booking.iter().zip(&ran.spans) {
             let pid = self.processes.get(&ran.pool.ranks[seat.rank as usize].host).unwrap_or(&0);
-            write!(
-                self.out,
+            let event = format!(
                 ",\n{{\"ph\":\"X\",\"name\":{},\"pid\":{pid},\"tid\":{},\"ts\":{},\"dur\":{},\"args\":{}}}",
                 self.task,
                 seat.rank + 1,
                 micros(*started - self.began),
                 micros(*run_time),
                 json!({"index": index, "outcome": error.unwrap_or("done")}),
-            )?;
+            );
+            self.out.add(event.as_bytes())?;
         }
         Ok(())
     }

@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use super::row_file::RowFile;
+
 /// Spells out control characters other than newline and tab.
 pub(super) fn harmless(text: &str) -> String {
     let mut clean = String::with_capacity(text.len());
@@ -53,9 +55,19 @@ pub(super) fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
     print_json_line(serde_json::to_vec(value)?)
 }
 
-pub(super) fn print_json_line(mut json: Vec<u8>) -> io::Result<()> {
+pub(super) fn print_json_line(json: Vec<u8>) -> io::Result<()> {
+    let mut out = RowFile::stdout()?;
+    out.add(&json_line(json)?).and_then(|()| out.flush())
+}
+
+/// JSON as a line that is safe to show.
+pub(super) fn json_line(mut json: Vec<u8>) -> io::Result<Vec<u8>> {
     json.push(b'\n');
-    write_json(&json, &mut io::stdout().lock())
+    if memchr::memchr2(0xc2, 0x7f, &json).is_none() {
+        return Ok(json);
+    }
+    let mut escaped = Vec::with_capacity(json.len());
+    write_json(&json, &mut escaped).map(|()| escaped)
 }
 
 pub(super) fn list_or_none(items: &[String]) -> String {

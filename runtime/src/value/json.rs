@@ -22,11 +22,24 @@ pub(crate) fn write_json(schema: &Schema, bytes: &[u8], out: &mut Vec<u8>) -> Re
 
 /// A call's arguments as an object.
 pub(crate) fn arguments_as_json(schema: &Schema, bytes: &[u8]) -> Option<String> {
-    json_within(schema, schema.arguments(), bytes, room_for(bytes))
+    json_of(schema, schema.arguments(), bytes)
+}
+
+/// The first `room` bytes of that, at no more cost than they take.
+pub(crate) fn start_of_arguments(schema: &Schema, bytes: &[u8], room: usize) -> String {
+    let mut json = Vec::new();
+    let mut writer = serde_json::Serializer::new(Bounded { out: &mut json, room });
+    let is_whole = transcode(schema, schema.arguments(), bytes, true, &mut writer).is_ok();
+    format!("{}{}", String::from_utf8_lossy(&json), if is_whole { "" } else { "…" })
+}
+
+/// None if it is too large as JSON.
+pub(crate) fn json_of(schema: &Schema, ty: &Type, bytes: &[u8]) -> Option<String> {
+    json_within(schema, ty, bytes, room_for(bytes))
 }
 
 /// None if it takes more than `room` bytes.
-pub(super) fn json_within(schema: &Schema, ty: &Type, bytes: &[u8], room: usize) -> Option<String> {
+pub(crate) fn json_within(schema: &Schema, ty: &Type, bytes: &[u8], room: usize) -> Option<String> {
     let mut json = Vec::new();
     let mut writer = serde_json::Serializer::new(Bounded { out: &mut json, room });
     transcode(schema, ty, bytes, true, &mut writer).ok()?;
@@ -50,8 +63,11 @@ struct Bounded<'a> {
 
 impl std::io::Write for Bounded<'_> {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        let too_large = || std::io::Error::other("it is too large as JSON, for its long names");
-        self.room = self.room.checked_sub(bytes.len()).ok_or_else(too_large)?;
+        if self.room == 0 {
+            return Err(std::io::Error::other("it is too large as JSON, for its long names"));
+        }
+        let bytes = &bytes[..bytes.len().min(self.room)];
+        self.room -= bytes.len();
         self.out.try_reserve(bytes.len())?;
         self.out.write(bytes)
     }

@@ -63,3 +63,26 @@ fn sized(len: usize, index: u32) -> Bytes {
 fn text_of(len: usize, _index: u32) -> String {
     "x".repeat(len)
 }
+
+#[task]
+fn label(temp: f64, name: String) -> String {
+    format!("{temp}|{name}")
+}
+
+#[task]
+fn maybe(x: Option<f64>, text: Option<String>) -> (Option<f64>, Option<String>) {
+    (x, text)
+}
+
+#[derive(Debug, serde::Deserialize)]
+#[expect(dead_code, reason = "the fields are only shown")]
+struct Labelled {
+    x: f64,
+    label: String,
+    y: f64,
+}
+
+#[task]
+fn complain_of_point(point: Labelled) -> Result<(), String> {
+    Err(format!("{point:?}"))
+}

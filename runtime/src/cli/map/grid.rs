@@ -41,6 +41,22 @@ impl Part {
 }
 
 impl Axis {
+    fn count(&self) -> u128 {
+        self.parts.iter().map(Part::count).fold(0, u128::saturating_add)
+    }
+
+    /// The word at this position among its values, unless that lies in a range.
+    fn word_at(&self, mut position: u128) -> Option<&str> {
+        for part in &self.parts {
+            match (position.checked_sub(part.count()), part) {
+                (Some(later), _) => position = later,
+                (None, Part::One(word, _)) => return Some(word),
+                (None, Part::Steps(_)) => break,
+            }
+        }
+        None
+    }
+
     /// A value's word, and its contents if that names a file.
     fn values(&self) -> impl Iterator<Item = (Cow<'_, str>, Option<&Argument>)> {
         self.parts.iter().flat_map(|part| {
@@ -208,12 +224,18 @@ impl Grid {
     }
 
     pub(super) fn points(&self) -> Option<u64> {
-        let count = |axis: &Axis| {
-            axis.parts.iter().try_fold(0u128, |sum, part| sum.checked_add(part.count()))
-        };
-        self.axes
-            .iter()
-            .try_fold(1u64, |product, axis| product.checked_mul(count(axis)?.try_into().ok()?))
+        let times = |product: u64, axis: &Axis| product.checked_mul(axis.count().try_into().ok()?);
+        self.axes.iter().try_fold(1, times)
+    }
+
+    /// The words of the command line that gave arguments to the call with this index.
+    pub(super) fn words_at(&self, index: u64) -> impl Iterator<Item = (&Field, &str)> {
+        let mut rest = u128::from(index);
+        self.axes.iter().rev().filter_map(move |axis| {
+            let position = rest.checked_rem(axis.count())?;
+            rest /= axis.count();
+            Some((&axis.field, axis.word_at(position)?))
+        })
     }
 
     /// Emits the row once for each point. A bad one too, so that an index always means the same.

@@ -9,18 +9,19 @@ use serde::de::IgnoredAny;
 
 use super::grid::Grid;
 use super::json_rows;
-use super::row::{Emit, Row};
+use super::row::{Emit, Note, Row};
 use super::source::Source;
 use super::table::Table;
 use super::unused::Unused;
 use crate::cli::lenient::quoted_non_finite;
+use crate::cli::terminal;
 use crate::error::{Error, Result};
 use crate::value::{Schema, TextArguments, listed};
 
 pub(super) enum Format {
     /// One row with nothing in it, for a grid to fill.
     None,
-    Table(Table),
+    Table(Box<Table>),
     JsonLines(Source),
     Json(Source),
 }
@@ -36,8 +37,13 @@ pub(super) struct Input {
 
 impl Input {
     /// Reads as far as the header, and refuses a wrong one.
-    pub(super) fn open(path: Option<&Path>, grid: Grid, schema: Arc<Schema>) -> Result<Self> {
-        let (points, grid) = (grid.points(), Arc::new(grid));
+    pub(super) fn open(
+        path: Option<&Path>,
+        comment: Option<char>,
+        grid: Arc<Grid>,
+        schema: Arc<Schema>,
+    ) -> Result<Self> {
+        let points = grid.points();
         let Some(path) = path else {
             let mut left = grid.fields_left(&schema);
             left.retain(|field| schema.is_required(field));
@@ -53,17 +59,19 @@ impl Input {
         let is_stdin = path == Path::new("-");
         let name = if is_stdin { "stdin".into() } else { path.display().to_string() };
         let format = Source::open(path)
-            .and_then(|source| Format::of(source, path, &schema, &grid))
+            .and_then(|source| Format::of(source, path, comment, &schema, &grid))
             .map_err(|why| Error::bad_input(format_args!("{name}: {why}")))?;
         let can_reread = !is_stdin && path.is_file();
         let again = (path.to_owned(), schema.clone(), grid.clone());
         let count = move || {
             let ((path, schema, grid), mut rows) = (again, 0u64);
-            let format = Format::of(Source::open(&path).ok()?, &path, &schema, &grid).ok()?;
-            let counted = format.for_each(&schema, &grid, &mut |_| {
+            let format =
+                Format::of(Source::open(&path).ok()?, &path, comment, &schema, &grid).ok()?;
+            let count_row: &mut Emit = &mut |_| {
                 rows += 1;
                 ControlFlow::Continue(())
-            });
+            };
+            let counted = format.for_each(&schema, &grid, count_row, &mut |_| {});
             counted.ok().and_then(|()| rows.checked_mul(points?))
         };
         if let Format::Table(table) = &format {
@@ -96,11 +104,14 @@ impl Input {
     /// A bad row is a row like any other. An error means that the rest cannot be read.
     pub(super) fn for_each(self, emit: &mut Emit) -> Result<()> {
         let (mut last, mut unused) = (None, Unused::new(&self.name, &self.schema));
-        let read = self.format.for_each(&self.schema, &self.grid, &mut |row| {
+        let expand: &mut Emit = &mut |row| {
             last = row.place;
             unused.note_those_of(&row);
             self.grid.expand(row, emit)
-        });
+        };
+        let note: &mut Note =
+            &mut |remark| terminal::note(format_args!("note: {}: {remark}", self.name));
+        let read = self.format.for_each(&self.schema, &self.grid, expand, note);
         let after = last.map(|place| format!(", after {place}")).unwrap_or_default();
         read.map_err(|why| Error::bad_input(format_args!("{}{after}: {why}", self.name)))
     }
@@ -110,6 +121,7 @@ impl Format {
     pub(super) fn of(
         mut source: Source,
         path: &Path,
+        comment: Option<char>,
         schema: &Schema,
         grid: &Grid,
     ) -> io::Result<Self> {
@@ -128,8 +140,9 @@ impl Format {
         }
         let is_json =
             serde_json::from_reader::<_, IgnoredAny>(quoted_non_finite(&first[..])).is_ok();
-        Ok(match (extension.to_str(), first.first()) {
-            (Some("csv" | "tsv"), _) => Self::Table(Table::open(source, schema, grid)?),
+        let table = |source| Table::open(source, comment, schema, grid).map(Box::new);
+        let format = match (extension.to_str(), first.first()) {
+            (Some("csv" | "tsv"), _) => Self::Table(table(source)?),
             (_, None) => Self::JsonLines(source),
             // An array alone on its line is a whole file, unless rows follow or it can only be one.
             (extension, Some(b'[')) if is_json => {
@@ -145,11 +158,21 @@ impl Format {
             (_, Some(b'{' | b'-' | b'0'..=b'9')) if is_json => Self::JsonLines(source),
             (Some("jsonl" | "ndjson"), _) if first.len() > 1 || is_json => Self::JsonLines(source),
             (Some("json"), _) | (_, Some(b'{' | b'[')) => Self::Json(source),
-            _ => Self::Table(Table::open(source, schema, grid)?),
-        })
+            _ => Self::Table(table(source)?),
+        };
+        if comment.is_some() && !first.is_empty() && !matches!(format, Self::Table(_)) {
+            return Err(io::Error::other("--comment is for tables, and this is JSON"));
+        }
+        Ok(format)
     }
 
-    pub(super) fn for_each(self, schema: &Schema, grid: &Grid, emit: &mut Emit) -> io::Result<()> {
+    pub(super) fn for_each(
+        self,
+        schema: &Schema,
+        grid: &Grid,
+        emit: &mut Emit,
+        note: &mut Note,
+    ) -> io::Result<()> {
         match self {
             Self::None => {
                 let fields_of_sole_struct = grid.gives_fields_of_sole_struct();
@@ -157,7 +180,7 @@ impl Format {
                 let _ = emit(Row { place: None, arguments, unused: &[], echo: &Vec::new });
                 Ok(())
             }
-            Self::Table(table) => table.for_each(schema, emit),
+            Self::Table(table) => table.for_each(schema, emit, note),
             Self::JsonLines(source) => {
                 json_rows::Rows::new(schema, grid, &source, emit).of_lines(source)
             }

@@ -3,7 +3,6 @@
 //! One thread reads and submits rows, and the main thread writes results, so neither a slow
 //! input nor a slow row holds back what is ready.
 
-mod decimals;
 mod flight;
 mod grid;
 mod input;
@@ -16,12 +15,13 @@ pub(crate) mod properties;
 mod repeat;
 mod row;
 mod source;
+mod spill;
 mod steps;
 mod table;
+mod tally;
 mod unused;
 mod writer;
 
-use std::io::{self, BufWriter, Write};
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
@@ -32,12 +32,12 @@ use bytes::Bytes;
 use super::argument::file_named_by;
 use super::flags::{CallFlags, PoolFlags, assignment};
 use super::records::RecordFlags;
+use super::row_file::RowFile;
 use super::terminal::note;
 use super::{Failure, build, files, hints, signals};
 use crate::Executor;
 use crate::driver::Bound;
 use crate::error::{Error, Result};
-use crate::units::KIB;
 use crate::value::encode_arguments;
 use flight::{Call, Flight};
 use grid::Grid;
@@ -74,6 +74,9 @@ pub(super) struct Map {
     /// One value, or @FILE, for an argument that has no column; may be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
     set: Vec<(String, String)>,
+    /// Skip the lines of a table that start with this character
+    #[arg(long, value_name = "CHAR", requires = "input", conflicts_with = "range", value_parser = comment_mark)]
+    comment: Option<char>,
     /// Write here: a table if it ends in .csv or .tsv, and otherwise JSON Lines
     #[arg(short, long, value_name = "FILE", default_value = "-", hide_default_value = true)]
     output: PathBuf,
@@ -100,8 +103,9 @@ impl Map {
         let package = build::package(&self.module, build::Kind::Tasks)?;
         let position = package.find(&self.task)?;
         let schema = package.tasks[position].clone();
-        let grid = Grid::new(&schema, self.range.clone(), &self.grid, &self.set)?;
-        let mut input = Input::open(self.input.as_deref(), grid, schema.clone())?;
+        let grid = Arc::new(Grid::new(&schema, self.range.clone(), &self.grid, &self.set)?);
+        let mut input =
+            Input::open(self.input.as_deref(), self.comment, grid.clone(), schema.clone())?;
         self.protect_inputs()?;
         output::check_name(&self.output, self.with_arguments)?;
         let draws_random = package.imports.iter().any(|import| import.ends_with(".random_get"));
@@ -119,15 +123,11 @@ impl Map {
             );
         }
         let flags = [self.call.words(&options), self.pool.words_for_one_call(&options)].concat();
-        let repeat = Repeat { module: self.module.display().to_string(), schema, flags };
+        let repeat = Repeat { module: self.module.display().to_string(), schema, grid, flags };
         let info = executor.info();
         let records = self.records.open(&info, &self.task, began)?;
         let is_stdout = self.output == Path::new("-");
-        let out: Box<dyn Write> = if is_stdout {
-            Box::new(io::stdout().lock())
-        } else {
-            Box::new(files::create(&self.output)?)
-        };
+        let out = if is_stdout { RowFile::stdout()? } else { RowFile::create(&self.output)? };
         // Where the results go has room for them, and the temporary folder may be memory.
         let beside_output = self.output.is_file().then(|| files::folder_of(&self.output).into());
         let max_failures = self.max_failures.map_or(u64::MAX, NonZero::get);
@@ -135,7 +135,7 @@ impl Map {
             format: Format::of(&self.output, call.schema(), input.columns(), self.with_arguments),
             order: Order::new(max_failures, beside_output.into_iter().collect()),
             is_ordered: !self.unordered,
-            out: BufWriter::with_capacity(64 * KIB, out),
+            out,
             progress: Progress::new(&mut input, is_stdout),
             records,
         };
@@ -192,6 +192,11 @@ impl Map {
         let inputs = self.input.iter().chain([&self.module]).chain(&named);
         files::protect(self.records.paths().chain([&self.output]), inputs)
     }
+}
+
+fn comment_mark(text: &str) -> Result<char, &'static str> {
+    let mark = text.parse().ok().filter(|mark: &char| !mark.is_whitespace() && *mark != '"');
+    mark.ok_or("give one character that is not a space or a quote, such as '#'")
 }
 
 /// Submits `call` with each row's arguments.

@@ -16,9 +16,12 @@ use crate::error::Error;
 use crate::value::{Schema, Text, arguments_as_json, write_json};
 
 /// Endings that promise a format which is not written.
-const OTHER_FORMATS: [&str; 15] = [
-    "arrow", "bz2", "feather", "gz", "h5", "hdf5", "nc", "npy", "npz", "ods", "parquet", "xls",
-    "xlsx", "xz", "zst",
+const OTHER_FORMATS: &[&str] = &[
+    "7z", "arrow", "avro", "bson", "bz2", "cbor", "db", "dta", "duckdb", "feather", "fits", "gz",
+    "h5", "hdf", "hdf5", "htm", "html", "jld2", "joblib", "lz4", "mat", "msgpack", "nc", "nc4",
+    "npy", "npz", "ods", "orc", "parquet", "pdf", "pickle", "pkl", "png", "pq", "pt", "rda",
+    "rdata", "rds", "sav", "sqlite", "sqlite3", "svg", "tar", "tgz", "toml", "xls", "xlsb", "xlsm",
+    "xlsx", "xml", "xz", "yaml", "yml", "zarr", "zip", "zst",
 ];
 
 pub(super) fn check_name(path: &Path, with_arguments: bool) -> Result<(), Error> {

@@ -8,13 +8,13 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::flight::Call;
 use super::input::Input;
-use super::order::Tally;
 use super::repeat::Repeat;
+use super::tally::Tally;
 use crate::cli::hints;
 use crate::cli::terminal::note;
 use crate::driver::Slot;
 use crate::error::Error;
-use crate::value::arguments_as_json;
+use crate::value::start_of_arguments;
 
 const COUNTING: &str = "{spinner} {human_pos} rows  {elapsed}  {msg}";
 const BAR: &str = "{wide_bar} {human_pos}/{human_len}  {eta} left  {msg}";
@@ -102,19 +102,15 @@ impl Progress {
             slowest.unwrap_or_default()
         ));
         if let Some((index, arguments)) = self.first_unfinished {
-            let json =
-                arguments.and_then(|arguments| arguments_as_json(&repeat.schema, &arguments));
-            note(format_args!(
-                "first unfinished, at index {index}: {:.200}",
-                json.unwrap_or_default()
-            ));
+            let json = arguments.map(|bytes| start_of_arguments(&repeat.schema, &bytes, 200));
+            note(format_args!("first unfinished, at index {index}: {}", json.unwrap_or_default()));
         }
         let Some((first, error)) = self.first_failure else { return };
         note(format_args!("first failure, at index {first}: {}", hints::explain(&error)));
         let Some((index, (arguments, error))) = self.repeatable else { return };
         let which =
             if index == first { "it".into() } else { format!("the failure at index {index}") };
-        match repeat.command(&arguments, &error) {
+        match repeat.command(index, &arguments, &error) {
             Ok(command) => note(format_args!("to repeat {which}:\n{command}")),
             Err(why) => note(format_args!("there is no command to repeat {which}: {why}")),
         }

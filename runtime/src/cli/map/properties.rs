@@ -8,6 +8,7 @@ use wasmpi_abi::{Field, Number, Signature, Type};
 
 use super::grid::Grid;
 use super::input::Format;
+use super::row::{Emit, Place};
 use super::source::Source;
 use crate::properties::{damage, some, text};
 use crate::units;
@@ -19,7 +20,12 @@ type Row = (i64, f64, String);
 /// flag makes a reader panic.
 pub(crate) fn rows(u: &mut Unstructured) -> Result<()> {
     let finite = |float: f64| if float.is_finite() { float } else { 0.5 };
-    let rows: Vec<Row> = some(u, 4, |u| Ok((u.arbitrary()?, finite(u.arbitrary()?), text(u)?)))?;
+    let mut rows: Vec<Row> =
+        some(u, 4, |u| Ok((u.arbitrary()?, finite(u.arbitrary()?), text(u)?)))?;
+    // In a table, these could not be told from two rows with ditto marks.
+    rows.retain(|(.., name)| {
+        !(name.contains('\n') && name.trim_end_matches(' ').ends_with([',', ';', '\t']))
+    });
     let objects = rows.iter().map(|(n, x, name)| json!({"n": n, "x": x, "name": name}));
     let (name, file) = match u.int_in_range(0..=2)? {
         0 => ("in.csv", table(&rows, *u.choose(b",;\t|")?)),
@@ -53,6 +59,75 @@ pub(crate) fn rows(u: &mut Unstructured) -> Result<()> {
     Ok(())
 }
 
+/// No table loses a line silently. Each is the header, starts a row or a bad row, is part of a
+/// well-formed quoted cell, or is skipped by a rule of the manual.
+pub(crate) fn lines(u: &mut Unstructured) -> Result<()> {
+    let cells = [
+        "1", "2", "3", "", " ", "a b", "\"", "\"\"", "\"a", "b\"", "2\" c", "\"q\"", "\"q\"r",
+        "\"\"\"", "#", "#4", "%", "NA",
+    ];
+    let (delimiter, comment) = (*u.choose(&[",", ";", "\t", "|"])?, *u.choose(&[None, Some('%')])?);
+    let mut lines =
+        some(u, 2, |u| Ok(u.choose(&["A title", "\"An open one", "# x"])?.to_string()))?;
+    lines.push(["n", "x", "name"].join(delimiter));
+    let body = lines.len();
+    lines.extend(some(u, 12, |u| {
+        let start = &["5", "6"][..u.int_in_range(0..=2)?];
+        Ok([start, &some(u, 2, |u| u.choose(&cells).copied())?].concat().join(delimiter))
+    })?);
+
+    let (file, name) = (lines.join("\n"), *u.choose(&["in.csv", "-"])?);
+    let (schema, grid, mut starts) = (schema(), Grid::default(), Vec::new());
+    let emit: &mut Emit = &mut |row| {
+        let Some(Place::Line(line)) = row.place else { panic!("a row has no line") };
+        starts.push(line as usize - 1);
+        ControlFlow::Continue(())
+    };
+    let source = Source::new(Cursor::new(file.clone()), name != "-");
+    let format = Format::of(source, Path::new(name), comment, &schema, &grid).unwrap();
+    format.for_each(&schema, &grid, emit, &mut |_| {}).unwrap();
+    assert!(
+        starts.is_sorted_by(|a, b| a < b) && starts.iter().all(|start| *start >= body),
+        "{file}"
+    );
+
+    for (position, line) in lines.iter().enumerate().skip(body) {
+        let is_empty = |cell: &str| ["", "\"\""].contains(&cell.trim());
+        let is_skipped = line.split(delimiter).all(is_empty)
+            || line
+                .trim_start_matches(' ')
+                .starts_with(|first| first == '#' || Some(first) == comment);
+        let (before, after) = starts.split_at(starts.partition_point(|start| *start <= position));
+        let is_in_a_row = before.last().is_some_and(|start| {
+            let until_next_row = &lines[*start..after.first().copied().unwrap_or(lines.len())];
+            position < start + lines_of_record(&until_next_row.join("\n"), delimiter)
+        });
+        assert!(is_skipped || is_in_a_row, "line {} is lost of:\n{file}", position + 1);
+    }
+    Ok(())
+}
+
+/// How many lines the first record of `text` may take: one, unless each quoted cell that holds a
+/// line break ends where a cell does.
+fn lines_of_record(text: &str, delimiter: &str) -> usize {
+    let (mut rest, mut lines) = (text, 1);
+    loop {
+        let mut has_break = false;
+        // A doubled quote closes the cell and opens it again.
+        while let Some(opened) = rest.strip_prefix('"') {
+            let Some((inside, after)) = opened.split_once('"') else { return 1 };
+            lines += inside.matches('\n').count();
+            (has_break, rest) = (has_break || inside.contains('\n'), after);
+        }
+        let end = rest.find(|c| c == '\n' || delimiter.contains(c)).unwrap_or(rest.len());
+        if has_break && !rest[..end].trim().is_empty() {
+            return 1;
+        }
+        let Some(next) = rest[end..].strip_prefix(delimiter) else { return lines };
+        rest = next;
+    }
+}
+
 fn schema() -> Schema {
     let params =
         (0..).zip(["n", "x", "name"]).map(|(ty, name)| Field { name: name.into(), ty }).collect();
@@ -77,11 +152,13 @@ fn read(
 ) -> io::Result<Vec<Result<Vec<u8>, String>>> {
     let source = Source::new(Trickle(Cursor::new(bytes), piece), name != "-");
     let (grid, mut rows) = (Grid::default(), Vec::new());
-    Format::of(source, Path::new(name), schema, &grid)?.for_each(schema, &grid, &mut |row| {
+    let emit: &mut Emit = &mut |row| {
         (row.echo)();
         rows.push(row.arguments.and_then(|given| encode_arguments(schema, &given, &[])));
         ControlFlow::Continue(())
-    })?;
+    };
+    let format = Format::of(source, Path::new(name), None, schema, &grid)?;
+    format.for_each(schema, &grid, emit, &mut |_| {})?;
     Ok(rows)
 }
 

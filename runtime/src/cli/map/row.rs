@@ -31,6 +31,9 @@ pub(super) struct Row<'a> {
 
 pub(super) type Emit<'e> = dyn FnMut(Row) -> ControlFlow<()> + 'e;
 
+/// Takes a remark on the input that is no error.
+pub(super) type Note<'n> = dyn FnMut(&str) + 'n;
+
 /// A string stands for itself, `null` is empty, and anything else stays JSON.
 pub(super) fn cell_of_json(json: &str) -> String {
     if !json.starts_with(['"', 'n']) {

@@ -1,13 +1,13 @@
 //! Takes calls as they finish, and writes their lines until the sweep is over or has to stop.
 
-use std::io::{BufWriter, Write};
-
 use super::flight::Flight;
-use super::order::{Order, Tally};
+use super::order::Order;
 use super::output::Format;
 use super::progress::Progress;
+use super::tally::Tally;
 use crate::Executor;
 use crate::cli::records::Records;
+use crate::cli::row_file::RowFile;
 use crate::cli::{Failure, signals};
 use crate::error::Error;
 
@@ -15,7 +15,7 @@ pub(super) struct Writer {
     pub(super) format: Format,
     pub(super) order: Order,
     pub(super) is_ordered: bool,
-    pub(super) out: BufWriter<Box<dyn Write>>,
+    pub(super) out: RowFile,
     pub(super) progress: Progress,
     pub(super) records: Records,
 }
@@ -28,7 +28,8 @@ impl Writer {
         executor: &Executor,
     ) -> Result<Option<Error>, Failure> {
         let (mut line, mut fatal) = (Vec::new(), None);
-        self.format.write_header(&mut self.out)?;
+        self.format.write_header(&mut line)?;
+        self.out.add(&line)?;
         while let Some(calls) = flight.land() {
             flight
                 .take_printing()
@@ -62,7 +63,7 @@ impl Writer {
                     self.records.add(call.index, &call.task, error.as_ref())?;
                     self.progress.advance(call, error);
                 }
-                self.order.add(index, tally, &line, &mut self.out)?;
+                self.order.add(index, tally, &line, &mut |rows| self.out.add(rows))?;
             }
             self.out.flush()?;
             self.records.flush()?;

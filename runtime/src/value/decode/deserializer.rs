@@ -99,6 +99,7 @@ impl<'de> Deserializer<'de> for Decoder<'_, 'de> {
         let width = match self.ty {
             Type::Bytes | Type::Raw => 1,
             Type::Array(number) => number.width(),
+            _ if self.is_block_of(Number::U8) => 1,
             _ => return self.deserialize_any(visitor),
         };
         let bytes = self.len()? * width;

@@ -7,7 +7,7 @@ mod deserializer;
 mod items;
 
 use serde::de::{Deserialize, DeserializeOwned, Deserializer, IgnoredAny, Visitor};
-use wasmpi_abi::{Number, Type, TypeRef, Variant};
+use wasmpi_abi::{Field, Number, Type, TypeRef, Variant};
 
 use super::Schema;
 use super::mismatch::Mismatch;
@@ -41,6 +41,22 @@ pub(super) fn check_defaults(schema: &Schema) -> Result<(), Mismatch> {
         input.read(schema, schema.get(*ty), |decoder| IgnoredAny::deserialize(decoder))?;
     }
     Ok(())
+}
+
+/// The bytes of each of these fields, which follow each other in `bytes`.
+pub(crate) fn split_fields<'de>(
+    schema: &Schema,
+    fields: &[Field],
+    bytes: &'de [u8],
+) -> Option<Vec<&'de [u8]>> {
+    let mut input = Input { bytes, values_left: limits::values_in(bytes.len()), json: false };
+    let next = |field: &Field| {
+        let (before, ty) = (input.bytes, schema.get(field.ty));
+        let decoder = Decoder { schema, ty, input: &mut input, depth: 0, layout: Layout::Postcard };
+        IgnoredAny::deserialize(decoder).ok()?;
+        Some(&before[..before.len() - input.bytes.len()])
+    };
+    fields.iter().map(next).collect()
 }
 
 pub(super) fn transcode(

@@ -5,15 +5,20 @@ use std::borrow::Cow;
 use wasmpi_abi::Number;
 
 /// What a file has shown of how it writes decimals.
+#[derive(Clone)]
 pub(super) struct Decimals {
     /// Spreadsheets use them exactly where the comma is the decimal mark.
     semicolons: bool,
     seen_comma: bool,
+    /// It has a point that cannot separate thousands, as in `0.5`.
+    seen_point: bool,
+    /// The last number whose point was taken for a decimal one without proof.
+    pub(super) doubtful: Option<String>,
 }
 
 impl Decimals {
     pub(super) fn new(delimiter: u8) -> Self {
-        Self { semicolons: delimiter == b';', seen_comma: false }
+        Self { semicolons: delimiter == b';', seen_comma: false, seen_point: false, doubtful: None }
     }
 
     pub(super) fn with_point<'a>(
@@ -42,6 +47,10 @@ impl Decimals {
             ));
         }
         if !is_comma {
+            self.seen_point |= !may_be_thousands;
+            if self.semicolons && !self.seen_point {
+                self.doubtful = Some(text.trim().into());
+            }
             return Ok(text.into());
         }
         let pointed = text.replace(',', ".");

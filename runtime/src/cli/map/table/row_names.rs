@@ -1,0 +1,46 @@
+//! Tells rows that start with a name, which R's `write.table` leaves out of the header, from rows
+//! that have a delimiter too many.
+
+use super::decimals::Decimals;
+use super::header::Header;
+use super::lines::Lines;
+use super::records::Records;
+use super::splitter::SPACES;
+use crate::value::Schema;
+
+const ROWS_LOOKED_AT: usize = 100;
+
+/// Looks at the rows that come next, and leaves them to be read again.
+pub(super) fn has_row_names(lines: &mut Lines, header: &Header, schema: &Schema) -> bool {
+    let (body, shifted) = (lines.position(), header.with_row_names());
+    let decimals = Decimals::new(header.delimiter);
+    let mut records = Records::new(lines, header.delimiter, header.names.len());
+    let (mut rows, mut named, mut any_fits) = (0, 0, false);
+    while rows < ROWS_LOOKED_AT && records.advance().unwrap_or(false) {
+        if records.may_be_comment() {
+            continue;
+        }
+        rows += 1;
+        let (cells, text) = (records.cells(), records.text().trim_ascii_start());
+        let is_numbered = cells.get(0) == Some(rows.to_string().as_bytes());
+        // Commas and spaces also stray into numbers and text, so they need more proof.
+        let could_be_name = match header.delimiter {
+            _ if text.starts_with(b"\"") => true,
+            b',' => false,
+            SPACES => is_numbered,
+            _ => cells.get(0).is_some_and(|cell| !cell.is_empty()),
+        };
+        let is_named = could_be_name && cells.len() == shifted.names.len();
+        let has_last_cell =
+            cells.iter().next_back().is_some_and(|cell| !cell.trim_ascii().is_empty())
+                || text.ends_with(b"\"\n");
+        // A pipe's first row must not wait for later ones without cause.
+        if rows == 1 && !(is_named && (has_last_cell || is_numbered)) {
+            break;
+        }
+        named += usize::from(is_named);
+        any_fits |= is_named && has_last_cell && shifted.fits(cells, schema, &decimals);
+    }
+    lines.go_to(body);
+    any_fits && 2 * named > rows
+}
