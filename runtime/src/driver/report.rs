@@ -28,7 +28,8 @@ pub struct Report {
     pub run_time: Duration,
     /// The size in bytes that the guest's memory reached, on the rank where it was largest.
     pub peak_memory: u64,
-    /// How many times it was sent to run. More than one means that a worker was lost meanwhile.
+    /// How many times it was sent to run. More than one means that a worker was lost meanwhile, or
+    /// that a node could not run it.
     pub attempts: u32,
     /// Its result came from the cache, so it did not run and printed nothing.
     pub cache_hit: bool,
