@@ -30,7 +30,7 @@ fn blocks(language: &str) -> Vec<String> {
 
 fn in_folder(folder: &Folder, script: &str) -> Ran {
     let shell = Invocation::of("bash", &["-euxo", "pipefail", "-c", script]);
-    shell.as_a_user_in(folder).with_gpus(1).run()
+    shell.like_a_user_in(folder).with_gpus(1).run()
 }
 
 tests! {

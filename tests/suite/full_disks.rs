@@ -12,7 +12,7 @@ fn on_disk_of(mebibytes: u32, script: &str) -> Ran {
         {script}"#
     );
     let shell = Invocation::of("unshare", &["--map-root-user", "--mount", "bash", "-c", &script]);
-    shell.as_a_user_in(&disk).env("GUEST", guest_path()).env("SIGNS", signs.path()).run()
+    shell.like_a_user_in(&disk).env("GUEST", guest_path()).env("SIGNS", signs.path()).run()
 }
 
 tests! {

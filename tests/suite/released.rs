@@ -15,6 +15,6 @@ tests! {
 
     fn the_command_has_every_released_flag_status_and_key() {
         let script = Invocation::of(root().join("tests/released/command"), &[]);
-        script.as_a_user_in(&Folder::new()).with_gpus(2).run().ok();
+        script.like_a_user_in(&Folder::new()).with_gpus(2).run().ok();
     }
 }

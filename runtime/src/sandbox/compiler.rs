@@ -139,11 +139,12 @@ fn start(engine: &Engine, target: Target, stop: &Stop) -> io::Result<Child> {
 }
 
 pub(crate) fn serve(mut parent: Parent) -> io::Result<()> {
-    // SAFETY: it installs no handler. A scheduler signals every process of a job, and the parent
-    // is to learn of that from its own signal.
-    ENDING_SIGNALS
-        .iter()
-        .for_each(|(signal, _)| _ = unsafe { libc::signal(*signal, libc::SIG_IGN) });
+    // A scheduler signals every process of a job, and the parent is to learn of that from its own
+    // signal.
+    for (signal, _) in ENDING_SIGNALS {
+        // SAFETY: it installs no handler.
+        unsafe { libc::signal(signal, libc::SIG_IGN) };
+    }
     let Some((target, _)) = parent.request()? else { return Ok(()) };
     let engine = Engine::new(&engine::config(target)).map_err(io::Error::other)?;
     parent.reply(&engine::fingerprint(&engine), &Bytes::new())?;

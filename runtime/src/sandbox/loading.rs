@@ -27,9 +27,10 @@ impl Sandbox {
             let stoppable = bulk_ops::make_stoppable(wasm).map_err(explain)?;
             compiler::compile(&self.engine, self.target, stoppable.into(), &self.stop)
         });
-        // SAFETY: an engine with this fingerprint made these bytes, just now or before they were
-        // cached. Only this user could have written the entry, and its checksum rules out damage.
         let module = code.and_then(|code| {
+            // SAFETY: an engine with this fingerprint made these bytes, just now or before they
+            // were cached. Only this user could have written the entry, and its checksum rules out
+            // damage.
             Ok(unsafe { Module::deserialize(&self.engine, code) }.map_err(explain)?)
         });
         module.map_err(|error| match error {

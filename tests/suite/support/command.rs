@@ -60,7 +60,7 @@ impl Invocation {
     }
 
     /// With our programs on `PATH`, and the target folder that has the guests' dependencies built.
-    pub fn as_a_user_in(self, folder: &Folder) -> Self {
+    pub fn like_a_user_in(self, folder: &Folder) -> Self {
         let programs = program("wasmpi").with_file_name("");
         let path = format!("{}:{}", programs.display(), std::env::var("PATH").unwrap());
         self.in_folder(folder.path())

@@ -42,7 +42,9 @@ pub(super) fn find_header(lines: &mut Lines, schema: &Schema, grid: &Grid) -> io
         }
         (Some(nearest), _) => nearest,
         (None, _) => {
-            return Err(io::Error::other("it is empty: it needs a header that names the arguments"));
+            return Err(io::Error::other(
+                "it is empty: it needs a header that names the arguments",
+            ));
         }
     };
     let names = listed(nearest.names.iter().map(String::as_str));
