@@ -49,7 +49,11 @@ fn interrupt(launcher: Launcher, phase: Phase, how: Signal, whole_group: bool) {
     let mut input = child.stdin.take().unwrap();
     input.write_all(b"how,wait,started\n").unwrap();
     match phase {
-        Phase::Starting => wait_until("the launcher runs", || marked(work.path()).len() >= 3),
+        Phase::Starting => {
+            // The first row is part of what tells how the header is meant.
+            input.write_all(b"spin,barrier,\n").unwrap();
+            wait_until("the launcher runs", || marked(work.path()).len() >= 3);
+        }
         Phase::Idle => {
             input.write_all(b"err,barrier,\n").unwrap();
             std::io::Read::read_exact(child.stdout.as_mut().unwrap(), &mut [0]).unwrap();

@@ -37,6 +37,9 @@ tests! {
         assert_labels("temp,name,remark\n6,o,dry\n7,p,\"\n8,q,\"\n9,r,\"a, b\"\n", &["6|o", &stray(3), &stray(4), "9|r"], &[]);
         assert_labels("temp,name,remark\n7,\",x\n8,q,y\n9,\",z\n", &[&stray(2), "8|q", &stray(4)], &[]);
         assert_labels("temp,name,remark\n7,p,\"thin\n8,q,4\"\n9,r,\n", &["7|p", "9|r"], &["line 2 opens a quote that closes on line 3"]);
+        assert_labels("temp,name\n7,\"p, bent\n8,q\n9,5\"\n", &["7|p, bent\n"], &["line 2 opens a quote that closes on line 4"]);
+        assert_labels("who,temp,name\n\"A, B\",7,\"\nC,8,\"\n", &["7|\nC,8,"], &["line 2 opens a quote that closes on line 3"]);
+        assert_labels("who,temp,name\n\"A\nB\",7,p\n", &["7|p"], &[]);
         assert_labels("temp,name\n7,\"\ntwo \"\"lines\"\"\n\n# kept\n\"\n8,q\n", &["7|\ntwo \"lines\"\n\n# kept\n", "8|q"], &[]);
     }
 
@@ -56,9 +59,24 @@ tests! {
     fn the_header_is_found_behind_comments() {
         assert_labels("# name,temp\n\ntemp,name\n7,8\n", &["7|8"], &[]);
         assert_labels("#name,temp\nA title\ntemp,name\n7,8\n", &["7|8"], &[]);
-        assert_labels("# name,temp\n# temp,name\n7,8\n", &["7|8"], &[]);
         assert_labels(&format!("{}temp;name\n7;8\n", "# set,\"to 5\n".repeat(100_000)), &["7|8"], &[]);
         assert_labels("#,\"my\nremark\",temp,name\n1,x,7,8\n", &["7|8"], &[]);
+    }
+
+    fn the_first_row_tells_a_header_from_a_comment_that_names_the_arguments() {
+        assert_labels("# name temp\n# made from temp and name\n8 7\n", &["7|8"], &[]);
+        assert_labels("run temp name\n# name vs temp\n1 7 8\n", &["7|8"], &[]);
+        assert_labels("name vs temp\nrun temp name\n1 7 8\n", &["7|8"], &[]);
+        assert_eq!(read("maybe", "# text,x\n# text, if any\np,2.5\n", &[]).0, [json!([2.5, "p"])]);
+        for table in ["# name,temp\n# temp,name\n7,8\n", "# run temp name\n# name vs temp\n1 7 8\n"] {
+            map("label", &["-"]).feed(table).fails(2, &["lines 1 and 2 could each be the header"]);
+        }
+        assert_labels("# temp name\n", &[], &[]);
+    }
+
+    fn bad_rows_above_a_repeated_header_are_kept() {
+        assert_labels("# temp,name\nNA,1\n# temp,name\n7,8\n", &["line 2: ", "7|8"], &["line 3 starts with #"]);
+        assert_labels("temp name\nNA p\ntemp name\n7 8\n", &["line 2: ", "line 3: ", "7|8"], &[]);
     }
 
     fn a_row_that_was_switched_off_is_noted_or_skipped() {
@@ -66,6 +84,7 @@ tests! {
         assert_labels(table, &["7|p", "8|q"], &["line 3 starts with #", "--comment '#'"]);
         assert_eq!(read("label", table, &["--comment", "#"]), (vec![json!("7|p")], String::new()));
         assert_labels("temp,name\n#7,p\n#DIV/0!,q\n9,r\n", &["line 3: ", "9|r"], &["line 2 starts with #", "skipped"]);
+        assert_labels("temp,name\n#NV,p\n#####,q\n#####\n", &["line 2: ", "line 3: "], &[]);
         assert_eq!(read("label", "%name,temp\ntemp,name\n7,\"p\n%q\"\n%8,r\n", &["--comment", "%"]).0, ["7|p\n%q"]);
     }
 
@@ -81,6 +100,8 @@ tests! {
     fn the_row_names_of_r_are_not_taken_for_a_column() {
         assert_labels("temp\tname\n1\t70\t\n2\t80\tq\n", &["70|", "80|q"], &["as R writes it"]);
         assert_labels("\"temp\" \"name\"\n\"4\" 70 \"p q\"\n\"9\" 80 \"\"\n", &["70|p q", "80|"], &["as R writes it"]);
+        assert_labels("  temp name\n0   70    p\n1   80    q\n", &["70|p", "80|q"], &["as R writes it"]);
+        assert_labels("temp;name\n1;2;p\n3;4;q\n5;r\n", &["line 2: 3 cells", "line 3: 3 cells", "5|r"], &[]);
         assert_labels("temp\tname\n1\tp\t\n2\tq\t\n", &["1|p", "2|q"], &[]);
         assert_labels("temp,name\n1,5,p\n2,5,q\n", &["line 2: 3 cells", "line 3: 3 cells"], &[]);
     }

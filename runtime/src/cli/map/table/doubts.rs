@@ -43,7 +43,7 @@ impl<'a, 'n> Doubts<'a, 'n> {
         self.noted.push(discriminant(doubt));
         let what = match doubt {
             Doubt::MarkedRow => {
-                "starts with #, and runs as a row. --comment '#' skips such lines".into()
+                "starts with #, and runs as a row. --comment '#' skips such lines, and such a header".into()
             }
             Doubt::SkippedRow => {
                 "starts with # and cannot be a call, so it is skipped, as are others like it".into()

@@ -60,16 +60,10 @@ impl Lines {
         Ok((len > 0).then_some(start))
     }
 
-    /// The same for the next line that is neither blank nor skipped by `--comment`.
-    pub(super) fn pass_content(&mut self) -> io::Result<Option<Position>> {
-        while let Some(start) = self.pass_line()? {
-            let line = self.since(start);
-            let is_comment = self.comment.as_ref().is_some_and(|mark| starts_with(line, mark));
-            if !is_comment && !starts_with(line, "\n") {
-                return Ok(Some(start));
-            }
-        }
-        Ok(None)
+    /// Whether the text from `start` on is a line that is blank or that `--comment` skips.
+    pub(super) fn is_skipped(&self, start: Position) -> bool {
+        let line = self.since(start);
+        starts_with(line, "\n") || self.comment.as_ref().is_some_and(|mark| starts_with(line, mark))
     }
 
     fn read_line(&mut self) -> io::Result<usize> {

@@ -1,5 +1,6 @@
 //! Rows of a CSV or TSV file, as spreadsheets and scripts really save them.
 
+mod candidates;
 mod decimals;
 mod doubts;
 mod header;
@@ -11,6 +12,7 @@ mod splitter;
 
 use std::io;
 
+use csv::ByteRecord;
 use wasmpi_abi::{Field, Type};
 
 use super::grid::Grid;
@@ -24,7 +26,7 @@ use header::Header;
 use lines::Lines;
 use records::Records;
 
-/// How much of a file is searched for its decimal mark before the first row is read.
+/// How much of a file is searched for its decimal mark and for row names, before the first row is read.
 const LOOK_AHEAD_BYTES: usize = MIB;
 
 const STRAY_QUOTE: &str = "a quote opens here and is not closed at the end of a cell: remove it, \
@@ -130,6 +132,9 @@ impl Table {
             records.advance()?
         } {
             let (record, line) = (records.cells(), records.line());
+            if record.is_empty() {
+                continue;
+            }
             let fits = |cells: &_| header.fits(cells, schema, &decimals);
             let is_empty = record.iter().all(|cell| cell.trim_ascii().is_empty());
             let is_line_of_spaces = record.len() == 1 && !record[0].is_empty();
@@ -147,8 +152,11 @@ impl Table {
                 doubts.raise(line, &Doubt::MarkedRow);
             }
             if records.last_line() > line {
-                let mut are_rows = records.plain_lines().map(|line| line.len() > 1 && fits(&line));
-                if are_rows.next() == Some(true) && are_rows.any(|is_row| is_row) {
+                let is_row = |line: ByteRecord| line.len() > 1 && fits(&line);
+                let mut lines = records.plain_lines();
+                // Delimiters in quotes, which are the usual reason for one, add to the first's cells.
+                let is_whole = |first: ByteRecord| first.len() >= width || is_row(first);
+                if lines.next().is_some_and(is_whole) && lines.any(is_row) {
                     doubts.raise(line, &Doubt::QuotedRows { last_line: records.last_line() });
                 }
             }

@@ -37,10 +37,15 @@ impl<'a> Records<'a> {
         }
     }
 
-    /// False at the end of the file.
+    /// Reads the next record, or gives false at the end of the file. A line that is skipped is a
+    /// record without cells, so that a long run of them need not be held.
     pub(super) fn advance(&mut self) -> io::Result<bool> {
-        let Some(start) = self.lines.pass_content()? else { return Ok(false) };
+        let Some(start) = self.lines.pass_line()? else { return Ok(false) };
         (self.start, self.second_line) = (start, self.lines.position());
+        if self.lines.is_skipped(start) {
+            self.splitter.cells.clear();
+            return Ok(true);
+        }
         self.splitter.start(self.lines.since(start));
         self.has_stray_quote = self.splitter.is_open && !self.read_to_closing_quote()?;
         if self.has_stray_quote {
@@ -107,7 +112,13 @@ impl<'a> Records<'a> {
             [b'#', name @ .., b'!' | b'?'] => {
                 name.iter().all(|byte| byte.is_ascii_uppercase() || b"/0".contains(byte))
             }
-            cell => cell == b"#N/A",
+            // `#N/A` in several languages.
+            b"#NV" | [b'#', b'A'..=b'Z', b'/', b'A'..=b'Z'] => true,
+            // A number that was too wide for its column.
+            cell => {
+                let is_row = self.width > 1 && self.cells().len() == self.width;
+                is_row && cell.len() > 2 && cell.iter().all(|byte| *byte == b'#')
+            }
         };
         starts_with(self.text(), "#") && !self.cells().get(0).is_some_and(is_error_value)
     }

@@ -1,6 +1,7 @@
 //! Tells rows that start with a name, which R's `write.table` leaves out of the header, from rows
 //! that have a delimiter too many.
 
+use super::LOOK_AHEAD_BYTES;
 use super::decimals::Decimals;
 use super::header::Header;
 use super::lines::Lines;
@@ -16,13 +17,19 @@ pub(super) fn has_row_names(lines: &mut Lines, header: &Header, schema: &Schema)
     let decimals = Decimals::new(header.delimiter);
     let mut records = Records::new(lines, header.delimiter, header.names.len());
     let (mut rows, mut named, mut any_fits) = (0, 0, false);
-    while rows < ROWS_LOOKED_AT && records.advance().unwrap_or(false) {
-        if records.may_be_comment() {
+    while rows < ROWS_LOOKED_AT
+        && records.lines.since(body).len() < LOOK_AHEAD_BYTES
+        && records.advance().unwrap_or(false)
+    {
+        if records.cells().is_empty() || records.may_be_comment() {
             continue;
         }
         rows += 1;
         let (cells, text) = (records.cells(), records.text().trim_ascii_start());
-        let is_numbered = cells.get(0) == Some(rows.to_string().as_bytes());
+        // R counts from 1, and pandas from 0.
+        let is_numbered = [rows, rows - 1]
+            .iter()
+            .any(|number| cells.get(0) == Some(number.to_string().as_bytes()));
         // Commas and spaces also stray into numbers and text, so they need more proof.
         let could_be_name = match header.delimiter {
             _ if text.starts_with(b"\"") => true,
@@ -34,8 +41,11 @@ pub(super) fn has_row_names(lines: &mut Lines, header: &Header, schema: &Schema)
         let has_last_cell =
             cells.iter().next_back().is_some_and(|cell| !cell.trim_ascii().is_empty())
                 || text.ends_with(b"\"\n");
-        // A pipe's first row must not wait for later ones without cause.
-        if rows == 1 && !(is_named && (has_last_cell || is_numbered)) {
+        // R names every row. And a pipe's first row must not wait for later ones without cause.
+        if cells.len() == header.names.len()
+            || (rows == 1 && !(is_named && (has_last_cell || is_numbered)))
+        {
+            any_fits = false;
             break;
         }
         named += usize::from(is_named);

@@ -4,7 +4,7 @@ use std::io;
 
 use csv::ByteRecord;
 
-use super::decimals::Decimals;
+use super::candidates::{Candidate, Candidates};
 use super::header::Header;
 use super::lines::{Lines, Position, starts_with};
 use super::splitter::{SPACES, Splitter};
@@ -69,22 +69,23 @@ struct Search<'a> {
 
 impl Search<'_> {
     /// Gives the header and where it ends.
-    ///
-    /// A line that starts with `#` may be numpy's header or a mere comment, and one that is split
-    /// by spaces may be a title. Such a header is held back until a row fits it.
     fn run(
         &mut self,
         lines: &mut Lines,
         delimiters: &[u8],
     ) -> io::Result<Option<(Header, Position)>> {
         let mut readings: Vec<_> = delimiters.iter().copied().map(Reading::new).collect();
-        let (mut held, mut counted) = (None::<(Header, Position)>, 0);
+        let mut held = Candidates::default();
+        let mut counted = 0;
         while counted < HEADER_LINES
-            && let Some(start) = lines.pass_content()?
+            && let Some(start) = lines.pass_line()?
         {
+            if lines.is_skipped(start) {
+                continue;
+            }
             let (line, end) = (lines.since(start), lines.position());
             if line.len() > HEADER_BYTES {
-                if held.is_some() || self.nearest.is_some() {
+                if !held.is_empty() || self.nearest.is_some() {
                     break;
                 }
                 let limit = units::size(HEADER_BYTES);
@@ -94,37 +95,35 @@ impl Search<'_> {
             let is_doubtful = is_comment || delimiters == [SPACES];
             counted += usize::from(!is_comment);
             readings.iter_mut().for_each(|reading| reading.take(line));
-            let is_row = held
-                .as_ref()
-                .is_some_and(|(header, _)| !is_comment && self.has_row_for(header, &readings));
+            let splits = readings
+                .iter()
+                .filter(|_| !is_comment)
+                .flat_map(|reading| reading.records().map(|record| (reading.delimiter, record)));
+            let row_of = held.best_for(splits, self.schema);
             // A row of text may happen to hold some of the names.
-            let least_matches = match &held {
-                Some((header, _)) if is_row => header.columns.matched.len(),
-                held => usize::from(held.is_some()),
+            let least_matches = match &row_of {
+                Ok(Some(candidate)) => candidate.header.columns.matched.len(),
+                _ => usize::from(!held.is_empty()),
             };
             let header = match self.best_header(&readings) {
-                Err(_) if is_doubtful || is_row => None,
+                Err(_) if is_doubtful || !matches!(row_of, Ok(None)) => None,
                 header => header?.filter(|header| header.columns.matched.len() >= least_matches),
             };
             match header {
                 Some(header) if !is_doubtful || header.columns.matched.is_empty() => {
                     return Ok(Some((header, end)));
                 }
-                Some(header) => held = Some((header, end)),
-                None if is_row => return Ok(held),
-                None => {}
+                Some(header) => held.add(Candidate { header, end, is_comment }),
+                None => {
+                    if let Some(Candidate { header, end, .. }) = row_of? {
+                        return Ok(Some((header.clone(), *end)));
+                    }
+                }
             }
         }
-        Ok(held.filter(|(header, _)| header.delimiter != SPACES))
-    }
-
-    fn has_row_for(&self, header: &Header, readings: &[Reading]) -> bool {
-        let own = readings.iter().filter(|reading| reading.delimiter == header.delimiter);
-        let decimals = Decimals::new(header.delimiter);
-        own.flat_map(Reading::records).any(|record| {
-            let fits = |header: &Header| header.fits(record, self.schema, &decimals);
-            fits(header) || fits(&header.with_row_names())
-        })
+        // Spaces split prose too, so they need a row as proof unless there are only comments.
+        let fullest = held.into_fullest().filter(|_| delimiters != [SPACES] || counted == 0);
+        Ok(fullest.map(|Candidate { header, end, .. }| (header, end)))
     }
 
     /// Of the records that end with the last line, the best that names all that is needed.
