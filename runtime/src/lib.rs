@@ -20,6 +20,8 @@
 
 mod bundle;
 mod cache;
+mod child_modes;
+mod cleanup_process;
 mod cli;
 mod cluster;
 mod comm;
@@ -34,7 +36,6 @@ mod fault;
 mod frame;
 mod gpu;
 mod huge_pages;
-mod janitor;
 mod limits;
 mod machine;
 mod module;
@@ -43,7 +44,6 @@ mod options;
 #[cfg(any(test, fuzzing))]
 mod properties;
 mod protocol;
-mod roles;
 mod sandbox;
 mod scheduler;
 mod seed;
@@ -68,13 +68,13 @@ pub use wasmpi_abi::{Array, Bytes, Element, Raw};
 /// What this project's own programs are built from. Not an interface: it changes without notice.
 #[doc(hidden)]
 pub mod __private {
+    pub use crate::child_modes::run_child_mode;
     pub use crate::cli::main as command;
     pub use crate::comm::{Reduction, Staging, Transport};
     #[cfg(fuzzing)]
     pub use crate::properties::check_property;
     pub use crate::protocol::VERSION;
-    pub use crate::roles::be_child_if_asked;
     pub use crate::task_id::TASK_TAGS;
-    pub use crate::worker::{Identity, serve_driver, spawn_rank};
+    pub use crate::worker::{RankIdentity, serve_driver, spawn_rank};
     pub use wasmpi_abi::{Op, Pattern};
 }

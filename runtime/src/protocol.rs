@@ -10,11 +10,11 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use wasmpi_abi::Signature;
 
-use crate::comm::{Blocked, Reading};
+use crate::comm::{Blocked, PulseReading};
 use crate::digest::Digest;
 use crate::fault::Fault;
-use crate::gpu::Card;
-use crate::options::Terms;
+use crate::gpu::GpuDevice;
+use crate::options::SandboxOptions;
 use crate::sandbox::Output;
 use crate::task_id::TaskId;
 
@@ -45,7 +45,7 @@ pub(crate) struct Hello {
     pub(crate) size: u32,
     pub(crate) host: String,
     pub(crate) pid: u32,
-    pub(crate) cards: Vec<Card>,
+    pub(crate) devices: Vec<GpuDevice>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -84,8 +84,8 @@ pub(crate) struct Run {
     pub(crate) module: Digest,
     /// A position among the module's tasks.
     pub(crate) task: u32,
-    pub(crate) terms: Arc<Terms>,
-    pub(crate) cards: Vec<Card>,
+    pub(crate) sandbox: Arc<SandboxOptions>,
+    pub(crate) devices: Vec<GpuDevice>,
     pub(crate) team: Option<Box<Team>>,
 }
 
@@ -104,14 +104,14 @@ pub(crate) enum ToDriver {
     /// The payload is the result.
     Finished(Finished),
     /// Tasks that waited too long behind another, and were not started.
-    Returned(Vec<TaskId>),
+    Unstarted(Vec<TaskId>),
     /// A rank of a team has failed. It finishes once the others have been stopped.
     Failing {
         id: TaskId,
         rank: u32,
     },
     /// A team's task was cancelled before it began here, and its guest will not start.
-    Withheld(TaskId),
+    CancelledBeforeStart(TaskId),
     Blocked(TaskId, Blocked),
     /// Lines of a watched task that is still running.
     Printed(TaskId, Output),
@@ -124,7 +124,7 @@ pub(crate) enum ToDriver {
 pub(crate) struct Stall {
     pub(crate) id: TaskId,
     pub(crate) is_told_to_stop: bool,
-    pub(crate) reading: Reading,
+    pub(crate) reading: PulseReading,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -141,5 +141,5 @@ pub(crate) struct Finished {
     pub(crate) peak_memory: u64,
     pub(crate) output: Output,
     /// What came after the last [`ToDriver::Printed`], if there may have been one.
-    pub(crate) unshown: Option<Box<Output>>,
+    pub(crate) live_output: Option<Box<Output>>,
 }

@@ -16,12 +16,12 @@ use rustix::event::{PollFd, PollFlags, poll};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::frame::{Inbox, Outbox};
+use crate::frame::{FrameReader, FrameWriter};
 use crate::machine;
 use crate::stop::Stop;
 
 /// Between looks at the stop flag. A signal cuts it short.
-const PATIENCE: Duration = Duration::from_millis(5);
+const STOP_POLL: Duration = Duration::from_millis(5);
 
 static IS_OURS: OnceLock<()> = OnceLock::new();
 
@@ -38,24 +38,24 @@ pub(crate) fn is_this_program() -> bool {
 pub(crate) struct Child {
     process: Option<process::Child>,
     stream: UnixStream,
-    inbox: Inbox,
+    inbox: FrameReader,
 }
 
 impl Child {
     /// `role` is its first argument.
-    pub(crate) fn start(role: &str, prepare: impl FnOnce(&mut Command)) -> io::Result<Self> {
+    pub(crate) fn start(mode: &str, prepare: impl FnOnce(&mut Command)) -> io::Result<Self> {
         // This name holds even if the file has been replaced since.
         let own = is_this_program().then(|| "/proc/self/exe".into());
         let program = own.or_else(|| machine::find_program("wasmpi")).ok_or_else(|| {
             io::Error::other("the `wasmpi` command is neither beside this program nor on PATH")
         })?;
         let (stream, theirs) = UnixStream::pair()?;
-        stream.set_read_timeout(Some(PATIENCE))?;
-        stream.set_write_timeout(Some(PATIENCE))?;
+        stream.set_read_timeout(Some(STOP_POLL))?;
+        stream.set_write_timeout(Some(STOP_POLL))?;
         let mut command = Command::new(program);
-        command.arg0("wasmpi").arg(role).stdin(OwnedFd::from(theirs)).stdout(io::stderr());
+        command.arg0("wasmpi").arg(mode).stdin(OwnedFd::from(theirs)).stdout(io::stderr());
         prepare(command.env_remove(crate::tls::KEYS_VARIABLE));
-        Ok(Self { process: Some(command.spawn()?), stream, inbox: Inbox::default() })
+        Ok(Self { process: Some(command.spawn()?), stream, inbox: FrameReader::default() })
     }
 
     /// It gives up on a stop. After an error the child must be dropped.
@@ -65,7 +65,7 @@ impl Child {
         payload: &Bytes,
         stop: &Stop,
     ) -> io::Result<(Reply, Bytes)> {
-        let mut outbox = Outbox::default();
+        let mut outbox = FrameWriter::default();
         outbox.push(request, payload);
         loop {
             stop.check().map_err(io::Error::other)?;
@@ -116,7 +116,7 @@ impl Drop for Child {
 /// A child's end of the connection, which is its standard input.
 pub(crate) struct Parent {
     stream: UnixStream,
-    inbox: Inbox,
+    inbox: FrameReader,
 }
 
 impl Parent {
@@ -129,7 +129,7 @@ impl Parent {
             // SAFETY: `_exit` is always safe. It skips handlers that could wait for a GPU kernel.
             unsafe { libc::_exit(0) }
         })?;
-        Ok(Self { stream, inbox: Inbox::default() })
+        Ok(Self { stream, inbox: FrameReader::default() })
     }
 
     /// None once the parent has hung up.
@@ -147,7 +147,7 @@ impl Parent {
     }
 
     pub(crate) fn reply(&mut self, reply: &impl Serialize, payload: &Bytes) -> io::Result<()> {
-        let mut outbox = Outbox::default();
+        let mut outbox = FrameWriter::default();
         outbox.push(reply, payload);
         std::iter::from_fn(|| outbox.pop()).try_for_each(|chunk| self.stream.write_all(&chunk))
     }

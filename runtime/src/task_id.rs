@@ -13,20 +13,20 @@ const PAGE: TaskId = 32;
 
 /// Ids come in order and mostly leave in order, so neighbours share a page, and a million tasks
 /// cost no more each than a hundred. In a hash map each would be a cache miss.
-pub(crate) struct ById<T>(FxHashMap<TaskId, Box<Page<T>>>);
+pub(crate) struct TaskMap<T>(FxHashMap<TaskId, Box<Page<T>>>);
 
 struct Page<T> {
     used: usize,
     values: [Option<T>; PAGE as usize],
 }
 
-impl<T> Default for ById<T> {
+impl<T> Default for TaskMap<T> {
     fn default() -> Self {
         Self(FxHashMap::default())
     }
 }
 
-impl<T> ById<T> {
+impl<T> TaskMap<T> {
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -42,7 +42,7 @@ fn trusting(certificate: &[u8]) -> Result<RootCertStore> {
     Ok(roots)
 }
 
-pub(crate) struct Listener {
+pub(crate) struct TlsListener {
     socket: TcpListener,
     acceptor: TlsAcceptor,
     handshakes: JoinSet<io::Result<server::TlsStream<TcpStream>>>,
@@ -53,7 +53,7 @@ pub(crate) struct Listener {
     pub(crate) worker_keys: String,
 }
 
-impl Listener {
+impl TlsListener {
     /// `address` is `HOST` or `HOST:PORT`. The default is any port of every IPv4 interface.
     pub(crate) fn bind(address: Option<&str>, ranks: u32) -> Result<Self> {
         let address = match address {
@@ -216,7 +216,7 @@ mod tests {
 
     #[tokio::test]
     async fn only_the_holder_of_the_keys_gets_through_and_strangers_delay_nobody() {
-        let [mut ours, other] = [(); 2].map(|()| Listener::bind(Some("127.0.0.1"), 1).unwrap());
+        let [mut ours, other] = [(); 2].map(|()| TlsListener::bind(Some("127.0.0.1"), 1).unwrap());
         let (address, keys, other_keys) =
             (ours.addresses.clone(), ours.worker_keys.clone(), other.worker_keys);
         let peers = std::thread::spawn(move || {

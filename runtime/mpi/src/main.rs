@@ -9,17 +9,17 @@ use std::time::Duration;
 
 use mpi::Threading;
 use mpi::traits::Communicator;
-use wasmpi::__private::{Identity, VERSION, be_child_if_asked, serve_driver, spawn_rank};
+use wasmpi::__private::{RankIdentity, VERSION, run_child_mode, serve_driver, spawn_rank};
 
 /// How long a rank may take to end by itself once its driver has gone.
-const GRACE: Duration = Duration::from_secs(2);
+const EXIT_LIMIT: Duration = Duration::from_secs(2);
 
 /// A seventh of a short task's time is otherwise spent in glibc's allocator.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    if let Some(status) = be_child_if_asked() {
+    if let Some(status) = run_child_mode() {
         return status;
     }
     if std::env::args_os().nth(1).is_some_and(|argument| argument == "--version") {
@@ -51,7 +51,7 @@ fn rank() -> Result<(), String> {
     // Finalising waits for every other rank, so only a clean end may do it.
     let universe = std::mem::ManuallyDrop::new(universe);
     let world = universe.world();
-    let identity = Identity {
+    let identity = RankIdentity {
         rank: world.rank() as u32,
         size: world.size() as u32,
         ranks_on_node: world.split_shared(0).size() as u32,
@@ -66,7 +66,7 @@ fn rank() -> Result<(), String> {
 
 fn exit_soon() {
     std::thread::spawn(|| {
-        std::thread::sleep(GRACE);
+        std::thread::sleep(EXIT_LIMIT);
         std::process::exit(1);
     });
 }

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use walkdir::WalkDir;
 
 use super::{Data, add, too_large};
-use crate::janitor::Janitor;
+use crate::cleanup_process::CleanupProcess;
 use crate::{limits, machine};
 
 /// A folder this new may be another process's that it has not locked yet.
@@ -50,7 +50,7 @@ pub(crate) fn read_folder(root: &Path) -> io::Result<Data> {
 pub(crate) struct Unpacked {
     folder: TempDir,
     _in_use: File,
-    _janitor: Janitor,
+    _cleanup: CleanupProcess,
 }
 
 impl Unpacked {
@@ -73,9 +73,10 @@ impl Unpacked {
         let private = fs::Permissions::from_mode(0o700);
         let folder =
             tempfile::Builder::new().prefix(&prefix).permissions(private).tempdir_in(parent)?;
-        let (janitor, in_use) = (Janitor::watch([folder.path()]), File::open(folder.path())?);
+        let (cleanup_process, in_use) =
+            (CleanupProcess::watch([folder.path()]), File::open(folder.path())?);
         let _ = in_use.try_lock_shared();
-        let unpacked = Self { folder, _in_use: in_use, _janitor: janitor };
+        let unpacked = Self { folder, _in_use: in_use, _cleanup: cleanup_process };
         for (path, contents) in data {
             match contents {
                 Some(contents) => fs::write(unpacked.path().join(path), contents)?,

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::manifest::{Defaults, DirRequest, Manifest, Requests};
-use crate::options::{DATA_FOLDER, Options, Terms};
+use crate::options::{DATA_FOLDER, Options, SandboxOptions};
 use crate::shell::shell_words;
 use crate::units;
 
@@ -17,19 +17,19 @@ impl Manifest {
                 shell_words(&missing)
             ));
         }
-        refuse_clash_with_data(given.terms.grants.dirs.iter().map(|dir| &dir.guest), has_data)?;
+        refuse_clash_with_data(given.sandbox.grants.dirs.iter().map(|dir| &dir.guest), has_data)?;
         let (Defaults { ranks, timeout, retries, seed }, mut options) =
             (&self.defaults, given.clone());
         (options.ranks, options.retries) = (given.ranks.or(*ranks), given.retries.or(*retries));
-        let terms = options.terms_mut();
-        (terms.timeout, terms.seed) = (terms.timeout.or(*timeout), terms.seed.or(*seed));
+        let sandbox = options.sandbox_mut();
+        (sandbox.timeout, sandbox.seed) = (sandbox.timeout.or(*timeout), sandbox.seed.or(*seed));
         options.check().map(|()| options)
     }
 
     /// Records what was given, over what it held.
     pub(crate) fn record(&mut self, given: &Options, has_data: bool) -> Result<(), String> {
         let Self { defaults, requests } = self;
-        let Terms { timeout, memory, seed, grants, .. } = &*given.terms;
+        let SandboxOptions { timeout, memory, seed, grants, .. } = &*given.sandbox;
         *defaults = Defaults {
             ranks: given.ranks.or(defaults.ranks),
             timeout: timeout.or(defaults.timeout),
@@ -52,7 +52,7 @@ impl Manifest {
 impl Requests {
     /// A request is met by any value that the caller has chosen, as long as it grants enough.
     pub(crate) fn flags_to_grant(&self, given: &Options) -> Vec<String> {
-        let (grants, mut flags) = (&given.terms.grants, Vec::new());
+        let (grants, mut flags) = (&given.sandbox.grants, Vec::new());
         if given.gpus < self.gpus {
             flags.extend(["--gpus".into(), self.gpus.to_string()]);
         }
@@ -62,7 +62,7 @@ impl Requests {
         if self.gpu_kernels && !grants.gpu_kernels {
             flags.push("--allow-gpu-kernels".into());
         }
-        if let (None, Some(bytes)) = (given.terms.memory, self.memory) {
+        if let (None, Some(bytes)) = (given.sandbox.memory, self.memory) {
             flags.extend(["--memory".into(), units::exact_size(bytes)]);
         }
         for (name, value) in self.env.iter().filter(|(name, _)| !grants.env.contains_key(*name)) {

@@ -13,7 +13,7 @@ use rustix::io::Errno;
 use rustix::process::test_kill_process;
 
 use super::segment::{EXTENSION, Segment, header, new_id, parse};
-use super::{Label, TENDING, record};
+use super::{Label, SYNC_INTERVAL, record};
 use crate::digest::Digest;
 use crate::machine;
 use crate::units::KIB;
@@ -132,8 +132,8 @@ impl Claim {
     }
 
     /// False if the segment was taken away, as after a long suspension.
-    pub(super) fn tend(&mut self) -> io::Result<bool> {
-        if self.tended.elapsed() < TENDING {
+    pub(super) fn sync_and_renew(&mut self) -> io::Result<bool> {
+        if self.tended.elapsed() < SYNC_INTERVAL {
             return Ok(true);
         }
         if !fs::exists(&self.path)? {

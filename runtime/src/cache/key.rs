@@ -15,13 +15,13 @@ pub(crate) fn key(
     gather: bool,
     options: &Options,
 ) -> Digest {
-    let grants = &options.terms.grants;
+    let grants = &options.sandbox.grants;
     let mut dirs: Vec<_> =
         (grants.dirs.iter()).map(|dir| (&dir.guest, tidy(&dir.host), dir.writable)).collect();
     dirs.sort_unstable();
     let shape = (options.ranks(), gather, options.gpus, options.affinity().to_string());
     let granted = (&grants.env, dirs, grants.gpu_kernels, &options.plugin_digests);
-    call_digest(&("wasmpi result 1", module, shape, options.terms.seed, granted), task, arguments)
+    call_digest(&("wasmpi result 1", module, shape, options.sandbox.seed, granted), task, arguments)
 }
 
 /// Without `.` and needless slashes.

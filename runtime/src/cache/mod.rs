@@ -6,11 +6,11 @@
 
 mod claim;
 mod key;
+mod maintenance;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod properties;
 mod record;
 mod segment;
-mod survey;
 
 use std::collections::hash_map::Entry;
 use std::fs::{self, File};
@@ -28,11 +28,11 @@ use record::Record;
 use segment::Segment;
 
 pub(crate) use key::key;
+pub(crate) use maintenance::{list, prune};
 pub(crate) use record::Label;
-pub(crate) use survey::{list, prune};
 
 /// Between looks at what other runs have added, and between syncs to the disk.
-pub(crate) const TENDING: Duration = Duration::from_secs(2);
+pub(crate) const SYNC_INTERVAL: Duration = Duration::from_secs(2);
 const MAX_OPEN: usize = 64;
 
 pub(crate) struct Cache {
@@ -146,7 +146,7 @@ impl Cache {
 
     /// A look costs a call to the file server for each segment.
     fn patience(&self) -> Duration {
-        TENDING * (1 + self.segments.len() as u32 / 16)
+        SYNC_INTERVAL * (1 + self.segments.len() as u32 / 16)
     }
 
     fn read(&mut self, key: &Digest) -> io::Result<Option<Bytes>> {
@@ -180,7 +180,7 @@ impl Cache {
             let earlier = values.get(first).cloned().or_else(|| self.read(&key).ok().flatten());
             values.push(earlier.unwrap_or_else(|| new.push_mut((key, label, value)).2.clone()));
         }
-        self.tend()?;
+        self.sync_and_renew()?;
         let (position, claim) = self.writer()?;
         let offsets =
             claim.append(new.iter().map(|(key, label, value)| (*key, label.clone(), value)))?;
@@ -224,8 +224,8 @@ impl Cache {
     }
 
     /// To be called at least every few seconds.
-    pub(crate) fn tend(&mut self) -> io::Result<()> {
-        let is_held = self.writer.as_mut().map_or(Ok(true), |(_, claim)| claim.tend())?;
+    pub(crate) fn sync_and_renew(&mut self) -> io::Result<()> {
+        let is_held = self.writer.as_mut().map_or(Ok(true), |(_, claim)| claim.sync_and_renew())?;
         self.writer.take_if(|_| !is_held);
         Ok(())
     }

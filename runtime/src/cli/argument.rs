@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use wasmpi_abi::{Field, Number, Type};
 
-use super::lenient::{decode_text, quoted_non_finite};
+use super::normalize::{decode_text, quoted_non_finite};
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::value::{Schema, Text};

@@ -6,7 +6,7 @@ use rustix::process::{Resource, getrlimit};
 
 use super::Failure;
 use super::terminal::print;
-use crate::cluster::{self, ask};
+use crate::cluster::{self, run_for_output};
 use crate::units::{GIB, size};
 use crate::{Allocation, Executor, gpu, machine, sandbox};
 
@@ -18,7 +18,7 @@ pub(super) struct Doctor;
 impl Doctor {
     /// It fails only if no pool starts, since all the rest is optional.
     pub(super) fn execute(self) -> Result<(), Failure> {
-        let show = |topic: &str, finding: Result<String, String>| match finding {
+        let show = |topic: &str, diagnosis: Result<String, String>| match diagnosis {
             Ok(text) => print(format_args!("ok       {topic:<14}{text}")),
             Err(text) => print(format_args!("missing  {topic:<14}{text}")),
         };
@@ -29,8 +29,8 @@ impl Doctor {
         show("GPUs", gpus())?;
         show("address space", address_space())?;
         show("limits", Ok(limits()))?;
-        for (topic, finding) in sandbox::findings() {
-            show(topic, finding)?;
+        for (topic, diagnosis) in sandbox::diagnostics() {
+            show(topic, diagnosis)?;
         }
         let info = super::signals::start(Executor::builder())?.info();
         Ok(show("pool", Ok(format!("{} ranks started under {}", info.ranks.len(), info.launcher)))?)
@@ -38,14 +38,14 @@ impl Doctor {
 }
 
 fn rust() -> Result<String, String> {
-    let version = ask(Command::new("rustc").arg("--version"));
+    let version = run_for_output(Command::new("rustc").arg("--version"));
     version.map_err(|_| "no rustc, which only `wasmpi build` needs: install Rust, or build elsewhere and copy the .wasm".into())
 }
 
 fn mpiexec() -> Result<String, String> {
     let path =
         cluster::find_launcher(crate::Launcher::Mpiexec).map_err(|error| error.to_string())?;
-    let version = ask(Command::new(&path).arg("--version"))?;
+    let version = run_for_output(Command::new(&path).arg("--version"))?;
     Ok(format!("{} ({})", path.display(), version.lines().next().unwrap_or_default()))
 }
 
@@ -67,18 +67,18 @@ fn scheduler() -> crate::Result<String> {
 }
 
 fn gpus() -> Result<String, String> {
-    let name = |card: &gpu::Card| {
+    let name = |device: &gpu::GpuDevice| {
         format!(
             "{} ({})",
-            card.id,
-            card.details.as_ref().map_or("unknown to NVML", |gpu| &gpu.name)
+            device.id,
+            device.details.as_ref().map_or("unknown to NVML", |gpu| &gpu.name)
         )
     };
-    match gpu::cards() {
+    match gpu::devices() {
         [] => Err("none on this node. For GPU tasks, install NVIDIA's driver, \
                    ask the scheduler for some, and check CUDA_VISIBLE_DEVICES"
             .into()),
-        cards => Ok(cards.iter().map(name).collect::<Vec<_>>().join(", ")),
+        devices => Ok(devices.iter().map(name).collect::<Vec<_>>().join(", ")),
     }
 }
 

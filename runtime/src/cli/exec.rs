@@ -15,8 +15,8 @@ use super::{Failure, build, terminal};
 use crate::bundle::Unpacked;
 use crate::error::Error;
 use crate::fault::Fault;
-use crate::options::{Options, Terms};
-use crate::sandbox::{self, COMMAND_EXPORT, Call, Command, Place, Sink};
+use crate::options::{Options, SandboxOptions};
+use crate::sandbox::{self, COMMAND_EXPORT, GuestCall, Placement, PlainCommand, Sink};
 use crate::stop::Stop;
 use crate::{machine, seed};
 
@@ -54,22 +54,26 @@ impl Exec {
             let why = "the bundle is for several ranks, and a plain command has one";
             return Err(Error::bad_input(why).into());
         }
-        let Terms { timeout, memory, seed, mut grants, .. } = Terms::clone(&options.terms);
+        let SandboxOptions { timeout, memory, seed, mut grants, .. } =
+            SandboxOptions::clone(&options.sandbox);
         let data = package.unpack().map_err(Error::bad_input)?;
         grants.add_data(data.as_ref().map(Unpacked::path));
 
         let broken = Arc::new(OnceLock::new());
         let name = self.module.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let seed = seed.map(|seed| seed::of_command(seed, &self.arguments));
-        let command = Some(Box::new(Command {
+        let command = Some(Box::new(PlainCommand {
             arguments: [name].into_iter().chain(self.arguments).collect(),
             stdout: sink(io::stdout().as_fd(), &broken)?,
             stderr: sink(io::stderr().as_fd(), &broken)?,
         }));
-        let place =
-            Place { size: 1, processor_name: machine::host_name().into(), ..Place::default() };
-        let call = Call { memory, seed, grants, command, place, ..Call::default() };
-        let (result, exit_status) = sandbox::alone(timeout, |sandbox, start_clock| {
+        let place = Placement {
+            size: 1,
+            processor_name: machine::host_name().into(),
+            ..Placement::default()
+        };
+        let call = GuestCall { memory, seed, grants, command, place, ..GuestCall::default() };
+        let (result, exit_status) = sandbox::run_in_process(timeout, |sandbox, start_clock| {
             let program = sandbox
                 .load(&package.code.wasm, package.code.digest, [COMMAND_EXPORT.into()])
                 .map_err(|error| error.to_string())?;
@@ -96,8 +100,9 @@ fn sink(descriptor: BorrowedFd, broken: &Arc<OnceLock<i32>>) -> io::Result<Sink>
     let (file, broken) = (File::from(descriptor.try_clone_to_owned()?), broken.clone());
     let unfinished = file.is_terminal().then(|| Mutex::new(Vec::new()));
     Ok(Arc::new(move |bytes: &[u8], stop: &Stop| {
-        let text =
-            unfinished.as_ref().map(|held| terminal::harmless_piece(&mut held.lock(), bytes));
+        let text = unfinished
+            .as_ref()
+            .map(|held| terminal::escape_controls_in_piece(&mut held.lock(), bytes));
         let mut rest = text.as_ref().map_or(bytes, String::as_bytes);
         while !rest.is_empty() {
             stop.check()?;

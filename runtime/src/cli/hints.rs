@@ -43,5 +43,5 @@ fn hint(error: &Error) -> Option<&'static str> {
 
 pub(super) fn on_cache_hit(options: &Options) -> Option<&'static str> {
     let caveat = "note: the cache does not see changes to the files of a --dir";
-    (!options.terms.grants.dirs.is_empty()).then_some(caveat)
+    (!options.sandbox.grants.dirs.is_empty()).then_some(caveat)
 }

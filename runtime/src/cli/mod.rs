@@ -14,10 +14,10 @@ mod flags;
 mod hints;
 mod info;
 mod inspect;
-mod lenient;
 mod logging;
 pub(crate) mod map;
 mod new;
+mod normalize;
 mod records;
 mod row_file;
 mod run;
@@ -78,7 +78,7 @@ impl From<io::Error> for Failure {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    if let Some(status) = crate::roles::be_child_if_asked() {
+    if let Some(status) = crate::child_modes::run_child_mode() {
         return status;
     }
     logging::start();

@@ -12,7 +12,7 @@ use super::columns::sole_struct;
 use super::flags::{CallFlags, PoolFlags};
 use super::records::RecordFlags;
 use super::{Failure, build, files, hints, signals, terminal};
-use crate::driver::{Bound, Slot, Value};
+use crate::driver::{EncodedCall, Slot, Value};
 use crate::error::{Error, Result};
 use crate::value::{Schema, TextArguments, encode_arguments, listed, write_json};
 
@@ -56,7 +56,7 @@ impl Run {
 
         let module = build::initialise(package, &self.module)?;
         let executor = self.pool.start()?;
-        let call = Bound { arguments, ..self.call.call(&executor, module, position)? };
+        let call = EncodedCall { arguments, ..self.call.call(&executor, module, position)? };
         let options = call.options.clone();
         let mut records = self.records.open(&executor.info(), &self.task, began)?;
         let task = executor.submit_bound(Ok(call), None);
@@ -77,7 +77,7 @@ impl Run {
 fn watch(task: &Slot) -> &Result<Value> {
     futures::executor::block_on(std::future::poll_fn(|context| {
         let result = task.poll(context);
-        task.take_unshown().iter().flat_map(|output| output.lines()).for_each(terminal::note);
+        task.take_live_output().iter().flat_map(|output| output.lines()).for_each(terminal::note);
         result
     }))
 }

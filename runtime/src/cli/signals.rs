@@ -14,8 +14,8 @@ use crate::error::{Error, Result};
 use crate::executor::{Builder, Executor};
 
 /// After this the command exits even if it is stuck, as on a pipe that nobody reads.
-const GRACE: Duration = Duration::from_secs(8);
-const LAST_WORDS: Duration = Duration::from_millis(500);
+const EXIT_LIMIT: Duration = Duration::from_secs(8);
+const CANCEL_LIMIT: Duration = Duration::from_millis(500);
 
 static RECEIVED: OnceLock<i32> = OnceLock::new();
 
@@ -76,10 +76,10 @@ fn listen() -> io::Result<impl FnOnce(Abort)> {
         if let Some(task) = ONLY_TASK.get() {
             task.cancel();
             let ended = std::future::poll_fn(|context| task.poll(context).map(drop));
-            let _ = runtime.block_on(async { tokio::time::timeout(LAST_WORDS, ended).await });
+            let _ = runtime.block_on(async { tokio::time::timeout(CANCEL_LIMIT, ended).await });
         }
         abort.now();
-        std::thread::sleep(GRACE - LAST_WORDS);
+        std::thread::sleep(EXIT_LIMIT - CANCEL_LIMIT);
         std::process::exit(exit_status(signal).into());
     })
 }

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use super::row_file::RowFile;
 
 /// Spells out control characters other than newline and tab.
-pub(super) fn harmless(text: &str) -> String {
+pub(super) fn escape_controls(text: &str) -> String {
     let mut clean = String::with_capacity(text.len());
     for character in text.chars() {
         match character.is_control() && !matches!(character, '\n' | '\t') {
@@ -18,13 +18,13 @@ pub(super) fn harmless(text: &str) -> String {
 }
 
 /// The same for a stream. `unfinished` holds the start of a character that the next piece ends.
-pub(super) fn harmless_piece(unfinished: &mut Vec<u8>, piece: &[u8]) -> String {
+pub(super) fn escape_controls_in_piece(unfinished: &mut Vec<u8>, piece: &[u8]) -> String {
     let mut bytes = [&std::mem::take(unfinished), piece].concat();
     let last = bytes.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
     if str::from_utf8(last).is_err_and(|error| error.error_len().is_none()) {
         *unfinished = bytes.split_off(bytes.len() - last.len());
     }
-    harmless(&String::from_utf8_lossy(&bytes))
+    escape_controls(&String::from_utf8_lossy(&bytes))
 }
 
 /// Escapes DEL and the C1 controls, which JSON allows as they are and some terminals obey.
@@ -43,12 +43,12 @@ pub(super) fn write_json(json: &[u8], out: &mut dyn Write) -> io::Result<()> {
 
 /// A line on stderr, which may be closed.
 pub(super) fn note(line: impl Display) {
-    let _ = io::stderr().write_all(harmless(&format!("{line}\n")).as_bytes());
+    let _ = io::stderr().write_all(escape_controls(&format!("{line}\n")).as_bytes());
 }
 
 /// A line on stdout.
 pub(super) fn print(line: impl Display) -> io::Result<()> {
-    io::stdout().write_all(harmless(&format!("{line}\n")).as_bytes())
+    io::stdout().write_all(escape_controls(&format!("{line}\n")).as_bytes())
 }
 
 pub(super) fn print_json(value: &impl serde::Serialize) -> io::Result<()> {

@@ -9,10 +9,10 @@ use tokio::sync::mpsc;
 use crate::comm::ThreadTransport;
 use crate::error::{Error, Result};
 use crate::machine;
-use crate::worker::{self, Identity};
+use crate::worker::{self, RankIdentity};
 
 /// A thread cannot be killed, so one that is still busy after this is left to finish.
-const GRACE: Duration = Duration::from_secs(2);
+const THREAD_EXIT_LIMIT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Threads {
     streams: Vec<UnixStream>,
@@ -27,7 +27,7 @@ impl Threads {
         let (life, alive) = mpsc::channel(1);
         let start = |(rank, transport)| {
             let ((ours, theirs), life) = (UnixStream::pair()?, life.clone());
-            let identity = Identity {
+            let identity = RankIdentity {
                 rank,
                 size,
                 ranks_on_node: size,
@@ -62,6 +62,6 @@ impl Threads {
 
     pub(super) async fn end(mut self) {
         self.streams.clear();
-        let _ = tokio::time::timeout(GRACE, self.alive.recv()).await;
+        let _ = tokio::time::timeout(THREAD_EXIT_LIMIT, self.alive.recv()).await;
     }
 }

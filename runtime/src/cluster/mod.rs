@@ -1,16 +1,16 @@
 //! How many ranks a pool has and how they are started. Knows nothing of tasks.
 
 mod allocation;
-mod ask;
+mod config;
 mod embedded;
 mod launchers;
+mod plan;
 mod probe;
 mod process;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod properties;
-mod request;
+mod run_for_output;
 mod scratch;
-mod settings;
 mod spec;
 
 use std::fmt;
@@ -24,10 +24,10 @@ use embedded::Threads;
 use process::Process;
 
 pub use allocation::{Allocation, Node, Scheduler};
-pub(crate) use ask::ask;
+pub(crate) use config::PoolConfig;
 pub(crate) use launchers::{find as find_launcher, find_worker, mpi_of_worker};
-pub(crate) use request::Request;
-pub(crate) use settings::{Settings, existing};
+pub(crate) use plan::{LaunchPlan, canonical_path};
+pub(crate) use run_for_output::run_for_output;
 pub use spec::{ClusterSpec, ClusterSpecOptions};
 
 /// What starts a pool's ranks.
@@ -78,16 +78,16 @@ impl Launcher {
 }
 
 /// A connection to a rank.
-pub(crate) struct Stream {
+pub(crate) struct RankSocket {
     pub(crate) reader: Box<dyn AsyncRead + Send + Unpin>,
     pub(crate) writer: Box<dyn AsyncWrite + Send + Unpin>,
     /// The process at the other end, if it is on this node.
     pub(crate) process: Option<i32>,
 }
 
-impl From<tokio::net::UnixStream> for Stream {
+impl From<tokio::net::UnixStream> for RankSocket {
     fn from(stream: tokio::net::UnixStream) -> Self {
-        crate::frame::widen(&stream);
+        crate::frame::grow_send_buffer(&stream);
         let process = stream.peer_cred().ok().and_then(|peer| peer.pid());
         let (reader, writer) = stream.into_split();
         Self { reader: Box::new(reader), writer: Box::new(writer), process }
@@ -101,18 +101,18 @@ pub(crate) enum Launch {
 }
 
 impl Launch {
-    pub(crate) fn start(settings: &Settings) -> Result<Self> {
-        crate::machine::allow_open_files(2 * u64::from(settings.ranks()) + 1024);
-        match settings.launcher {
-            Launcher::Embedded => Threads::start(settings.ranks()).map(Self::Threads),
-            _ => Process::spawn(settings).map(Box::new).map(Self::Process),
+    pub(crate) fn start(plan: &LaunchPlan) -> Result<Self> {
+        crate::machine::allow_open_files(2 * u64::from(plan.ranks()) + 1024);
+        match plan.launcher {
+            Launcher::Embedded => Threads::start(plan.ranks()).map(Self::Threads),
+            _ => Process::spawn(plan).map(Box::new).map(Self::Process),
         }
     }
 
     /// The next rank to connect, or why none will.
-    pub(crate) async fn accept(&mut self) -> Result<Stream, String> {
+    pub(crate) async fn accept(&mut self) -> Result<RankSocket, String> {
         match self {
-            Self::Threads(threads) => threads.accept().await.map(Stream::from),
+            Self::Threads(threads) => threads.accept().await.map(RankSocket::from),
             Self::Process(process) => process.accept().await,
         }
     }

@@ -17,7 +17,7 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use super::scratch::Scratch;
-use super::{Settings, Stream, launchers};
+use super::{LaunchPlan, RankSocket, launchers};
 use crate::error::{Error, Result};
 use crate::excerpt::Excerpt;
 use crate::protocol::ADDRESS_VARIABLE;
@@ -25,26 +25,26 @@ use crate::tls::{self, KEYS_VARIABLE};
 use crate::units::KIB;
 
 /// For each way of asking a launcher to end, before the next and firmer one.
-const GRACE: Duration = Duration::from_secs(3);
+const END_STEP_LIMIT: Duration = Duration::from_secs(3);
 /// For the last of its output, which a process that it left behind can hold open.
-const LAST_WORDS: Duration = Duration::from_millis(200);
+const FINAL_OUTPUT_LIMIT: Duration = Duration::from_millis(200);
 
 enum Listener {
     Local(UnixListener),
-    Remote(Box<tls::Listener>),
+    Remote(Box<tls::TlsListener>),
     Closed,
 }
 
 impl Listener {
     /// Also tells the workers where to find it.
-    fn open(settings: &Settings, scratch: &Scratch, command: &mut Command) -> Result<Self> {
-        let asked = settings.request.listen.as_deref();
-        if settings.is_local && asked.is_none() {
+    fn open(plan: &LaunchPlan, scratch: &Scratch, command: &mut Command) -> Result<Self> {
+        let asked = plan.config.listen.as_deref();
+        if plan.is_local && asked.is_none() {
             let address = scratch.path().join("socket");
             command.env(ADDRESS_VARIABLE, &address).env_remove(KEYS_VARIABLE);
             return UnixListener::bind(address).map(Self::Local).map_err(Error::start);
         }
-        let listener = tls::Listener::bind(asked, settings.ranks()).map_err(|error| {
+        let listener = tls::TlsListener::bind(asked, plan.ranks()).map_err(|error| {
             Error::start(format_args!(
                 "cannot listen on {}: {error}. See --listen",
                 asked.unwrap_or("any address")
@@ -56,12 +56,12 @@ impl Listener {
         Ok(Self::Remote(Box::new(listener)))
     }
 
-    async fn accept(&mut self) -> io::Result<Stream> {
+    async fn accept(&mut self) -> io::Result<RankSocket> {
         match self {
             Self::Local(listener) => Ok(listener.accept().await?.0.into()),
             Self::Remote(listener) => {
                 let (reader, writer) = tokio::io::split(listener.accept().await?);
-                Ok(Stream { reader: Box::new(reader), writer: Box::new(writer), process: None })
+                Ok(RankSocket { reader: Box::new(reader), writer: Box::new(writer), process: None })
             }
             Self::Closed => std::future::pending().await,
         }
@@ -79,13 +79,13 @@ pub(crate) struct Process {
 
 impl Process {
     /// Call it on a thread that outlives the launch: the child is signalled when that thread ends.
-    pub(super) fn spawn(settings: &Settings) -> Result<Self> {
+    pub(super) fn spawn(plan: &LaunchPlan) -> Result<Self> {
         let scratch = Scratch::create().map_err(|error| {
             Error::start(format_args!("cannot make a temporary folder: {error}"))
         })?;
-        let mut command = launchers::command(settings, &scratch)?.into();
+        let mut command = launchers::command(plan, &scratch)?.into();
         let (listener, name) =
-            (Listener::open(settings, &scratch, &mut command)?, settings.launcher.to_string());
+            (Listener::open(plan, &scratch, &mut command)?, plan.launcher.to_string());
         Self::run(name.clone(), command, listener, scratch)
             .map_err(|error| Error::start(format_args!("cannot run {name}: {error}")))
     }
@@ -124,7 +124,7 @@ impl Process {
         self.listener = Listener::Closed;
     }
 
-    pub(super) async fn accept(&mut self) -> Result<Stream, String> {
+    pub(super) async fn accept(&mut self) -> Result<RankSocket, String> {
         let status = tokio::select! {
             biased;
             accepted = self.listener.accept() => {
@@ -135,7 +135,7 @@ impl Process {
             status = self.child.wait() => status,
         };
         if let Some(reader) = self.reader.take() {
-            let _ = timeout(LAST_WORDS, reader).await;
+            let _ = timeout(FINAL_OUTPUT_LIMIT, reader).await;
         }
         let status = status.map_or_else(|error| error.to_string(), |status| status.to_string());
         Err(format!("{} ended ({status}) before every rank had connected", self.name))
@@ -163,7 +163,7 @@ impl Process {
             if let Some(signal) = signal {
                 let _ = kill_process_group(group, signal);
             }
-            let _ = timeout(GRACE, self.child.wait()).await;
+            let _ = timeout(END_STEP_LIMIT, self.child.wait()).await;
         }
         drop(self.scratch);
     }

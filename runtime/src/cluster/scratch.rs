@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use crate::janitor::Janitor;
+use crate::cleanup_process::CleanupProcess;
 
 /// A socket's path has room for about 100 bytes, and MPI adds its own below ours.
 const LONGEST_PARENT: usize = 40;
@@ -14,7 +14,7 @@ const LONGEST_PARENT: usize = 40;
 pub(super) struct Scratch {
     folder: TempDir,
     shared_memory: Option<TempDir>,
-    _janitor: Janitor,
+    _cleanup: CleanupProcess,
 }
 
 impl Scratch {
@@ -28,9 +28,9 @@ impl Scratch {
         let folder =
             usual.and_then(|path| create(path).ok()).map_or_else(|| create("/tmp".into()), Ok)?;
         let shared_memory = create("/dev/shm".into()).ok();
-        let janitor =
-            Janitor::watch([&folder].into_iter().chain(&shared_memory).map(TempDir::path));
-        Ok(Self { folder, shared_memory, _janitor: janitor })
+        let cleanup_process =
+            CleanupProcess::watch([&folder].into_iter().chain(&shared_memory).map(TempDir::path));
+        Ok(Self { folder, shared_memory, _cleanup: cleanup_process })
     }
 
     pub(super) fn path(&self) -> &Path {

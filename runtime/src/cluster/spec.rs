@@ -67,7 +67,7 @@ impl ClusterSpec {
         let env = Env::of_process();
         let visible = match env.get("CUDA_VISIBLE_DEVICES") {
             Some(listed) => gpu::ids_in(listed),
-            None => gpu::cards().iter().map(|card| card.id.clone()).collect(),
+            None => gpu::devices().iter().map(|device| device.id.clone()).collect(),
         };
         Self::of(&env, visible, options).map_err(Error::bad_input)
     }
@@ -125,11 +125,11 @@ impl ClusterSpec {
         let address = |(node, local): &(u32, u32)| {
             format!("{}:{}", nodes[*node as usize].0, u32::from(options.port_base) + local)
         };
-        let roles = jobs.iter().flat_map(|(job, tasks)| (0..*tasks).map(move |id| (job, id)));
-        let (task_type, task_id) = roles.clone().nth(seat).ok_or("this task has no job")?;
+        let child_modes = jobs.iter().flat_map(|(job, tasks)| (0..*tasks).map(move |id| (job, id)));
+        let (task_type, task_id) = child_modes.clone().nth(seat).ok_or("this task has no job")?;
         let mut cluster: BTreeMap<_, _> =
             jobs.keys().map(|job| (job.clone(), Vec::new())).collect();
-        roles.zip(&seats).for_each(|((job, _), seat)| {
+        child_modes.zip(&seats).for_each(|((job, _), seat)| {
             cluster.entry(job.clone()).or_default().push(address(seat))
         });
 

@@ -31,8 +31,8 @@ mod waiting;
 
 pub(crate) use deadlock::{Blocked, find_deadlock};
 pub use fold::Reduction;
-pub(crate) use pulse::{Pulse, Reading};
-pub(crate) use session::{Group, News, Session};
+pub(crate) use pulse::{Pulse, PulseReading};
+pub(crate) use session::{News, Session, TeamLink};
 pub use staging::Staging;
 pub(crate) use threads::ThreadTransport;
 pub use transport::Transport;

@@ -16,7 +16,7 @@ pub(crate) struct Pulse {
 
 /// A look at a [`Pulse`]. Two that are equal mean that nothing has moved in between.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Reading {
+pub(crate) struct PulseReading {
     /// Counts the frames that have arrived and the waits that have ended.
     pub(crate) steps: u64,
     pub(crate) is_waiting: bool,
@@ -39,8 +39,8 @@ impl Pulse {
         LongWait(self.clone())
     }
 
-    pub(crate) fn read(&self) -> Reading {
-        Reading {
+    pub(crate) fn read(&self) -> PulseReading {
+        PulseReading {
             steps: self.steps.load(Relaxed),
             is_waiting: self.is_waiting.load(Relaxed),
             moving_bytes: self.moving_bytes.load(Relaxed),

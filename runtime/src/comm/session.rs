@@ -18,7 +18,7 @@ pub(super) const PIECE: usize = 16 * MIB;
 const FEW_FRAMES: u64 = 64;
 
 /// What a rank of a task with several needs in order to reach the others.
-pub(crate) struct Group {
+pub(crate) struct TeamLink {
     pub(crate) transport: Box<dyn Transport>,
     pub(crate) report: Box<dyn Fn(News) + Send>,
     pub(crate) pulse: Arc<Pulse>,
@@ -51,14 +51,14 @@ pub(crate) struct Session {
     cap: usize,
     pub(super) room: usize,
     pub(super) stop: Arc<Stop>,
-    pub(super) group: Option<Group>,
+    pub(super) group: Option<TeamLink>,
     /// It was ended while waiting for others, so it is not the one at fault.
     pub(super) interrupted: bool,
 }
 
 impl Session {
     /// `group` is `None` for a rank that is alone.
-    pub(crate) fn new(rank: u32, size: u32, group: Option<Group>, stop: Arc<Stop>) -> Self {
+    pub(crate) fn new(rank: u32, size: u32, group: Option<TeamLink>, stop: Arc<Stop>) -> Self {
         let (mailbox, held) = (Mailbox::new(size as usize), Vec::new());
         Self {
             rank,

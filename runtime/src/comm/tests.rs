@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 
 use wasmpi_abi::{Number, Op, Pattern};
 
-use super::{Group, Reduction, Session, Staging, ThreadTransport, Transport};
+use super::{Reduction, Session, Staging, TeamLink, ThreadTransport, Transport};
 use crate::stop::Stop;
 use crate::units::MIB;
 
@@ -98,8 +98,12 @@ fn a_transport_never_gets_an_address_in_guest_memory() {
         let mut transport = Box::new(Recording(transport, recorder.clone()));
         ranks.push(std::thread::spawn(move || {
             transport.open(0, &[0, 1]);
-            let group =
-                Group { transport, report: Box::new(drop), pulse: Arc::default(), crowded: true };
+            let group = TeamLink {
+                transport,
+                report: Box::new(drop),
+                pulse: Arc::default(),
+                crowded: true,
+            };
             let stop = Arc::new(Stop::for_this_thread(Box::new(|| {})));
             let mut session = Session::new(rank, 2, Some(group), stop);
             session.set_budget(usize::MAX, 0);

@@ -14,7 +14,7 @@ use super::{Reduction, Staging, Transport};
 /// A sender's rank within the task, and bytes.
 type Parcel = (u32, Vec<u8>);
 
-struct Address {
+struct Recipient {
     /// With their task.
     frames: Sender<(u64, Parcel)>,
     collectives: Sender<Parcel>,
@@ -23,7 +23,7 @@ struct Address {
 }
 
 pub(crate) struct ThreadTransport {
-    world: Arc<[Address]>,
+    world: Arc<[Recipient]>,
     own: u32,
     frames: Receiver<(u64, Parcel)>,
     /// Frames of the next task, from ranks that have begun it already.
@@ -42,12 +42,12 @@ impl ThreadTransport {
             let ((frames, own_frames), (collectives, own_collectives)) =
                 (mpsc::channel(), mpsc::channel());
             (
-                Address { frames, collectives, unsent: 0.into(), gone: false.into() },
+                Recipient { frames, collectives, unsent: 0.into(), gone: false.into() },
                 (own_frames, own_collectives),
             )
         });
         let (world, receivers): (Vec<_>, Vec<_>) = ends.unzip();
-        let world: Arc<[Address]> = world.into();
+        let world: Arc<[Recipient]> = world.into();
         (0..).zip(receivers).map(move |(own, (frames, collectives))| {
             let (ahead, early, members) = Default::default();
             Self {
@@ -64,7 +64,7 @@ impl ThreadTransport {
         })
     }
 
-    fn address(&self, rank: u32) -> &Address {
+    fn address(&self, rank: u32) -> &Recipient {
         &self.world[self.members[rank as usize] as usize]
     }
 

@@ -13,11 +13,11 @@ pub(crate) const BACKLOG_BYTES: usize = 256 * MIB;
 pub(crate) struct Backlog {
     /// So many results may wait whatever their size, or large ones would leave ranks idle.
     least_results: usize,
-    state: Mutex<State>,
+    state: Mutex<Unread>,
 }
 
 #[derive(Default)]
-struct State {
+struct Unread {
     bytes: usize,
     results: usize,
     /// The driver has put tasks off, and has to be told when it may go on.
@@ -31,7 +31,7 @@ impl Backlog {
         Self { least_results: 2 * ranks, state: Mutex::default() }
     }
 
-    fn exceeds(&self, state: &State, bytes: usize) -> bool {
+    fn exceeds(&self, state: &Unread, bytes: usize) -> bool {
         state.bytes > bytes && state.results >= self.least_results
     }
 

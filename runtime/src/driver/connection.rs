@@ -12,10 +12,10 @@ use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::supervisor::WorldEvent;
-use super::{Event, Events, Sender};
-use crate::cluster::Stream;
+use super::{Event, Events, RankId};
+use crate::cluster::RankSocket;
 use crate::digest::Digest;
-use crate::frame::{Inbox, Outbox};
+use crate::frame::{FrameReader, FrameWriter};
 use crate::module::Module;
 use crate::protocol::{Greeting, Hello, Load, ToRank, VERSION, wrong_version};
 
@@ -26,14 +26,14 @@ const MAX_MODULES: usize = 32;
 pub(super) struct Greeted {
     pub(super) hello: Hello,
     at: Instant,
-    stream: Stream,
-    inbox: Inbox,
+    stream: RankSocket,
+    inbox: FrameReader,
 }
 
 impl Greeted {
     /// None for a connection that says nothing, as a worker's does if it reaches us by two routes.
-    pub(super) async fn listen(mut stream: Stream) -> Option<Result<Self, String>> {
-        let mut inbox = Inbox::default();
+    pub(super) async fn listen(mut stream: RankSocket) -> Option<Result<Self, String>> {
+        let mut inbox = FrameReader::default();
         let version: String = read_one(&mut stream.reader, &mut inbox).await.ok()?;
         if version != VERSION {
             return Some(Err(wrong_version(&version)));
@@ -47,7 +47,7 @@ impl Greeted {
 pub(super) struct Connection {
     /// What the rank's times are counted from.
     pub(super) greeted: Instant,
-    outbox: Outbox,
+    outbox: FrameWriter,
     writer: mpsc::UnboundedSender<Bytes>,
     /// What the rank holds, the most recently used first.
     modules: VecDeque<Digest>,
@@ -59,21 +59,21 @@ pub(super) struct Connection {
 impl Connection {
     pub(super) fn open(
         Greeted { stream, inbox, at, .. }: Greeted,
-        sender: Sender,
+        rank_id: RankId,
         events: Events,
     ) -> Self {
-        let Stream { reader: from_rank, writer: to_rank, process } = stream;
+        let RankSocket { reader: from_rank, writer: to_rank, process } = stream;
         let (writer, chunks) = mpsc::unbounded_channel();
         let mut pumps = JoinSet::new();
         pumps.spawn(write_all(to_rank, chunks));
         let reader = pumps.spawn(async move {
-            let error = read_all(from_rank, inbox, sender, &events).await.err();
+            let error = read_all(from_rank, inbox, rank_id, &events).await.err();
             let refusal = error.filter(|error| error.kind() == io::ErrorKind::InvalidData);
-            let _ = events.send(Event::World(WorldEvent::HungUp(sender, refusal)));
+            let _ = events.send(Event::World(WorldEvent::HungUp(rank_id, refusal)));
         });
         Self {
             greeted: at,
-            outbox: Outbox::default(),
+            outbox: FrameWriter::default(),
             writer,
             modules: VecDeque::new(),
             process,
@@ -128,7 +128,7 @@ impl Connection {
     }
 }
 
-async fn fill(stream: &mut (impl AsyncRead + Unpin), inbox: &mut Inbox) -> io::Result<()> {
+async fn fill(stream: &mut (impl AsyncRead + Unpin), inbox: &mut FrameReader) -> io::Result<()> {
     match stream.read_buf(inbox.space()?).await? {
         0 => Err(io::ErrorKind::UnexpectedEof.into()),
         _ => Ok(()),
@@ -137,7 +137,7 @@ async fn fill(stream: &mut (impl AsyncRead + Unpin), inbox: &mut Inbox) -> io::R
 
 async fn read_one<M: DeserializeOwned>(
     stream: &mut (impl AsyncRead + Unpin),
-    inbox: &mut Inbox,
+    inbox: &mut FrameReader,
 ) -> io::Result<M> {
     loop {
         match inbox.next()? {
@@ -149,14 +149,14 @@ async fn read_one<M: DeserializeOwned>(
 
 async fn read_all(
     mut stream: impl AsyncRead + Unpin,
-    mut inbox: Inbox,
-    sender: Sender,
+    mut inbox: FrameReader,
+    rank_id: RankId,
     events: &Events,
 ) -> io::Result<()> {
     loop {
         let messages: Vec<_> =
             std::iter::from_fn(|| inbox.next().transpose()).collect::<io::Result<_>>()?;
-        let _ = events.send(Event::Received(sender, messages));
+        let _ = events.send(Event::Received(rank_id, messages));
         fill(&mut stream, &mut inbox).await?;
     }
 }

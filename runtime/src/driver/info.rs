@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::topology::Topology;
-use crate::cluster::{Launcher, Settings};
+use crate::cluster::{LaunchPlan, Launcher};
 use crate::protocol::Hello;
 
 /// A pool's settings and ranks. The fields are the same under every launcher.
@@ -48,27 +48,27 @@ pub struct RankInfo {
 }
 
 impl Info {
-    pub(super) fn new(settings: &Settings, hellos: &[Hello], topology: &Topology) -> Self {
+    pub(super) fn new(plan: &LaunchPlan, hellos: &[Hello], topology: &Topology) -> Self {
         let mut seen: HashMap<&str, u32> = HashMap::new();
         let ranks = hellos.iter().map(|hello| RankInfo {
             rank: hello.rank,
             local_rank: *seen.entry(&hello.host).and_modify(|earlier| *earlier += 1).or_default(),
             host: hello.host.clone(),
             pid: hello.pid,
-            gpu_ids: topology.cards[hello.rank as usize]
+            gpu_ids: topology.devices[hello.rank as usize]
                 .iter()
-                .map(|card| card.id.clone())
+                .map(|device| device.id.clone())
                 .collect(),
         });
         Self {
-            launcher: settings.launcher,
-            workers: u64::from(settings.ranks() / settings.request.cores_per_worker)
-                .min(topology.served) as u32,
-            cores_per_worker: settings.request.cores_per_worker,
-            threads_per_core: settings.threads_per_core,
-            gpus_per_worker: settings.request.gpus_per_worker,
-            cwd: settings.cwd.clone(),
-            oversubscribe: settings.request.oversubscribe,
+            launcher: plan.launcher,
+            workers: u64::from(plan.ranks() / plan.config.cores_per_worker).min(topology.served)
+                as u32,
+            cores_per_worker: plan.config.cores_per_worker,
+            threads_per_core: plan.threads_per_core,
+            gpus_per_worker: plan.config.gpus_per_worker,
+            cwd: plan.cwd.clone(),
+            oversubscribe: plan.config.oversubscribe,
             ranks: ranks.collect(),
         }
     }

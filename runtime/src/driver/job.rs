@@ -13,7 +13,7 @@ use crate::module::{Loading, Module};
 use crate::options::Options;
 use crate::scheduler::Needs;
 use crate::units::KIB;
-use crate::value::{Input, Schema, encode_arguments, path_of_failed_input};
+use crate::value::{FutureValue, Schema, encode_arguments, path_of_failed_input};
 
 /// Larger arguments are not sent to a rank that might give them back.
 const BULKY_BYTES: usize = 64 * KIB;
@@ -27,17 +27,17 @@ pub(crate) struct Job {
 }
 
 impl Job {
-    pub(super) fn bound(&self) -> Option<&Bound> {
+    pub(super) fn encoded(&self) -> Option<&EncodedCall> {
         match &self.work {
-            Work::Bound(call) => Some(call),
-            Work::Unbound(_) => None,
+            Work::Encoded(call) => Some(call),
+            Work::Deferred(_) => None,
         }
     }
 }
 
 pub(crate) enum Work {
-    Bound(Bound),
-    Unbound(Box<Unbound>),
+    Encoded(EncodedCall),
+    Deferred(Box<DeferredCall>),
 }
 
 /// What the caller expects back.
@@ -51,7 +51,7 @@ pub(crate) struct Expected {
 
 /// A call whose arguments have been checked against the signature and encoded.
 #[derive(Clone)]
-pub(crate) struct Bound {
+pub(crate) struct EncodedCall {
     pub(crate) module: Module,
     /// With the bundle's defaults.
     pub(crate) options: Arc<Options>,
@@ -60,12 +60,12 @@ pub(crate) struct Bound {
     pub(crate) arguments: Bytes,
 }
 
-impl Bound {
+impl EncodedCall {
     pub(crate) fn new(
         module: &Module,
         name: &str,
         arguments: &impl Serialize,
-        inputs: &[Input],
+        inputs: &[FutureValue],
         options: &Arc<Options>,
         expected: Expected,
     ) -> Result<Self> {
@@ -89,8 +89,8 @@ impl Bound {
     }
 
     pub(super) fn needs(&self) -> Needs {
-        let alone = self.arguments.len() > BULKY_BYTES;
-        Needs { ranks: self.options.ranks(), gpus: self.options.reserved_gpus(), alone }
+        let needs_idle_rank = self.arguments.len() > BULKY_BYTES;
+        Needs { ranks: self.options.ranks(), gpus: self.options.reserved_gpus(), needs_idle_rank }
     }
 
     pub(super) fn key(&self) -> Digest {
@@ -100,7 +100,7 @@ impl Bound {
 
 /// A call that was submitted before its signature or its inputs were there, with a copy of its
 /// arguments.
-pub(crate) struct Unbound {
+pub(crate) struct DeferredCall {
     pub(crate) module: Loading,
     pub(crate) name: String,
     pub(crate) arguments: serde_content::Value<'static>,
@@ -109,13 +109,13 @@ pub(crate) struct Unbound {
     pub(crate) expected: Expected,
 }
 
-impl Unbound {
+impl DeferredCall {
     /// None while the module is loading. While inputs are pending it only checks.
-    pub(crate) fn bind(&self) -> Option<Result<Bound>> {
+    pub(crate) fn encode(&self) -> Option<Result<EncodedCall>> {
         Some(self.module.get()?.and_then(|module| {
             let Some((position, error)) = self.failed_input() else {
                 let inputs: Vec<_> = self.inputs.iter().map(|slot| slot.as_input()).collect();
-                return Bound::new(
+                return EncodedCall::new(
                     module,
                     &self.name,
                     &self.arguments,

@@ -1,18 +1,18 @@
 //! The thread that owns a pool: it moves messages between callers, the scheduler and the ranks,
 //! and decides little itself.
 
-mod attempt;
 mod backlog;
+mod bundles_by_node;
+mod cache_thread;
 mod connection;
-mod deliveries;
 mod info;
 mod job;
-mod keeper;
 mod promise;
 mod reactor;
 mod report;
 mod stalls;
 mod supervisor;
+mod team_run;
 mod topology;
 mod world;
 
@@ -23,10 +23,10 @@ use std::time::Instant;
 use bytes::Bytes;
 use tokio::sync::{mpsc, watch};
 
-use crate::cluster::Request;
+use crate::cluster::PoolConfig;
 use crate::error::{Error, Result};
 use crate::protocol::ToDriver;
-use crate::scheduler::Layout;
+use crate::scheduler::WorldLayout;
 use crate::spin;
 use crate::task_id::TaskId;
 use reactor::Reactor;
@@ -35,7 +35,7 @@ use supervisor::{Supervisor, WorldEvent};
 pub use info::{Info, RankInfo};
 
 pub(crate) use backlog::{BACKLOG_BYTES, Backlog};
-pub(crate) use job::{Bound, Expected, Job, Unbound, Work};
+pub(crate) use job::{DeferredCall, EncodedCall, Expected, Job, Work};
 pub(crate) use promise::{Promise, Slot, Value};
 pub use report::Report;
 pub(crate) use report::{Origin, Ran};
@@ -46,18 +46,18 @@ pub(crate) enum Event {
     ModuleLoaded,
     /// A sweep's [`Backlog`] lets tasks start that it has held back.
     Resume,
-    Cache(Vec<keeper::Answer>),
+    Cache(Vec<cache_thread::Answer>),
     /// Finish what has been submitted, then end.
     Drain,
     /// Part of a frame gives no messages, but is a sign of life.
-    Received(Sender, Vec<(ToDriver, Bytes)>),
+    Received(RankId, Vec<(ToDriver, Bytes)>),
     World(WorldEvent),
     Tick,
 }
 
 /// A rank of one of the pool's launches.
 #[derive(Clone, Copy)]
-pub(crate) struct Sender {
+pub(crate) struct RankId {
     generation: u32,
     rank: u32,
 }
@@ -68,7 +68,7 @@ pub(crate) type Events = mpsc::UnboundedSender<Event>;
 #[derive(Clone, Default)]
 struct Progress {
     started: Option<Result<Arc<Info>>>,
-    layout: Layout,
+    layout: WorldLayout,
     ended: Option<Result<()>>,
 }
 
@@ -91,7 +91,7 @@ pub(crate) struct Driver {
 }
 
 impl Driver {
-    pub(crate) fn spawn(request: Request) -> Result<Self> {
+    pub(crate) fn spawn(config: PoolConfig) -> Result<Self> {
         let (events, inbox) = mpsc::unbounded_channel();
         let (abort, aborted) = watch::channel(false);
         let (report, progress) = watch::channel(Progress::default());
@@ -102,9 +102,9 @@ impl Driver {
                 .enable_all()
                 .build()
                 .map_err(Error::start);
-            match runtime.and_then(|runtime| Ok((runtime, request.settle()?))) {
-                Ok((runtime, settings)) => {
-                    runtime.block_on(drive(settings, own_events, inbox, aborted, report));
+            match runtime.and_then(|runtime| Ok((runtime, config.resolve()?))) {
+                Ok((runtime, plan)) => {
+                    runtime.block_on(drive(plan, own_events, inbox, aborted, report));
                     runtime.shutdown_background();
                 }
                 Err(error) => report.send_modify(|progress| progress.started = Some(Err(error))),
@@ -124,7 +124,7 @@ impl Driver {
         self.progress.borrow().started.clone().unwrap_or(Err(Error::Cancelled))
     }
 
-    pub(crate) fn layout(&self) -> Layout {
+    pub(crate) fn layout(&self) -> WorldLayout {
         self.progress.borrow().layout.clone()
     }
 
@@ -150,7 +150,7 @@ impl Drop for Driver {
 }
 
 async fn drive(
-    settings: crate::cluster::Settings,
+    plan: crate::cluster::LaunchPlan,
     events: Events,
     mut inbox: mpsc::UnboundedReceiver<Event>,
     mut aborted: watch::Receiver<bool>,
@@ -158,7 +158,7 @@ async fn drive(
 ) {
     let mut aborted = std::pin::pin!(aborted.wait_for(|aborted| *aborted));
     let mut reactor =
-        Reactor::new(Supervisor::start(settings, events.clone(), report.clone()), events.clone());
+        Reactor::new(Supervisor::start(plan, events.clone(), report.clone()), events.clone());
     // Through the queue, so that a tick never overtakes the heartbeats that came before it.
     tokio::spawn(async move {
         while events.send(Event::Tick).is_ok() {

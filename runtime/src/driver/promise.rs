@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::sandbox::Output;
 use crate::spin;
 use crate::task_id::TaskId;
-use crate::value::{Input, Schema};
+use crate::value::{FutureValue, Schema};
 
 /// A result that has not been decoded.
 #[derive(Clone)]
@@ -50,7 +50,7 @@ pub(crate) struct Slot {
     outcome: OnceLock<Box<Outcome>>,
     wakers: Mutex<Vec<Waker>>,
     /// What a watched task has printed, until its watcher takes it.
-    unshown: Mutex<Option<Box<Output>>>,
+    live_output: Mutex<Option<Box<Output>>>,
     /// Its sweep's, and the bytes that it has there until this is dropped.
     backlog: Option<(Arc<Backlog>, OnceLock<usize>)>,
 }
@@ -86,14 +86,14 @@ impl Slot {
         self.events.same_channel(driver)
     }
 
-    pub(super) fn as_input(&self) -> Input {
+    pub(super) fn as_input(&self) -> FutureValue {
         match self.result() {
-            Some(Ok(value)) => Input::Done(value.schema.clone(), value.bytes.clone()),
-            _ => Input::Pending(self.schema().cloned()),
+            Some(Ok(value)) => FutureValue::Done(value.schema.clone(), value.bytes.clone()),
+            _ => FutureValue::Pending(self.schema().cloned()),
         }
     }
 
-    /// A watched task also wakes its waker when there is [output to take](Self::take_unshown).
+    /// A watched task also wakes its waker when there is [output to take](Self::take_live_output).
     pub(crate) fn poll(&self, context: &mut Context) -> Poll<&Result<Value>> {
         if self.result().is_none() {
             let mut wakers = self.wakers.lock();
@@ -143,8 +143,8 @@ impl Slot {
         }
     }
 
-    pub(crate) fn take_unshown(&self) -> Option<Box<Output>> {
-        self.unshown.lock().take()
+    pub(crate) fn take_live_output(&self) -> Option<Box<Output>> {
+        self.live_output.lock().take()
     }
 
     pub(crate) fn is_cache_hit(&self) -> bool {
@@ -156,8 +156,8 @@ impl Slot {
             .result()
             .and_then(|result| result.as_ref().ok())
             .map_or(0, |value| value.bytes.len());
-        let unshown = self.unshown.lock().as_ref().map_or(0, |output| output.len());
-        value + unshown + self.ran().map_or(0, |ran| ran.output.len())
+        let live_output = self.live_output.lock().as_ref().map_or(0, |output| output.len());
+        value + live_output + self.ran().map_or(0, |ran| ran.output.len())
     }
 
     pub(crate) fn report(&self) -> Option<Report> {
@@ -180,7 +180,7 @@ impl Promise {
             schema: OnceLock::new(),
             outcome: OnceLock::new(),
             wakers: Mutex::default(),
-            unshown: Mutex::default(),
+            live_output: Mutex::default(),
             backlog: backlog.map(|backlog| (backlog, OnceLock::new())),
         };
         Self { slot: Arc::new(slot), submitted: Instant::now() }
@@ -194,14 +194,14 @@ impl Promise {
         self.resolve(Err(error), 0, Origin::Nowhere);
     }
 
-    pub(super) fn add_unshown(&self, output: &Output) {
+    pub(super) fn add_live_output(&self, output: &Output) {
         if !output.is_empty() {
-            self.slot.unshown.lock().get_or_insert_default().append(output);
+            self.slot.live_output.lock().get_or_insert_default().append(output);
         }
     }
 
     /// Wakes those who wait, although there is no result yet.
-    pub(super) fn nudge(&self) {
+    pub(super) fn wake_for_output(&self) {
         let wakers = self.slot.wakers.lock().clone();
         wakers.into_iter().for_each(Waker::wake);
     }

@@ -12,7 +12,7 @@ use crate::protocol::Stall;
 use crate::task_id::TaskId;
 
 /// Added to every limit, since ending a GPU helper may take this long.
-const GRACE: Duration = Duration::from_secs(5);
+const HELPER_EXIT_LIMIT: Duration = Duration::from_secs(5);
 /// Ranks that were not told to stop have this many heartbeat timeouts, as MPI may be connecting them.
 const TIMEOUTS_FOR_WAITING: u32 = 3;
 /// Slower than any cluster's network. Nothing is seen to move while one large transfer does.
@@ -74,8 +74,9 @@ impl Standstill {
     fn complaint(&self, heartbeat_timeout: Duration) -> Option<String> {
         let timeouts = if self.is_told_to_stop { 1 } else { TIMEOUTS_FOR_WAITING };
         let for_transfers = Duration::from_secs(self.moving_bytes / BYTES_PER_SECOND);
-        let limit =
-            heartbeat_timeout.saturating_mul(timeouts).saturating_add(GRACE + for_transfers);
+        let limit = heartbeat_timeout
+            .saturating_mul(timeouts)
+            .saturating_add(HELPER_EXIT_LIMIT + for_transfers);
         if TICK * self.ticks <= limit {
             return None;
         }
@@ -96,7 +97,7 @@ impl Standstill {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::comm::Reading;
+    use crate::comm::PulseReading;
 
     /// When a task of two ranks is given up, if within ten minutes. `report` gets a rank and a tick.
     fn seconds_until_lost(report: impl Fn(u32, u64) -> Option<Stall>) -> Option<u64> {
@@ -109,7 +110,7 @@ mod tests {
     }
 
     fn stall(is_told_to_stop: bool, steps: u64, moving_bytes: u64) -> Option<Stall> {
-        let reading = Reading { steps, is_waiting: true, moving_bytes };
+        let reading = PulseReading { steps, is_waiting: true, moving_bytes };
         Some(Stall { id: 1, is_told_to_stop, reading })
     }
 

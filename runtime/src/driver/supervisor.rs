@@ -6,11 +6,11 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use super::world::World;
-use super::{Event, Events, Progress, Sender};
-use crate::cluster::Settings;
+use super::{Event, Events, Progress, RankId};
+use crate::cluster::LaunchPlan;
 use crate::error::Result;
 use crate::notice;
-use crate::scheduler::Layout;
+use crate::scheduler::WorldLayout;
 
 /// Between looks at heartbeats, the launcher and blocked ranks.
 pub(super) const TICK: Duration = Duration::from_millis(100);
@@ -19,9 +19,9 @@ const RELAUNCHES: u32 = 3;
 
 pub(crate) enum WorldEvent {
     /// With the nodes that were tried.
-    Launched(Box<(Settings, Result<World>)>),
+    Launched(Box<(LaunchPlan, Result<World>)>),
     /// With what was wrong, if it was we who refused its frame.
-    HungUp(Sender, Option<std::io::Error>),
+    HungUp(RankId, Option<std::io::Error>),
 }
 
 /// Asks whether the node of one rank, or every node, is still there.
@@ -30,13 +30,13 @@ struct Probe {
 }
 
 pub(super) enum Change {
-    Started(Layout),
+    Started(WorldLayout),
     Lost { culprit: Option<u32>, why: String },
     Broken(String),
 }
 
 pub(super) struct Supervisor {
-    settings: Settings,
+    plan: LaunchPlan,
     events: Events,
     progress: watch::Sender<Progress>,
     world: Option<World>,
@@ -51,13 +51,13 @@ pub(super) struct Supervisor {
 
 impl Supervisor {
     pub(super) fn start(
-        settings: Settings,
+        plan: LaunchPlan,
         events: Events,
         progress: watch::Sender<Progress>,
     ) -> Self {
         let (chores, ending) = (JoinSet::new(), watch::Sender::new(false));
         let mut supervisor = Self {
-            settings,
+            plan,
             events,
             progress,
             world: None,
@@ -72,21 +72,21 @@ impl Supervisor {
 
     fn launch(&mut self, probe: Option<Probe>) {
         self.generation += 1;
-        let (mut settings, events, generation) =
-            (self.settings.clone(), self.events.clone(), self.generation);
+        let (mut plan, events, generation) =
+            (self.plan.clone(), self.events.clone(), self.generation);
         let mut ending = self.ending.subscribe();
         self.chores.spawn(async move {
             let mut ended = std::pin::pin!(async { _ = ending.wait_for(|ending| *ending).await });
             if let Some(Probe { suspect }) = probe {
-                let all = settings.clone();
+                let all = plan.clone();
                 let probing = tokio::task::spawn_blocking(move || all.without_dead_nodes(suspect));
                 tokio::select! {
-                    alive = probing => settings = alive.unwrap_or(settings),
+                    alive = probing => plan = alive.unwrap_or(plan),
                     () = &mut ended => return,
                 }
             }
-            let world = World::start(&settings, generation, ended).await;
-            let _ = events.send(Event::World(WorldEvent::Launched(Box::new((settings, world)))));
+            let world = World::start(&plan, generation, ended).await;
+            let _ = events.send(Event::World(WorldEvent::Launched(Box::new((plan, world)))));
         });
     }
 
@@ -99,7 +99,7 @@ impl Supervisor {
     }
 
     /// Notes a sign of life. False if it comes from a world that is gone.
-    pub(super) fn heard(&mut self, from: Sender) -> bool {
+    pub(super) fn heard(&mut self, from: RankId) -> bool {
         let world = self.world.as_mut().filter(|_| from.generation == self.generation);
         world.map(|world| world.heard(from.rank)).is_some()
     }
@@ -119,18 +119,18 @@ impl Supervisor {
             }
             WorldEvent::HungUp(..) => None,
             WorldEvent::Launched(world) => match *world {
-                (settings, Ok(world)) => {
-                    log::info!("{} ranks have connected", settings.ranks());
-                    let dropped = self.settings.hosts_missing_from(&settings);
+                (plan, Ok(world)) => {
+                    log::info!("{} ranks have connected", plan.ranks());
+                    let dropped = self.plan.hosts_missing_from(&plan);
                     if !dropped.is_empty() {
                         notice::give(format_args!(
                             "no answer from {}: the pool goes on with {} of its {} ranks",
                             dropped.join(", "),
-                            settings.ranks(),
-                            self.settings.ranks(),
+                            plan.ranks(),
+                            self.plan.ranks(),
                         ));
                     }
-                    self.settings = settings;
+                    self.plan = plan;
                     self.spare_launches = RELAUNCHES - 1;
                     self.progress.send_modify(|progress| {
                         (progress.started, progress.layout) =
@@ -161,7 +161,7 @@ impl Supervisor {
 
     pub(super) fn tick(&mut self) -> Option<Change> {
         while self.chores.try_join_next().is_some() {}
-        let (world, limit) = (self.world.as_mut()?, self.settings.request.heartbeat_timeout);
+        let (world, limit) = (self.world.as_mut()?, self.plan.config.heartbeat_timeout);
         // Ticks are counted, and not time, so that a driver that was itself suspended blames nobody.
         if let Some(rank) = world.silent_for(limit.div_duration_f64(TICK) as u32) {
             let limit = humantime::format_duration(limit);
@@ -172,7 +172,7 @@ impl Supervisor {
     }
 
     pub(super) fn heartbeat_timeout(&self) -> Duration {
-        self.settings.request.heartbeat_timeout
+        self.plan.config.heartbeat_timeout
     }
 
     /// Gives up the world for what one of its ranks has done.

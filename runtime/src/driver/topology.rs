@@ -2,15 +2,15 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::cluster::Request;
-use crate::gpu::Card;
+use crate::cluster::PoolConfig;
+use crate::gpu::GpuDevice;
 use crate::protocol::Hello;
-use crate::scheduler::Layout;
+use crate::scheduler::WorldLayout;
 
 pub(crate) struct Topology {
-    pub(crate) layout: Layout,
+    pub(crate) layout: WorldLayout,
     /// For each rank, the cards that the scheduler's positions refer to.
-    pub(super) cards: Vec<Vec<Card>>,
+    pub(super) devices: Vec<Vec<GpuDevice>>,
     /// How many workers the cards can serve.
     pub(super) served: u64,
 }
@@ -18,39 +18,41 @@ pub(crate) struct Topology {
 impl Topology {
     /// Ranks of a host that see the same cards are one node to the scheduler. Usually that is all
     /// of them, but a launcher may bind each to its own. A card goes to the first that see it.
-    pub(super) fn new(hellos: &[Hello], request: &Request) -> Self {
+    pub(super) fn new(hellos: &[Hello], config: &PoolConfig) -> Self {
         let mut nodes: HashMap<(&str, Vec<&str>), (_, Vec<_>)> = HashMap::new();
         let mut taken: HashMap<&str, HashSet<&str>> = HashMap::new();
-        let (mut layout, mut cards) = (Layout::sharing_gpus(request.tasks_per_gpu), Vec::new());
-        for Hello { host, cards: seen, .. } in hellos {
+        let (mut layout, mut devices) =
+            (WorldLayout::sharing_gpus(config.tasks_per_gpu), Vec::new());
+        for Hello { host, devices: seen, .. } in hellos {
             let next = nodes.len();
             let (node, usable) = nodes
-                .entry((host, seen.iter().map(Card::identity).collect()))
+                .entry((host, seen.iter().map(GpuDevice::identity).collect()))
                 .or_insert_with(|| {
                     let taken = taken.entry(host).or_default();
-                    let room = (request.max_gpus_per_node.unwrap_or(u32::MAX) as usize)
+                    let room = (config.max_gpus_per_node.unwrap_or(u32::MAX) as usize)
                         .saturating_sub(taken.len());
                     // A card whose free memory is unknown cannot be shown to have enough.
-                    let has_memory = |card: &&Card| card.free_memory >= request.gpu_min_free;
+                    let has_memory =
+                        |device: &&GpuDevice| device.free_memory >= config.gpu_min_free;
                     (
                         next,
                         seen.iter()
                             .filter(has_memory)
-                            .filter(|card| taken.insert(card.identity()))
+                            .filter(|device| taken.insert(device.identity()))
                             .take(room)
                             .cloned()
                             .collect(),
                     )
                 });
             layout.add_rank(*node, usable.len() as u32);
-            cards.push(usable.clone());
+            devices.push(usable.clone());
         }
-        let slots = taken.values().map(|cards| cards.len() as u64).sum::<u64>()
-            * u64::from(request.tasks_per_gpu);
+        let slots = taken.values().map(|devices| devices.len() as u64).sum::<u64>()
+            * u64::from(config.tasks_per_gpu);
         Self {
             layout,
-            cards,
-            served: slots.checked_div(request.gpus_per_worker.into()).unwrap_or(u64::MAX),
+            devices,
+            served: slots.checked_div(config.gpus_per_worker.into()).unwrap_or(u64::MAX),
         }
     }
 }
@@ -64,15 +66,20 @@ mod tests {
         let hello = |(rank, uuid): (u32, &str)| {
             let mut gpu = wasmpi_abi::Gpu::default();
             gpu.uuid = uuid.into();
-            let cards = vec![Card { id: "0".into(), details: Some(gpu), ..Card::default() }];
-            Hello { rank, size: 3, host: "node".into(), pid: 0, cards }
+            let devices =
+                vec![GpuDevice { id: "0".into(), details: Some(gpu), ..GpuDevice::default() }];
+            Hello { rank, size: 3, host: "node".into(), pid: 0, devices }
         };
         let topology = Topology::new(
             &[(0, "GPU-a"), (1, "GPU-b"), (2, "GPU-a")].map(hello),
-            &Request::default(),
+            &PoolConfig::default(),
         );
         assert!(
-            topology.cards.iter().map(|cards| cards[0].identity()).eq(["GPU-a", "GPU-b", "GPU-a"])
+            topology
+                .devices
+                .iter()
+                .map(|devices| devices[0].identity())
+                .eq(["GPU-a", "GPU-b", "GPU-a"])
         );
         assert!(
             topology.layout.admit(2, 2).is_ok()

@@ -7,15 +7,15 @@ use bytes::Bytes;
 use smallvec::SmallVec;
 use tokio::task::JoinSet;
 
+use super::bundles_by_node::{BundlesByNode, Step};
 use super::connection::{Connection, Greeted};
-use super::deliveries::{Deliveries, Step};
 use super::topology::Topology;
-use super::{Events, Info, Ran, Sender};
-use crate::cluster::{Launch, Settings};
+use super::{Events, Info, Ran, RankId};
+use crate::cluster::{Launch, LaunchPlan};
 use crate::countdown;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
-use crate::gpu::Card;
+use crate::gpu::GpuDevice;
 use crate::module::Module;
 use crate::options::GpuAffinity;
 use crate::protocol::{DataFolder, Finished, ToRank};
@@ -35,7 +35,7 @@ pub(crate) struct World {
     silence: Vec<u32>,
     /// The ranks that have something to be flushed.
     touched: Vec<u32>,
-    deliveries: Deliveries,
+    bundles_by_node: BundlesByNode,
     info: Arc<Info>,
     pub(super) topology: Arc<Topology>,
 }
@@ -43,13 +43,13 @@ pub(crate) struct World {
 impl World {
     /// Leaves nothing behind if it fails or `aborted` completes.
     pub(super) async fn start(
-        settings: &Settings,
+        plan: &LaunchPlan,
         generation: u32,
         aborted: impl Future<Output = ()>,
     ) -> Result<Self> {
-        let mut launch = Launch::start(settings)?;
+        let mut launch = Launch::start(plan)?;
         let greeted = tokio::select! {
-            greeted = gather(&mut launch, settings) => greeted,
+            greeted = gather(&mut launch, plan) => greeted,
             () = aborted => {
                 launch.end(false).await;
                 return Err(Error::Cancelled);
@@ -65,9 +65,9 @@ impl World {
         };
         let hellos: Vec<_> = greeted.iter().map(|rank| rank.hello.clone()).collect();
         launch.stop_listening();
-        let topology = Arc::new(Topology::new(&hellos, &settings.request));
+        let topology = Arc::new(Topology::new(&hellos, &plan.config));
         let (info, silence) =
-            (Arc::new(Info::new(settings, &hellos, &topology)), vec![0; hellos.len()]);
+            (Arc::new(Info::new(plan, &hellos, &topology)), vec![0; hellos.len()]);
         Ok(Self {
             launch,
             generation,
@@ -75,7 +75,7 @@ impl World {
             connections: Vec::new(),
             silence,
             touched: Vec::new(),
-            deliveries: Deliveries::default(),
+            bundles_by_node: BundlesByNode::default(),
             info,
             topology,
         })
@@ -84,8 +84,8 @@ impl World {
     /// Starts to pass on what the ranks say, now that there is someone to hear of their deaths.
     pub(super) fn listening(mut self, events: &Events) -> Self {
         for (rank, greeted) in (0..).zip(self.greeted.drain(..)) {
-            let sender = Sender { generation: self.generation, rank };
-            self.connections.push(Connection::open(greeted, sender, events.clone()));
+            let rank_id = RankId { generation: self.generation, rank };
+            self.connections.push(Connection::open(greeted, rank_id, events.clone()));
         }
         self
     }
@@ -104,7 +104,7 @@ impl World {
         &self,
         booking: &Booking,
         affinity: GpuAffinity,
-    ) -> SmallVec<[(u32, Vec<Card>); 1]> {
+    ) -> SmallVec<[(u32, Vec<GpuDevice>); 1]> {
         let host = |rank: u32| &self.info.ranks[rank as usize].host;
         let mut seen = SmallVec::<[(&String, u32); 1]>::new();
         let seats = booking.iter().map(|seat| {
@@ -115,7 +115,7 @@ impl World {
                     0
                 }
             };
-            let cards = &self.topology.cards[seat.rank as usize];
+            let devices = &self.topology.devices[seat.rank as usize];
             let is_held = |position: u32| match affinity {
                 GpuAffinity::PerTask => seat.gpus.contains(&position),
                 GpuAffinity::On => booking
@@ -126,9 +126,9 @@ impl World {
             (
                 local_rank,
                 (0..)
-                    .zip(cards)
+                    .zip(devices)
                     .filter(|(position, _)| is_held(*position))
-                    .map(|(_, card)| card.clone())
+                    .map(|(_, device)| device.clone())
                     .collect(),
             )
         });
@@ -140,7 +140,7 @@ impl World {
         let (is_new, package) = (self.connection(rank).provide(module), module.package());
         if is_new && !package.data.is_empty() {
             let (host, bundle) = (&self.info.ranks[rank as usize].host, package.digest);
-            match self.deliveries.need(bundle, host, rank) {
+            match self.bundles_by_node.need(bundle, host, rank) {
                 Step::Send => {
                     log::debug!("sending the data of {bundle} to {host}");
                     self.connection(rank).send(&ToRank::Unpack(bundle), &package.file);
@@ -155,7 +155,7 @@ impl World {
 
     pub(super) fn unpacked(&mut self, rank: u32, bundle: Digest, folder: DataFolder) {
         let waiting =
-            self.deliveries.arrived(bundle, &self.info.ranks[rank as usize].host, &folder);
+            self.bundles_by_node.arrived(bundle, &self.info.ranks[rank as usize].host, &folder);
         let (has_failed, message) = (folder.is_err(), ToRank::Data(bundle, folder));
         for rank in waiting {
             self.connection(rank).send(&message, &Bytes::new());
@@ -166,7 +166,7 @@ impl World {
     }
 
     pub(super) fn discard_spare_data(&mut self, mut is_needed: impl FnMut(Digest) -> bool) {
-        while let Some(bundle) = self.deliveries.evict(&mut is_needed) {
+        while let Some(bundle) = self.bundles_by_node.evict(&mut is_needed) {
             (0..self.connections.len() as u32)
                 .for_each(|rank| self.connection(rank).discard(bundle));
         }
@@ -237,8 +237,8 @@ impl World {
 }
 
 /// Every rank, in order.
-async fn gather(launch: &mut Launch, settings: &Settings) -> Result<Vec<Greeted>, String> {
-    let (size, limit) = (settings.ranks(), settings.request.start_timeout);
+async fn gather(launch: &mut Launch, plan: &LaunchPlan) -> Result<Vec<Greeted>, String> {
+    let (size, limit) = (plan.ranks(), plan.config.start_timeout);
     let (mut greeting, mut ranks) = (JoinSet::new(), BTreeMap::new());
     let mut deadline = std::pin::pin!(countdown::run_out(limit));
     while ranks.len() < size as usize {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::{Executor, Starting};
-use crate::cluster::{Launcher, Request, existing};
+use crate::cluster::{Launcher, PoolConfig, canonical_path};
 use crate::digest::Digest;
 use crate::driver::Driver;
 use crate::error::{Error, Result};
@@ -15,63 +15,63 @@ use crate::options::Options;
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Builder {
-    request: Request,
+    config: PoolConfig,
     plugins: Vec<PathBuf>,
 }
 
 impl Builder {
     /// What starts the ranks. The default is [`Launcher::Auto`].
     pub fn launcher(mut self, launcher: Launcher) -> Self {
-        self.request.launcher = launcher;
+        self.config.launcher = launcher;
         self
     }
 
     /// Adds one word to the launcher's command line.
     pub fn launcher_arg(mut self, word: impl Into<OsString>) -> Self {
-        self.request.launcher_args.push(word.into());
+        self.config.launcher_args.push(word.into());
         self
     }
 
     /// How many workers to start. The default is as many as the CPUs and GPUs can serve.
     pub fn max_workers(mut self, workers: u32) -> Self {
-        self.request.workers = Some(workers);
+        self.config.workers = Some(workers);
         self
     }
 
     /// The ranks in a worker, which is what a task takes by default. The default is 1.
     pub fn cores_per_worker(mut self, ranks: u32) -> Self {
-        self.request.cores_per_worker = ranks;
+        self.config.cores_per_worker = ranks;
         self
     }
 
     /// The CPUs to set aside for each rank. The default is Slurm's `--cpus-per-task`, or 1. A
     /// guest has one thread, so more only serves a plug-in's threads or thins the pool out.
     pub fn threads_per_core(mut self, cpus: u32) -> Self {
-        self.request.threads_per_core = Some(cpus);
+        self.config.threads_per_core = Some(cpus);
         self
     }
 
     /// The GPUs that a task takes by default. The default is 0.
     pub fn gpus_per_worker(mut self, gpus: u32) -> Self {
-        self.request.gpus_per_worker = gpus;
+        self.config.gpus_per_worker = gpus;
         self
     }
 
     /// How many tasks may hold one GPU at a time. The default is 1.
     pub fn tasks_per_gpu(mut self, tasks: u32) -> Self {
-        self.request.tasks_per_gpu = tasks;
+        self.config.tasks_per_gpu = tasks;
         self
     }
 
     /// Uses only the first so many GPUs of each node.
     pub fn max_gpus_per_node(mut self, gpus: u32) -> Self {
-        self.request.max_gpus_per_node = Some(gpus);
+        self.config.max_gpus_per_node = Some(gpus);
         self
     }
 
     /// Passes over GPUs that NVML does not show to have this many bytes free when the pool starts.
     pub fn gpu_min_free(mut self, bytes: u64) -> Self {
-        self.request.gpu_min_free = Some(bytes);
+        self.config.gpu_min_free = Some(bytes);
         self
     }
 
@@ -85,33 +85,33 @@ impl Builder {
     /// The `HOST` or `HOST:PORT` at which ranks reach the driver, over TCP. By default a pool of one
     /// node uses no port, and a larger one any port of every IPv4 interface.
     pub fn listen(mut self, address: impl Into<String>) -> Self {
-        self.request.listen = Some(address.into());
+        self.config.listen = Some(address.into());
         self
     }
 
     /// Allows more ranks than there are CPUs, which is otherwise refused.
     pub fn oversubscribe(mut self, allow: bool) -> Self {
-        self.request.oversubscribe = allow;
+        self.config.oversubscribe = allow;
         self
     }
 
     /// The folder that workers start in and that granted folders are relative to. The default is
     /// the current one. Guests do not see it.
     pub fn cwd(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.request.cwd = Some(folder.into());
+        self.config.cwd = Some(folder.into());
         self
     }
 
     /// How long the ranks may take to connect. The default is a minute.
     pub fn start_timeout(mut self, limit: Duration) -> Self {
-        self.request.start_timeout = limit;
+        self.config.start_timeout = limit;
         self
     }
 
     /// How long a rank may stay silent before it is taken for lost. The default is 10 s. A rank
     /// sends heartbeats from a thread of its own, so a long task is not silence.
     pub fn heartbeat_timeout(mut self, limit: Duration) -> Self {
-        self.request.heartbeat_timeout = limit;
+        self.config.heartbeat_timeout = limit;
         self
     }
 
@@ -128,7 +128,7 @@ impl Builder {
     pub(crate) fn spawn(self) -> Result<Starting> {
         let mut options = Options::default();
         for plugin in &self.plugins {
-            let path = existing(plugin, "find the plug-in")?;
+            let path = canonical_path(plugin, "find the plug-in")?;
             // Now and not when a cache asks, by when the file may not be what the ranks have loaded.
             options.plugin_digests.push(Digest::of_file(&path).map_err(|error| {
                 Error::bad_input(format_args!(
@@ -136,8 +136,8 @@ impl Builder {
                     path.display()
                 ))
             })?);
-            options.terms_mut().grants.plugins.push(path.into());
+            options.sandbox_mut().grants.plugins.push(path.into());
         }
-        Ok((Driver::spawn(self.request)?, options))
+        Ok((Driver::spawn(self.config)?, options))
     }
 }

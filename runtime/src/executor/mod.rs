@@ -18,7 +18,7 @@ use crate::driver::{Driver, Info};
 use crate::error::{Error, Result};
 use crate::module::{ModuleFiles, ModuleSource};
 use crate::options::Options;
-use crate::scheduler::Layout;
+use crate::scheduler::WorldLayout;
 
 pub use builder::Builder;
 pub use future::TaskFuture;
@@ -39,7 +39,7 @@ pub struct Executor {
     driver: Driver,
     /// The pool as it started, which is what requests are checked against.
     started: Arc<Info>,
-    layout: Layout,
+    layout: WorldLayout,
     defaults: Arc<Options>,
     files: ModuleFiles,
     next_id: AtomicU64,

@@ -10,10 +10,12 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Executor, Task, TaskFuture, inputs};
-use crate::driver::{Backlog, Bound, Event, Expected, Job, Promise, Slot, Unbound, Work};
+use crate::driver::{
+    Backlog, DeferredCall, EncodedCall, Event, Expected, Job, Promise, Slot, Work,
+};
 use crate::error::{Error, Result};
 use crate::module::Loading;
-use crate::module::sealed::Source;
+use crate::module::sealed::ModuleName;
 use crate::options::Options;
 use crate::value::check_result_type;
 
@@ -42,7 +44,7 @@ impl Task<'_> {
         &self,
         arguments: &impl Serialize,
         expected: Expected,
-        accept: impl FnOnce(&Bound) -> Result<()>,
+        accept: impl FnOnce(&EncodedCall) -> Result<()>,
     ) -> Result<Work> {
         self.options.check().map_err(Error::bad_input)?;
         if self.executor.shut_down.load(Ordering::Relaxed) {
@@ -50,16 +52,17 @@ impl Task<'_> {
         }
         let module = self.executor.load(&self.module)?;
         if let Some(module) = module.get().transpose()? {
-            let bind = || Bound::new(module, &self.name, arguments, &[], &self.options, expected);
-            let (call, futures) = inputs::collect(bind);
+            let encode =
+                || EncodedCall::new(module, &self.name, arguments, &[], &self.options, expected);
+            let (call, futures) = inputs::collect(encode);
             if futures.is_empty() {
-                return call.and_then(|call| accept(&call).map(|()| Work::Bound(call)));
+                return call.and_then(|call| accept(&call).map(|()| Work::Encoded(call)));
             }
         }
         let call = self.copy(module, arguments, expected)?;
         // A mistake shows now, and not after the inputs have run for an hour.
-        call.bind().map_or(Ok(()), |call| accept(&call?))?;
-        Ok(Work::Unbound(Box::new(call)))
+        call.encode().map_or(Ok(()), |call| accept(&call?))?;
+        Ok(Work::Deferred(Box::new(call)))
     }
 
     fn copy(
@@ -67,7 +70,7 @@ impl Task<'_> {
         module: Loading,
         arguments: &impl Serialize,
         expected: Expected,
-    ) -> Result<Unbound> {
+    ) -> Result<DeferredCall> {
         let (arguments, inputs) =
             inputs::collect(|| serde_content::Serializer::new().serialize(arguments));
         let is_foreign = |input: &Arc<Slot>| {
@@ -79,7 +82,7 @@ impl Task<'_> {
         }
         let (name, options) = (self.name.clone(), self.options.clone());
         let arguments = arguments.map_err(Error::bad_input)?;
-        Ok(Unbound { module, name, arguments, inputs, options, expected })
+        Ok(DeferredCall { module, name, arguments, inputs, options, expected })
     }
 }
 
@@ -87,10 +90,10 @@ impl Executor {
     /// For a caller that has done the checks itself.
     pub(crate) fn submit_bound(
         &self,
-        call: Result<Bound>,
+        call: Result<EncodedCall>,
         backlog: Option<&Arc<Backlog>>,
     ) -> Arc<Slot> {
-        self.hand_over(self.promise(backlog), call.map(Work::Bound))
+        self.hand_over(self.promise(backlog), call.map(Work::Encoded))
     }
 
     /// Refuses what even an idle pool could not run.
@@ -98,10 +101,10 @@ impl Executor {
         self.layout.admit(options.ranks(), options.gpus).map_err(Error::bad_input)
     }
 
-    fn load(&self, module: &Source) -> Result<Loading> {
+    fn load(&self, module: &ModuleName) -> Result<Loading> {
         match module {
-            Source::Loaded(module) => Ok(Loading::Done(module.clone())),
-            Source::File(path) => self.files.get(path, || {
+            ModuleName::Loaded(module) => Ok(Loading::Done(module.clone())),
+            ModuleName::File(path) => self.files.get(path, || {
                 let events = self.driver.events.clone();
                 move || _ = events.send(Event::ModuleLoaded)
             }),

@@ -8,21 +8,21 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Executor, Map, TaskFuture};
-use crate::module::sealed::Source;
-use crate::options::{DirGrant, GpuAffinity, Options, Terms};
+use crate::module::sealed::ModuleName;
+use crate::options::{DirGrant, GpuAffinity, Options, SandboxOptions};
 
 /// A task with its options, from [`Executor::task`]. A wrong option fails each call's future.
 #[derive(Clone)]
 #[must_use]
 pub struct Task<'a> {
     pub(super) executor: &'a Executor,
-    pub(super) module: Source,
+    pub(super) module: ModuleName,
     pub(super) name: String,
     pub(super) options: Arc<Options>,
 }
 
 impl<'a> Task<'a> {
-    pub(super) fn new(executor: &'a Executor, module: Source, name: &str) -> Self {
+    pub(super) fn new(executor: &'a Executor, module: ModuleName, name: &str) -> Self {
         Self { executor, module, name: name.to_owned(), options: executor.defaults.clone() }
     }
 
@@ -47,7 +47,7 @@ impl<'a> Task<'a> {
     /// Lets it load and launch GPU kernels. They run outside the sandbox, so allow it only for
     /// modules that you trust.
     pub fn allow_gpu_kernels(mut self, allow: bool) -> Self {
-        self.terms().grants.gpu_kernels = allow;
+        self.sandbox().grants.gpu_kernels = allow;
         self
     }
 
@@ -61,21 +61,21 @@ impl<'a> Task<'a> {
     /// Stops it this long after the guest starts. Time in the queue does not count, nor does time
     /// for which the job is suspended.
     pub fn timeout(mut self, limit: Duration) -> Self {
-        self.terms().timeout = Some(limit);
+        self.sandbox().timeout = Some(limit);
         self
     }
 
     /// Caps the guest's memory, in bytes, at up to 4 GiB. The default shares three quarters of
     /// the node's memory between its ranks.
     pub fn memory(mut self, bytes: u64) -> Self {
-        self.terms().memory = Some(bytes);
+        self.sandbox().memory = Some(bytes);
         self
     }
 
     /// Makes the guest's random numbers follow from this seed, the task's name, its arguments and
     /// its rank, and from nothing else.
     pub fn seed(mut self, seed: u64) -> Self {
-        self.terms().seed = Some(seed);
+        self.sandbox().seed = Some(seed);
         self
     }
 
@@ -88,7 +88,7 @@ impl<'a> Task<'a> {
 
     /// Sets an environment variable. A guest sees no others.
     pub fn env(mut self, name: &str, value: &str) -> Self {
-        self.terms().grants.env.insert(name.to_owned(), value.to_owned());
+        self.sandbox().grants.env.insert(name.to_owned(), value.to_owned());
         self
     }
 
@@ -104,12 +104,12 @@ impl<'a> Task<'a> {
 
     fn grant(mut self, host: &Path, guest: &str, writable: bool) -> Self {
         let host = self.executor.started.cwd.join(host);
-        self.terms().grants.dirs.push(DirGrant { host, guest: guest.to_owned(), writable });
+        self.sandbox().grants.dirs.push(DirGrant { host, guest: guest.to_owned(), writable });
         self
     }
 
-    fn terms(&mut self) -> &mut Terms {
-        self.options_mut().terms_mut()
+    fn sandbox(&mut self) -> &mut SandboxOptions {
+        self.options_mut().sandbox_mut()
     }
 
     fn options_mut(&mut self) -> &mut Options {

@@ -21,17 +21,17 @@ const PREFIX: usize = 8;
 const LARGE: usize = 64 * KIB;
 
 /// Lets a large payload through a local socket in fewer turns, as far as the kernel allows.
-pub(crate) fn widen(socket: impl AsFd) {
+pub(crate) fn grow_send_buffer(socket: impl AsFd) {
     let _ = rustix::net::sockopt::set_socket_send_buffer_size(socket, MIB);
 }
 
 #[derive(Default)]
-pub(crate) struct Inbox {
+pub(crate) struct FrameReader {
     buffer: Vec<u8>,
     consumed: usize,
 }
 
-impl Inbox {
+impl FrameReader {
     /// A buffer with spare capacity, for the caller to read into.
     pub(crate) fn space(&mut self) -> io::Result<&mut Vec<u8>> {
         self.buffer.drain(..std::mem::take(&mut self.consumed));
@@ -77,12 +77,12 @@ fn lengths(bytes: &[u8]) -> io::Result<Option<(usize, usize)>> {
 }
 
 #[derive(Default)]
-pub(crate) struct Outbox {
+pub(crate) struct FrameWriter {
     sealed: VecDeque<Bytes>,
     open: Vec<u8>,
 }
 
-impl Outbox {
+impl FrameWriter {
     pub(crate) fn push(&mut self, message: &impl Serialize, payload: &Bytes) {
         let start = self.open.len();
         self.open.extend_from_slice(&[0; PREFIX]);
@@ -125,7 +125,7 @@ mod tests {
     fn a_frame_that_claims_too_much_is_refused_before_room_is_made() {
         for lengths in [[limits::FRAME_MESSAGE_BYTES + 1, 0], [1, limits::FRAME_PAYLOAD_BYTES + 1]]
         {
-            let mut inbox = Inbox::default();
+            let mut inbox = FrameReader::default();
             inbox
                 .space()
                 .unwrap()

@@ -4,7 +4,7 @@ use arbitrary::{Result, Unstructured};
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
-use super::{Inbox, LARGE, Outbox};
+use super::{FrameReader, FrameWriter, LARGE};
 use crate::digest::Digest;
 use crate::fault::Fault;
 use crate::properties::{damage, some, text};
@@ -16,7 +16,7 @@ pub(crate) fn frames(u: &mut Unstructured) -> Result<()> {
         let len = *u.choose(&[0, 1, 5, 300, LARGE - 1, LARGE, 2 * LARGE + 1])?;
         Ok((text(u)?, Bytes::from(vec![u.arbitrary()?; len])))
     })?;
-    let mut outbox = Outbox::default();
+    let mut outbox = FrameWriter::default();
     sent.iter().for_each(|(message, payload)| outbox.push(message, payload));
     let pieces = [u.int_in_range(1..=9)?, u.int_in_range(1..=9)?, u.int_in_range(500..=3 * LARGE)?];
     assert_eq!(receive::<String>(&drain(&mut outbox), &pieces).unwrap(), sent);
@@ -27,8 +27,8 @@ pub(crate) fn frames(u: &mut Unstructured) -> Result<()> {
             id,
             module,
             task: 0,
-            terms: Default::default(),
-            cards: vec![Default::default()],
+            sandbox: Default::default(),
+            devices: vec![Default::default()],
             team: None,
         };
         outbox.push(&ToRank::Run(run), &payload);
@@ -43,7 +43,7 @@ pub(crate) fn frames(u: &mut Unstructured) -> Result<()> {
     Ok(())
 }
 
-fn drain(outbox: &mut Outbox) -> Vec<u8> {
+fn drain(outbox: &mut FrameWriter) -> Vec<u8> {
     std::iter::from_fn(|| outbox.pop()).collect::<Vec<_>>().concat()
 }
 
@@ -51,7 +51,7 @@ fn receive<M: DeserializeOwned>(
     mut stream: &[u8],
     pieces: &[usize],
 ) -> io::Result<Vec<(M, Bytes)>> {
-    let (mut inbox, mut received) = (Inbox::default(), Vec::new());
+    let (mut inbox, mut received) = (FrameReader::default(), Vec::new());
     for piece in pieces.iter().cycle() {
         let Some(bytes @ [_, ..]) = stream.split_off(..stream.len().min(*piece)) else { break };
         inbox.space()?.extend_from_slice(bytes);

@@ -13,11 +13,11 @@ use wasmpi_abi::Gpu;
 
 use nvml::{installed, slice};
 
-pub(crate) use helper::{Argument, Handle, Helper, Launch, Request};
+pub(crate) use helper::{GpuHandle, Helper, HelperRequest, KernelArgument, KernelLaunch};
 
 /// A GPU, or a MIG slice of one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Card {
+pub(crate) struct GpuDevice {
     /// Its name in `CUDA_VISIBLE_DEVICES`.
     pub(crate) id: String,
     pub(crate) details: Option<Gpu>,
@@ -35,7 +35,7 @@ pub(crate) enum Sharing {
     Nobody,
 }
 
-impl Card {
+impl GpuDevice {
     /// The same in every process, where NVML knows the card.
     pub(crate) fn identity(&self) -> &str {
         self.details.as_ref().map_or(&self.id, |gpu| &gpu.uuid)
@@ -43,8 +43,8 @@ impl Card {
 }
 
 /// What NVML finds within `CUDA_VISIBLE_DEVICES`, or without NVML what that lists.
-pub(crate) fn cards() -> &'static [Card] {
-    static CARDS: LazyLock<Vec<Card>> = LazyLock::new(|| {
+pub(crate) fn devices() -> &'static [GpuDevice] {
+    static CARDS: LazyLock<Vec<GpuDevice>> = LazyLock::new(|| {
         let listed = std::env::var_os("CUDA_VISIBLE_DEVICES")
             .map(|list| list.to_string_lossy().into_owned());
         // Slurm leaves it unset in a job without GPUs, where the node's belong to others.
@@ -53,11 +53,11 @@ pub(crate) fn cards() -> &'static [Card] {
             return Vec::new();
         }
         // By default CUDA numbers the fastest card first, which NVML cannot follow among unlike ones.
-        let is_mixed = |cards: &Vec<Option<Card>>| {
-            let names: HashSet<_> = cards
+        let is_mixed = |devices: &Vec<Option<GpuDevice>>| {
+            let names: HashSet<_> = devices
                 .iter()
                 .flatten()
-                .flat_map(|card| &card.details)
+                .flat_map(|device| &device.details)
                 .map(|gpu| &gpu.name)
                 .collect();
             names.len() > 1
@@ -66,11 +66,11 @@ pub(crate) fn cards() -> &'static [Card] {
         let nvml = Nvml::init().ok();
         let installed = nvml.as_ref().and_then(installed);
         let installed =
-            installed.filter(|cards| !is_numbered || is_in_pci_order() || !is_mixed(cards));
-        let cards = visible::select(listed.as_deref(), installed.as_deref()).into_iter();
-        let cards =
-            cards.map(|card| nvml.as_ref().and_then(|nvml| slice(nvml, &card.id)).unwrap_or(card));
-        cards.filter(|card| card.sharing != Sharing::Nobody).collect()
+            installed.filter(|devices| !is_numbered || is_in_pci_order() || !is_mixed(devices));
+        let devices = visible::select(listed.as_deref(), installed.as_deref()).into_iter();
+        let devices = devices
+            .map(|device| nvml.as_ref().and_then(|nvml| slice(nvml, &device.id)).unwrap_or(device));
+        devices.filter(|device| device.sharing != Sharing::Nobody).collect()
     });
     &CARDS
 }
@@ -87,5 +87,5 @@ fn is_in_pci_order() -> bool {
 
 /// The ids in a value of `CUDA_VISIBLE_DEVICES`.
 pub(crate) fn ids_in(listed: &str) -> Vec<String> {
-    visible::select(Some(listed), None).into_iter().map(|card| card.id).collect()
+    visible::select(Some(listed), None).into_iter().map(|device| device.id).collect()
 }

@@ -4,22 +4,22 @@ use nvml_wrapper::enum_wrappers::device::ComputeMode;
 use nvml_wrapper::{Device, Nvml};
 use wasmpi_abi::Gpu;
 
-use super::{Card, Sharing};
+use super::{GpuDevice, Sharing};
 
 /// By NVML's index. A card that this user may not open is `None`.
-pub(super) fn installed(nvml: &Nvml) -> Option<Vec<Option<Card>>> {
+pub(super) fn installed(nvml: &Nvml) -> Option<Vec<Option<GpuDevice>>> {
     let card = |index: u32| describe(&nvml.device_by_index(index).ok()?, index.to_string());
     Some((0..nvml.device_count().ok()?).map(card).collect())
 }
 
 /// A MIG slice has no index, and is found by its name.
-pub(super) fn slice(nvml: &Nvml, id: &str) -> Option<Card> {
+pub(super) fn slice(nvml: &Nvml, id: &str) -> Option<GpuDevice> {
     let device = id.starts_with("MIG-").then(|| nvml.device_by_uuid(id).ok())??;
     describe(&device, id.into())
 }
 
 /// Only the UUID is required: some cards and drivers lack the rest.
-fn describe(device: &Device, id: String) -> Option<Card> {
+fn describe(device: &Device, id: String) -> Option<GpuDevice> {
     let (mut gpu, memory) = (Gpu::default(), device.memory_info().ok());
     (gpu.id, gpu.uuid) = (id.clone(), device.uuid().ok()?);
     gpu.name = device.name().unwrap_or_default();
@@ -33,5 +33,10 @@ fn describe(device: &Device, id: String) -> Option<Card> {
         Ok(ComputeMode::Prohibited) => Sharing::Nobody,
         Ok(ComputeMode::ExclusiveProcess | ComputeMode::ExclusiveThread) => Sharing::One,
     };
-    Some(Card { id, details: Some(gpu), free_memory: memory.map(|memory| memory.free), sharing })
+    Some(GpuDevice {
+        id,
+        details: Some(gpu),
+        free_memory: memory.map(|memory| memory.free),
+        sharing,
+    })
 }

@@ -1,20 +1,23 @@
 //! Reads `CUDA_VISIBLE_DEVICES` as CUDA does, which NVML does not.
 
-use super::Card;
+use super::GpuDevice;
 
 /// More than any node has. It bounds the work on a list of any length.
 const MAX_CARDS: usize = 1024;
 
 /// An entry that names nothing ends the list, as does a switch between indices and names. A
 /// repeat empties it. Without `installed`, every well-formed entry is taken to name a card.
-pub(super) fn select(listed: Option<&str>, installed: Option<&[Option<Card>]>) -> Vec<Card> {
+pub(super) fn select(
+    listed: Option<&str>,
+    installed: Option<&[Option<GpuDevice>]>,
+) -> Vec<GpuDevice> {
     let named = |id: String, index: Option<usize>| {
         let Some(installed) = installed.filter(|_| !id.starts_with("MIG-")) else {
-            return Some(Card { id, ..Card::default() });
+            return Some(GpuDevice { id, ..GpuDevice::default() });
         };
-        let mut card = installed.get(index.or_else(|| only_match(&id, installed))?)?.clone()?;
-        card.details.iter_mut().for_each(|gpu| gpu.id.clone_from(&id));
-        Some(Card { id, ..card })
+        let mut device = installed.get(index.or_else(|| only_match(&id, installed))?)?.clone()?;
+        device.details.iter_mut().for_each(|gpu| gpu.id.clone_from(&id));
+        Some(GpuDevice { id, ..device })
     };
     let Some(listed) = listed else {
         return (0..installed.map_or(0, <[_]>::len))
@@ -26,14 +29,14 @@ pub(super) fn select(listed: Option<&str>, installed: Option<&[Option<Card>]>) -
         true => named(is_name(entry).then(|| entry.into())?, None),
         false => leading_index(entry).and_then(|index| named(index.to_string(), Some(index))),
     });
-    let mut cards: Vec<Card> = Vec::new();
+    let mut devices: Vec<GpuDevice> = Vec::new();
     for entry in entries {
-        if cards.iter().any(|earlier| earlier.identity() == entry.identity()) {
+        if devices.iter().any(|earlier| earlier.identity() == entry.identity()) {
             return Vec::new();
         }
-        cards.push(entry);
+        devices.push(entry);
     }
-    cards
+    devices
 }
 
 /// As C's `strtol` reads it: space and a sign are allowed, and what follows is ignored.
@@ -44,8 +47,8 @@ fn leading_index(entry: &str) -> Option<usize> {
     entry[..sign + digits].parse::<i64>().ok()?.try_into().ok()
 }
 
-fn only_match(prefix: &str, installed: &[Option<Card>]) -> Option<usize> {
-    let fits = |card: &Card| card.identity().starts_with(prefix);
+fn only_match(prefix: &str, installed: &[Option<GpuDevice>]) -> Option<usize> {
+    let fits = |device: &GpuDevice| device.identity().starts_with(prefix);
     let mut matches =
         (0..installed.len()).filter(|index| installed[*index].as_ref().is_some_and(fits));
     matches.next().filter(|_| matches.next().is_none())
@@ -67,15 +70,15 @@ mod tests {
             let installed = uuids.iter().map(|uuid| {
                 let mut gpu = wasmpi_abi::Gpu::default();
                 gpu.uuid = uuid.as_str().unwrap().into();
-                Some(Card { details: Some(gpu), ..Card::default() })
+                Some(GpuDevice { details: Some(gpu), ..GpuDevice::default() })
             });
-            let cards = select(case["in"].as_str(), Some(&installed.collect::<Vec<_>>()));
+            let devices = select(case["in"].as_str(), Some(&installed.collect::<Vec<_>>()));
             let expected =
                 case["out"].as_array().unwrap().iter().map(|entry| match entry.as_u64() {
                     Some(position) => uuids[position as usize].as_str().unwrap(),
                     None => entry.as_str().unwrap(),
                 });
-            assert!(cards.iter().map(Card::identity).eq(expected), "{case}: {cards:?}");
+            assert!(devices.iter().map(GpuDevice::identity).eq(expected), "{case}: {devices:?}");
         }
     }
 }

@@ -8,7 +8,7 @@ use super::package::Code;
 use crate::digest::Digest;
 use crate::error::Error;
 use crate::fault::Fault;
-use crate::sandbox::{self, Call, Place};
+use crate::sandbox::{self, GuestCall, Placement};
 use crate::value::Schema;
 
 /// For all of a module's tasks together. Tracing one takes well under a millisecond.
@@ -18,7 +18,7 @@ pub(super) fn ask(code: &Code, tasks: &[String], mut room: usize) -> Result<Vec<
     if tasks.is_empty() {
         return Ok(Vec::new());
     }
-    sandbox::alone(Some(TIME_LIMIT), |sandbox, start_clock| {
+    sandbox::run_in_process(Some(TIME_LIMIT), |sandbox, start_clock| {
         let entries = tasks.iter().map(|task| format!("{DESCRIBE_PREFIX}{task}"));
         let program =
             sandbox.load(&code.wasm, code.digest, entries).map_err(|error| error.to_string())?;
@@ -26,13 +26,13 @@ pub(super) fn ask(code: &Code, tasks: &[String], mut room: usize) -> Result<Vec<
         // So that a hash table among the defaults has the same order in every build.
         let seed = Some(Digest([0; 32]));
         let describe = |(entry, task): (usize, &String)| {
-            let ask = |call| sandbox.run(&program, entry, Call { seed, ..call }).result;
+            let ask = |call| sandbox.run(&program, entry, GuestCall { seed, ..call }).result;
             // Finding defaults runs more of the user's code. The export gets the arguments' length,
             // and 1 tells it to leave them out.
-            let signature = ask(Call::default()).or_else(|fault| match fault {
+            let signature = ask(GuestCall::default()).or_else(|fault| match fault {
                 Fault::Panic { .. } | Fault::Trap { .. } => {
-                    let place = Place { size: 1, ..Place::default() };
-                    ask(Call { arguments: vec![0].into(), place, ..Call::default() })
+                    let place = Placement { size: 1, ..Placement::default() };
+                    ask(GuestCall { arguments: vec![0].into(), place, ..GuestCall::default() })
                 }
                 fault => Err(fault),
             });

@@ -8,7 +8,7 @@ use crate::digest::Digest;
 use crate::error::Error;
 use crate::fault::Fault;
 use crate::options::DATA_FOLDER;
-use crate::sandbox::{self, Call, Output};
+use crate::sandbox::{self, GuestCall, Output};
 use crate::units;
 
 const TIME_VARIABLE: &str = "WASMPI_INIT_TIMEOUT";
@@ -17,11 +17,11 @@ const TIME_LIMIT: Duration = Duration::from_secs(60);
 /// Also gives what it printed, unless the snapshot was in the cache.
 pub(super) fn run(package: &Package) -> Result<(Code, Output), String> {
     let limit = units::from_env(TIME_VARIABLE, units::parse_duration)?.unwrap_or(TIME_LIMIT);
-    sandbox::alone(Some(limit), |sandbox, start_clock| {
+    sandbox::run_in_process(Some(limit), |sandbox, start_clock| {
         let mut output = Output::default();
         let snapshot = sandbox.cached_snapshot(package.digest, || {
             let data = package.unpack()?;
-            let mut call = Call { seed: Some(Digest([0; 32])), ..Call::default() };
+            let mut call = GuestCall { seed: Some(Digest([0; 32])), ..GuestCall::default() };
             call.grants.add_data(data.as_ref().map(Unpacked::path));
             let outcome = sandbox.snapshot(&package.code.wasm, call, start_clock)?;
             output = outcome.output;

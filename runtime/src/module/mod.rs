@@ -99,23 +99,23 @@ pub(crate) mod sealed {
     use super::{Module, Path, PathBuf};
 
     #[derive(Clone)]
-    pub enum Source {
+    pub enum ModuleName {
         Loaded(Module),
         File(PathBuf),
     }
 
     pub trait Sealed {
-        fn source(&self) -> Source;
+        fn source(&self) -> ModuleName;
     }
 
     impl Sealed for Module {
-        fn source(&self) -> Source {
-            Source::Loaded(self.clone())
+        fn source(&self) -> ModuleName {
+            ModuleName::Loaded(self.clone())
         }
     }
 
     impl<T: Sealed + ?Sized> Sealed for &T {
-        fn source(&self) -> Source {
+        fn source(&self) -> ModuleName {
             T::source(self)
         }
     }
@@ -123,8 +123,8 @@ pub(crate) mod sealed {
     macro_rules! paths {
         ($($path:ty)*) => {$(
             impl Sealed for $path {
-                fn source(&self) -> Source {
-                    Source::File(self.into())
+                fn source(&self) -> ModuleName {
+                    ModuleName::File(self.into())
                 }
             }
         )*};

@@ -50,23 +50,23 @@ pub(crate) struct Options {
     pub(crate) cache: Option<PathBuf>,
     /// Of the plug-ins in `terms`.
     pub(crate) plugin_digests: Vec<Digest>,
-    pub(crate) terms: Arc<Terms>,
+    pub(crate) sandbox: Arc<SandboxOptions>,
 }
 
 /// The options of a task that its ranks enforce.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Terms {
+pub(crate) struct SandboxOptions {
     pub(crate) timeout: Option<Duration>,
     pub(crate) memory: Option<u64>,
     pub(crate) seed: Option<u64>,
     pub(crate) grants: Grants,
     /// Someone is showing its output, and wants it while it runs.
-    pub(crate) is_watched: bool,
+    pub(crate) streams_output: bool,
 }
 
 impl Options {
-    pub(crate) fn terms_mut(&mut self) -> &mut Terms {
-        Arc::make_mut(&mut self.terms)
+    pub(crate) fn sandbox_mut(&mut self) -> &mut SandboxOptions {
+        Arc::make_mut(&mut self.sandbox)
     }
 
     /// The folder stays the same if the current one changes.
@@ -93,7 +93,8 @@ impl Options {
 
     /// Finds what is wrong whatever the pool.
     pub(crate) fn check(&self) -> Result<(), String> {
-        let Terms { timeout, memory, grants: Grants { env, dirs, .. }, .. } = &*self.terms;
+        let SandboxOptions { timeout, memory, grants: Grants { env, dirs, .. }, .. } =
+            &*self.sandbox;
         if timeout.is_some_and(|limit| limit.is_zero()) {
             return Err("a timeout of 0 stops every task: leave it out for no limit".into());
         }

@@ -13,7 +13,7 @@ use std::time::SystemTime;
 use bytes::Bytes;
 
 use super::LoadError;
-use super::turn::Turn;
+use super::compile_lock::CompileLock;
 use crate::digest::Digest;
 use crate::stop::Stop;
 use crate::units::GIB;
@@ -54,20 +54,20 @@ impl CodeCache {
         if let Some(found) = self.read(&path, key) {
             return Ok(found.into());
         }
-        let turn = Turn::wait(path.with_extension("lock"), stop)?;
+        let compile_lock = CompileLock::wait(path.with_extension("lock"), stop)?;
         if let Some(found) = self.read(&path, key) {
             return Ok(found.into());
         }
         log::debug!("{} is not there, and is being made", path.display());
         let made = make().inspect_err(|error| {
             if let (LoadError::Refused(why), Ok(())) = (error, stop.check()) {
-                turn.tell_those_waiting(why);
+                compile_lock.tell_those_waiting(why);
             }
         })?;
         // A full disk costs only the next compilation.
         match self.write(&path, key, &made) {
             Ok(()) => _ = self.trim(),
-            Err(_) => turn.release_those_waiting(),
+            Err(_) => compile_lock.release_those_waiting(),
         }
         Ok(made)
     }

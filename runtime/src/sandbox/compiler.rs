@@ -25,13 +25,13 @@ use crate::units::{self, GIB, KIB, MIB};
 use crate::{limits, machine};
 
 /// The first argument of a program that is to be the compiler.
-pub(crate) const ROLE: &str = "--compiler";
+pub(crate) const MODE: &str = "--compiler";
 const MEMORY_VARIABLE: &str = "WASMPI_COMPILE_MEMORY";
 const TIME_VARIABLE: &str = "WASMPI_COMPILE_TIMEOUT";
 /// The system may kill a compiler for a shortage that is another process's doing.
 const ATTEMPTS: u32 = 2;
 /// Between looks at what the compiler has used.
-const TICK: Duration = Duration::from_millis(5);
+const USAGE_POLL: Duration = Duration::from_millis(5);
 
 /// Why a module could not be made ready to run.
 #[derive(Debug)]
@@ -130,7 +130,7 @@ pub(super) fn compile(
 fn start(engine: &Engine, target: Target, stop: &Stop) -> io::Result<Child> {
     // In a group of its own, so that Ctrl-C is not taken for a module that cannot be compiled.
     let mut child =
-        Child::start(ROLE, |command| _ = command.process_group(0).stderr(Stdio::null()))?;
+        Child::start(MODE, |command| _ = command.process_group(0).stderr(Stdio::null()))?;
     let (theirs, _): (Vec<u8>, _) = child.ask(&target, &Bytes::new(), stop)?;
     match theirs == engine::fingerprint(engine) {
         true => Ok(child),
@@ -153,7 +153,7 @@ pub(crate) fn serve(mut parent: Parent) -> io::Result<()> {
     let (done, outcome) = mpsc::channel();
     std::thread::Builder::new().spawn(move || done.send(precompile(&engine, &wasm)))?;
     let compiled = loop {
-        match (outcome.recv_timeout(TICK), allowance.check()) {
+        match (outcome.recv_timeout(USAGE_POLL), allowance.check()) {
             (_, Err(why)) => break Err(why),
             (Err(RecvTimeoutError::Timeout), _) => {}
             (compiled, _) => break compiled.map_err(io::Error::other)?,

@@ -26,13 +26,13 @@ const SMALLEST_RESERVATION: usize = 16 * MIB;
 
 /// Who else draws on the node's memory and on the process's address space.
 #[derive(Clone, Copy)]
-pub(crate) struct Share {
+pub(crate) struct NodeShare {
     pub(crate) ranks_on_node: u32,
     /// This sandbox's part of what `ulimit -v` leaves, if that is set.
     pub(crate) address_space: Option<usize>,
 }
 
-impl Share {
+impl NodeShare {
     /// A quarter of the node stays free for arguments, results and the system.
     pub(super) fn default_memory(self) -> usize {
         (machine::memory() / 4 * 3 / self.ranks_on_node.max(1) as usize / MIB * MIB).max(MIB)
@@ -66,7 +66,7 @@ pub(super) struct Target {
     pub(super) stops_by_signal: bool,
 }
 
-pub(super) fn create(share: Share, stops_by_signal: bool) -> Result<(Engine, Target), String> {
+pub(super) fn create(share: NodeShare, stops_by_signal: bool) -> Result<(Engine, Target), String> {
     let ((mut slots, mut reservation), scan) = (share.reservation(), uses_pagemap_scan()?);
     loop {
         let target = Target { reservation, stops_by_signal };

@@ -7,25 +7,25 @@ use chacha20::ChaCha20Rng;
 use wasmtime::ModuleExport;
 
 use super::wasi::Wasi;
-use super::{Outcome, Sink, Unshown};
+use super::{GuestOutcome, LiveOutput, Sink};
 use crate::comm::Session;
 use crate::digest::Digest;
 use crate::fault::Fault;
-use crate::gpu::{Card, Helper, Request, Sharing};
+use crate::gpu::{GpuDevice, Helper, HelperRequest, Sharing};
 use crate::options::Grants;
 use crate::stop::Stop;
 
 #[derive(Default)]
-pub(crate) struct Call {
+pub(crate) struct GuestCall {
     pub(crate) arguments: Bytes,
     /// The cap in bytes, if not the default.
     pub(crate) memory: Option<u64>,
     /// The key of its random numbers, if they are to repeat.
     pub(crate) seed: Option<Digest>,
     pub(crate) grants: Grants,
-    pub(crate) command: Option<Box<Command>>,
-    pub(crate) unshown: Option<Arc<Unshown>>,
-    pub(crate) place: Place,
+    pub(crate) command: Option<Box<PlainCommand>>,
+    pub(crate) live_output: Option<Arc<LiveOutput>>,
+    pub(crate) place: Placement,
     /// A rank that is alone gets one when it first communicates.
     pub(crate) session: Option<Box<Session>>,
     /// What an earlier task with the same cards left.
@@ -33,7 +33,7 @@ pub(crate) struct Call {
 }
 
 /// A plain WASI program, which reads this process's standard input.
-pub(crate) struct Command {
+pub(crate) struct PlainCommand {
     /// The first is its name.
     pub(crate) arguments: Vec<String>,
     pub(crate) stdout: Sink,
@@ -42,17 +42,17 @@ pub(crate) struct Command {
 
 /// What a guest is told about where it runs. The default, of size 0, is nowhere.
 #[derive(Default)]
-pub(crate) struct Place {
+pub(crate) struct Placement {
     pub(crate) rank: u32,
     pub(crate) size: u32,
     pub(crate) local_rank: u32,
     pub(crate) pool_rank: u32,
     pub(crate) processor_name: Arc<str>,
-    pub(crate) cards: Vec<Card>,
+    pub(crate) devices: Vec<GpuDevice>,
 }
 
 pub(super) struct Guest {
-    pub(super) call: Call,
+    pub(super) call: GuestCall,
     pub(super) result_so_far: Vec<u8>,
     pub(super) result: Option<Vec<u8>>,
     pub(super) memory: ModuleExport,
@@ -69,7 +69,7 @@ pub(super) struct Guest {
 
 impl Guest {
     pub(super) fn new(
-        call: Call,
+        call: GuestCall,
         memory_cap: usize,
         memory: ModuleExport,
         stop: Arc<Stop>,
@@ -101,16 +101,16 @@ impl Guest {
         self.wasi.get_or_insert_with(|| Box::new(Wasi::new(&self.call, &self.stop)))
     }
 
-    pub(super) fn finish(mut self, mut ended: Result<(), Fault>) -> Outcome {
+    pub(super) fn finish(mut self, mut ended: Result<(), Fault>) -> GuestOutcome {
         // Kernels that are still running are part of the task, and so are their faults.
         if self.used_helper {
-            ended = ended.and_then(|()| self.ask_helper(&Request::Finish, &[]).map(drop));
+            ended = ended.and_then(|()| self.ask_helper(&HelperRequest::Finish, &[]).map(drop));
             let blocks_others =
-                self.call.place.cards.iter().any(|card| card.sharing == Sharing::One);
+                self.call.place.devices.iter().any(|device| device.sharing == Sharing::One);
             self.call.helper.take_if(|_| ended.is_err() || blocks_others);
         }
         let missing = || Fault::trap("the task returned without calling `set_result`");
-        Outcome {
+        GuestOutcome {
             result: ended.and_then(|()| self.result.ok_or_else(missing)),
             peak_memory: self.peak_memory as u64,
             output: self.wasi.map(|wasi| wasi.into_output()).unwrap_or_default(),

@@ -4,7 +4,7 @@ use serde::Serialize;
 use wasmpi_abi::IMPORT_MODULE;
 use wasmtime::{Caller, Extern, Linker, Result};
 
-use super::guest::{Guest, Place};
+use super::guest::{Guest, Placement};
 use crate::fault::Fault;
 use crate::units::{self, KIB, MIB};
 use crate::{huge_pages, limits};
@@ -127,17 +127,17 @@ fn panic(mut host: Host, message: u32, len: u32, at: u32, at_len: u32) -> Result
 }
 
 /// A default that depended on it would be the same for every call.
-fn place(guest: &Guest) -> Result<&Place, Fault> {
+fn place(guest: &Guest) -> Result<&Placement, Fault> {
     let place = Some(&guest.call.place).filter(|place| place.size > 0);
     place.ok_or_else(|| Fault::trap("it asked where it runs before any task or rank exists"))
 }
 
-fn number(get: fn(&Place) -> u32) -> impl Fn(Host) -> Result<u32> {
+fn number(get: fn(&Placement) -> u32) -> impl Fn(Host) -> Result<u32> {
     move |host| Ok(get(place(host.data())?))
 }
 
 /// Returns the value's length, and writes it only if it fits.
-fn getter(get: fn(&Place) -> Result<Vec<u8>>) -> impl Fn(Host, u32, u32) -> Result<u32> {
+fn getter(get: fn(&Placement) -> Result<Vec<u8>>) -> impl Fn(Host, u32, u32) -> Result<u32> {
     move |mut host, to, capacity| {
         let (mut memory, guest) = split(&mut host)?;
         let value = get(place(guest)?)?;
@@ -148,16 +148,16 @@ fn getter(get: fn(&Place) -> Result<Vec<u8>>) -> impl Fn(Host, u32, u32) -> Resu
     }
 }
 
-fn processor_name(place: &Place) -> Result<Vec<u8>> {
+fn processor_name(place: &Placement) -> Result<Vec<u8>> {
     Ok(place.processor_name.as_bytes().to_vec())
 }
 
-fn gpu_ids(place: &Place) -> Result<Vec<u8>> {
-    list(place.cards.iter().map(|card| &card.id))
+fn gpu_ids(place: &Placement) -> Result<Vec<u8>> {
+    list(place.devices.iter().map(|device| &device.id))
 }
 
-fn gpus(place: &Place) -> Result<Vec<u8>> {
-    list(place.cards.iter().filter_map(|card| card.details.as_ref()))
+fn gpus(place: &Placement) -> Result<Vec<u8>> {
+    list(place.devices.iter().filter_map(|device| device.details.as_ref()))
 }
 
 fn list(items: impl Iterator<Item: Serialize>) -> Result<Vec<u8>> {

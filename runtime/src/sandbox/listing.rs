@@ -21,7 +21,7 @@ const SCRATCH_HEAD: usize = 8;
 
 const MAX_PASSES: usize = 8;
 
-pub(super) type Listing = Vec<Box<[u8]>>;
+pub(super) type FolderListing = Vec<Box<[u8]>>;
 
 /// The folder is read once for each pass, where wasmtime-wasi would read it for each few entries.
 pub(super) fn fd_readdir(
@@ -60,7 +60,7 @@ pub(super) fn fd_readdir(
 }
 
 /// The inner error is WASI's number for it.
-fn read(guest: &mut Guest, fd: i32) -> Result<Result<Listing, i32>> {
+fn read(guest: &mut Guest, fd: i32) -> Result<Result<FolderListing, i32>> {
     let (stop, _entered, mut room) = (guest.stop.clone(), wasi::enter_runtime()?, 512 * KIB);
     let (scratch, len) = loop {
         let (mut scratch, context) =
@@ -82,7 +82,7 @@ fn read(guest: &mut Guest, fd: i32) -> Result<Result<Listing, i32>> {
         }
     };
     let (mut rest, mut listing) =
-        (&bytemuck::cast_slice(&scratch)[SCRATCH_HEAD..][..len], Listing::new());
+        (&bytemuck::cast_slice(&scratch)[SCRATCH_HEAD..][..len], FolderListing::new());
     while let Some(name_len) = rest.get(NAME_LEN_AT..).and_then(<[u8]>::first_chunk) {
         let Some(entry) = rest.split_off(..NAME_AT + u32::from_le_bytes(*name_len) as usize) else {
             break;

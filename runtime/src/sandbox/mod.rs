@@ -1,18 +1,19 @@
 //! Runs one call in a fresh instance. Nothing outside this module touches guest memory.
 
-mod alone;
 mod backtrace;
 mod bulk_ops;
 mod code_cache;
 mod comm_calls;
+mod compile_lock;
 pub(crate) mod compiler;
+mod diagnostics;
 mod engine;
-mod findings;
 mod guest;
 mod host_calls;
 mod interrupt;
 mod limiter;
 mod listing;
+mod live_output;
 mod loading;
 mod native_calls;
 mod output;
@@ -20,11 +21,10 @@ mod program;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod properties;
 mod random;
+mod run_in_process;
 mod snapshot;
 mod source_lines;
 mod transfers;
-mod turn;
-mod unshown;
 mod wasi;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -41,14 +41,14 @@ use code_cache::CodeCache;
 use guest::Guest;
 use program::function;
 
-pub(crate) use alone::alone;
 pub(crate) use compiler::LoadError;
-pub(crate) use engine::{FEATURES, Share};
-pub(crate) use findings::findings;
-pub(crate) use guest::{Call, Command, Place};
+pub(crate) use diagnostics::diagnostics;
+pub(crate) use engine::{FEATURES, NodeShare};
+pub(crate) use guest::{GuestCall, Placement, PlainCommand};
+pub(crate) use live_output::LiveOutput;
 pub(crate) use output::{Output, Sink};
 pub(crate) use program::Program;
-pub(crate) use unshown::Unshown;
+pub(crate) use run_in_process::run_in_process;
 pub(crate) use wasi::WASI_MODULE;
 
 /// Where a plain WASI program starts.
@@ -69,7 +69,7 @@ pub(crate) struct Sandbox {
     default_memory: usize,
 }
 
-pub(crate) struct Outcome {
+pub(crate) struct GuestOutcome {
     pub(crate) result: Result<Vec<u8>, Fault>,
     pub(crate) peak_memory: u64,
     pub(crate) output: Output,
@@ -80,9 +80,9 @@ pub(crate) struct Outcome {
     pub(crate) helper: Option<Box<Helper>>,
 }
 
-impl Outcome {
+impl GuestOutcome {
     /// Of a call that never started.
-    pub(crate) fn refused(call: Call, fault: Fault) -> Self {
+    pub(crate) fn refused(call: GuestCall, fault: Fault) -> Self {
         Self {
             result: Err(fault),
             peak_memory: 0,
@@ -96,7 +96,7 @@ impl Outcome {
 
 impl Sandbox {
     /// The calling thread needs a stack of [`THREAD_STACK_BYTES`].
-    pub(crate) fn new(share: Share) -> Result<Self, String> {
+    pub(crate) fn new(share: NodeShare) -> Result<Self, String> {
         let by_signal = interrupt::choose_signals()?;
         let (engine, target) = engine::create(share, by_signal)?;
         let mut linker = Linker::new(&engine);
@@ -120,11 +120,11 @@ impl Sandbox {
         &self.stop
     }
 
-    pub(crate) fn memory_cap(&self, call: &Call) -> usize {
+    pub(crate) fn memory_cap(&self, call: &GuestCall) -> usize {
         call.memory.map_or(self.default_memory, |cap| cap as usize)
     }
 
-    pub(crate) fn run(&self, program: &Program, entry: usize, call: Call) -> Outcome {
+    pub(crate) fn run(&self, program: &Program, entry: usize, call: GuestCall) -> GuestOutcome {
         let (len, is_command) = (call.arguments.len() as u32, call.command.is_some());
         self.run_with(program, call, |store, instance| {
             let function = function(store, instance, &program.entries[entry])?;
@@ -139,12 +139,12 @@ impl Sandbox {
     fn run_with(
         &self,
         program: &Program,
-        call: Call,
+        call: GuestCall,
         body: impl FnOnce(&mut Store<Guest>, Instance) -> wasmtime::Result<()>,
-    ) -> Outcome {
+    ) -> GuestOutcome {
         let memory_cap = self.memory_cap(&call);
         if memory_cap > self.target.reservation {
-            return Outcome::refused(
+            return GuestOutcome::refused(
                 call,
                 Fault::Unfit(
                     Lack::AddressSpace,

@@ -7,7 +7,7 @@ use wasmtime::{Linker, Result};
 use super::guest::Guest;
 use super::host_calls::{Host, split};
 use crate::fault::{Fault, Lack};
-use crate::gpu::{Argument, Handle, Helper, Launch, Request};
+use crate::gpu::{GpuHandle, Helper, HelperRequest, KernelArgument, KernelLaunch};
 use crate::limits;
 use crate::units::{self, MIB};
 
@@ -18,13 +18,13 @@ const MAX_ARGUMENTS: u32 = 512;
 pub(super) fn link(linker: &mut Linker<Guest>) -> Result<()> {
     linker
         .func_wrap(IMPORT_MODULE, "gpu_allocate", |host: Host, device, bytes| {
-            plain(host, Request::Allocate { device, bytes })
+            plain(host, HelperRequest::Allocate { device, bytes })
         })?
         .func_wrap(IMPORT_MODULE, "gpu_free", |host: Host, handle| {
-            plain(host, Request::Free(handle)).map(drop)
+            plain(host, HelperRequest::Free(handle)).map(drop)
         })?
         .func_wrap(IMPORT_MODULE, "gpu_synchronize", |host: Host, device| {
-            plain(host, Request::Synchronize { device }).map(drop)
+            plain(host, HelperRequest::Synchronize { device }).map(drop)
         })?
         .func_wrap(IMPORT_MODULE, "gpu_write", write)?
         .func_wrap(IMPORT_MODULE, "gpu_read", read)?
@@ -38,14 +38,14 @@ pub(super) fn link(linker: &mut Linker<Guest>) -> Result<()> {
 impl Guest {
     pub(super) fn ask_helper(
         &mut self,
-        request: &Request,
+        request: &HelperRequest,
         payload: &[u8],
-    ) -> Result<(Handle, Bytes), Fault> {
+    ) -> Result<(GpuHandle, Bytes), Fault> {
         self.check_grant(request)?;
-        let (cards, plugins) = (&self.call.place.cards, &self.call.grants.plugins);
+        let (devices, plugins) = (&self.call.place.devices, &self.call.grants.plugins);
         let mut helper = match self.call.helper.take() {
             Some(helper) => helper,
-            None => Helper::start(cards, plugins).map(Box::new).map_err(|error| {
+            None => Helper::start(devices, plugins).map(Box::new).map_err(|error| {
                 Fault::Unfit(
                     Lack::Gpu,
                     format!("cannot start the process for native calls: {error}"),
@@ -58,27 +58,27 @@ impl Guest {
         Ok(reply)
     }
 
-    fn check_grant(&self, request: &Request) -> Result<(), Fault> {
-        let (gpus, grants) = (self.call.place.cards.len(), &self.call.grants);
+    fn check_grant(&self, request: &HelperRequest) -> Result<(), Fault> {
+        let (gpus, grants) = (self.call.place.devices.len(), &self.call.grants);
         match request {
-            Request::Finish => Ok(()),
-            Request::Call { name, .. } if grants.plugins.is_empty() => {
+            HelperRequest::Finish => Ok(()),
+            HelperRequest::Call { name, .. } if grants.plugins.is_empty() => {
                 Err(Fault::BadInput(format!(
                     "the task calls the plug-in function `{name}`: name its library with --plugin"
                 )))
             }
-            Request::Call { .. } => Ok(()),
+            HelperRequest::Call { .. } => Ok(()),
             _ if gpus == 0 => {
                 Err(Fault::Gpu("the task has no GPU: ask for one with --gpus".into()))
             }
-            Request::Allocate { device, .. }
-            | Request::Load { device }
-            | Request::Synchronize { device }
+            HelperRequest::Allocate { device, .. }
+            | HelperRequest::Load { device }
+            | HelperRequest::Synchronize { device }
                 if *device as usize >= gpus =>
             {
                 Err(Fault::Gpu(format!("the task uses GPU {device}, and this rank has {gpus}")))
             }
-            Request::Load { .. } if !grants.gpu_kernels => Err(Fault::Gpu(
+            HelperRequest::Load { .. } if !grants.gpu_kernels => Err(Fault::Gpu(
                 "the task loads GPU kernels, which run outside the sandbox: pass \
                      --allow-gpu-kernels if you trust it"
                     .into(),
@@ -88,24 +88,29 @@ impl Guest {
     }
 }
 
-fn plain(mut host: Host, request: Request) -> Result<Handle> {
+fn plain(mut host: Host, request: HelperRequest) -> Result<GpuHandle> {
     Ok(host.data_mut().ask_helper(&request, &[])?.0)
 }
 
-fn write(mut host: Host, buffer: Handle, offset: u64, from: u32, len: u32) -> Result<()> {
+fn write(mut host: Host, buffer: GpuHandle, offset: u64, from: u32, len: u32) -> Result<()> {
     let (mut memory, guest) = split(&mut host)?;
     for (start, piece) in (0..).step_by(PIECE).zip(memory.range(from, len)?.chunks(PIECE)) {
-        guest
-            .ask_helper(&Request::Write { buffer, offset: offset.saturating_add(start) }, piece)?;
+        guest.ask_helper(
+            &HelperRequest::Write { buffer, offset: offset.saturating_add(start) },
+            piece,
+        )?;
     }
     Ok(())
 }
 
-fn read(mut host: Host, buffer: Handle, offset: u64, to: u32, len: u32) -> Result<()> {
+fn read(mut host: Host, buffer: GpuHandle, offset: u64, to: u32, len: u32) -> Result<()> {
     let (mut memory, guest) = split(&mut host)?;
     for (start, piece) in (0..).step_by(PIECE).zip(memory.range(to, len)?.chunks_mut(PIECE)) {
-        let request =
-            Request::Read { buffer, offset: offset.saturating_add(start), len: piece.len() as u32 };
+        let request = HelperRequest::Read {
+            buffer,
+            offset: offset.saturating_add(start),
+            len: piece.len() as u32,
+        };
         piece.copy_from_slice(&guest.ask_helper(&request, &[])?.1);
     }
     Ok(())
@@ -121,14 +126,14 @@ fn bounded(bytes: &[u8]) -> Result<&[u8], Fault> {
     Some(bytes).filter(|bytes| bytes.len() <= limits::NATIVE_BYTES).ok_or_else(too_large)
 }
 
-fn load(mut host: Host, device: u32, image: u32, len: u32) -> Result<Handle> {
+fn load(mut host: Host, device: u32, image: u32, len: u32) -> Result<GpuHandle> {
     let (mut memory, guest) = split(&mut host)?;
-    Ok(guest.ask_helper(&Request::Load { device }, bounded(memory.range(image, len)?)?)?.0)
+    Ok(guest.ask_helper(&HelperRequest::Load { device }, bounded(memory.range(image, len)?)?)?.0)
 }
 
 fn launch(
     mut host: Host,
-    module: Handle,
+    module: GpuHandle,
     name: u32,
     name_len: u32,
     shape: u32,
@@ -145,20 +150,24 @@ fn launch(
     let (kernel, shape) =
         (memory.text(name, name_len)?, bytemuck::pod_read_unaligned(memory.range(shape, 28)?));
     let pairs: Vec<[u64; 2]> = bytemuck::pod_collect_to_vec(memory.range(arguments, 16 * count)?);
-    let arguments = pairs.into_iter().map(|[kind, value]| match (kind, Handle::try_from(value)) {
-        (0, _) => Ok(Argument::Value(value)),
-        (1, Ok(buffer)) => Ok(Argument::Buffer(buffer)),
-        _ => Err(Fault::trap("a kernel's argument is neither a value nor a buffer")),
-    });
+    let arguments =
+        pairs.into_iter().map(|[kind, value]| match (kind, GpuHandle::try_from(value)) {
+            (0, _) => Ok(KernelArgument::Value(value)),
+            (1, Ok(buffer)) => Ok(KernelArgument::Buffer(buffer)),
+            _ => Err(Fault::trap("a kernel's argument is neither a value nor a buffer")),
+        });
     let arguments = arguments.collect::<Result<_, _>>()?;
-    guest.ask_helper(&Request::Launch(Launch { module, kernel, shape, arguments }), &[])?;
+    guest.ask_helper(
+        &HelperRequest::KernelLaunch(KernelLaunch { module, kernel, shape, arguments }),
+        &[],
+    )?;
     Ok(())
 }
 
 fn plugin_call(mut host: Host, name: u32, name_len: u32, input: u32, len: u32) -> Result<u32> {
     let (mut memory, guest) = split(&mut host)?;
-    let gpu_ids = guest.call.place.cards.iter().map(|card| card.id.clone()).collect();
-    let request = Request::Call { name: memory.text(name, name_len)?, gpu_ids };
+    let gpu_ids = guest.call.place.devices.iter().map(|device| device.id.clone()).collect();
+    let request = HelperRequest::Call { name: memory.text(name, name_len)?, gpu_ids };
     guest.plugin_output = guest.ask_helper(&request, bounded(memory.range(input, len)?)?)?.1;
     Ok(guest.plugin_output.len() as u32)
 }

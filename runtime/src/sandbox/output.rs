@@ -12,8 +12,8 @@ use tokio::io::AsyncWrite;
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamError, StreamResult};
 
-use super::Call;
-use super::unshown::{Stream, Unshown};
+use super::GuestCall;
+use super::live_output::{LiveOutput, OutputKind};
 use crate::excerpt::Excerpt;
 use crate::fault::Fault;
 use crate::limits;
@@ -60,22 +60,22 @@ pub(crate) type Sink = Arc<dyn Fn(&[u8], &Stop) -> Result<(), Fault> + Send + Sy
 
 #[derive(Clone)]
 pub(super) struct Capture {
-    stream: Stream,
+    stream: OutputKind,
     sink: Option<Sink>,
-    unshown: Option<Arc<Unshown>>,
+    live_output: Option<Arc<LiveOutput>>,
     kept: Arc<Mutex<Excerpt>>,
     stop: Arc<Stop>,
 }
 
 impl Capture {
-    pub(super) fn new(stream: Stream, call: &Call, stop: &Arc<Stop>) -> Self {
+    pub(super) fn new(stream: OutputKind, call: &GuestCall, stop: &Arc<Stop>) -> Self {
         Self {
             stream,
             sink: call.command.as_ref().map(|command| match stream {
-                Stream::Stdout => command.stdout.clone(),
-                Stream::Stderr => command.stderr.clone(),
+                OutputKind::Stdout => command.stdout.clone(),
+                OutputKind::Stderr => command.stderr.clone(),
             }),
-            unshown: call.unshown.clone(),
+            live_output: call.live_output.clone(),
             kept: Arc::new(Mutex::new(Excerpt::new(limits::OUTPUT_BYTES))),
             stop: stop.clone(),
         }
@@ -88,7 +88,7 @@ impl Capture {
             Some(sink) => sink(bytes, &self.stop)?,
             None => self.kept.lock().push(bytes),
         }
-        self.unshown.iter().for_each(|unshown| unshown.push(self.stream, bytes));
+        self.live_output.iter().for_each(|live_output| live_output.push(self.stream, bytes));
         Ok(())
     }
 

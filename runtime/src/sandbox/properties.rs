@@ -7,7 +7,7 @@ use arbitrary::{Result, Unstructured};
 use wasmtime::{Store, ValType};
 
 use super::guest::Guest;
-use super::{Call, FEATURES, Sandbox, alone, bulk_ops, source_lines};
+use super::{FEATURES, GuestCall, Sandbox, bulk_ops, run_in_process, source_lines};
 use crate::properties::{damage, some};
 use crate::{Bytes, Executor, Launcher, Module};
 
@@ -55,7 +55,7 @@ pub(crate) fn host_calls(u: &mut Unstructured) -> Result<()> {
     static POOL: LazyLock<(Executor, Module, Vec<usize>)> = LazyLock::new(|| {
         let pool =
             Executor::builder().launcher(Launcher::Embedded).max_workers(2).oversubscribe(true);
-        let (text, arities) = alone(None, |sandbox, _| Ok(interpreter(sandbox))).unwrap();
+        let (text, arities) = run_in_process(None, |sandbox, _| Ok(interpreter(sandbox))).unwrap();
         (
             pool.start_blocking().unwrap(),
             Module::from_bytes(wat::parse_str(text).unwrap()).unwrap(),
@@ -117,8 +117,12 @@ fn argument(u: &mut Unstructured) -> Result<i64> {
 fn interpreter(sandbox: &Sandbox) -> (String, Vec<usize>) {
     let empty =
         wasmtime::Module::new(&sandbox.engine, r#"(module (memory (export "m") 0))"#).unwrap();
-    let guest =
-        Guest::new(Call::default(), 0, empty.get_export_index("m").unwrap(), sandbox.stop.clone());
+    let guest = Guest::new(
+        GuestCall::default(),
+        0,
+        empty.get_export_index("m").unwrap(),
+        sandbox.stop.clone(),
+    );
     let mut store = Store::new(&sandbox.engine, guest);
     let mut functions: Vec<_> = sandbox.linker.iter(&mut store).collect();
     functions.sort_by_key(|(module, name, _)| (*module, *name));

@@ -8,7 +8,7 @@ use wasmtime::{Instance, Store, Val};
 use wasmtime_wizer::{InstanceState, SnapshotVal, ValType, Wizer};
 
 use super::guest::Guest;
-use super::{Call, Outcome, Sandbox};
+use super::{GuestCall, GuestOutcome, Sandbox};
 use crate::digest::Digest;
 use crate::fault::Fault;
 use crate::limits;
@@ -23,9 +23,9 @@ impl Sandbox {
     pub(crate) fn snapshot(
         &self,
         wasm: &[u8],
-        call: Call,
+        call: GuestCall,
         on_start: &dyn Fn(),
-    ) -> Result<Outcome, String> {
+    ) -> Result<GuestOutcome, String> {
         let refuse = |error| format!("a module with #[init] cannot be snapshotted: {error:#}");
         let mut wizer = Wizer::new();
         wizer.init_func(INIT_EXPORT);
@@ -48,9 +48,9 @@ impl Sandbox {
         // Taking the snapshot makes three more copies.
         let memory = Some((self.default_memory / 4).min(limits::SNAPSHOT_BYTES) as u64);
         on_start();
-        Ok(self.run_with(&program, Call { memory, ..call }, |store, instance| {
+        Ok(self.run_with(&program, GuestCall { memory, ..call }, |store, instance| {
             instance.get_typed_func::<(), ()>(&mut *store, INIT_EXPORT)?.call(&mut *store, ())?;
-            let mut state = State { store, instance, scanned: HashSet::new() };
+            let mut state = InstanceCopy { store, instance, scanned: HashSet::new() };
             let snapshot = futures::executor::block_on(wizer.snapshot(&context, &mut state))?;
             store.data_mut().result = Some(snapshot);
             Ok(())
@@ -68,13 +68,13 @@ impl Sandbox {
     }
 }
 
-struct State<'a> {
+struct InstanceCopy<'a> {
     store: &'a mut Store<Guest>,
     instance: Instance,
     scanned: HashSet<String>,
 }
 
-impl InstanceState for State<'_> {
+impl InstanceState for InstanceCopy<'_> {
     async fn global_get(&mut self, name: &str, _: ValType) -> SnapshotVal {
         let global = self.instance.get_global(&mut *self.store, name);
         match global.expect("wizer has exported it").get(&mut *self.store) {

@@ -13,7 +13,7 @@ use super::bulk_ops;
 use crate::limits;
 use crate::stop::Stop;
 
-type Reader<'a> = EndianSlice<'a, LittleEndian>;
+type DwarfSlice<'a> = EndianSlice<'a, LittleEndian>;
 
 pub(super) struct SourceLines {
     /// The module's code section, which DWARF's addresses count from.
@@ -97,9 +97,9 @@ fn split(mut tables: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-fn spell(header: &LineProgramHeader<Reader>, row: &LineRow) -> Option<String> {
+fn spell(header: &LineProgramHeader<DwarfSlice>, row: &LineRow) -> Option<String> {
     let text = |value| match value {
-        AttributeValue::String::<Reader>(text) => {
+        AttributeValue::String::<DwarfSlice>(text) => {
             Some(format!("{:.*}", limits::NAME_BYTES, text.to_string_lossy()))
         }
         _ => None,

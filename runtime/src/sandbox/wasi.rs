@@ -9,13 +9,13 @@ use wasmtime_wasi::p1::wasi_snapshot_preview1::{self as preview1, WasiSnapshotPr
 use wasmtime_wasi::p1::{self, WasiP1Ctx};
 use wasmtime_wasi::{FsPerms, WasiCtxBuilder, WasiView};
 
-use super::guest::{Call, Guest};
+use super::guest::{Guest, GuestCall};
 use super::host_calls::{Host, split};
-use super::listing::{self, Listing};
+use super::listing::{self, FolderListing};
+use super::live_output::OutputKind;
 use super::output::{Capture, Output};
 use super::random;
 use super::transfers::{Direction, Transfer};
-use super::unshown::Stream;
 use crate::fault::{Fault, Lack};
 use crate::stop::Stop;
 use crate::{limits, units};
@@ -45,17 +45,17 @@ pub(super) fn enter_runtime() -> Result<EnterGuard<'static>, Fault> {
 pub(super) struct Wasi {
     pub(super) context: WasiP1Ctx,
     /// By descriptor, of the folders that are being read.
-    pub(super) listings: FxHashMap<i32, Listing>,
+    pub(super) listings: FxHashMap<i32, FolderListing>,
     stdout: Capture,
     stderr: Capture,
 }
 
 impl Wasi {
-    pub(super) fn new(call: &Call, stop: &Arc<Stop>) -> Self {
+    pub(super) fn new(call: &GuestCall, stop: &Arc<Stop>) -> Self {
         Self::build(WasiCtxBuilder::new(), call, stop)
     }
 
-    pub(super) fn with_dirs(call: &Call, stop: &Arc<Stop>) -> Result<Self, Fault> {
+    pub(super) fn with_dirs(call: &GuestCall, stop: &Arc<Stop>) -> Result<Self, Fault> {
         let mut builder = WasiCtxBuilder::new();
         for dir in &call.grants.dirs {
             let permissions = if dir.writable { FsPerms::ReadWrite } else { FsPerms::ReadOnly };
@@ -67,14 +67,14 @@ impl Wasi {
         Ok(Self::build(builder, call, stop))
     }
 
-    fn build(mut builder: WasiCtxBuilder, call: &Call, stop: &Arc<Stop>) -> Self {
+    fn build(mut builder: WasiCtxBuilder, call: &GuestCall, stop: &Arc<Stop>) -> Self {
         match &call.command {
             Some(command) => builder.args(&command.arguments).inherit_stdin(),
             // Some C libraries end a program that has no `argv[0]`.
             None => builder.arg("task"),
         };
         let [stdout, stderr] =
-            [Stream::Stdout, Stream::Stderr].map(|stream| Capture::new(stream, call, stop));
+            [OutputKind::Stdout, OutputKind::Stderr].map(|stream| Capture::new(stream, call, stop));
         for (name, value) in &call.grants.env {
             builder.env(name, value);
         }

@@ -1,16 +1,16 @@
 //! The shape of a world, and what it could ever run.
 
-use super::placement::{Share, place};
+use super::placement::{Resources, place};
 
 #[derive(Clone, Default)]
-pub(crate) struct Layout {
+pub(crate) struct WorldLayout {
     pub(super) node_of_rank: Vec<usize>,
-    pub(super) nodes: Vec<Share>,
+    pub(super) nodes: Vec<Resources>,
     /// How many more tasks than one may hold a GPU.
     pub(super) extra_sharers: u32,
 }
 
-impl Layout {
+impl WorldLayout {
     pub(crate) fn sharing_gpus(tasks_per_gpu: u32) -> Self {
         Self { extra_sharers: tasks_per_gpu.saturating_sub(1), ..Self::default() }
     }
@@ -18,10 +18,10 @@ impl Layout {
     /// Adds the next rank, which can reach `gpus` of its node's GPUs.
     pub(crate) fn add_rank(&mut self, node: usize, gpus: u32) {
         self.node_of_rank.push(node);
-        self.nodes.resize(self.nodes.len().max(node + 1), Share::default());
-        let Share { ranks, gpus: shared } = self.nodes[node];
+        self.nodes.resize(self.nodes.len().max(node + 1), Resources::default());
+        let Resources { ranks, gpus: shared } = self.nodes[node];
         self.nodes[node] =
-            Share { ranks: ranks + 1, gpus: if ranks == 0 { gpus } else { gpus.min(shared) } };
+            Resources { ranks: ranks + 1, gpus: if ranks == 0 { gpus } else { gpus.min(shared) } };
     }
 
     /// Refuses what even an idle pool could not run.
@@ -32,7 +32,8 @@ impl Layout {
                 "the task asks for {ranks} ranks, and can have from 1 to the pool's {size}"
             ));
         }
-        if gpus == 0 || place(Share { ranks, gpus }, &self.nodes, |node| self.nodes[node]).is_some()
+        if gpus == 0
+            || place(Resources { ranks, gpus }, &self.nodes, |node| self.nodes[node]).is_some()
         {
             return Ok(());
         }

@@ -1,12 +1,12 @@
 //! Decides which task runs where: events in, actions out. No I/O, clock, MPI or wasm.
 //!
-//! Feed it events, and take [`Scheduler::next_action`] until there is none. Tasks start in the
+//! Feed it events, and take [`TaskScheduler::next_action`] until there is none. Tasks start in the
 //! order of their ids, so a wide one is never starved. The exceptions are that tasks waiting for
 //! GPUs hold up only each other, and that tasks which are set aside hold up none.
 
 mod layout;
+mod occupancy;
 mod placement;
-mod pool;
 mod refusals;
 #[cfg(test)]
 mod tests;
@@ -16,12 +16,12 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use crate::task_id::{ById, TaskId};
-use pool::Pool;
+use crate::task_id::{TaskId, TaskMap};
+use occupancy::Occupancy;
 use refusals::Refusals;
 
-pub(crate) use layout::Layout;
-pub(crate) use pool::{Booking, Needs};
+pub(crate) use layout::WorldLayout;
+pub(crate) use occupancy::{Booking, Needs};
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Action {
@@ -35,7 +35,7 @@ pub(crate) enum Action {
     GiveUp(TaskId, u32),
 }
 
-enum State {
+enum Stage {
     Blocked {
         inputs: usize,
     },
@@ -46,8 +46,8 @@ enum State {
     Dispatched(Booking),
 }
 
-struct Task {
-    state: State,
+struct Scheduled {
+    stage: Stage,
     needs: Needs,
     retries: u32,
     /// How often it was out on a rank when a world was lost, or was refused by one.
@@ -55,17 +55,17 @@ struct Task {
     cancelled: bool,
 }
 
-impl Task {
-    fn new(state: State, needs: Needs, retries: u32) -> Self {
-        Self { state, needs, retries, interruptions: 0, cancelled: false }
+impl Scheduled {
+    fn new(stage: Stage, needs: Needs, retries: u32) -> Self {
+        Self { stage, needs, retries, interruptions: 0, cancelled: false }
     }
 }
 
 #[derive(Default)]
-pub(crate) struct Scheduler {
+pub(crate) struct TaskScheduler {
     /// Empty while there is no world.
-    pool: Pool,
-    tasks: ById<Task>,
+    occupancy: Occupancy,
+    tasks: TaskMap<Scheduled>,
     dependants: FxHashMap<TaskId, Vec<TaskId>>,
     /// Without GPUs, and with.
     queues: [BTreeSet<TaskId>; 2],
@@ -75,9 +75,9 @@ pub(crate) struct Scheduler {
     actions: VecDeque<Action>,
 }
 
-impl Scheduler {
-    pub(crate) fn world_started(&mut self, layout: &Layout) {
-        self.pool = Pool::new(layout);
+impl TaskScheduler {
+    pub(crate) fn world_started(&mut self, layout: &WorldLayout) {
+        self.occupancy = Occupancy::new(layout);
         self.refusals = Refusals::new(layout.clone());
     }
 
@@ -86,9 +86,9 @@ impl Scheduler {
     }
 
     /// Adds a task that can run, or one that has been prepared. The layout must
-    /// [admit](Layout::admit) its needs.
+    /// [admit](WorldLayout::admit) its needs.
     pub(crate) fn submit(&mut self, id: TaskId, needs: Needs, retries: u32) {
-        self.tasks.insert(id, Task::new(State::Queued, needs, retries));
+        self.tasks.insert(id, Scheduled::new(Stage::Queued, needs, retries));
         self.queues[usize::from(needs.gpus > 0)].insert(id);
     }
 
@@ -97,13 +97,13 @@ impl Scheduler {
         let pending = inputs.iter().filter(|input| self.tasks.get(**input).is_some());
         let inputs =
             pending.map(|input| self.dependants.entry(*input).or_default().push(id)).count();
-        let state = if inputs == 0 { State::Preparing } else { State::Blocked { inputs } };
+        let stage = if inputs == 0 { Stage::Preparing } else { Stage::Blocked { inputs } };
         self.actions.extend((inputs == 0).then_some(Action::Prepare(id)));
-        self.tasks.insert(id, Task::new(state, Needs::default(), 0));
+        self.tasks.insert(id, Scheduled::new(stage, Needs::default(), 0));
     }
 
     pub(crate) fn is_blocked(&self, id: TaskId) -> bool {
-        self.tasks.get(id).is_some_and(|task| matches!(task.state, State::Blocked { .. }))
+        self.tasks.get(id).is_some_and(|task| matches!(task.stage, Stage::Blocked { .. }))
     }
 
     /// Ends a task that is not out on a rank, as a failure.
@@ -116,9 +116,9 @@ impl Scheduler {
     pub(crate) fn cancel(&mut self, id: TaskId) {
         let Some(task) = self.tasks.get_mut(id).filter(|task| !task.cancelled) else { return };
         task.cancelled = true;
-        match &task.state {
-            State::Dispatched(booking) => self.actions.push_back(Action::Stop(id, booking.clone())),
-            State::Concluding => {}
+        match &task.stage {
+            Stage::Dispatched(booking) => self.actions.push_back(Action::Stop(id, booking.clone())),
+            Stage::Concluding => {}
             _ => self.end_with(id, Action::Drop(id)),
         }
     }
@@ -130,8 +130,8 @@ impl Scheduler {
     }
 
     pub(crate) fn booking(&self, id: TaskId) -> Option<&Booking> {
-        match &self.tasks.get(id)?.state {
-            State::Dispatched(booking) => Some(booking),
+        match &self.tasks.get(id)?.stage {
+            Stage::Dispatched(booking) => Some(booking),
             _ => None,
         }
     }
@@ -140,19 +140,19 @@ impl Scheduler {
     /// dependants wait for its [`end`](Self::end).
     pub(crate) fn finished(&mut self, id: TaskId, run_time: Duration) -> Option<(Booking, u32)> {
         let task =
-            self.tasks.get_mut(id).filter(|task| matches!(task.state, State::Dispatched(_)))?;
-        let State::Dispatched(booking) = std::mem::replace(&mut task.state, State::Concluding)
+            self.tasks.get_mut(id).filter(|task| matches!(task.stage, Stage::Dispatched(_)))?;
+        let Stage::Dispatched(booking) = std::mem::replace(&mut task.stage, Stage::Concluding)
         else {
             return None;
         };
-        self.pool.release(id, &booking, Some(run_time));
+        self.occupancy.release(id, &booking, Some(run_time));
         Some((booking, task.interruptions + 1))
     }
 
     /// A rank gave a task back without starting it.
     pub(crate) fn returned(&mut self, id: TaskId) {
         let Some(booking) = self.booking(id).cloned() else { return };
-        self.pool.release(id, &booking, None);
+        self.occupancy.release(id, &booking, None);
         self.requeue(id, false);
     }
 
@@ -176,8 +176,8 @@ impl Scheduler {
     /// Takes up again every task that was set aside.
     pub(crate) fn resume(&mut self) {
         for id in std::mem::take(&mut self.set_aside) {
-            match self.tasks.get(id).map(|task| &task.state) {
-                Some(State::Queued) => self.requeue(id, false),
+            match self.tasks.get(id).map(|task| &task.stage) {
+                Some(Stage::Queued) => self.requeue(id, false),
                 _ => self.actions.push_back(Action::Prepare(id)),
             }
         }
@@ -189,16 +189,16 @@ impl Scheduler {
     /// together run alone from now on, so that the next loss tells them apart. With no culprit, or
     /// an idle one, every rank counts as it. So each loss brings some task nearer its end.
     pub(crate) fn world_lost(&mut self, culprit: Option<u32>) {
-        let pool = std::mem::take(&mut self.pool);
+        let occupancy = std::mem::take(&mut self.occupancy);
         self.refusals = Refusals::default();
-        let culprit = culprit.filter(|rank| pool.tasks_on(*rank) > 0);
+        let culprit = culprit.filter(|rank| occupancy.tasks_on(*rank) > 0);
         self.actions.retain(|action| !matches!(action, Action::Stop(..)));
         let mut interrupted = Vec::new();
         for id in self.tasks.iter().map(|(id, _)| id).collect::<Vec<_>>() {
             let Some(task) = self.tasks.get_mut(id) else { continue };
-            let State::Dispatched(booking) = &task.state else { continue };
+            let Stage::Dispatched(booking) = &task.stage else { continue };
             let suspect = booking.iter().find(|seat| culprit.is_none_or(|rank| rank == seat.rank));
-            let charged = suspect.is_some_and(|seat| pool.tasks_on(seat.rank) == 1);
+            let charged = suspect.is_some_and(|seat| occupancy.tasks_on(seat.rank) == 1);
             task.interruptions += 1;
             let exhausted = charged && task.retries == 0 && !task.cancelled;
             task.retries = task.retries.saturating_sub(charged.into());
@@ -212,13 +212,13 @@ impl Scheduler {
         }
     }
 
-    fn requeue(&mut self, id: TaskId, alone: bool) {
+    fn requeue(&mut self, id: TaskId, needs_idle_rank: bool) {
         let Some(task) = self.tasks.get_mut(id) else { return };
         if task.cancelled {
             return self.end_with(id, Action::Drop(id));
         }
-        task.needs.alone |= alone;
-        task.state = State::Queued;
+        task.needs.needs_idle_rank |= needs_idle_rank;
+        task.stage = Stage::Queued;
         self.queues[usize::from(task.needs.gpus > 0)].insert(id);
     }
 
@@ -239,10 +239,10 @@ impl Scheduler {
     pub(crate) fn release_dependants(&mut self, id: TaskId, succeeded: bool) {
         for dependant in self.dependants.remove(&id).unwrap_or_default() {
             let Some(task) = self.tasks.get_mut(dependant) else { continue };
-            match &mut task.state {
-                State::Blocked { inputs } if succeeded && *inputs > 1 => *inputs -= 1,
-                State::Blocked { .. } => {
-                    task.state = State::Preparing;
+            match &mut task.stage {
+                Stage::Blocked { inputs } if succeeded && *inputs > 1 => *inputs -= 1,
+                Stage::Blocked { .. } => {
+                    task.stage = Stage::Preparing;
                     self.actions.push_back(Action::Prepare(dependant));
                 }
                 _ => {}
@@ -271,12 +271,12 @@ impl Scheduler {
         for id in heads.into_iter().flatten() {
             let task = self.tasks.get_mut(id)?;
             let avoided = self.refusals.avoided_by(id, task.needs);
-            if let Some(booking) = self.pool.book(id, task.needs, &avoided) {
+            if let Some(booking) = self.occupancy.book(id, task.needs, &avoided) {
                 self.queues[usize::from(task.needs.gpus > 0)].pop_first();
-                task.state = State::Dispatched(booking.clone());
+                task.stage = Stage::Dispatched(booking.clone());
                 return Some(Action::Run(id, booking));
             }
-            if !self.pool.lacks_gpus(task.needs, &avoided) {
+            if !self.occupancy.lacks_gpus(task.needs, &avoided) {
                 break;
             }
         }

@@ -2,12 +2,12 @@
 
 /// Ranks and GPUs: what a node has free, or what a task takes of it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct Share {
+pub(super) struct Resources {
     pub(super) ranks: u32,
     pub(super) gpus: u32,
 }
 
-impl Share {
+impl Resources {
     fn holds(self, wanted: Self) -> bool {
         self.ranks >= wanted.ranks && self.gpus >= wanted.gpus
     }
@@ -15,10 +15,10 @@ impl Share {
 
 /// What to take from which node. A task that could fit on one node waits until it does.
 pub(super) fn place(
-    wanted: Share,
-    whole: &[Share],
-    free: impl Fn(usize) -> Share,
-) -> Option<Vec<(usize, Share)>> {
+    wanted: Resources,
+    whole: &[Resources],
+    free: impl Fn(usize) -> Resources,
+) -> Option<Vec<(usize, Resources)>> {
     let nodes = 0..whole.len();
     if whole.iter().any(|node| node.holds(wanted)) {
         // The tightest fit keeps emptier nodes for wider tasks.
@@ -32,15 +32,15 @@ pub(super) fn place(
         std::cmp::Reverse((if wanted.gpus > 0 { free.gpus } else { 0 }, free.ranks))
     });
     // The fewest nodes that have enough. Each then needs a rank, to reach its GPUs.
-    let mut total = Share::default();
+    let mut total = Resources::default();
     let enough = nodes.iter().position(|(_, free)| {
-        total = Share { ranks: total.ranks + free.ranks, gpus: total.gpus + free.gpus };
+        total = Resources { ranks: total.ranks + free.ranks, gpus: total.gpus + free.gpus };
         total.holds(wanted)
     })?;
     let nodes = &nodes[..=enough];
     let ranks = deal(wanted.ranks, nodes.iter().map(|(_, free)| free.ranks));
     let gpus = deal(wanted.gpus, nodes.iter().map(|(_, free)| free.gpus));
-    let shares = ranks.into_iter().zip(gpus).map(|(ranks, gpus)| Share { ranks, gpus });
+    let shares = ranks.into_iter().zip(gpus).map(|(ranks, gpus)| Resources { ranks, gpus });
     nodes
         .iter()
         .zip(shares)

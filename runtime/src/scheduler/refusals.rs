@@ -9,8 +9,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
-use super::placement::{Share, place};
-use super::{Layout, Needs};
+use super::placement::{Resources, place};
+use super::{Needs, WorldLayout};
 use crate::task_id::TaskId;
 
 /// How long a rank rests. The driver ticks ten times a second.
@@ -21,11 +21,11 @@ pub(super) const REST_TICKS: u32 = 300;
 pub(super) struct Avoided {
     ranks: BTreeSet<u32>,
     /// What each node has without them.
-    pub(super) left: Vec<Share>,
+    pub(super) left: Vec<Resources>,
 }
 
 impl Avoided {
-    fn of(layout: &Layout, refusers: BTreeSet<u32>) -> Self {
+    fn of(layout: &WorldLayout, refusers: BTreeSet<u32>) -> Self {
         let mut refusers_on = vec![0; layout.nodes.len()];
         refusers.iter().for_each(|rank| refusers_on[layout.node_of_rank[*rank as usize]] += 1);
         let (mut ranks, mut left) = (BTreeSet::new(), layout.nodes.clone());
@@ -48,13 +48,13 @@ impl Avoided {
 
     fn leaves_room_for(&self, Needs { ranks, gpus, .. }: Needs) -> bool {
         self.is_empty()
-            || place(Share { ranks, gpus }, &self.left, |node| self.left[node]).is_some()
+            || place(Resources { ranks, gpus }, &self.left, |node| self.left[node]).is_some()
     }
 }
 
 /// Those of one world.
 pub(super) struct Refusals {
-    layout: Layout,
+    layout: WorldLayout,
     by_task: FxHashMap<TaskId, BTreeSet<u32>>,
     /// The resting ranks, with the ticks that each has left.
     resting: BTreeMap<u32, u32>,
@@ -64,12 +64,12 @@ pub(super) struct Refusals {
 
 impl Default for Refusals {
     fn default() -> Self {
-        Self::new(Layout::default())
+        Self::new(WorldLayout::default())
     }
 }
 
 impl Refusals {
-    pub(super) fn new(layout: Layout) -> Self {
+    pub(super) fn new(layout: WorldLayout) -> Self {
         let usually_avoided = Avoided::of(&layout, BTreeSet::new());
         Self { layout, by_task: FxHashMap::default(), resting: BTreeMap::new(), usually_avoided }
     }

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use super::placement::gpus_of_rank;
 use super::refusals::REST_TICKS;
-use super::{Action, Booking, Layout, Needs, Scheduler};
+use super::{Action, Booking, Needs, TaskScheduler, WorldLayout};
 use crate::task_id::TaskId;
 
 const SHORT: Duration = Duration::from_micros(10);
 
 /// From each node's ranks and GPUs. Also gives the node of each rank.
-fn layout(nodes: &[(u32, u32)]) -> (Layout, Vec<usize>) {
-    let (mut layout, mut node_of) = (Layout::default(), Vec::new());
+fn layout(nodes: &[(u32, u32)]) -> (WorldLayout, Vec<usize>) {
+    let (mut layout, mut node_of) = (WorldLayout::default(), Vec::new());
     for (node, (ranks, gpus)) in nodes.iter().enumerate() {
         (0..*ranks).for_each(|_| layout.add_rank(node, *gpus));
         node_of.extend((0..*ranks).map(|_| node));
@@ -20,16 +20,16 @@ fn layout(nodes: &[(u32, u32)]) -> (Layout, Vec<usize>) {
     (layout, node_of)
 }
 
-fn scheduler(nodes: &[(u32, u32)], tasks: &[(u32, u32)]) -> Scheduler {
-    let mut scheduler = Scheduler::default();
+fn scheduler(nodes: &[(u32, u32)], tasks: &[(u32, u32)]) -> TaskScheduler {
+    let mut scheduler = TaskScheduler::default();
     scheduler.world_started(&layout(nodes).0);
     for (id, (ranks, gpus)) in (0..).zip(tasks.iter().copied()) {
-        scheduler.submit(id, Needs { ranks, gpus, alone: false }, 1);
+        scheduler.submit(id, Needs { ranks, gpus, needs_idle_rank: false }, 1);
     }
     scheduler
 }
 
-fn started(scheduler: &mut Scheduler) -> Vec<(TaskId, Vec<u32>)> {
+fn started(scheduler: &mut TaskScheduler) -> Vec<(TaskId, Vec<u32>)> {
     let run = |action| match action {
         Action::Run(id, booking) => (id, booking.iter().map(|seat| seat.rank).collect()),
         other => panic!("{other:?}"),
@@ -70,7 +70,7 @@ fn a_node_that_refuses_twice_rests_and_is_then_tried_again() {
         assert_eq!(started(&mut scheduler), [(0, vec![rank])]);
         assert!(scheduler.refused(0, &[rank]));
     }
-    scheduler.submit(1, Needs { ranks: 1, gpus: 0, alone: false }, 0);
+    scheduler.submit(1, Needs { ranks: 1, gpus: 0, needs_idle_rank: false }, 0);
     assert_eq!(started(&mut scheduler), [(0, vec![3])]);
     (0..REST_TICKS).for_each(|_| scheduler.tick());
     assert_eq!(started(&mut scheduler), [(1, vec![0])]);
@@ -84,7 +84,7 @@ fn a_task_that_every_node_refuses_fails_and_rests_nobody() {
     assert_eq!(started(&mut scheduler), [(0, vec![2, 3])]);
     assert!(!scheduler.refused(0, &[2, 3]));
     scheduler.finished(0, SHORT);
-    scheduler.submit(1, Needs { ranks: 1, gpus: 0, alone: false }, 0);
+    scheduler.submit(1, Needs { ranks: 1, gpus: 0, needs_idle_rank: false }, 0);
     assert_eq!(started(&mut scheduler), [(1, vec![0])]);
 }
 
@@ -111,9 +111,9 @@ struct Planned {
 
 struct Simulation {
     random: u64,
-    scheduler: Scheduler,
+    scheduler: TaskScheduler,
     nodes: Vec<(u32, u32)>,
-    layout: Layout,
+    layout: WorldLayout,
     node_of: Vec<usize>,
     has_world: bool,
     /// Whether worlds are lost for no task's fault too.
@@ -166,7 +166,7 @@ impl Simulation {
         let inputs: Vec<_> =
             (0..count).map(|_| (id - 1 - self.below(id.min(8))) as TaskId).collect();
         let (needs, retries) =
-            (Needs { ranks, gpus, alone: self.below(20) == 0 }, self.below(3) as u32);
+            (Needs { ranks, gpus, needs_idle_rank: self.below(20) == 0 }, self.below(3) as u32);
         match inputs.iter().any(|input| self.ended.get(input) == Some(&false)) {
             _ if inputs.is_empty() => self.scheduler.submit(id as TaskId, needs, retries),
             true => self.scheduler.submit_after(id as TaskId, &[]),
@@ -265,17 +265,20 @@ impl Simulation {
             let held = &mut self.held[seat.rank as usize];
             held.push(id);
             let may_queue = |id: &TaskId| {
-                matches!(self.tasks[*id as usize].needs, Needs { ranks: 1, gpus: 0, alone: false })
+                matches!(
+                    self.tasks[*id as usize].needs,
+                    Needs { ranks: 1, gpus: 0, needs_idle_rank: false }
+                )
             };
-            let is_in_convoy = |other: &TaskId| {
-                let Needs { ranks, gpus, alone } = self.tasks[*other as usize].needs;
+            let is_in_pipeline = |other: &TaskId| {
+                let Needs { ranks, gpus, needs_idle_rank } = self.tasks[*other as usize].needs;
                 2 * ranks as usize > self.node_of.len()
                     && gpus == 0
-                    && !alone
+                    && !needs_idle_rank
                     && self.out.get(other).is_none_or(|theirs| *theirs == booking)
             };
             assert!(
-                held.len() == 1 || held.iter().all(may_queue) || held.iter().all(is_in_convoy),
+                held.len() == 1 || held.iter().all(may_queue) || held.iter().all(is_in_pipeline),
                 "a rank is booked twice"
             );
         }

@@ -9,7 +9,7 @@ use wasmpi_abi::Type;
 
 use super::Schema;
 use super::mismatch::Mismatch;
-use super::number::{Layout, Scalar, put, take};
+use super::number::{NumberLayout, Scalar, put, take};
 use crate::digest::Digest;
 use crate::limits;
 
@@ -55,7 +55,7 @@ impl Copier<'_> {
             Type::Bool => _ = self.count(out)?,
             Type::Number(number) => {
                 let before = self.input;
-                Scalar::read(*number, Layout::Postcard, &mut self.input)?;
+                Scalar::read(*number, NumberLayout::Postcard, &mut self.input)?;
                 out.extend_from_slice(&before[..before.len() - self.input.len()]);
             }
             Type::Char | Type::String | Type::Bytes | Type::Raw | Type::Array(_) => {

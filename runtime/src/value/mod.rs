@@ -20,7 +20,7 @@ mod text;
 
 pub(crate) use canonical::call_digest;
 pub(crate) use decode::{check_result_type, decode_result, split_fields};
-pub(crate) use encode::{INPUT_MARKER, Input, encode_arguments, path_of_failed_input};
+pub(crate) use encode::{FutureValue, INPUT_MARKER, encode_arguments, path_of_failed_input};
 pub(crate) use json::{arguments_as_json, json_of, json_within, start_of_arguments, write_json};
 pub(crate) use mismatch::listed;
 pub(crate) use schema::Schema;

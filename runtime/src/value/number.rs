@@ -18,7 +18,7 @@ pub(super) enum Scalar {
 
 /// How a number is laid out.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Layout {
+pub(super) enum NumberLayout {
     Postcard,
     /// Fixed-width, as in an `Array`.
     Packed,
@@ -87,7 +87,7 @@ impl Scalar {
     pub(super) fn write(
         self,
         wanted: Number,
-        layout: Layout,
+        layout: NumberLayout,
         out: &mut Vec<u8>,
     ) -> Result<(), Mismatch> {
         let bits = match self.convert(wanted)? {
@@ -109,7 +109,7 @@ impl Scalar {
 
     pub(super) fn read(
         number: Number,
-        layout: Layout,
+        layout: NumberLayout,
         input: &mut &[u8],
     ) -> Result<Self, Mismatch> {
         if !layout.is_fixed(number) {
@@ -137,7 +137,7 @@ impl Scalar {
     }
 }
 
-impl Layout {
+impl NumberLayout {
     fn is_fixed(self, number: Number) -> bool {
         self == Self::Packed || number.is_float() || number.width() == 1
     }

@@ -1,6 +1,6 @@
 use wasmpi_abi::{Field, Number, Signature, Type};
 
-use super::number::{Layout, Scalar};
+use super::number::{NumberLayout, Scalar};
 use super::{Schema, call_digest};
 
 #[test]
@@ -31,10 +31,10 @@ fn numbers_are_the_bytes_that_postcard_writes() {
         ($($rust:ident $number:ident $scalar:path,)*) => {$(
             for value in [$rust::MIN, $rust::MIN / 3 as $rust, 1 as $rust, $rust::MAX] {
                 let (scalar, mut bytes) = ($scalar(value.into()), Vec::new());
-                scalar.write(Number::$number, Layout::Postcard, &mut bytes).unwrap();
+                scalar.write(Number::$number, NumberLayout::Postcard, &mut bytes).unwrap();
                 assert_eq!(bytes, postcard::to_stdvec(&value).unwrap());
-                assert_eq!(Scalar::read(Number::$number, Layout::Postcard, &mut &bytes[..]).unwrap(), scalar);
-                assert_eq!(Scalar::read(Number::$number, Layout::Packed, &mut &value.to_le_bytes()[..]).unwrap(), scalar);
+                assert_eq!(Scalar::read(Number::$number, NumberLayout::Postcard, &mut &bytes[..]).unwrap(), scalar);
+                assert_eq!(Scalar::read(Number::$number, NumberLayout::Packed, &mut &value.to_le_bytes()[..]).unwrap(), scalar);
             }
         )*};
     }
@@ -49,7 +49,7 @@ fn numbers_are_the_bytes_that_postcard_writes() {
 fn a_varint_may_be_padded_only_as_far_as_postcard_allows() {
     for padding in 0..8 {
         let bytes = [vec![0x80; padding], vec![0]].concat();
-        let read = |number| Scalar::read(number, Layout::Postcard, &mut &bytes[..]).is_ok();
+        let read = |number| Scalar::read(number, NumberLayout::Postcard, &mut &bytes[..]).is_ok();
         assert_eq!(read(Number::I16), postcard::from_bytes::<i16>(&bytes).is_ok());
         assert_eq!(read(Number::Usize), postcard::from_bytes::<u32>(&bytes).is_ok());
     }

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use wasmpi_abi::{Field, Type};
 
 use super::Schema;
-use super::encode::{DIGITS_MARKER, Encoder, JSON_MARKER};
+use super::encode::{DIGITS_MARKER, DYNAMIC_MARKER, Encoder};
 use super::mismatch::quoted;
 
 #[derive(Clone, Copy, Debug)]
@@ -29,8 +29,8 @@ impl<'a> Text<'a> {
     pub(crate) fn check(self, schema: &Schema, field: &Field) -> Result<(), String> {
         let ty = schema.get(field.ty);
         let typed = Typed { schema, ty, text: self };
-        let written =
-            Encoder::new(schema, ty, &mut Vec::new()).serialize_newtype_struct(JSON_MARKER, &typed);
+        let written = Encoder::new(schema, ty, &mut Vec::new())
+            .serialize_newtype_struct(DYNAMIC_MARKER, &typed);
         written.map_err(|mismatch| format!("`{}{}`: {mismatch}", field.name, mismatch.path()))
     }
 
@@ -51,8 +51,8 @@ pub(crate) struct TextArguments<'a> {
 impl Serialize for TextArguments<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self.fields_of_sole_struct {
-            true => serializer.serialize_newtype_struct(JSON_MARKER, &(ByName(self),)),
-            false => serializer.serialize_newtype_struct(JSON_MARKER, &ByName(self)),
+            true => serializer.serialize_newtype_struct(DYNAMIC_MARKER, &(ByName(self),)),
+            false => serializer.serialize_newtype_struct(DYNAMIC_MARKER, &ByName(self)),
         }
     }
 }
@@ -144,7 +144,7 @@ impl Serialize for Json<'_> {
             }
             Some(b'[') => {
                 let (mut list, mut failure) = (serializer.serialize_seq(None)?, None);
-                let each = Items(|item| {
+                let each = JsonItems(|item| {
                     list.serialize_element(&Json(item)).map_err(|error| failure = Some(error))
                 });
                 let read = serde_json::Deserializer::from_str(self.0).deserialize_seq(each);
@@ -163,9 +163,9 @@ impl Serialize for Json<'_> {
 }
 
 /// Visits an array's items one by one. A list of them would take eight times the text of zeroes.
-struct Items<F>(F);
+struct JsonItems<F>(F);
 
-impl<'de, F: FnMut(&'de str) -> Result<(), ()>> Visitor<'de> for Items<F> {
+impl<'de, F: FnMut(&'de str) -> Result<(), ()>> Visitor<'de> for JsonItems<F> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {

@@ -12,7 +12,7 @@ use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags, recv, send};
 use serde::Serialize;
 
-use crate::frame::{self, Inbox, Outbox};
+use crate::frame::{self, FrameReader, FrameWriter};
 use crate::protocol::ToRank;
 
 /// The monitor never waits for the driver, or a stalled driver could keep a guest running.
@@ -30,20 +30,20 @@ impl Wait {
 
 pub(super) struct Link {
     stream: UnixStream,
-    inbox: Mutex<Inbox>,
-    outbox: Mutex<Outbox>,
+    inbox: Mutex<FrameReader>,
+    outbox: Mutex<FrameWriter>,
     /// Held across a write, so that `outbox` need not be.
     writing: Mutex<()>,
 }
 
 pub(super) struct Reader<'a> {
     stream: &'a UnixStream,
-    inbox: MutexGuard<'a, Inbox>,
+    inbox: MutexGuard<'a, FrameReader>,
 }
 
 impl Link {
     pub(super) fn new(stream: UnixStream) -> Self {
-        frame::widen(&stream);
+        frame::grow_send_buffer(&stream);
         Self {
             stream,
             inbox: Mutex::default(),

@@ -4,11 +4,11 @@
 //! costs no hand-over between threads. A [`monitor`] thread takes over the connection while a
 //! guest runs for longer, and stops the guest when it must.
 
-mod desk;
 mod link;
 mod modules;
 mod monitor;
 mod runner;
+mod state;
 
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -20,16 +20,16 @@ use parking_lot::Mutex;
 
 use crate::comm::{Pulse, Transport};
 use crate::protocol::{ADDRESS_VARIABLE, CROWDED_VARIABLE, Greeting, Hello, VERSION};
-use crate::sandbox::{self, Sandbox, Share, Unshown};
+use crate::sandbox::{self, LiveOutput, NodeShare, Sandbox};
 use crate::stop::Stop;
 use crate::tls::KEYS_VARIABLE;
 use crate::{gpu, machine};
-use desk::Desk;
 use link::{Link, Wait};
 use runner::Runner;
+use state::RankState;
 
 /// Who a rank is in its world.
-pub struct Identity {
+pub struct RankIdentity {
     /// Its number.
     pub rank: u32,
     /// How many ranks there are.
@@ -54,7 +54,7 @@ pub fn spawn_rank<T: Send + 'static>(
 
 /// Works for the driver that launched this process until it hangs up. `on_hangup` is called
 /// then, even if this thread is stuck.
-pub fn serve_driver(identity: Identity, on_hangup: fn()) -> Result<(), String> {
+pub fn serve_driver(identity: RankIdentity, on_hangup: fn()) -> Result<(), String> {
     let address = std::env::var_os(ADDRESS_VARIABLE).ok_or_else(|| {
         format!("{ADDRESS_VARIABLE} is not set: this program is started by wasmpi, not by hand")
     })?;
@@ -71,25 +71,25 @@ pub fn serve_driver(identity: Identity, on_hangup: fn()) -> Result<(), String> {
 }
 
 /// What the rank's two threads share.
-struct Rank {
+struct SharedRank {
     link: Arc<Link>,
-    desk: Mutex<Desk>,
+    state: Mutex<RankState>,
     stop: Arc<Stop>,
-    unshown: Arc<Unshown>,
+    live_output: Arc<LiveOutput>,
     pulse: Arc<Pulse>,
 }
 
 pub(crate) fn serve(
     stream: UnixStream,
-    identity: Identity,
+    identity: RankIdentity,
     address_space: Option<usize>,
     crowded: bool,
     on_hangup: fn(),
 ) {
     // Before the sandbox: a GPU library may install signal handlers, and wasmtime's must be last.
-    let cards = gpu::cards().to_vec();
-    let sandbox = Sandbox::new(Share { ranks_on_node: identity.ranks_on_node, address_space });
-    let Identity { rank, size, host, transport, .. } = identity;
+    let devices = gpu::devices().to_vec();
+    let sandbox = Sandbox::new(NodeShare { ranks_on_node: identity.ranks_on_node, address_space });
+    let RankIdentity { rank, size, host, transport, .. } = identity;
     let link = Arc::new(Link::new(stream));
     let greet = |link: &Link, greeting: Greeting| {
         link.send(&VERSION, &Bytes::new());
@@ -100,11 +100,11 @@ pub(crate) fn serve(
         Ok(sandbox) => sandbox,
         Err(why) => return greet(&link, Err(why)),
     };
-    let shared = Rank {
+    let shared = SharedRank {
         link,
-        desk: Mutex::default(),
+        state: Mutex::default(),
         stop: sandbox.stop().clone(),
-        unshown: Arc::default(),
+        live_output: Arc::default(),
         pulse: Arc::default(),
     };
     thread::scope(|scope| {
@@ -126,33 +126,33 @@ pub(crate) fn serve(
             shared: &shared,
             greeted: Instant::now(),
         };
-        greet(&shared.link, Ok(Hello { rank, size, host, pid: std::process::id(), cards }));
+        greet(&shared.link, Ok(Hello { rank, size, host, pid: std::process::id(), devices }));
         runner.work(monitor.thread());
     });
 }
 
 /// Ends the monitor however the loop ends, so that a panic is a lost rank and not a hung one.
-struct Dismiss<'a>(&'a Rank, &'a Thread);
+struct Dismiss<'a>(&'a SharedRank, &'a Thread);
 
 impl Drop for Dismiss<'_> {
     fn drop(&mut self) {
-        self.0.desk.lock().abandon();
+        self.0.state.lock().abandon();
         self.1.unpark();
     }
 }
 
-impl Rank {
+impl SharedRank {
     /// Takes in what the driver has sent. Waits only if there is nothing to run.
     fn receive(&self, wait: Wait) {
         let Some(mut reader) = self.link.reader(wait) else { return };
-        if wait == Wait::Yes && !self.desk.lock().is_waiting() {
+        if wait == Wait::Yes && !self.state.lock().is_waiting() {
             return;
         }
         let read = reader.read(wait, |message, payload| {
-            self.desk.lock().accept(message, payload, &self.link);
+            self.state.lock().accept(message, payload, &self.link);
         });
         if read.is_err() {
-            self.desk.lock().close();
+            self.state.lock().close();
         }
     }
 }

@@ -15,7 +15,7 @@ use crate::protocol::{DataFolder, Load, ToDriver};
 use crate::sandbox::{LoadError, Program, Sandbox};
 use crate::value::Schema;
 
-pub(super) struct Received {
+pub(super) struct HeldModule {
     /// Until it is compiled.
     source: Mutex<Option<(Load, Bytes)>>,
     compiled: OnceLock<Result<Compiled, String>>,
@@ -28,7 +28,7 @@ pub(super) struct Compiled {
     pub(super) tasks: Vec<Schema>,
 }
 
-impl Received {
+impl HeldModule {
     pub(super) fn new(load: Load, wasm: Bytes) -> Self {
         let (has_data, compiled, data) = (load.has_data, OnceLock::new(), OnceLock::new());
         Self { source: Mutex::new(Some((load, wasm))), compiled, has_data, data }

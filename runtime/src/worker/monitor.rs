@@ -5,32 +5,32 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
-use super::Rank;
-use super::desk::Status;
+use super::SharedRank;
 use super::link::Wait;
+use super::state::Status;
 use crate::protocol::{HEARTBEAT, ToDriver};
 
 /// Between looks while tasks come and go. It bounds how long a result stays unsent.
-const TICK: Duration = Duration::from_millis(4);
+const BUSY_POLL: Duration = Duration::from_millis(4);
 /// Between attempts to stop a guest, at first and once they have failed for a while.
-const RETRY: Duration = Duration::from_micros(20);
+const STOP_RETRY: Duration = Duration::from_micros(20);
 const QUICK_RETRIES: u32 = 2000;
 /// Once the driver has gone, how long a rank waits for the rest of its team, who may be dead.
-const FAREWELL: Duration = Duration::from_millis(300);
+const TEAM_EXIT_LIMIT: Duration = Duration::from_millis(300);
 
-pub(super) fn watch(rank: &Rank, on_hangup: fn()) {
+pub(super) fn watch(rank: &SharedRank, on_hangup: fn()) {
     let (mut begun, mut retries, mut last_beat, mut hung_up) = (0, 0, Instant::now(), None);
     loop {
         rank.receive(Wait::No);
         let now = Instant::now();
-        let mut desk = rank.desk.lock();
-        let status = desk.inspect(now, &rank.stop, &rank.link);
-        desk.show(now, &rank.unshown, &rank.link);
-        let nothing_begun = std::mem::replace(&mut begun, desk.begun) == desk.begun;
-        desk.monitor_asleep = nothing_begun && matches!(status, Status::Idle);
-        let closed = desk.is_closed();
-        let stall = desk.stall(rank.pulse.read());
-        drop(desk);
+        let mut state = rank.state.lock();
+        let status = state.inspect(now, &rank.stop, &rank.link);
+        state.show(now, &rank.live_output, &rank.link);
+        let nothing_begun = std::mem::replace(&mut begun, state.begun) == state.begun;
+        state.monitor_asleep = nothing_begun && matches!(status, Status::Idle);
+        let closed = state.is_closed();
+        let stall = state.stall(rank.pulse.read());
+        drop(state);
 
         if now >= last_beat + HEARTBEAT {
             last_beat = now;
@@ -42,18 +42,20 @@ pub(super) fn watch(rank: &Rank, on_hangup: fn()) {
                 hung_up = Some(now);
                 on_hangup();
             }
-            Some(at) if now > at + FAREWELL => rank.stop.make_final(),
+            Some(at) if now > at + TEAM_EXIT_LIMIT => rank.stop.make_final(),
             _ => {}
         }
         retries = if nothing_begun && matches!(status, Status::Stopping) { retries + 1 } else { 0 };
         match status {
             Status::Over => return,
-            Status::Stopping => thread::sleep(if retries < QUICK_RETRIES { RETRY } else { TICK }),
+            Status::Stopping => {
+                thread::sleep(if retries < QUICK_RETRIES { STOP_RETRY } else { BUSY_POLL })
+            }
             Status::Idle if nothing_begun => thread::park_timeout(HEARTBEAT),
             Status::Running { look_again_in } if nothing_begun => {
                 rank.link.wait_readable(look_again_in)
             }
-            Status::Idle | Status::Running { .. } => thread::park_timeout(TICK),
+            Status::Idle | Status::Running { .. } => thread::park_timeout(BUSY_POLL),
         }
     }
 }

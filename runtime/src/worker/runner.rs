@@ -7,14 +7,14 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
-use super::Rank;
-use super::desk::Assignment;
+use super::SharedRank;
 use super::link::Wait;
-use crate::comm::{Group, News, Session, Transport};
+use super::state::Assignment;
+use crate::comm::{News, Session, TeamLink, Transport};
 use crate::fault::{Fault, Lack};
 use crate::gpu::Helper;
 use crate::protocol::{Finished, Team, ToDriver};
-use crate::sandbox::{Call, Outcome, Place, Sandbox};
+use crate::sandbox::{GuestCall, GuestOutcome, Placement, Sandbox};
 use crate::seed;
 use crate::task_id::TaskId;
 
@@ -29,16 +29,16 @@ pub(super) struct Runner<'a> {
     pub(super) crowded: bool,
     pub(super) pool_rank: u32,
     pub(super) host: Arc<str>,
-    pub(super) shared: &'a Rank,
+    pub(super) shared: &'a SharedRank,
     pub(super) greeted: Instant,
 }
 
 impl Runner<'_> {
     pub(super) fn work(&mut self, monitor: &Thread) {
-        let Rank { link, desk, stop, unshown, .. } = self.shared;
+        let SharedRank { link, state, stop, live_output, .. } = self.shared;
         let mut unsent = 0;
         loop {
-            let mut locked = desk.lock();
+            let mut locked = state.lock();
             if locked.is_closed() {
                 return;
             }
@@ -53,8 +53,8 @@ impl Runner<'_> {
             match next {
                 Some(assignment) => {
                     let (mut finished, value) = self.run(assignment);
-                    desk.lock().end();
-                    finished.unshown = unshown.finish().map(Box::new);
+                    state.lock().end();
+                    finished.live_output = live_output.finish().map(Box::new);
                     link.send(&ToDriver::Finished(finished), &value);
                     unsent += 1;
                 }
@@ -76,7 +76,7 @@ impl Runner<'_> {
 
     /// Waits until every rank of the team could start its guest, so that a rank that still
     /// compiles does not use up the time of the others.
-    fn await_team(&self, call: &mut Call) -> Result<(), Fault> {
+    fn await_team(&self, call: &mut GuestCall) -> Result<(), Fault> {
         let cap = self.sandbox.memory_cap(call);
         let Some(session) = &mut call.session else { return Ok(()) };
         // A quicker rank's first messages may arrive meanwhile.
@@ -85,33 +85,33 @@ impl Runner<'_> {
     }
 
     fn run(&mut self, Assignment { run, arguments, module, .. }: Assignment) -> (Finished, Bytes) {
-        let (terms, team) = (Arc::unwrap_or_clone(run.terms), run.team.as_deref());
-        let place = Place {
+        let (options, team) = (Arc::unwrap_or_clone(run.sandbox), run.team.as_deref());
+        let place = Placement {
             rank: team.map_or(0, |team| team.rank),
             size: team.map_or(1, |team| team.members.len() as u32),
             local_rank: team.map_or(0, |team| team.local_rank),
             pool_rank: self.pool_rank,
             processor_name: self.host.clone(),
-            cards: run.cards,
+            devices: run.devices,
         };
         let (rank, session) = (place.rank, team.map(|team| self.join(run.id, team)));
         // One for other cards would only hold memory on them.
-        let helper = self.helper.take().filter(|helper| helper.sees(&place.cards));
-        let mut call = Call {
+        let helper = self.helper.take().filter(|helper| helper.sees(&place.devices));
+        let mut call = GuestCall {
             arguments,
-            memory: terms.memory,
-            grants: terms.grants,
-            unshown: terms.is_watched.then(|| self.shared.unshown.clone()),
+            memory: options.memory,
+            grants: options.grants,
+            live_output: options.streams_output.then(|| self.shared.live_output.clone()),
             place,
             session,
             helper,
-            ..Call::default()
+            ..GuestCall::default()
         };
         let data =
             module.data.get().cloned().transpose().map_err(|why| Fault::Unfit(Lack::Data, why));
         let ready = data.and_then(|data| {
             let compiled = module.compiled(&self.sandbox)?;
-            if terms.timeout.is_some() {
+            if options.timeout.is_some() {
                 self.await_team(&mut call)?;
             }
             Ok((data, compiled))
@@ -120,16 +120,16 @@ impl Runner<'_> {
         let mut outcome = match ready {
             Ok((data, compiled)) => {
                 let task = run.task as usize;
-                call.seed = terms
+                call.seed = options
                     .seed
                     .map(|seed| seed::of_call(seed, &compiled.tasks[task], &call.arguments));
                 call.grants.add_data(data.as_ref().map(Path::new));
-                if let Some(limit) = terms.timeout {
-                    self.shared.desk.lock().start_clock(started, limit);
+                if let Some(limit) = options.timeout {
+                    self.shared.state.lock().start_clock(started, limit);
                 }
                 self.sandbox.run(&compiled.program, task, call)
             }
-            Err(fault) => Outcome::refused(call, fault),
+            Err(fault) => GuestOutcome::refused(call, fault),
         };
         let (run_time, started) = (started.elapsed(), started - self.greeted);
         self.helper = outcome.helper;
@@ -138,19 +138,19 @@ impl Runner<'_> {
             outcome.result = outcome.result.map_err(|fault| session.cause_of(fault));
         }
         if outcome.result.is_err() || team.is_some() {
-            self.shared.desk.lock().settle(outcome.result.as_mut().err());
+            self.shared.state.lock().settle(outcome.result.as_mut().err());
         }
         if let Some(session) = outcome.session.filter(|_| team.is_some())
             && let Some(closed) = session.close(outcome.result.is_err())
         {
             self.transport = Some(closed.transport);
-            self.shared.desk.lock().linger(run.id, closed.was_busy);
+            self.shared.state.lock().linger(run.id, closed.was_busy);
         }
         let (value, fault) = match outcome.result {
             Ok(value) if team.is_none_or(|team| team.sends_result) => (value.into(), None),
             result => (Bytes::new(), result.err().map(Box::new)),
         };
-        let Outcome { peak_memory, output, .. } = outcome;
+        let GuestOutcome { peak_memory, output, .. } = outcome;
         (
             Finished {
                 id: run.id,
@@ -161,7 +161,7 @@ impl Runner<'_> {
                 run_time,
                 peak_memory,
                 output,
-                unshown: None,
+                live_output: None,
             },
             value,
         )
@@ -180,7 +180,7 @@ impl Runner<'_> {
             link.flush(Wait::No);
         });
         let group =
-            Group { transport, report, pulse: self.shared.pulse.clone(), crowded: self.crowded };
+            TeamLink { transport, report, pulse: self.shared.pulse.clone(), crowded: self.crowded };
         Box::new(Session::new(
             team.rank,
             team.members.len() as u32,

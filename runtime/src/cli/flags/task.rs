@@ -8,7 +8,7 @@ use bytes::Bytes;
 use clap::Args;
 
 use super::{assignment, flag, one_of};
-use crate::driver::Bound;
+use crate::driver::EncodedCall;
 use crate::error::{Error, Result};
 use crate::options::{DirGrant, Options};
 use crate::units::{self, parse_duration, parse_size};
@@ -80,10 +80,10 @@ pub(crate) struct CallFlags {
 impl SandboxFlags {
     /// Granted folders are relative to `cwd`.
     pub(crate) fn apply(&self, options: &mut Options, cwd: &Path) {
-        let terms = options.terms_mut();
-        (terms.timeout, terms.memory, terms.seed) = (self.timeout, self.memory, self.seed);
-        terms.grants.env.extend(self.env.iter().cloned());
-        terms.grants.dirs.extend(
+        let sandbox = options.sandbox_mut();
+        (sandbox.timeout, sandbox.memory, sandbox.seed) = (self.timeout, self.memory, self.seed);
+        sandbox.grants.env.extend(self.env.iter().cloned());
+        sandbox.grants.dirs.extend(
             self.dir.iter().map(|dir| DirGrant { host: cwd.join(&dir.host), ..dir.clone() }),
         );
     }
@@ -94,25 +94,30 @@ impl TaskFlags {
         (options.ranks, options.retries, options.affinity) =
             (self.ranks, self.retries, self.gpu_affinity);
         options.gpus = self.gpus.unwrap_or(options.gpus);
-        options.terms_mut().grants.gpu_kernels = self.allow_gpu_kernels;
+        options.sandbox_mut().grants.gpu_kernels = self.allow_gpu_kernels;
         self.sandbox.apply(options, cwd);
     }
 }
 
 impl CallFlags {
     /// A call without its arguments. It refuses now what would fail every call.
-    pub(crate) fn call(&self, executor: &Executor, module: Module, task: usize) -> Result<Bound> {
+    pub(crate) fn call(
+        &self,
+        executor: &Executor,
+        module: Module,
+        task: usize,
+    ) -> Result<EncodedCall> {
         let mut options = executor.defaults();
         self.task.apply(&mut options, &executor.info().cwd);
         self.cache.iter().for_each(|folder| options.set_cache(folder));
-        options.terms_mut().is_watched = true;
+        options.sandbox_mut().streams_output = true;
         options.check().map_err(Error::bad_input)?;
         let options = module.package().complete(&Arc::new(options))?;
         executor.admit(&options)?;
         if let Some(folder) = &self.cache {
             cache::prepare(folder).map_err(|error| cache::failure(folder, &error))?;
         }
-        Ok(Bound {
+        Ok(EncodedCall {
             module,
             options,
             task: task as u32,

@@ -13,12 +13,12 @@ use super::row::{Emit, Note, Row};
 use super::source::Source;
 use super::table::Table;
 use super::unused::Unused;
-use crate::cli::lenient::quoted_non_finite;
+use crate::cli::normalize::quoted_non_finite;
 use crate::cli::terminal;
 use crate::error::{Error, Result};
 use crate::value::{Schema, TextArguments, listed};
 
-pub(super) enum Format {
+pub(super) enum InputFormat {
     /// One row with nothing in it, for a grid to fill.
     None,
     Table(Box<Table>),
@@ -26,8 +26,8 @@ pub(super) enum Format {
     Json(Source),
 }
 
-pub(super) struct Input {
-    format: Format,
+pub(super) struct RowSource {
+    format: InputFormat,
     grid: Arc<Grid>,
     schema: Arc<Schema>,
     name: String,
@@ -35,7 +35,7 @@ pub(super) struct Input {
     count: Option<Box<dyn FnOnce() -> Option<u64> + Send>>,
 }
 
-impl Input {
+impl RowSource {
     /// Reads as far as the header, and refuses a wrong one.
     pub(super) fn open(
         path: Option<&Path>,
@@ -54,19 +54,25 @@ impl Input {
                 )));
             }
             let count = Some(Box::new(move || points) as _);
-            return Ok(Self { format: Format::None, grid, schema, name: String::new(), count });
+            return Ok(Self {
+                format: InputFormat::None,
+                grid,
+                schema,
+                name: String::new(),
+                count,
+            });
         };
         let is_stdin = path == Path::new("-");
         let name = if is_stdin { "stdin".into() } else { path.display().to_string() };
         let format = Source::open(path)
-            .and_then(|source| Format::of(source, path, comment, &schema, &grid))
+            .and_then(|source| InputFormat::of(source, path, comment, &schema, &grid))
             .map_err(|why| Error::bad_input(format_args!("{name}: {why}")))?;
         let can_reread = !is_stdin && path.is_file();
         let again = (path.to_owned(), schema.clone(), grid.clone());
         let count = move || {
             let ((path, schema, grid), mut rows) = (again, 0u64);
             let format =
-                Format::of(Source::open(&path).ok()?, &path, comment, &schema, &grid).ok()?;
+                InputFormat::of(Source::open(&path).ok()?, &path, comment, &schema, &grid).ok()?;
             let count_row: &mut Emit = &mut |_| {
                 rows += 1;
                 ControlFlow::Continue(())
@@ -74,7 +80,7 @@ impl Input {
             let counted = format.for_each(&schema, &grid, count_row, &mut |_| {});
             counted.ok().and_then(|()| rows.checked_mul(points?))
         };
-        if let Format::Table(table) = &format {
+        if let InputFormat::Table(table) = &format {
             let unused: Vec<_> = table.unused_columns().collect();
             Unused::new(&name, &schema).note(&unused, &table.fields_left(&schema));
         }
@@ -82,14 +88,16 @@ impl Input {
     }
 
     pub(super) fn has_unused_columns(&self) -> bool {
-        matches!(&self.format, Format::Table(table) if table.unused_columns().next().is_some())
+        matches!(&self.format, InputFormat::Table(table) if table.unused_columns().next().is_some())
     }
 
     pub(super) fn columns(&self) -> Vec<String> {
         let own = match &self.format {
-            Format::None => Vec::new(),
-            Format::Table(table) => table.header().to_vec(),
-            Format::JsonLines(_) | Format::Json(_) => json_rows::columns(&self.schema, &self.grid),
+            InputFormat::None => Vec::new(),
+            InputFormat::Table(table) => table.header().to_vec(),
+            InputFormat::JsonLines(_) | InputFormat::Json(_) => {
+                json_rows::columns(&self.schema, &self.grid)
+            }
         };
         own.into_iter().chain(self.grid.names().cloned()).collect()
     }
@@ -117,7 +125,7 @@ impl Input {
     }
 }
 
-impl Format {
+impl InputFormat {
     pub(super) fn of(
         mut source: Source,
         path: &Path,

@@ -11,10 +11,10 @@ use serde_json::value::RawValue;
 use wasmpi_abi::{Field, Type};
 
 use super::grid::Grid;
-use super::row::{Emit, Place, Row, cell_of_json};
+use super::row::{Emit, Row, RowPosition, cell_of_json};
 use super::source::{Meter, Source};
 use crate::cli::columns::{Columns, sole_struct};
-use crate::cli::lenient::quoted_non_finite;
+use crate::cli::normalize::quoted_non_finite;
 use crate::value::{Schema, Text, TextArguments};
 
 pub(super) fn columns(schema: &Schema, grid: &Grid) -> Vec<String> {
@@ -58,7 +58,7 @@ impl<'a, 'e> Rows<'a, 'e> {
             }
             let json = json
                 .map_err(|error| format!("not JSON: {error}").replace("line 1 column", "column"));
-            if self.emit_row(json, Place::Line(line)).is_break() {
+            if self.emit_row(json, RowPosition::Line(line)).is_break() {
                 break;
             }
         }
@@ -86,11 +86,11 @@ impl<'a, 'e> Rows<'a, 'e> {
     fn emit_item<E: Error>(&mut self, row: &RawValue) -> Result<(), E> {
         self.meter.note_row();
         self.count += 1;
-        let flow = self.emit_row(Ok(row.get()), Place::Item(self.count));
+        let flow = self.emit_row(Ok(row.get()), RowPosition::Item(self.count));
         flow.continue_value().ok_or_else(|| E::custom("reading was stopped"))
     }
 
-    fn emit_row(&mut self, json: Result<&str, String>, place: Place) -> ControlFlow<()> {
+    fn emit_row(&mut self, json: Result<&str, String>, place: RowPosition) -> ControlFlow<()> {
         let (schema, grid) = (self.schema, self.grid);
         let mut unused = Vec::new();
         let split = json.and_then(|json| split(json, schema, grid, &mut unused));

@@ -3,8 +3,8 @@
 //! One thread reads and submits rows, and the main thread writes results, so neither a slow
 //! input nor a slow row holds back what is ready.
 
-mod flight;
 mod grid;
+mod in_flight;
 mod input;
 mod json_rows;
 mod order;
@@ -36,14 +36,14 @@ use super::row_file::RowFile;
 use super::terminal::note;
 use super::{Failure, build, files, hints, signals};
 use crate::Executor;
-use crate::driver::Bound;
+use crate::driver::EncodedCall;
 use crate::error::{Error, Result};
 use crate::value::encode_arguments;
-use flight::{Call, Flight};
 use grid::Grid;
-use input::Input;
+use in_flight::{InFlightRows, SubmittedRow};
+use input::RowSource;
 use order::Order;
-use output::Format;
+use output::OutputFormat;
 use progress::Progress;
 use repeat::Repeat;
 use steps::Steps;
@@ -105,7 +105,7 @@ impl Map {
         let schema = package.tasks[position].clone();
         let grid = Arc::new(Grid::new(&schema, self.range.clone(), &self.grid, &self.set)?);
         let mut input =
-            Input::open(self.input.as_deref(), self.comment, grid.clone(), schema.clone())?;
+            RowSource::open(self.input.as_deref(), self.comment, grid.clone(), schema.clone())?;
         self.protect_inputs()?;
         output::check_name(&self.output, self.with_arguments)?;
         let draws_random = package.imports.iter().any(|import| import.ends_with(".random_get"));
@@ -114,7 +114,7 @@ impl Map {
         let executor = Arc::new(self.pool.start()?);
         let call = self.call.call(&executor, module, position)?;
         let options = call.options.clone();
-        let repeats_results = options.terms.seed.is_some() || options.cache.is_some();
+        let repeats_results = options.sandbox.seed.is_some() || options.cache.is_some();
         if draws_random && repeats_results && input.has_unused_columns() {
             note(
                 "note: with a seed or a cache, rows that differ only in those columns get the \
@@ -132,7 +132,12 @@ impl Map {
         let beside_output = self.output.is_file().then(|| files::folder_of(&self.output).into());
         let max_failures = self.max_failures.map_or(u64::MAX, NonZero::get);
         let mut writer = Writer {
-            format: Format::of(&self.output, call.schema(), input.columns(), self.with_arguments),
+            format: OutputFormat::of(
+                &self.output,
+                call.schema(),
+                input.columns(),
+                self.with_arguments,
+            ),
             order: Order::new(max_failures, beside_output.into_iter().collect()),
             is_ordered: !self.unordered,
             out,
@@ -140,8 +145,9 @@ impl Map {
             records,
         };
 
-        let (flight, (tell, read)) = (Flight::new(info.ranks.len()), mpsc::channel());
-        let (pool, rows, echo) = (executor.clone(), flight.clone(), writer.format.repeats_input());
+        let (in_flight, (tell, read)) = (InFlightRows::new(info.ranks.len()), mpsc::channel());
+        let (pool, rows, echo) =
+            (executor.clone(), in_flight.clone(), writer.format.repeats_input());
         // Not scoped: it may be waiting on stdin when the command has to end.
         std::thread::Builder::new().name("wasmpi-reader".into()).spawn(move || {
             let submit =
@@ -152,8 +158,8 @@ impl Map {
             );
             rows.close();
         })?;
-        let written = writer.write_all(&flight, &executor);
-        flight.close();
+        let written = writer.write_all(&in_flight, &executor);
+        in_flight.close();
         writer.progress.clear();
         executor.abort();
         let closed = writer.records.finish();
@@ -201,23 +207,23 @@ fn comment_mark(text: &str) -> Result<char, &'static str> {
 
 /// Submits `call` with each row's arguments.
 fn submit_all(
-    input: Input,
-    call: &Bound,
+    input: RowSource,
+    call: &EncodedCall,
     echo: bool,
     pool: &Executor,
-    flight: &Arc<Flight>,
+    in_flight: &Arc<InFlightRows>,
 ) -> Result<()> {
-    let (backlog, mut index) = (flight.backlog(), 0);
+    let (backlog, mut index) = (in_flight.backlog(), 0);
     input.for_each(&mut |row| {
         let encoded = row.arguments.and_then(|given| encode_arguments(given.schema, &given, &[]));
         let arguments = encoded.map(Bytes::from).map_err(Error::bad_input);
         let task = pool.submit_bound(
-            arguments.clone().map(|arguments| Bound { arguments, ..call.clone() }),
+            arguments.clone().map(|arguments| EncodedCall { arguments, ..call.clone() }),
             Some(&backlog),
         );
         let cells = if echo { (row.echo)() } else { Vec::new() };
         index += 1;
-        flight.launch(Call {
+        in_flight.push(SubmittedRow {
             index: index - 1,
             task,
             arguments: arguments.ok(),

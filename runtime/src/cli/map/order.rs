@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 
-use super::spill::{Run, Spill};
+use super::spill::{SortedRun, Spill};
 use super::tally::Tally;
 use crate::units::MIB;
 
@@ -75,16 +75,17 @@ impl Order {
     }
 
     fn spill_held(&mut self) -> io::Result<()> {
-        let mut runs: Vec<Run> = Vec::new();
+        let mut runs: Vec<SortedRun> = Vec::new();
         for (first, (tally, lines)) in std::mem::take(&mut self.held) {
             // A failure ends a run if it may be the last row to write.
-            let may_go_on = |run: &Run| run.tally.failed == 0 || self.max_failures == u64::MAX;
+            let may_go_on =
+                |run: &SortedRun| run.tally.failed == 0 || self.max_failures == u64::MAX;
             match runs.last_mut() {
                 Some(run) if run.first + run.tally.rows() == first && may_go_on(run) => {
                     run.tally.add(tally);
                     run.lines.extend(lines);
                 }
-                _ => runs.push(Run { first, tally, lines }),
+                _ => runs.push(SortedRun { first, tally, lines }),
             }
         }
         self.held_bytes = 0;

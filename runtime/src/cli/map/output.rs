@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use wasmpi_abi::{Field, Type};
 
-use super::flight::Call;
+use super::in_flight::SubmittedRow;
 use super::row::cell_of_json;
 use crate::cli::columns::{is_alike, sole_struct};
 use crate::cli::records::error_as_json;
@@ -57,14 +57,14 @@ fn delimiter(path: &Path) -> Option<u8> {
     }
 }
 
-pub(super) struct Format {
-    table: Option<Table>,
+pub(super) struct OutputFormat {
+    table: Option<TableOutput>,
     /// What arguments are written by, if they are.
     arguments: Option<Arc<Schema>>,
     json: Vec<u8>,
 }
 
-struct Table {
+struct TableOutput {
     delimiter: u8,
     header: Vec<String>,
     /// The names of the columns that hold floats.
@@ -72,7 +72,7 @@ struct Table {
     is_struct: bool,
 }
 
-impl Format {
+impl OutputFormat {
     pub(super) fn of(
         path: &Path,
         schema: &Arc<Schema>,
@@ -80,7 +80,7 @@ impl Format {
         with_arguments: bool,
     ) -> Self {
         Self {
-            table: delimiter(path).map(|delimiter| Table::new(delimiter, schema, inputs)),
+            table: delimiter(path).map(|delimiter| TableOutput::new(delimiter, schema, inputs)),
             arguments: with_arguments.then(|| schema.clone()),
             json: Vec::new(),
         }
@@ -97,7 +97,7 @@ impl Format {
     /// Gives back the row's error, if it has one.
     pub(super) fn write(
         &mut self,
-        call: &mut Call,
+        call: &mut SubmittedRow,
         out: &mut Vec<u8>,
     ) -> io::Result<Option<Error>> {
         self.json.clear();
@@ -142,7 +142,7 @@ impl Format {
     }
 }
 
-impl Table {
+impl TableOutput {
     fn new(delimiter: u8, schema: &Schema, mut header: Vec<String>) -> Self {
         let whole = [Field { name: "result".into(), ty: schema.signature().result }];
         let (results, is_struct) = match schema.result() {
@@ -196,7 +196,7 @@ fn unused_name(name: &str, prefix: &str, header: &[String]) -> String {
 /// Keeps a spreadsheet from running text as a formula, and `cat` from driving a terminal with it.
 fn defuse(cell: String, may_be_float: bool) -> String {
     let cell = if cell.contains(char::is_control) {
-        terminal::harmless(&cell.replace("\r\n", "\n"))
+        terminal::escape_controls(&cell.replace("\r\n", "\n"))
     } else {
         cell
     };

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::flight::Call;
-use super::input::Input;
+use super::in_flight::SubmittedRow;
+use super::input::RowSource;
 use super::repeat::Repeat;
 use super::tally::Tally;
 use crate::cli::hints;
@@ -33,7 +33,7 @@ pub(super) struct Progress {
 
 impl Progress {
     /// There is no bar if results go to the terminal too, since they are the progress then.
-    pub(super) fn new(input: &mut Input, results_on_stdout: bool) -> Self {
+    pub(super) fn new(input: &mut RowSource, results_on_stdout: bool) -> Self {
         let is_shown =
             io::stderr().is_terminal() && !(results_on_stdout && io::stdout().is_terminal());
         let style =
@@ -58,7 +58,7 @@ impl Progress {
     }
 
     pub(super) fn show_output(&self, index: u64, task: &Slot) {
-        let Some(output) = task.take_unshown() else { return };
+        let Some(output) = task.take_live_output() else { return };
         let print = || output.lines().for_each(|line| note(format_args!("[{index}] {line}")));
         match &self.bar {
             Some(bar) => bar.suspend(print),
@@ -68,7 +68,7 @@ impl Progress {
 
     pub(super) fn advance(
         &mut self,
-        Call { index, task, arguments, .. }: Call,
+        SubmittedRow { index, task, arguments, .. }: SubmittedRow,
         error: Option<Error>,
     ) {
         self.slowest = self.slowest.max(task.ran().map(|ran| (ran.run_time(), index)));
@@ -83,7 +83,7 @@ impl Progress {
         self.bar.iter().for_each(|bar| bar.inc(1));
     }
 
-    pub(super) fn note_unfinished(&mut self, call: &Call) {
+    pub(super) fn note_unfinished(&mut self, call: &SubmittedRow) {
         keep_first(&mut self.first_unfinished, call.index, call.arguments.clone());
     }
 

@@ -7,8 +7,8 @@ use serde_json::json;
 use wasmpi_abi::{Field, Number, Signature, Type};
 
 use super::grid::Grid;
-use super::input::Format;
-use super::row::{Emit, Place};
+use super::input::InputFormat;
+use super::row::{Emit, RowPosition};
 use super::source::Source;
 use crate::properties::{damage, some, text};
 use crate::units;
@@ -79,12 +79,12 @@ pub(crate) fn lines(u: &mut Unstructured) -> Result<()> {
     let (file, name) = (lines.join("\n"), *u.choose(&["in.csv", "-"])?);
     let (schema, grid, mut starts) = (schema(), Grid::default(), Vec::new());
     let emit: &mut Emit = &mut |row| {
-        let Some(Place::Line(line)) = row.place else { panic!("a row has no line") };
+        let Some(RowPosition::Line(line)) = row.place else { panic!("a row has no line") };
         starts.push(line as usize - 1);
         ControlFlow::Continue(())
     };
     let source = Source::new(Cursor::new(file.clone()), name != "-");
-    let format = Format::of(source, Path::new(name), comment, &schema, &grid).unwrap();
+    let format = InputFormat::of(source, Path::new(name), comment, &schema, &grid).unwrap();
     format.for_each(&schema, &grid, emit, &mut |_| {}).unwrap();
     assert!(
         starts.is_sorted_by(|a, b| a < b) && starts.iter().all(|start| *start >= body),
@@ -157,7 +157,7 @@ fn read(
         rows.push(row.arguments.and_then(|given| encode_arguments(schema, &given, &[])));
         ControlFlow::Continue(())
     };
-    let format = Format::of(source, Path::new(name), None, schema, &grid)?;
+    let format = InputFormat::of(source, Path::new(name), None, schema, &grid)?;
     format.for_each(schema, &grid, emit, &mut |_| {})?;
     Ok(rows)
 }

@@ -6,12 +6,12 @@ use std::ops::ControlFlow;
 use crate::value::TextArguments;
 
 #[derive(Clone, Copy)]
-pub(super) enum Place {
+pub(super) enum RowPosition {
     Line(u64),
     Item(u64),
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for RowPosition {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Line(line) => write!(f, "line {line}"),
@@ -21,7 +21,7 @@ impl fmt::Display for Place {
 }
 
 pub(super) struct Row<'a> {
-    pub(super) place: Option<Place>,
+    pub(super) place: Option<RowPosition>,
     pub(super) arguments: Result<TextArguments<'a>, String>,
     /// Its own names that the task does not take. A table's are in its header instead.
     pub(super) unused: &'a [String],

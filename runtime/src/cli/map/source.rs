@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::cli::lenient::{decode_text, unix_lines};
+use crate::cli::normalize::{decode_text, unix_lines};
 use crate::limits;
 use crate::units::{self, MIB};
 

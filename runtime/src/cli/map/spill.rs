@@ -23,7 +23,7 @@ const FILE_SHARE: u64 = 8;
 const HEAD_BYTES: usize = 60;
 
 /// The lines of consecutive rows.
-pub(super) struct Run {
+pub(super) struct SortedRun {
     pub(super) first: u64,
     pub(super) tally: Tally,
     pub(super) lines: Vec<u8>,
@@ -66,11 +66,11 @@ impl Spill {
     }
 
     /// `runs` are in order.
-    pub(super) fn put(&mut self, runs: &[Run]) -> io::Result<()> {
+    pub(super) fn put(&mut self, runs: &[SortedRun]) -> io::Result<()> {
         let file = self.file_with_room()?;
         let mut out = BufWriter::new(&*file);
         let start = out.stream_position()?;
-        for Run { first, tally, lines } in runs {
+        for SortedRun { first, tally, lines } in runs {
             let head = Head { first: *first, tally: *tally, len: lines.len() };
             out.write_all(
                 postcard::to_slice(&head, &mut [0; HEAD_BYTES]).map_err(io::Error::other)?,
@@ -109,7 +109,7 @@ impl Spill {
     }
 
     /// The run that starts with this row, if it is here.
-    pub(super) fn take(&mut self, first: u64) -> io::Result<Option<Run>> {
+    pub(super) fn take(&mut self, first: u64) -> io::Result<Option<SortedRun>> {
         let Some(Batch { file, next, offset, end }) = self.batches.remove(&first) else {
             return Ok(None);
         };
@@ -117,6 +117,6 @@ impl Spill {
         file.read_exact_at(&mut lines, offset)?;
         self.waiting_bytes -= next.len as u64;
         self.queue(file, offset + next.len as u64, end)?;
-        Ok(Some(Run { first, tally: next.tally, lines }))
+        Ok(Some(SortedRun { first, tally: next.tally, lines }))
     }
 }

@@ -1,8 +1,8 @@
 //! Takes calls as they finish, and writes their lines until the sweep is over or has to stop.
 
-use super::flight::Flight;
+use super::in_flight::InFlightRows;
 use super::order::Order;
-use super::output::Format;
+use super::output::OutputFormat;
 use super::progress::Progress;
 use super::tally::Tally;
 use crate::Executor;
@@ -12,7 +12,7 @@ use crate::cli::{Failure, signals};
 use crate::error::Error;
 
 pub(super) struct Writer {
-    pub(super) format: Format,
+    pub(super) format: OutputFormat,
     pub(super) order: Order,
     pub(super) is_ordered: bool,
     pub(super) out: RowFile,
@@ -24,14 +24,14 @@ impl Writer {
     /// Gives the error that made it stop, if one came that was no row's own.
     pub(super) fn write_all(
         &mut self,
-        flight: &Flight,
+        in_flight: &InFlightRows,
         executor: &Executor,
     ) -> Result<Option<Error>, Failure> {
         let (mut line, mut fatal) = (Vec::new(), None);
         self.format.write_header(&mut line)?;
         self.out.add(&line)?;
-        while let Some(calls) = flight.land() {
-            flight
+        while let Some(calls) = in_flight.take_finished() {
+            in_flight
                 .take_printing()
                 .iter()
                 .for_each(|(index, task)| self.progress.show_output(*index, task));
@@ -74,7 +74,7 @@ impl Writer {
                 || fatal.is_some()
                 || signals::received().is_some()
             {
-                flight.close();
+                in_flight.close();
             }
         }
         self.out.flush()?;

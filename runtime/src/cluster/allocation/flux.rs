@@ -6,7 +6,7 @@ use std::process::Command;
 use serde::Deserialize;
 
 use super::{Node, lists};
-use crate::cluster::ask;
+use crate::cluster::run_for_output;
 use crate::error::{Error, Result};
 
 #[derive(Deserialize)]
@@ -36,13 +36,14 @@ struct Children {
 }
 
 pub(super) fn free_nodes() -> Result<Vec<Node>> {
-    let printed =
-        ask(Command::new("flux").args(["resource", "R", "-s", "free"])).map_err(Error::start)?;
+    let printed = run_for_output(Command::new("flux").args(["resource", "R", "-s", "free"]))
+        .map_err(Error::start)?;
     nodes(&printed).map_err(|why| Error::bad_input(format_args!("Flux's R cannot be read: {why}")))
 }
 
 pub(super) fn is_outermost() -> bool {
-    ask(Command::new("flux").args(["getattr", "instance-level"])).is_ok_and(|level| level == "0")
+    run_for_output(Command::new("flux").args(["getattr", "instance-level"]))
+        .is_ok_and(|level| level == "0")
 }
 
 /// The hosts belong to the ranks in ascending order, whatever the order of the entries.

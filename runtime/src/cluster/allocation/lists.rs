@@ -50,14 +50,14 @@ pub(crate) fn hosts(list: &str) -> Result<Vec<String>, String> {
 }
 
 /// Text and then ids in brackets, as ranges of first id, count and width.
-struct Group<'a> {
+struct Bracket<'a> {
     prefix: &'a str,
     ranges: Vec<(u64, usize, usize)>,
     /// How many ids there are up to the end of each range.
     ends: Vec<usize>,
 }
 
-impl Group<'_> {
+impl Bracket<'_> {
     fn len(&self) -> usize {
         self.ends.last().copied().unwrap_or(0)
     }
@@ -70,13 +70,13 @@ impl Group<'_> {
     }
 }
 
-fn groups(mut item: &str) -> Result<(Vec<Group<'_>>, &str), String> {
+fn groups(mut item: &str) -> Result<(Vec<Bracket<'_>>, &str), String> {
     let mut groups = Vec::new();
     while let Some((prefix, rest)) =
         item.split_once('[').filter(|(prefix, _)| !prefix.contains(']'))
     {
         let (inside, rest) = rest.split_once(']').ok_or("a `[` is not closed")?;
-        let mut group = Group { prefix, ranges: Vec::new(), ends: Vec::new() };
+        let mut group = Bracket { prefix, ranges: Vec::new(), ends: Vec::new() };
         for range in inside.split(',') {
             let (low, high) = range.split_once('-').unwrap_or((range, range));
             let span = number(high)?.checked_sub(number(low)?).filter(|span| *span < MAX_IN_RANGE);

@@ -104,8 +104,10 @@ impl Allocation {
             Scheduler::Flux => flux::free_nodes()?,
             Scheduler::Slurm => slurm::nodes(env).map_err(Error::bad_input)?,
             Scheduler::Local => {
-                let (cpus, gpu_ids) =
-                    (machine::cpus(), gpu::cards().iter().map(|card| card.id.clone()).collect());
+                let (cpus, gpu_ids) = (
+                    machine::cpus(),
+                    gpu::devices().iter().map(|device| device.id.clone()).collect(),
+                );
                 vec![Node { host: machine::host_name(), cpus, tasks: cpus, gpu_ids }]
             }
         };

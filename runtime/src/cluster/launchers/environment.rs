@@ -7,7 +7,7 @@ use std::env;
 use std::ffi::OsStr;
 use std::process::Command;
 
-use super::{Launcher, Scratch, Settings};
+use super::{LaunchPlan, Launcher, Scratch};
 use crate::gpu;
 use crate::protocol::CROWDED_VARIABLE;
 
@@ -119,8 +119,8 @@ const KEPT: &[&str] = &[
 const SCHEDULERS: &[&str] =
     &["SLURM_*", "PBS_*", "HYDRA_BOOTSTRAP", "HYDRA_LAUNCHER_EXTRA_ARGS", "I_MPI_HYDRA_BOOTSTRAP*"];
 
-pub(super) fn prepare(command: &mut Command, settings: &Settings, scratch: Option<&Scratch>) {
-    let stays_here = settings.launcher == Launcher::Mpiexec && settings.is_local;
+pub(super) fn prepare(command: &mut Command, plan: &LaunchPlan, scratch: Option<&Scratch>) {
+    let stays_here = plan.launcher == Launcher::Mpiexec && plan.is_local;
     let scheduler = if stays_here { SCHEDULERS } else { SLURM_REQUESTS };
     for (name, _) in env::vars_os() {
         if (matches(INHERITED, &name) || matches(scheduler, &name)) && !matches(KEPT, &name) {
@@ -128,7 +128,7 @@ pub(super) fn prepare(command: &mut Command, settings: &Settings, scratch: Optio
         }
     }
     // Slurm leaves it as it is on a node without GPUs, where it would name this node's.
-    if settings.launcher == Launcher::Srun {
+    if plan.launcher == Launcher::Srun {
         command.env_remove("CUDA_VISIBLE_DEVICES");
     }
     // The workers will not know that they are in a job, in which no list means no GPUs.
@@ -137,7 +137,7 @@ pub(super) fn prepare(command: &mut Command, settings: &Settings, scratch: Optio
         command.envs(granted.into_iter().filter(|(name, _)| env::var_os(name).is_none()));
     }
     // Open MPI counts the machine's cores, and not those that the pool may use.
-    let is_crowded = settings.sites.iter().any(|site| site.ranks > site.cpus);
+    let is_crowded = plan.nodes.iter().any(|node| node.ranks > node.cpus);
     command.env(CROWDED_VARIABLE, if is_crowded { "1" } else { "0" });
     let crowded = is_crowded.then_some(&("OMPI_MCA_mpi_yield_when_idle", "1"));
     let defaults = DEFAULTS.iter().chain(if stays_here { ONE_NODE } else { &[] }).chain(crowded);

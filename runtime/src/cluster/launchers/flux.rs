@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use super::{Settings, Site, hosts, total};
+use super::{LaunchPlan, NodePlan, hosts, total};
 
 /// A job outlives a `flux run` that is killed, so it is submitted, followed and cancelled by id.
 /// The shell gets SIGTERM even if the driver is killed outright, and holds it until it has the id.
@@ -22,40 +22,40 @@ pub(super) fn wrapper(flux: PathBuf) -> Command {
     shell
 }
 
-pub(super) fn arguments(settings: &Settings, sites: &[Site], mpi: &str) -> Vec<String> {
+pub(super) fn arguments(plan: &LaunchPlan, nodes: &[NodePlan], mpi: &str) -> Vec<String> {
     let mut arguments = ["-o", "exit-on-error", "-o", "gpu-affinity=on"].map(String::from).to_vec();
     if mpi.strip_prefix("Open MPI v").is_some_and(|version| !version.starts_with(['2', '3', '4'])) {
         arguments.extend(["-o".into(), "pmi=pmix".into()]);
     }
-    arguments.push(format!("--requires=host:{}", hosts(sites)));
-    let (first, nodes) = (&sites[0], sites.len() as u32);
-    let cores = |site: &Site| site.cpus.min(site.ranks * settings.threads_per_core);
-    if sites
+    arguments.push(format!("--requires=host:{}", hosts(nodes)));
+    let (first, node_count) = (&nodes[0], nodes.len() as u32);
+    let cores = |node: &NodePlan| node.cpus.min(node.ranks * plan.threads_per_core);
+    if nodes
         .iter()
-        .all(|site| (site.ranks, site.gpus, cores(site)) == (first.ranks, first.gpus, cores(first)))
+        .all(|node| (node.ranks, node.gpus, cores(node)) == (first.ranks, first.gpus, cores(first)))
     {
         arguments.extend([
-            format!("--nodes={nodes}"),
+            format!("--nodes={node_count}"),
             format!("--tasks-per-node={}", first.ranks),
-            format!("--cores={}", nodes * cores(first)),
+            format!("--cores={}", node_count * cores(first)),
         ]);
         arguments.extend((first.gpus > 0).then(|| format!("--gpus-per-node={}", first.gpus)));
-    } else if sites.iter().all(|site| site.gpus == 0) {
+    } else if nodes.iter().all(|node| node.gpus == 0) {
         // With a number of nodes, Flux would want an equal share of each.
         arguments.extend([
-            format!("--ntasks={}", total(sites)),
-            format!("--cores-per-task={}", settings.threads_per_core),
+            format!("--ntasks={}", total(nodes)),
+            format!("--cores-per-task={}", plan.threads_per_core),
         ]);
     } else {
         // Whole nodes are the only way to ask for unequal numbers of GPUs.
-        let span = |next: &mut u32, site: &Site| {
-            let (first, last) = (std::mem::replace(next, *next + site.ranks), *next - 1);
+        let span = |next: &mut u32, node: &NodePlan| {
+            let (first, last) = (std::mem::replace(next, *next + node.ranks), *next - 1);
             Some(if first == last { first.to_string() } else { format!("{first}-{last}") })
         };
-        let map = sites.iter().scan(0, span).collect::<Vec<_>>().join(";");
+        let map = nodes.iter().scan(0, span).collect::<Vec<_>>().join(";");
         arguments.extend([
-            format!("--nodes={nodes}"),
-            format!("--ntasks={}", total(sites)),
+            format!("--nodes={node_count}"),
+            format!("--ntasks={}", total(nodes)),
             "--exclusive".into(),
             format!("--taskmap=manual:{map}"),
         ]);

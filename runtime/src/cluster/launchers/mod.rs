@@ -9,10 +9,10 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
 
-use super::ask::{ask, ask_within};
-use super::request::Site;
+use super::config::NodePlan;
+use super::run_for_output::{ask_within, run_for_output};
 use super::scratch::Scratch;
-use super::{Launcher, Settings};
+use super::{LaunchPlan, Launcher};
 use crate::error::{Error, Result};
 use crate::protocol::VERSION;
 
@@ -41,7 +41,8 @@ pub(crate) fn find_worker() -> Result<PathBuf> {
 
 /// The first line of the version of the MPI that the worker was built with.
 pub(crate) fn mpi_of_worker() -> Result<String> {
-    let said = ask(Command::new(find_worker()?).arg("--version")).map_err(Error::start)?;
+    let said =
+        run_for_output(Command::new(find_worker()?).arg("--version")).map_err(Error::start)?;
     let mut lines = said.lines();
     match lines.next().unwrap_or_default().strip_prefix("wasmpi-worker ") {
         Some(VERSION) => Ok(lines.next().unwrap_or_default().to_owned()),
@@ -63,65 +64,64 @@ pub(crate) fn find(launcher: Launcher) -> Result<PathBuf> {
 }
 
 /// What starts the pool's workers.
-pub(super) fn command(settings: &Settings, scratch: &Scratch) -> Result<Command> {
-    let program = find(settings.launcher)?;
+pub(super) fn command(plan: &LaunchPlan, scratch: &Scratch) -> Result<Command> {
+    let program = find(plan.launcher)?;
     // One node under mpiexec is the case that has to start fastest, and needs to know nothing.
-    let mpi = if settings.is_local && settings.launcher == Launcher::Mpiexec {
+    let mpi = if plan.is_local && plan.launcher == Launcher::Mpiexec {
         String::new()
     } else {
         mpi_of_worker()?
     };
-    let mut command =
-        on(settings, program, &settings.sites, &mpi, Some(scratch)).map_err(Error::start)?;
+    let mut command = on(plan, program, &plan.nodes, &mpi, Some(scratch)).map_err(Error::start)?;
     command.arg(find_worker()?);
     Ok(command)
 }
 
 /// Whether the launcher can still run anything on a node.
-pub(super) fn reaches(settings: &Settings, site: &Site) -> bool {
+pub(super) fn reaches(plan: &LaunchPlan, node: &NodePlan) -> bool {
     let probe = || {
-        let (program, mpi) = (find(settings.launcher).ok()?, mpi_of_worker().ok()?);
+        let (program, mpi) = (find(plan.launcher).ok()?, mpi_of_worker().ok()?);
         let mut command =
-            on(settings, program, &[Site { ranks: 1, gpus: 0, ..site.clone() }], &mpi, None)
+            on(plan, program, &[NodePlan { ranks: 1, gpus: 0, ..node.clone() }], &mpi, None)
                 .ok()?;
-        ask_within(command.arg("true"), settings.request.start_timeout).ok()
+        ask_within(command.arg("true"), plan.config.start_timeout).ok()
     };
     probe().is_some()
 }
 
 /// All of a command but the program to run.
 fn on(
-    settings: &Settings,
+    plan: &LaunchPlan,
     program: PathBuf,
-    sites: &[Site],
+    nodes: &[NodePlan],
     mpi: &str,
     scratch: Option<&Scratch>,
 ) -> std::io::Result<Command> {
-    let mut command = if settings.launcher == Launcher::Flux {
+    let mut command = if plan.launcher == Launcher::Flux {
         flux::wrapper(program)
     } else {
         Command::new(program)
     };
-    environment::prepare(&mut command, settings, scratch);
-    let arguments: Vec<OsString> = match settings.launcher {
-        Launcher::Srun => srun::arguments(&mut command, settings, sites, mpi, scratch)?,
-        Launcher::Flux => flux::arguments(settings, sites, mpi),
-        _ => mpiexec::arguments(&mut command, settings, sites, mpi),
+    environment::prepare(&mut command, plan, scratch);
+    let arguments: Vec<OsString> = match plan.launcher {
+        Launcher::Srun => srun::arguments(&mut command, plan, nodes, mpi, scratch)?,
+        Launcher::Flux => flux::arguments(plan, nodes, mpi),
+        _ => mpiexec::arguments(&mut command, plan, nodes, mpi),
     }
     .into_iter()
     .map(OsString::from)
     .collect();
     // The user's come last, where they win.
-    command.args(arguments).args(&settings.request.launcher_args).current_dir(&settings.cwd);
+    command.args(arguments).args(&plan.config.launcher_args).current_dir(&plan.cwd);
     Ok(command)
 }
 
-fn total(sites: &[Site]) -> u32 {
-    sites.iter().map(|site| site.ranks).sum()
+fn total(nodes: &[NodePlan]) -> u32 {
+    nodes.iter().map(|node| node.ranks).sum()
 }
 
-fn hosts(sites: &[Site]) -> String {
-    sites.iter().map(|site| site.host.as_str()).collect::<Vec<_>>().join(",")
+fn hosts(nodes: &[NodePlan]) -> String {
+    nodes.iter().map(|node| node.host.as_str()).collect::<Vec<_>>().join(",")
 }
 
 fn is_open_mpi(mpi: &str) -> bool {

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::process::Command;
 
 use super::srun::gpus_to_ask_for;
-use super::{Settings, Site, environment, is_open_mpi, total};
+use super::{LaunchPlan, NodePlan, environment, is_open_mpi, total};
 use crate::cluster::Scheduler;
 use crate::protocol::{ADDRESS_VARIABLE, CROWDED_VARIABLE};
 use crate::tls::KEYS_VARIABLE;
@@ -20,21 +20,21 @@ pub(in crate::cluster) fn names_hosts(arguments: &[OsString]) -> bool {
 
 pub(super) fn arguments(
     command: &mut Command,
-    settings: &Settings,
-    sites: &[Site],
+    plan: &LaunchPlan,
+    nodes: &[NodePlan],
     mpi: &str,
 ) -> Vec<String> {
-    let mut arguments = vec!["-n".into(), total(sites).to_string()];
-    if settings.is_local {
+    let mut arguments = vec!["-n".into(), total(nodes).to_string()];
+    if plan.is_local {
         return arguments;
     }
-    if !names_hosts(&settings.request.launcher_args) {
+    if !names_hosts(&plan.config.launcher_args) {
         let slots: Vec<_> =
-            sites.iter().map(|site| format!("{}:{}", site.host, site.ranks)).collect();
+            nodes.iter().map(|node| format!("{}:{}", node.host, node.ranks)).collect();
         arguments
             .extend([if is_open_mpi(mpi) { "--host" } else { "-hosts" }.into(), slots.join(",")]);
     }
-    if settings.scheduler == Scheduler::Slurm {
+    if plan.scheduler == Scheduler::Slurm {
         // mpiexec reads the job from these, which inside a step describe the step.
         for (name, source) in [
             ("SLURM_TASKS_PER_NODE", "SLURM_JOB_CPUS_PER_NODE"),
@@ -44,7 +44,7 @@ pub(super) fn arguments(
         }
         command.env("SLURM_OVERLAP", "1");
         // Its daemons are one task on each node, and would get one task's GPUs.
-        let fewest = gpus_to_ask_for(sites).filter(|gpus| *gpus > 0);
+        let fewest = gpus_to_ask_for(nodes).filter(|gpus| *gpus > 0);
         command.envs(fewest.map(|gpus| ("SLURM_GPUS_PER_NODE", gpus.to_string())));
     }
     if is_open_mpi(mpi) {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::env;
 use std::process::Command;
 
-use super::{Scratch, Settings, Site, ask, hosts, is_open_mpi, total};
+use super::{LaunchPlan, NodePlan, Scratch, hosts, is_open_mpi, run_for_output, total};
 use crate::cluster::allocation::{Env, gpus_per_task, lists};
 use crate::gpu;
 
@@ -15,36 +15,34 @@ const ALWAYS: [&str; 4] = ["--overlap", "--mem=0", "--kill-on-bad-exit=1", "--ex
 
 pub(super) fn arguments(
     command: &mut Command,
-    settings: &Settings,
-    sites: &[Site],
+    plan: &LaunchPlan,
+    nodes: &[NodePlan],
     mpi: &str,
     scratch: Option<&Scratch>,
 ) -> std::io::Result<Vec<String>> {
     let mut arguments = ALWAYS.map(String::from).to_vec();
-    arguments.push(format!("--ntasks={}", total(sites)));
-    arguments.push(
-        match sites.iter().any(|site| site.ranks * settings.threads_per_core > site.cpus) {
-            true => "--overcommit".into(),
-            false => format!("--cpus-per-task={}", settings.threads_per_core),
-        },
-    );
-    match scratch.filter(|_| sites.iter().any(|site| site.ranks != sites[0].ranks)) {
+    arguments.push(format!("--ntasks={}", total(nodes)));
+    arguments.push(match nodes.iter().any(|node| node.ranks * plan.threads_per_core > node.cpus) {
+        true => "--overcommit".into(),
+        false => format!("--cpus-per-task={}", plan.threads_per_core),
+    });
+    match scratch.filter(|_| nodes.iter().any(|node| node.ranks != nodes[0].ranks)) {
         Some(scratch) => {
             let file = scratch.path().join("hosts");
             std::fs::write(
                 &file,
-                sites
+                nodes
                     .iter()
-                    .map(|site| format!("{}\n", site.host).repeat(site.ranks as usize))
+                    .map(|node| format!("{}\n", node.host).repeat(node.ranks as usize))
                     .collect::<String>(),
             )?;
             command.env("SLURM_HOSTFILE", file);
             arguments.push("--distribution=arbitrary".into());
         }
         None => arguments.extend([
-            format!("--nodes={}", sites.len()),
-            format!("--nodelist={}", hosts(sites)),
-            format!("--ntasks-per-node={}", sites[0].ranks),
+            format!("--nodes={}", nodes.len()),
+            format!("--nodelist={}", hosts(nodes)),
+            format!("--ntasks-per-node={}", nodes[0].ranks),
             "--distribution=block".into(),
         ]),
     }
@@ -56,7 +54,7 @@ pub(super) fn arguments(
     }
     // Without a scratch folder it is only a probe.
     let gpus = if scratch.is_some() {
-        gpu_option(command, &arguments, sites)
+        gpu_option(command, &arguments, nodes)
     } else {
         Some(NO_GPUS.into())
     };
@@ -77,15 +75,15 @@ pub(in crate::cluster) fn gpus_depend_on_shape() -> bool {
 }
 
 /// For each node, if a step has to say: as many as the poorest has.
-pub(super) fn gpus_to_ask_for(sites: &[Site]) -> Option<u32> {
-    sites.iter().map(|site| site.gpus).min().filter(|_| gpus_depend_on_shape())
+pub(super) fn gpus_to_ask_for(nodes: &[NodePlan]) -> Option<u32> {
+    nodes.iter().map(|node| node.gpus).min().filter(|_| gpus_depend_on_shape())
 }
 
 /// What gives each rank all of the job's GPUs on its node, or as many as Slurm allows.
-fn gpu_option(command: &Command, arguments: &[String], sites: &[Site]) -> Option<String> {
-    let fewest = gpus_to_ask_for(sites)?;
+fn gpu_option(command: &Command, arguments: &[String], nodes: &[NodePlan]) -> Option<String> {
+    let fewest = gpus_to_ask_for(nodes)?;
     // No option asks for unequal numbers, so those have to come by inheritance if they can.
-    if sites.iter().any(|site| site.gpus != fewest) {
+    if nodes.iter().any(|node| node.gpus != fewest) {
         let mut trial = Command::new(command.get_program());
         for (name, value) in command.get_envs() {
             _ = match value {
@@ -93,15 +91,15 @@ fn gpu_option(command: &Command, arguments: &[String], sites: &[Site]) -> Option
                 None => trial.env_remove(name),
             };
         }
-        let said = ask(trial.args(arguments).args([
+        let said = run_for_output(trial.args(arguments).args([
             "sh",
             "-c",
             r#"echo "$SLURMD_NODENAME=$CUDA_VISIBLE_DEVICES""#,
         ]))
         .unwrap_or_default();
         let seen: HashMap<_, _> = said.lines().filter_map(|line| line.split_once('=')).collect();
-        if sites.iter().all(|site| {
-            seen.get(&*site.host).is_some_and(|ids| gpu::ids_in(ids).len() == site.gpus as usize)
+        if nodes.iter().all(|node| {
+            seen.get(&*node.host).is_some_and(|ids| gpu::ids_in(ids).len() == node.gpus as usize)
         }) {
             return None;
         }
@@ -110,11 +108,11 @@ fn gpu_option(command: &Command, arguments: &[String], sites: &[Site]) -> Option
 }
 
 /// Slurm's variables tell only of this node's GPUs, so the controller is asked.
-pub(in crate::cluster) fn count_gpus(sites: &mut [Site]) -> Result<(), String> {
+pub(in crate::cluster) fn count_gpus(nodes: &mut [NodePlan]) -> Result<(), String> {
     let job = env::var("SLURM_JOB_ID").unwrap_or_default();
-    let shown = ask(Command::new("scontrol").args(["--details", "show", "job", &job]))?;
+    let shown = run_for_output(Command::new("scontrol").args(["--details", "show", "job", &job]))?;
     let counts = gpus_by_host(&shown, &job)?;
-    sites.iter_mut().for_each(|site| site.gpus = counts.get(&site.host).copied().unwrap_or(0));
+    nodes.iter_mut().for_each(|node| node.gpus = counts.get(&node.host).copied().unwrap_or(0));
     Ok(())
 }
 

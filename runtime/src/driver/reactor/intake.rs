@@ -1,8 +1,8 @@
 //! A job from its submission to the queue: binding, the cache, and what the pool can admit.
 
 use super::Reactor;
-use crate::driver::keeper::{Answer, Look};
-use crate::driver::{Bound, Job, Origin, Value, Work};
+use crate::driver::cache_thread::{Answer, Lookup};
+use crate::driver::{EncodedCall, Job, Origin, Value, Work};
 use crate::error::{Error, Result};
 use crate::task_id::TaskId;
 
@@ -14,9 +14,9 @@ impl Reactor {
         let id = job.promise.slot().id();
         self.saw_task = true;
         match &self.jobs.insert(id, job).work {
-            Work::Bound(call) if call.options.cache.is_none() => self.enqueue(id),
-            Work::Bound(_) => self.scheduler.submit_after(id, &[]),
-            Work::Unbound(call) => {
+            Work::Encoded(call) if call.options.cache.is_none() => self.enqueue(id),
+            Work::Encoded(_) => self.scheduler.submit_after(id, &[]),
+            Work::Deferred(call) => {
                 if call.inputs.iter().any(|input| input.schema().is_none())
                     || call.module.get().is_none()
                 {
@@ -38,8 +38,8 @@ impl Reactor {
     /// Binds a call if it can be, and then asks its cache or queues it.
     pub(super) fn prepare(&mut self, id: TaskId) {
         let Some(job) = self.jobs.get_mut(id) else { return };
-        if let Work::Unbound(call) = &job.work {
-            let call = match call.bind() {
+        if let Work::Deferred(call) = &job.work {
+            let call = match call.encode() {
                 None => return self.loading.extend([id]),
                 Some(Err(error)) => return self.reject(id, error),
                 Some(Ok(call)) => call,
@@ -50,9 +50,9 @@ impl Reactor {
                 return;
             }
             self.loading.remove(&id);
-            job.work = Work::Bound(call);
+            job.work = Work::Encoded(call);
         }
-        let Work::Bound(call @ Bound { options, .. }) = &job.work else { return };
+        let Work::Encoded(call @ EncodedCall { options, .. }) = &job.work else { return };
         if options.cache.is_none() {
             return self.enqueue(id);
         }
@@ -60,7 +60,9 @@ impl Reactor {
         if may_be_put_off && task.must_wait() {
             return self.scheduler.set_aside(id);
         }
-        if let Err(error) = self.keeper.look(Look { task, call: call.clone(), may_be_put_off }) {
+        if let Err(error) =
+            self.cache_thread.lookup(Lookup { task, call: call.clone(), may_be_put_off })
+        {
             self.reject(id, Error::no_thread(&error));
         }
     }
@@ -72,7 +74,7 @@ impl Reactor {
                 self.enqueue(id);
             }
             Answer::Found(id, bytes) => {
-                if let Some(Job { promise, work: Work::Bound(call), .. }) = self.jobs.remove(id) {
+                if let Some(Job { promise, work: Work::Encoded(call), .. }) = self.jobs.remove(id) {
                     promise.resolve(
                         Ok(Value { schema: call.schema().clone(), bytes }),
                         0,
@@ -83,22 +85,22 @@ impl Reactor {
             }
             Answer::Failed(id, error) => self.reject(id, error),
             Answer::PutOff(id) => self.prepare(id),
-            Answer::Kept(id, succeeded) => {
-                self.keeper.note_kept();
+            Answer::Stored(id, succeeded) => {
+                self.cache_thread.note_stored();
                 self.scheduler.end(id, succeeded);
             }
         }
     }
 
     fn enqueue(&mut self, id: TaskId) {
-        let Some(Job { work: Work::Bound(call), .. }) = self.jobs.get(id) else { return };
+        let Some(Job { work: Work::Encoded(call), .. }) = self.jobs.get(id) else { return };
         match self.admit(call) {
             Ok(()) => self.scheduler.submit(id, call.needs(), call.options.retries()),
             Err(error) => self.reject(id, error),
         }
     }
 
-    pub(super) fn admit(&self, call: &Bound) -> Result<()> {
+    pub(super) fn admit(&self, call: &EncodedCall) -> Result<()> {
         let Some((first, latest)) = &self.layouts else { return Ok(()) };
         let (ranks, gpus) = (call.options.ranks(), call.options.gpus);
         latest.admit(ranks, gpus).map_err(|why| match first.admit(ranks, gpus) {

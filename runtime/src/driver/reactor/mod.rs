@@ -7,28 +7,28 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
-use super::attempt::Attempt;
-use super::keeper::Keeper;
+use super::cache_thread::CacheThread;
 use super::stalls::Stalls;
 use super::supervisor::{Change, Supervisor};
+use super::team_run::TeamRun;
 use super::{Event, Events, Job};
 use crate::error::Error;
-use crate::scheduler::{Action, Booking, Layout, Scheduler};
-use crate::task_id::{ById, TaskId};
+use crate::scheduler::{Action, Booking, TaskScheduler, WorldLayout};
+use crate::task_id::{TaskId, TaskMap};
 
 pub(super) struct Reactor {
     pub(super) supervisor: Supervisor,
-    scheduler: Scheduler,
+    scheduler: TaskScheduler,
     /// Of the first world, and of the latest.
-    layouts: Option<(Layout, Layout)>,
-    jobs: ById<Job>,
+    layouts: Option<(WorldLayout, WorldLayout)>,
+    jobs: TaskMap<Job>,
     /// Those to look at again when a module has loaded.
     loading: BTreeSet<TaskId>,
-    attempts: FxHashMap<TaskId, Attempt>,
+    team_runs: FxHashMap<TaskId, TeamRun>,
     stalls: Stalls,
     /// The hosts of which the user has been told that they refuse tasks.
     unfit_hosts: BTreeSet<String>,
-    keeper: Keeper,
+    cache_thread: CacheThread,
     /// What happened to the last world that was lost.
     last_loss: String,
     /// Why there will be no other world.
@@ -40,15 +40,15 @@ pub(super) struct Reactor {
 
 impl Reactor {
     pub(super) fn new(supervisor: Supervisor, events: Events) -> Self {
-        let (scheduler, jobs, loading, attempts, last_loss) = Default::default();
+        let (scheduler, jobs, loading, team_runs, last_loss) = Default::default();
         Self {
             supervisor,
             scheduler,
             layouts: None,
-            keeper: Keeper::new(events),
+            cache_thread: CacheThread::new(events),
             jobs,
             loading,
-            attempts,
+            team_runs,
             stalls: Stalls::default(),
             unfit_hosts: BTreeSet::new(),
             last_loss,
@@ -64,13 +64,13 @@ impl Reactor {
     }
 
     pub(super) fn is_done(&self) -> bool {
-        self.draining && self.jobs.is_empty() && self.keeper.is_idle()
+        self.draining && self.jobs.is_empty() && self.cache_thread.is_idle()
     }
 
     /// Resolves what is pending as cancelled, and waits until nothing of the pool is left.
     pub(super) async fn abandon(self, unread: impl Iterator<Item = Event>) {
         drop(self.jobs);
-        tokio::join!(self.supervisor.end(unread), self.keeper.end());
+        tokio::join!(self.supervisor.end(unread), self.cache_thread.end());
     }
 
     pub(super) fn handle(&mut self, events: impl Iterator<Item = Event>) {
@@ -112,7 +112,7 @@ impl Reactor {
             self.act(action);
         }
         self.supervisor.flush();
-        self.keeper.flush();
+        self.cache_thread.flush();
     }
 
     fn next_action(&mut self) -> Option<Action> {
@@ -120,25 +120,25 @@ impl Reactor {
         self.scheduler.next_action(|id| !self.draining && must_wait(id))
     }
 
-    fn restart(&mut self, layout: Layout) {
+    fn restart(&mut self, layout: WorldLayout) {
         self.scheduler.world_started(&layout);
         let first = self.layouts.take().map_or_else(|| layout.clone(), |(first, _)| first);
         self.layouts = Some((first, layout));
-        let refused = |(id, job): (TaskId, &Job)| Some((id, self.admit(job.bound()?).err()?));
+        let refused = |(id, job): (TaskId, &Job)| Some((id, self.admit(job.encoded()?).err()?));
         for (id, error) in self.jobs.iter().filter_map(refused).collect::<Vec<_>>() {
             self.reject(id, error);
         }
     }
 
     fn tick(&mut self) {
-        for (id, attempt) in &mut self.attempts {
-            if attempt.look_for_deadlock() {
+        for (id, team_run) in &mut self.team_runs {
+            if team_run.look_for_deadlock() {
                 self.scheduler.cancel_attempt(*id);
             }
         }
         self.scheduler.tick();
         let unfinished = |id| {
-            let finished = self.attempts.get(&id).map_or(0, Attempt::finished);
+            let finished = self.team_runs.get(&id).map_or(0, TeamRun::finished);
             self.scheduler.booking(id).map_or(0, Booking::len) - finished
         };
         let change = match self.stalls.tick(self.supervisor.heartbeat_timeout(), unfinished) {
@@ -154,7 +154,7 @@ impl Reactor {
             Some(Change::Started(layout)) => self.restart(layout),
             Some(Change::Lost { culprit, why }) => {
                 self.last_loss = why;
-                self.attempts.clear();
+                self.team_runs.clear();
                 self.stalls = Stalls::default();
                 self.scheduler.world_lost(culprit);
             }
@@ -165,7 +165,7 @@ impl Reactor {
                 std::mem::take(&mut self.jobs)
                     .into_values()
                     .for_each(|job| job.promise.fail(error.clone()));
-                self.scheduler = Scheduler::default();
+                self.scheduler = TaskScheduler::default();
             }
         }
     }

@@ -6,8 +6,8 @@ use bytes::Bytes;
 use rustc_hash::FxHashSet;
 
 use super::Reactor;
-use crate::driver::attempt::Attempt;
-use crate::driver::keeper::Fresh;
+use crate::driver::cache_thread::PendingStore;
+use crate::driver::team_run::TeamRun;
 use crate::driver::{Job, Origin, Value, Work};
 use crate::error::Error;
 use crate::fault::Fault;
@@ -52,20 +52,20 @@ impl Reactor {
         let (Some(job), Some(world)) = (self.jobs.get(id), self.supervisor.world()) else {
             return;
         };
-        let Work::Bound(call) = &job.work else { return };
+        let Work::Encoded(call) = &job.work else { return };
         if booking.len() > 1 {
-            self.attempts.insert(id, Attempt::default());
+            self.team_runs.insert(id, TeamRun::default());
         }
         let seats = world.seat(booking, call.options.affinity());
-        for ((rank, seat), (local_rank, cards)) in (0..).zip(booking).zip(seats) {
+        for ((rank, seat), (local_rank, devices)) in (0..).zip(booking).zip(seats) {
             let team = (booking.len() > 1).then(|| {
                 let members = booking.iter().map(|seat| seat.rank).collect();
                 Box::new(Team { members, rank, local_rank, sends_result: rank == 0 || call.gather })
             });
-            let (module, terms) = (call.module.digest(), call.options.terms.clone());
+            let (module, sandbox) = (call.module.digest(), call.options.sandbox.clone());
             world.provide(seat.rank, &call.module);
             world.connection(seat.rank).send(
-                &ToRank::Run(Run { id, module, task: call.task, terms, cards, team }),
+                &ToRank::Run(Run { id, module, task: call.task, sandbox, devices, team }),
                 &call.arguments,
             );
         }
@@ -81,7 +81,7 @@ impl Reactor {
                 let calls = || {
                     self.jobs
                         .iter()
-                        .filter_map(|(_, job)| job.bound())
+                        .filter_map(|(_, job)| job.encoded())
                         .map(|call| call.module.digest())
                         .collect::<FxHashSet<_>>()
                 };
@@ -89,44 +89,43 @@ impl Reactor {
                     in_use.get_or_insert_with(calls).contains(&bundle)
                 });
             }
-            ToDriver::Returned(ids) => ids.into_iter().for_each(|id| self.scheduler.returned(id)),
+            ToDriver::Unstarted(ids) => ids.into_iter().for_each(|id| self.scheduler.returned(id)),
             ToDriver::Blocked(id, report) => {
-                _ = self.attempts.entry(id).and_modify(|a| a.note_blocked(report))
+                _ = self.team_runs.entry(id).and_modify(|a| a.note_blocked(report))
             }
             ToDriver::Printed(id, lines) => {
                 if let Some(job) = self.jobs.get(id) {
-                    job.promise.add_unshown(&lines);
-                    job.promise.nudge();
+                    job.promise.add_live_output(&lines);
+                    job.promise.wake_for_output();
                 }
             }
             // Its ranks will get to it only after the tasks before it, which may be long.
-            ToDriver::Withheld(id) => {
-                let withheld = self.attempts.get_mut(&id).map(Attempt::note_withheld);
-                if let Some(job) = self
-                    .jobs
-                    .get(id)
-                    .filter(|_| withheld == self.scheduler.booking(id).map(Booking::len))
-                {
+            ToDriver::CancelledBeforeStart(id) => {
+                let cancelled_before_start =
+                    self.team_runs.get_mut(&id).map(TeamRun::note_cancelled_before_start);
+                if let Some(job) = self.jobs.get(id).filter(|_| {
+                    cancelled_before_start == self.scheduler.booking(id).map(Booking::len)
+                }) {
                     job.promise.resolve(Err(Error::Cancelled), 0, Origin::Nowhere);
                     self.scheduler.release_dependants(id, false);
                 }
             }
             ToDriver::Failing { id, rank } => {
-                if self.attempts.get_mut(&id).is_some_and(|attempt| attempt.note_failed(rank)) {
+                if self.team_runs.get_mut(&id).is_some_and(|team_run| team_run.note_failed(rank)) {
                     self.scheduler.cancel_attempt(id);
                 }
             }
             ToDriver::Finished(finished) => {
                 let id = finished.id;
                 self.stalls.note(from, None);
-                let Some(attempt) = self.attempts.get_mut(&id) else {
+                let Some(team_run) = self.team_runs.get_mut(&id) else {
                     let error = finished.fault.clone().map(|fault| Error::from_fault(*fault, None));
                     return self.finish(id, error, &[finished], &[payload]);
                 };
-                if Some(attempt.note_finished(finished, payload))
+                if Some(team_run.note_finished(finished, payload))
                     == self.scheduler.booking(id).map(Booking::len)
                     && let Some((error, parts, values)) =
-                        self.attempts.remove(&id).map(Attempt::conclude)
+                        self.team_runs.remove(&id).map(TeamRun::conclude)
                 {
                     self.disband(id);
                     self.finish(id, error, &parts, &values);
@@ -183,11 +182,11 @@ impl Reactor {
         else {
             return;
         };
-        let Some(Job { promise, work: Work::Bound(call), key }) = self.jobs.remove(id) else {
+        let Some(Job { promise, work: Work::Encoded(call), key }) = self.jobs.remove(id) else {
             return;
         };
-        for part in parts.iter().filter(|_| call.options.terms.is_watched) {
-            promise.add_unshown(part.unshown.as_deref().unwrap_or(&part.output));
+        for part in parts.iter().filter(|_| call.options.sandbox.streams_output) {
+            promise.add_live_output(part.live_output.as_deref().unwrap_or(&part.output));
         }
         let ran = world.record(booking, parts);
         // What a watched task has printed is held a second time until it is shown.
@@ -197,9 +196,14 @@ impl Reactor {
         let result =
             error.map_or_else(|| Ok(Value::of_ranks(call.schema(), values, call.gather)), Err);
         match (result, key) {
-            (Ok(value), Some(key)) => {
-                self.keeper.keep(Fresh { promise, call, key: *key, value, attempts, ran })
-            }
+            (Ok(value), Some(key)) => self.cache_thread.store(PendingStore {
+                promise,
+                call,
+                key: *key,
+                value,
+                attempts,
+                ran,
+            }),
             (result, _) => {
                 self.scheduler.end(id, result.is_ok());
                 promise.resolve(result, attempts, Origin::Ran(ran));

@@ -5,9 +5,9 @@ use std::io;
 
 use bytes::Bytes;
 
-use super::{Handle, ROLE, Reply, Request};
+use super::{GpuHandle, HelperRequest, MODE, Reply};
 use crate::fault::Fault;
-use crate::gpu::{self, Card};
+use crate::gpu::{self, GpuDevice};
 use crate::stop::Stop;
 use crate::subprocess::Child;
 
@@ -15,34 +15,34 @@ use crate::subprocess::Child;
 pub(crate) struct Helper {
     child: Child,
     /// Its `CUDA_VISIBLE_DEVICES`.
-    devices: String,
+    visible: String,
 }
 
-fn devices(cards: &[Card]) -> String {
-    cards.iter().map(Card::identity).collect::<Vec<_>>().join(",")
+fn visible_list(devices: &[GpuDevice]) -> String {
+    devices.iter().map(GpuDevice::identity).collect::<Vec<_>>().join(",")
 }
 
 impl Helper {
-    pub(crate) fn start(cards: &[Card], plugins: &[OsString]) -> io::Result<Self> {
-        let devices = devices(cards);
-        let child = Child::start(ROLE, |command| {
-            command.args(plugins).env("CUDA_VISIBLE_DEVICES", &devices);
+    pub(crate) fn start(devices: &[GpuDevice], plugins: &[OsString]) -> io::Result<Self> {
+        let visible = visible_list(devices);
+        let child = Child::start(MODE, |command| {
+            command.args(plugins).env("CUDA_VISIBLE_DEVICES", &visible);
             command.envs(gpu::is_in_pci_order().then_some(gpu::SCHEDULERS_ORDER));
         })?;
-        Ok(Self { child, devices })
+        Ok(Self { child, visible })
     }
 
-    pub(crate) fn sees(&self, cards: &[Card]) -> bool {
-        self.devices == devices(cards)
+    pub(crate) fn sees(&self, devices: &[GpuDevice]) -> bool {
+        self.visible == visible_list(devices)
     }
 
     /// After an error the helper must be dropped.
     pub(crate) fn ask(
         &mut self,
-        request: &Request,
+        request: &HelperRequest,
         payload: &Bytes,
         stop: &Stop,
-    ) -> Result<(Handle, Bytes), Fault> {
+    ) -> Result<(GpuHandle, Bytes), Fault> {
         match self.child.ask::<Reply>(request, payload, stop) {
             Ok((reply, output)) => reply.map(|handle| (handle, output)),
             Err(_) => {
@@ -50,7 +50,7 @@ impl Helper {
                 let how =
                     self.child.kill().map(|status| format!(" ({status})")).unwrap_or_default();
                 Err(match request {
-                    Request::Call { name, .. } => {
+                    HelperRequest::Call { name, .. } => {
                         Fault::trap(format_args!("the plug-in function `{name}` crashed{how}"))
                     }
                     _ => {

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::ffi::{CString, c_void};
 use std::ptr;
 
-use super::driver::{self, Address, Opaque, cuda};
-use super::{Argument, Handle, Launch, Request};
+use super::cuda_api::{self, DevicePointer, Opaque, cuda};
+use super::{GpuHandle, HelperRequest, KernelArgument, KernelLaunch};
 use crate::limits;
 
 /// A kernel has to ask for more dynamic shared memory than this.
@@ -16,7 +16,7 @@ const ARGUMENT_SLOTS: usize = 4096;
 
 #[derive(Clone, Copy)]
 enum Thing {
-    Buffer { address: Address, bytes: u64 },
+    Buffer { address: DevicePointer, bytes: u64 },
     Module(Opaque),
 }
 
@@ -25,8 +25,8 @@ pub(super) struct Cuda {
     /// Each device's primary context, which plug-ins that use the CUDA runtime share.
     contexts: BTreeMap<u32, Opaque>,
     /// With the device of each.
-    things: HashMap<Handle, (u32, Thing)>,
-    last_handle: Handle,
+    things: HashMap<GpuHandle, (u32, Thing)>,
+    last_handle: GpuHandle,
     /// A plug-in may have launched kernels of its own.
     lent_to_plugins: bool,
 }
@@ -34,15 +34,15 @@ pub(super) struct Cuda {
 impl Cuda {
     pub(super) fn serve(
         &mut self,
-        request: Request,
+        request: HelperRequest,
         payload: &[u8],
         output: &mut Vec<u8>,
-    ) -> Result<Handle, String> {
+    ) -> Result<GpuHandle, String> {
         // SAFETY: each host pointer is to a live buffer of the length given, and device ranges
         // have been checked against their allocations. An image is trusted, by the caller's grant.
         unsafe {
             match request {
-                Request::Allocate { device, bytes } => {
+                HelperRequest::Allocate { device, bytes } => {
                     let mut address = 0;
                     self.select(device)?;
                     // CUDA refuses to allocate nothing.
@@ -50,7 +50,7 @@ impl Cuda {
                     cuda!(cuMemsetD8_v2(address, 0, bytes.max(1) as usize))?;
                     return self.keep(device, Thing::Buffer { address, bytes });
                 }
-                Request::Load { device } => {
+                HelperRequest::Load { device } => {
                     // PTX has to end in a NUL, and a cubin has to be aligned.
                     let (image, mut module) = (
                         bytemuck::pod_collect_to_vec::<u8, u64>(&[payload, &[0]].concat()),
@@ -60,19 +60,19 @@ impl Cuda {
                     cuda!(cuModuleLoadData(&mut module, image.as_ptr().cast()))?;
                     return self.keep(device, Thing::Module(module));
                 }
-                Request::Write { buffer, offset } => {
+                HelperRequest::Write { buffer, offset } => {
                     let to = self.range(buffer, offset, payload.len())?;
                     cuda!(cuMemcpyHtoD_v2(to, payload.as_ptr().cast(), payload.len()))?;
                 }
-                Request::Read { buffer, offset, len } => {
+                HelperRequest::Read { buffer, offset, len } => {
                     let from = self.range(buffer, offset, len as usize)?;
                     output.resize(len as usize, 0);
                     cuda!(cuMemcpyDtoH_v2(output.as_mut_ptr().cast(), from, output.len()))?;
                 }
-                Request::Launch(launch) => self.launch(launch)?,
-                Request::Synchronize { device } => self.synchronize(device)?,
-                Request::Free(handle) => self.free(handle)?,
-                Request::Finish | Request::Call { .. } => {
+                HelperRequest::KernelLaunch(launch) => self.launch(launch)?,
+                HelperRequest::Synchronize { device } => self.synchronize(device)?,
+                HelperRequest::Free(handle) => self.free(handle)?,
+                HelperRequest::Finish | HelperRequest::Call { .. } => {
                     self.devices_in_use()
                         .into_iter()
                         .try_for_each(|device| self.synchronize(device))?;
@@ -133,8 +133,8 @@ impl Cuda {
         unsafe { cuda!(cuCtxSynchronize()) }
     }
 
-    fn keep(&mut self, device: u32, thing: Thing) -> Result<Handle, String> {
-        if self.things.len() >= limits::GPU_HANDLES || self.last_handle == Handle::MAX {
+    fn keep(&mut self, device: u32, thing: Thing) -> Result<GpuHandle, String> {
+        if self.things.len() >= limits::GPU_HANDLES || self.last_handle == GpuHandle::MAX {
             return Err(format!(
                 "a task may hold at most {} GPU buffers and modules",
                 limits::GPU_HANDLES
@@ -146,7 +146,7 @@ impl Cuda {
     }
 
     /// Also makes its device the current one.
-    fn get(&mut self, handle: Handle) -> Result<(u32, Thing), String> {
+    fn get(&mut self, handle: GpuHandle) -> Result<(u32, Thing), String> {
         let (device, thing) = *self
             .things
             .get(&handle)
@@ -154,7 +154,12 @@ impl Cuda {
         self.select(device).map(|()| (device, thing))
     }
 
-    fn range(&mut self, buffer: Handle, offset: u64, len: usize) -> Result<Address, String> {
+    fn range(
+        &mut self,
+        buffer: GpuHandle,
+        offset: u64,
+        len: usize,
+    ) -> Result<DevicePointer, String> {
         match self.get(buffer)?.1 {
             Thing::Buffer { address, bytes } if offset.saturating_add(len as u64) <= bytes => {
                 Ok(address + offset)
@@ -166,7 +171,7 @@ impl Cuda {
         }
     }
 
-    fn free(&mut self, handle: Handle) -> Result<(), String> {
+    fn free(&mut self, handle: GpuHandle) -> Result<(), String> {
         let (device, thing) = self.get(handle)?;
         // A kernel may still be using it.
         self.synchronize(device)?;
@@ -182,7 +187,7 @@ impl Cuda {
 
     fn launch(
         &mut self,
-        Launch { module, kernel, shape, arguments }: Launch,
+        KernelLaunch { module, kernel, shape, arguments }: KernelLaunch,
     ) -> Result<(), String> {
         let (device, Thing::Module(module)) = self.get(module)? else {
             return Err(format!("the GPU handle {module} is not a module"));
@@ -190,11 +195,11 @@ impl Cuda {
         let (mut values, count) = (vec![0u64; ARGUMENT_SLOTS], arguments.len());
         for (value, argument) in values.iter_mut().zip(arguments) {
             *value = match argument {
-                Argument::Value(bits) => bits,
-                Argument::Buffer(buffer) if self.get(buffer)?.0 == device => {
+                KernelArgument::Value(bits) => bits,
+                KernelArgument::Buffer(buffer) if self.get(buffer)?.0 == device => {
                     self.range(buffer, 0, 0)?
                 }
-                Argument::Buffer(_) => {
+                KernelArgument::Buffer(_) => {
                     return Err(format!("a buffer given to `{kernel}` is on another GPU"));
                 }
             };
@@ -215,7 +220,7 @@ impl Cuda {
                     let bytes = shared.try_into().unwrap_or(i32::MAX);
                     cuda!(cuFuncSetAttribute(
                         function,
-                        driver::MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                        cuda_api::MAX_DYNAMIC_SHARED_SIZE_BYTES,
                         bytes
                     ))?;
                 }
@@ -233,7 +238,7 @@ impl Cuda {
 ///
 /// `function` is one that the driver gave.
 unsafe fn check_parameters(function: Opaque, given: usize) -> Result<(), String> {
-    let Some(describe) = driver::get()?.cuFuncGetParamInfo else { return Ok(()) };
+    let Some(describe) = cuda_api::get()?.cuFuncGetParamInfo else { return Ok(()) };
     let size_of_parameter = |position| {
         let (mut offset, mut size) = (0, 0);
         // SAFETY: the driver writes only to these two, and fails past the last parameter.

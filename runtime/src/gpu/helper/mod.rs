@@ -8,7 +8,7 @@
 
 mod client;
 mod cuda;
-mod driver;
+mod cuda_api;
 mod plugins;
 
 use std::io;
@@ -24,25 +24,25 @@ use plugins::Plugins;
 pub(crate) use client::Helper;
 
 /// The first argument of a program that is to be the helper. The plug-ins' paths follow.
-pub(crate) const ROLE: &str = "--native-helper";
+pub(crate) const MODE: &str = "--native-helper";
 
 /// A buffer or a loaded module. Numbers start again with each task.
-pub(crate) type Handle = u32;
+pub(crate) type GpuHandle = u32;
 
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Request {
+pub(crate) enum HelperRequest {
     Allocate {
         device: u32,
         bytes: u64,
     },
-    Free(Handle),
+    Free(GpuHandle),
     /// The payload is the bytes.
     Write {
-        buffer: Handle,
+        buffer: GpuHandle,
         offset: u64,
     },
     Read {
-        buffer: Handle,
+        buffer: GpuHandle,
         offset: u64,
         len: u32,
     },
@@ -50,7 +50,7 @@ pub(crate) enum Request {
     Load {
         device: u32,
     },
-    Launch(Launch),
+    KernelLaunch(KernelLaunch),
     Synchronize {
         device: u32,
     },
@@ -64,23 +64,23 @@ pub(crate) enum Request {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Launch {
-    pub(crate) module: Handle,
+pub(crate) struct KernelLaunch {
+    pub(crate) module: GpuHandle,
     pub(crate) kernel: String,
     /// The grid, the block, and the bytes of shared memory.
     pub(crate) shape: [u32; 7],
-    pub(crate) arguments: Vec<Argument>,
+    pub(crate) arguments: Vec<KernelArgument>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Argument {
-    Buffer(Handle),
+pub(crate) enum KernelArgument {
+    Buffer(GpuHandle),
     /// The kernel reads as many of its low bytes as its parameter has.
     Value(u64),
 }
 
 /// A new handle where there is one. The payload is what was read or returned.
-type Reply = Result<Handle, Fault>;
+type Reply = Result<GpuHandle, Fault>;
 
 pub(crate) fn serve(mut parent: Parent, plugins: Vec<PathBuf>) -> io::Result<()> {
     let (mut plugins, mut cuda) = (Plugins::new(plugins), Cuda::default());
@@ -93,14 +93,14 @@ pub(crate) fn serve(mut parent: Parent, plugins: Vec<PathBuf>) -> io::Result<()>
 }
 
 fn answer(
-    request: Request,
+    request: HelperRequest,
     payload: &[u8],
     plugins: &mut Plugins,
     cuda: &mut Cuda,
     output: &mut Vec<u8>,
 ) -> Reply {
     match request {
-        Request::Call { name, gpu_ids } => {
+        HelperRequest::Call { name, gpu_ids } => {
             plugins.load().map_err(|why| Fault::Unfit(Lack::Plugin, why))?;
             if !gpu_ids.is_empty() {
                 cuda.lend_to_plugin().map_err(Fault::Task)?;
@@ -108,9 +108,9 @@ fn answer(
             plugins.call(&name, &gpu_ids, payload, output).map_err(Fault::Task)?;
             return Ok(0);
         }
-        Request::Allocate { device, .. }
-        | Request::Load { device }
-        | Request::Synchronize { device } => {
+        HelperRequest::Allocate { device, .. }
+        | HelperRequest::Load { device }
+        | HelperRequest::Synchronize { device } => {
             cuda.open(device).map_err(|why| Fault::Unfit(Lack::Gpu, why))?
         }
         _ => {}

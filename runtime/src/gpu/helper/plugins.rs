@@ -8,13 +8,13 @@ use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use crate::limits;
 
 #[repr(C)]
-struct Call {
+struct PluginCall {
     size: usize,
     input: *const u8,
     input_len: usize,
     gpu_ids: *const *const c_char,
     gpu_count: usize,
-    output: unsafe extern "C" fn(*const Call, usize) -> *mut c_void,
+    output: unsafe extern "C" fn(*const PluginCall, usize) -> *mut c_void,
     host: *mut Vec<u8>,
 }
 
@@ -55,7 +55,7 @@ impl Plugins {
         // SAFETY: the header gives every function of that prefix this type.
         let find = |library: &Library| unsafe {
             library
-                .get::<unsafe extern "C" fn(*const Call) -> c_int>(symbol.as_bytes())
+                .get::<unsafe extern "C" fn(*const PluginCall) -> c_int>(symbol.as_bytes())
                 .ok()
                 .map(|f| *f)
         };
@@ -68,8 +68,8 @@ impl Plugins {
             gpu_ids.iter().filter_map(|id| CString::new(id.as_str()).ok()).collect();
         let ids: Vec<_> = ids.iter().map(|id| id.as_ptr()).collect();
         let aligned: Vec<u64> = bytemuck::pod_collect_to_vec(input);
-        let call = Call {
-            size: size_of::<Call>(),
+        let call = PluginCall {
+            size: size_of::<PluginCall>(),
             input: aligned.as_ptr().cast(),
             input_len: input.len(),
             gpu_ids: ids.as_ptr(),
@@ -96,7 +96,7 @@ impl Plugins {
 /// # Safety
 ///
 /// `call` is the one that is running, and one thread at a time uses it, as the header asks.
-unsafe extern "C" fn make_output(call: *const Call, len: usize) -> *mut c_void {
+unsafe extern "C" fn make_output(call: *const PluginCall, len: usize) -> *mut c_void {
     // SAFETY: its output is alive, and nothing else refers to it.
     let output = unsafe { &mut *(*call).host };
     // At least 16 bytes, so that the allocator aligns it for any number.

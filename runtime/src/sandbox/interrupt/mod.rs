@@ -24,7 +24,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 
 use wasmtime::{Engine, Module};
 
-use signals::{Target, signals_work};
+use signals::{GuestThread, signals_work};
 
 /// Where a module's own functions lie in memory, in address order.
 pub(super) struct CodeMap(Vec<Range<usize>>);
@@ -40,11 +40,11 @@ impl CodeMap {
 }
 
 /// The code of the guest on this thread, and whether it is to stop.
-type Running<'a> = (&'a CodeMap, &'a AtomicBool);
+type Stoppable<'a> = (&'a CodeMap, &'a AtomicBool);
 
 thread_local! {
     /// One word, constant and without a destructor, so that a signal handler may read it.
-    static RUNNING: AtomicPtr<Running<'static>> = const { AtomicPtr::new(ptr::null_mut()) };
+    static RUNNING: AtomicPtr<Stoppable<'static>> = const { AtomicPtr::new(ptr::null_mut()) };
 }
 
 /// Runs `guest` so that a signal stops it once `requested` is set.
@@ -59,7 +59,7 @@ pub(super) fn while_stoppable<R>(
             RUNNING.with(|running| running.store(ptr::null_mut(), Ordering::SeqCst));
         }
     }
-    let this: Running = (code, requested);
+    let this: Stoppable = (code, requested);
     RUNNING.with(|running| running.store(ptr::from_ref(&this).cast_mut().cast(), Ordering::SeqCst));
     let _disarm = Disarm;
     guest()
@@ -67,7 +67,7 @@ pub(super) fn while_stoppable<R>(
 
 /// What makes a guest on this thread notice a request to stop.
 pub(super) fn of_this_thread(engine: &Engine, by_signal: bool) -> Box<dyn Fn() + Send + Sync> {
-    let (target, engine) = (Target::this_thread(), engine.clone());
+    let (target, engine) = (GuestThread::this_thread(), engine.clone());
     Box::new(move || if by_signal { target.signal() } else { engine.increment_epoch() })
 }
 
@@ -86,9 +86,9 @@ mod signals;
 
 #[cfg(not(all(target_arch = "x86_64", target_os = "linux")))]
 mod signals {
-    pub(crate) struct Target;
+    pub(crate) struct GuestThread;
 
-    impl Target {
+    impl GuestThread {
         pub(crate) fn this_thread() -> Self {
             Self
         }

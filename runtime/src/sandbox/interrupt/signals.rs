@@ -31,9 +31,9 @@ struct Installed {
 static INSTALLED: OnceLock<Installed> = OnceLock::new();
 
 /// A thread to signal. It is named by kernel id, so signalling one that has ended is harmless.
-pub(crate) struct Target(rustix::thread::Pid);
+pub(crate) struct GuestThread(rustix::thread::Pid);
 
-impl Target {
+impl GuestThread {
     pub(crate) fn this_thread() -> Self {
         // SAFETY: the set is initialised before use, and only this thread's mask changes.
         unsafe {
@@ -80,7 +80,7 @@ fn self_test(module: &Module) -> Option<()> {
     let mut store = Store::new(module.engine(), ());
     let instance = Instance::new(&mut store, module, &[]).ok()?;
     let spin = instance.get_typed_func::<(), ()>(&mut store, "spin").ok()?;
-    let (target, spinning) = (Target::this_thread(), AtomicBool::new(true));
+    let (target, spinning) = (GuestThread::this_thread(), AtomicBool::new(true));
     let stopped = thread::scope(|scope| {
         let signaller = thread::Builder::new().spawn_scoped(scope, || {
             while spinning.load(Ordering::SeqCst) {

@@ -54,7 +54,7 @@ impl<'de> Deserializer<'de> for Decoder<'_, 'de> {
             Type::Bool => visitor.visit_bool(self.take()?),
             Type::Number(number) => {
                 let scalar = self.scalar(*number)?;
-                match non_finite_name(scalar).filter(|_| self.input.json) {
+                match non_finite_name(scalar).filter(|_| self.input.as_json) {
                     Some(name) => visitor.visit_str(name),
                     None => visit_scalar(scalar, visitor),
                 }
@@ -76,7 +76,7 @@ impl<'de> Deserializer<'de> for Decoder<'_, 'de> {
             }
             Type::Struct(..) => self.visit_items(true, visitor),
             Type::Map(key, _) => {
-                let keyed = !self.input.json || self.is_json_key(*key);
+                let keyed = !self.input.as_json || self.is_json_key(*key);
                 self.visit_items(keyed, visitor)
             }
             Type::Enum(_, variants) => match self.variant(variants)? {

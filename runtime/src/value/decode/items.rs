@@ -6,7 +6,7 @@ use wasmpi_abi::{Number, Type};
 
 use super::Decoder;
 use crate::value::mismatch::Mismatch;
-use crate::value::number::Layout;
+use crate::value::number::NumberLayout;
 
 pub(super) struct Items<'a, 'de> {
     pub(super) decoder: Decoder<'a, 'de>,
@@ -30,12 +30,12 @@ impl<'de> Items<'_, 'de> {
                 let decoder = self.decoder.child(schema.get(fields[index].ty))?;
                 return seed.deserialize(decoder).map_err(|m| m.in_field(&fields[index].name));
             }
-            Type::Seq(item) => (schema.get(*item), Layout::Postcard),
-            Type::Tuple(items) => (schema.get(items[index]), Layout::Postcard),
-            Type::Map(_, value) if keyed => (schema.get(*value), Layout::Postcard),
-            Type::Map(key, value) => (&Type::Tuple(vec![*key, *value]), Layout::Postcard),
-            Type::Array(number) => (&Type::Number(*number), Layout::Packed),
-            _ => (&Type::Number(Number::U8), Layout::Packed),
+            Type::Seq(item) => (schema.get(*item), NumberLayout::Postcard),
+            Type::Tuple(items) => (schema.get(items[index]), NumberLayout::Postcard),
+            Type::Map(_, value) if keyed => (schema.get(*value), NumberLayout::Postcard),
+            Type::Map(key, value) => (&Type::Tuple(vec![*key, *value]), NumberLayout::Postcard),
+            Type::Array(number) => (&Type::Number(*number), NumberLayout::Packed),
+            _ => (&Type::Number(Number::U8), NumberLayout::Packed),
         };
         seed.deserialize(Decoder { layout, ..self.decoder.child(ty)? })
             .map_err(|m| m.at_index(index))

@@ -11,7 +11,7 @@ use wasmpi_abi::{Field, Number, Type, TypeRef, Variant};
 
 use super::Schema;
 use super::mismatch::Mismatch;
-use super::number::{Layout, Scalar, take};
+use super::number::{NumberLayout, Scalar, take};
 use crate::limits;
 use items::Items;
 
@@ -33,7 +33,7 @@ pub(crate) fn check_result_type<T: DeserializeOwned>(schema: &Schema) -> Result<
 
 /// They share one allowance of values, so that many of them cannot add up to a long wait.
 pub(super) fn check_defaults(schema: &Schema) -> Result<(), Mismatch> {
-    let mut input = Input { bytes: &[], values_left: limits::VALUE_DEPTH, json: false };
+    let mut input = Cursor { bytes: &[], values_left: limits::VALUE_DEPTH, as_json: false };
     for ty in &schema.signature().types {
         let Type::Defaulted(ty, Some(value)) = ty else { continue };
         input.bytes = value;
@@ -49,10 +49,11 @@ pub(crate) fn split_fields<'de>(
     fields: &[Field],
     bytes: &'de [u8],
 ) -> Option<Vec<&'de [u8]>> {
-    let mut input = Input { bytes, values_left: limits::values_in(bytes.len()), json: false };
+    let mut input = Cursor { bytes, values_left: limits::values_in(bytes.len()), as_json: false };
     let next = |field: &Field| {
         let (before, ty) = (input.bytes, schema.get(field.ty));
-        let decoder = Decoder { schema, ty, input: &mut input, depth: 0, layout: Layout::Postcard };
+        let decoder =
+            Decoder { schema, ty, input: &mut input, depth: 0, layout: NumberLayout::Postcard };
         IgnoredAny::deserialize(decoder).ok()?;
         Some(&before[..before.len() - input.bytes.len()])
     };
@@ -63,10 +64,10 @@ pub(super) fn transcode(
     schema: &Schema,
     ty: &Type,
     bytes: &[u8],
-    json: bool,
+    as_json: bool,
     to: impl serde::Serializer,
 ) -> Result<(), Mismatch> {
-    read(schema, ty, bytes, json, |decoder| {
+    read(schema, ty, bytes, as_json, |decoder| {
         serde_transcode::transcode(decoder, to).map(drop).map_err(Mismatch::new)
     })
 }
@@ -75,24 +76,24 @@ fn read<'de, T>(
     schema: &Schema,
     ty: &Type,
     bytes: &'de [u8],
-    json: bool,
+    as_json: bool,
     consume: impl FnOnce(Decoder<'_, 'de>) -> Result<T, Mismatch>,
 ) -> Result<T, Mismatch> {
-    Input { bytes, values_left: limits::values_in(bytes.len()), json }.read(schema, ty, consume)
+    Cursor { bytes, values_left: limits::values_in(bytes.len()), as_json }.read(schema, ty, consume)
 }
 
 pub(super) fn explain(schema: &Schema, mismatch: &Mismatch) -> String {
     format!("{schema}: result{}: {mismatch}", mismatch.path())
 }
 
-struct Input<'de> {
+struct Cursor<'de> {
     bytes: &'de [u8],
     values_left: usize,
     /// Gives what JSON cannot hold in a form that it can.
-    json: bool,
+    as_json: bool,
 }
 
-impl<'de> Input<'de> {
+impl<'de> Cursor<'de> {
     fn read<T>(
         &mut self,
         schema: &Schema,
@@ -100,7 +101,7 @@ impl<'de> Input<'de> {
         consume: impl FnOnce(Decoder<'_, 'de>) -> Result<T, Mismatch>,
     ) -> Result<T, Mismatch> {
         let value =
-            consume(Decoder { schema, ty, input: self, depth: 0, layout: Layout::Postcard })?;
+            consume(Decoder { schema, ty, input: self, depth: 0, layout: NumberLayout::Postcard })?;
         match self.bytes.len() {
             0 => Ok(value),
             extra => Err(Mismatch::new(format_args!("{extra} bytes follow the end of the value"))),
@@ -111,9 +112,9 @@ impl<'de> Input<'de> {
 struct Decoder<'a, 'de> {
     schema: &'a Schema,
     ty: &'a Type,
-    input: &'a mut Input<'de>,
+    input: &'a mut Cursor<'de>,
     depth: usize,
-    layout: Layout,
+    layout: NumberLayout,
 }
 
 impl<'de> Decoder<'_, 'de> {
@@ -124,7 +125,7 @@ impl<'de> Decoder<'_, 'de> {
         self.input.values_left = self.input.values_left.checked_sub(1).ok_or_else(|| {
             Mismatch::new("it holds too many values that take no bytes, such as ()")
         })?;
-        let (schema, depth, layout) = (self.schema, self.depth + 1, Layout::Postcard);
+        let (schema, depth, layout) = (self.schema, self.depth + 1, NumberLayout::Postcard);
         Ok(Decoder { schema, ty, input: self.input, depth, layout })
     }
 

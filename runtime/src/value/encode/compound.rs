@@ -8,7 +8,7 @@ use wasmpi_abi::{Field, Number, Type, TypeRef};
 
 use super::{Encoder, Wrapped, check_room};
 use crate::value::mismatch::{Mismatch, listed, quoted};
-use crate::value::number::{Layout, put, take};
+use crate::value::number::{NumberLayout, put, take};
 
 pub(in crate::value) struct Compound<'a> {
     encoder: Encoder<'a>,
@@ -36,7 +36,7 @@ impl<'a> Compound<'a> {
     pub(super) fn list(encoder: Encoder<'a>, len: usize) -> Result<Self, Mismatch> {
         match encoder.ty {
             Type::Seq(_) | Type::Bytes | Type::Array(_) | Type::Tuple(_) => {}
-            Type::Raw | Type::Map(..) | Type::Struct(..) if encoder.json => {}
+            Type::Raw | Type::Map(..) | Type::Struct(..) if encoder.dynamic => {}
             _ if encoder.is_argument_list() => {
                 let wanted = encoder.schema.params().len();
                 if len != wanted {
@@ -57,7 +57,7 @@ impl<'a> Compound<'a> {
         match encoder.ty {
             Type::Struct(_, fields) => Ok(Self::new(encoder, len, fields.len())),
             Type::Map(..) => Ok(Self::new(encoder, len, 0)),
-            Type::Enum(..) if encoder.json => Ok(Self::new(encoder, len, 0)),
+            Type::Enum(..) if encoder.dynamic => Ok(Self::new(encoder, len, 0)),
             _ => Err(encoder.expected(found)),
         }
     }
@@ -89,15 +89,17 @@ impl<'a> Compound<'a> {
         let (schema, index) = (self.encoder.schema, self.count);
         self.count += 1;
         let (ty, layout, name) = match self.encoder.ty {
-            Type::Seq(item) => (schema.get(*item), Layout::Postcard, None),
-            Type::Array(number) => (&Type::Number(*number), Layout::Packed, None),
-            Type::Bytes | Type::Raw => (&Type::Number(Number::U8), Layout::Packed, None),
-            Type::Map(key, value) => (&Type::Tuple(vec![*key, *value]), Layout::Postcard, None),
+            Type::Seq(item) => (schema.get(*item), NumberLayout::Postcard, None),
+            Type::Array(number) => (&Type::Number(*number), NumberLayout::Packed, None),
+            Type::Bytes | Type::Raw => (&Type::Number(Number::U8), NumberLayout::Packed, None),
+            Type::Map(key, value) => {
+                (&Type::Tuple(vec![*key, *value]), NumberLayout::Postcard, None)
+            }
             Type::Tuple(items) if index < items.len() => {
-                (schema.get(items[index]), Layout::Postcard, None)
+                (schema.get(items[index]), NumberLayout::Postcard, None)
             }
             Type::Struct(_, fields) if index < fields.len() => {
-                (schema.get(fields[index].ty), Layout::Postcard, Some(&fields[index].name))
+                (schema.get(fields[index].ty), NumberLayout::Postcard, Some(&fields[index].name))
             }
             // One too many: `finish` reports the count.
             _ => return Ok(()),
@@ -113,7 +115,7 @@ impl<'a> Compound<'a> {
     fn key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<(), Mismatch> {
         let schema = self.encoder.schema;
         if let Type::Map(ty, _) = self.encoder.ty {
-            let wrapped = if self.encoder.json { Wrapped::Key } else { Wrapped::Nothing };
+            let wrapped = if self.encoder.dynamic { Wrapped::Key } else { Wrapped::Nothing };
             let written =
                 key.serialize(Encoder { wrapped, ..self.encoder.child(schema.get(*ty))? });
             return written.map_err(|m| self.locate(m.in_field("key").at_index(self.count)));

@@ -8,21 +8,21 @@ use serde::de::IgnoredAny;
 use super::Encoder;
 use crate::value::fit::{self, Fit};
 use crate::value::mismatch::Mismatch;
-use crate::value::number::Layout;
+use crate::value::number::NumberLayout;
 use crate::value::{Schema, decode};
 
-/// Wraps a position among a call's [`Input`]s.
+/// Wraps a position among a call's [`FutureValue`]s.
 pub(crate) const INPUT_MARKER: &str = "$wasmpi::Input";
 
 /// What is known of a future that is an argument.
-pub(crate) enum Input {
+pub(crate) enum FutureValue {
     /// The type is checked as soon as it is known, and nothing is written.
     Pending(Option<Arc<Schema>>),
     Done(Arc<Schema>, Bytes),
     Failed,
 }
 
-impl Input {
+impl FutureValue {
     pub(super) fn write(&self, to: Encoder) -> Result<(), Mismatch> {
         let (schema, bytes) = match self {
             Self::Failed => return Err(Mismatch::new("it failed")),
@@ -38,7 +38,7 @@ impl Input {
             )));
         }
         match bytes {
-            Some(bytes) if fit == Fit::SameBytes && to.layout == Layout::Postcard => {
+            Some(bytes) if fit == Fit::SameBytes && to.layout == NumberLayout::Postcard => {
                 decode::decode_result::<IgnoredAny>(schema, bytes).map_err(Mismatch::new)?;
                 to.out.extend_from_slice(bytes);
                 Ok(())
@@ -48,7 +48,7 @@ impl Input {
                 schema.result(),
                 bytes,
                 false,
-                Encoder { json: true, ..to },
+                Encoder { dynamic: true, ..to },
             ),
             None => Ok(()),
         }

@@ -11,14 +11,14 @@ use wasmpi_abi::{Number, Type, Variant};
 
 use super::Schema;
 use super::mismatch::{Mismatch, listed, quoted};
-use super::number::{Layout, Scalar, put};
+use super::number::{NumberLayout, Scalar, put};
 use crate::limits;
 use compound::Compound;
 
-pub(crate) use input::{INPUT_MARKER, Input};
+pub(crate) use input::{FutureValue, INPUT_MARKER};
 
 /// Wraps a value that follows JSON's conventions: `5` for `Some(5)`, `"A"` for a variant.
-pub(super) const JSON_MARKER: &str = "$wasmpi::Json";
+pub(super) const DYNAMIC_MARKER: &str = "$wasmpi::Json";
 /// Wraps the digits of a number whose type is not known yet.
 pub(super) const DIGITS_MARKER: &str = "$wasmpi::Digits";
 
@@ -26,7 +26,7 @@ pub(super) const DIGITS_MARKER: &str = "$wasmpi::Digits";
 pub(crate) fn encode_arguments(
     schema: &Schema,
     arguments: &impl Serialize,
-    inputs: &[Input],
+    inputs: &[FutureValue],
 ) -> Result<Vec<u8>, String> {
     encode(schema, arguments, inputs).map_err(|mismatch| explain(schema, &mismatch))
 }
@@ -38,9 +38,9 @@ pub(crate) fn path_of_failed_input(
     count: usize,
     failed: usize,
 ) -> Result<String, String> {
-    let mut inputs: Vec<_> = (0..count).map(|_| Input::Pending(None)).collect();
+    let mut inputs: Vec<_> = (0..count).map(|_| FutureValue::Pending(None)).collect();
     encode_arguments(schema, arguments, &inputs)?;
-    inputs[failed] = Input::Failed;
+    inputs[failed] = FutureValue::Failed;
     let path = encode(schema, arguments, &inputs).err().map(|mismatch| mismatch.path());
     Ok(path.unwrap_or_default().trim_start_matches('.').to_owned())
 }
@@ -48,7 +48,7 @@ pub(crate) fn path_of_failed_input(
 fn encode(
     schema: &Schema,
     arguments: &impl Serialize,
-    inputs: &[Input],
+    inputs: &[FutureValue],
 ) -> Result<Vec<u8>, Mismatch> {
     let (ty, mut out) = (schema.arguments(), Vec::new());
     match arguments.serialize(Encoder { inputs, ..Encoder::new(schema, ty, &mut out) }) {
@@ -87,30 +87,30 @@ enum Wrapped {
     Array(Number),
     Raw,
     /// A position among the inputs.
-    Input,
+    Future,
 }
 
 pub(super) struct Encoder<'a> {
     schema: &'a Schema,
     ty: &'a Type,
     out: &'a mut Vec<u8>,
-    inputs: &'a [Input],
+    inputs: &'a [FutureValue],
     depth: usize,
-    json: bool,
-    layout: Layout,
+    dynamic: bool,
+    layout: NumberLayout,
     wrapped: Wrapped,
 }
 
 impl<'a> Encoder<'a> {
     pub(super) fn new(schema: &'a Schema, ty: &'a Type, out: &'a mut Vec<u8>) -> Self {
-        let (layout, wrapped) = (Layout::Postcard, Wrapped::Nothing);
-        Self { schema, ty, out, inputs: &[], depth: 0, json: false, layout, wrapped }
+        let (layout, wrapped) = (NumberLayout::Postcard, Wrapped::Nothing);
+        Self { schema, ty, out, inputs: &[], depth: 0, dynamic: false, layout, wrapped }
     }
 
     fn child<'b>(&'b mut self, ty: &'b Type) -> Result<Encoder<'b>, Mismatch> {
         check_room(self.out, 0)?;
-        let (inputs, depth, json) = (self.inputs, self.depth, self.json);
-        Encoder { inputs, depth, json, ..Encoder::new(self.schema, ty, self.out) }.descend(ty)
+        let (inputs, depth, dynamic) = (self.inputs, self.depth, self.dynamic);
+        Encoder { inputs, depth, dynamic, ..Encoder::new(self.schema, ty, self.out) }.descend(ty)
     }
 
     fn descend(self, ty: &'a Type) -> Result<Self, Mismatch> {
@@ -126,7 +126,7 @@ impl<'a> Encoder<'a> {
 
     /// Anything but a tuple, given to a task of one parameter, is that parameter.
     fn not_a_tuple(&self) -> Result<(), Mismatch> {
-        match self.is_argument_list() && !self.json && self.schema.params().len() == 1 {
+        match self.is_argument_list() && !self.dynamic && self.schema.params().len() == 1 {
             true => Err(Mismatch::BareArgument),
             false => Ok(()),
         }
@@ -135,7 +135,7 @@ impl<'a> Encoder<'a> {
     /// Gets ready for a value that is not an option, which JSON writes without its `Some`.
     fn present(mut self) -> Result<Self, Mismatch> {
         self.not_a_tuple()?;
-        while let (true, Type::Option(inner)) = (self.json, self.ty) {
+        while let (true, Type::Option(inner)) = (self.dynamic, self.ty) {
             self.out.push(1);
             let inner = self.schema.get(*inner);
             self = self.descend(inner)?;
@@ -168,7 +168,7 @@ impl<'a> Encoder<'a> {
     }
 
     fn number(self, scalar: Scalar) -> Result<(), Mismatch> {
-        if let (Wrapped::Input, Scalar::Natural(position)) = (self.wrapped, scalar) {
+        if let (Wrapped::Future, Scalar::Natural(position)) = (self.wrapped, scalar) {
             let input = self
                 .inputs
                 .get(position as usize)
@@ -220,7 +220,7 @@ impl<'a> Encoder<'a> {
     fn unpack(self, element: Number, mut block: &[u8]) -> Result<(), Mismatch> {
         let mut list = Compound::list(self, block.len() / element.width())?;
         while !block.is_empty() {
-            let scalar = Scalar::read(element, Layout::Packed, &mut block)?;
+            let scalar = Scalar::read(element, NumberLayout::Packed, &mut block)?;
             list.element(|encoder| encoder.number(scalar))?;
         }
         list.finish()

@@ -4,7 +4,7 @@ use serde::{Serialize, Serializer};
 use wasmpi_abi::{Number, RAW_MARKER, Type};
 
 use super::compound::Compound;
-use super::{DIGITS_MARKER, Encoder, JSON_MARKER, Wrapped, check_room};
+use super::{DIGITS_MARKER, DYNAMIC_MARKER, Encoder, Wrapped, check_room};
 use crate::value::INPUT_MARKER;
 use crate::value::mismatch::{Mismatch, quoted};
 use crate::value::number::{Scalar, put};
@@ -66,7 +66,7 @@ impl<'a> Serializer for Encoder<'a> {
 
     fn serialize_str(self, text: &str) -> Result<(), Mismatch> {
         let this = self.present()?;
-        let spelled_float = this.json && matches!(text, "NaN" | "inf" | "-inf");
+        let spelled_float = this.dynamic && matches!(text, "NaN" | "inf" | "-inf");
         match (this.ty, this.wrapped) {
             (Type::Number(wanted), wrapped) if spelled_float || wrapped != Wrapped::Nothing => {
                 Scalar::parse(text, *wanted)?.write(*wanted, this.layout, this.out)
@@ -78,8 +78,8 @@ impl<'a> Serializer for Encoder<'a> {
             (Type::String, _) => {
                 check_room(this.out, text.len()).and_then(|()| this.primitive(text))
             }
-            (Type::Char, _) if this.json && text.chars().count() == 1 => this.primitive(text),
-            (Type::Enum(..), _) if this.json => this.bare_variant(text),
+            (Type::Char, _) if this.dynamic && text.chars().count() == 1 => this.primitive(text),
+            (Type::Enum(..), _) if this.dynamic => this.bare_variant(text),
             _ => Err(this.expected(format_args!("the string {}", quoted(text)))),
         }
     }
@@ -125,9 +125,9 @@ impl<'a> Serializer for Encoder<'a> {
     fn serialize_unit(self) -> Result<(), Mismatch> {
         match self.ty {
             Type::Unit => Ok(()),
-            Type::Option(_) if self.json => self.serialize_none(),
+            Type::Option(_) if self.dynamic => self.serialize_none(),
             _ if self.is_argument_list() => Compound::list(self, 0)?.finish(),
-            _ => Err(self.expected(if self.json { "null" } else { "()" })),
+            _ => Err(self.expected(if self.dynamic { "null" } else { "()" })),
         }
     }
 
@@ -142,11 +142,11 @@ impl<'a> Serializer for Encoder<'a> {
         value: &T,
     ) -> Result<(), Mismatch> {
         let wrapped = match name {
-            JSON_MARKER => return value.serialize(Self { json: true, ..self }),
+            DYNAMIC_MARKER => return value.serialize(Self { dynamic: true, ..self }),
             DIGITS_MARKER => Wrapped::Digits,
             RAW_MARKER => Wrapped::Raw,
             INPUT_MARKER if self.is_argument_list() => return Err(self.expected("a future")),
-            INPUT_MARKER => Wrapped::Input,
+            INPUT_MARKER => Wrapped::Future,
             _ => Number::of_array_marker(name).map_or(self.wrapped, Wrapped::Array),
         };
         self.not_a_tuple()?;

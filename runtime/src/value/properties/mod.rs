@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 
 use super::fit::{self, Fit};
 use super::{
-    Input, Schema, Text, TextArguments, arguments_as_json, call_digest, decode_result,
+    FutureValue, Schema, Text, TextArguments, arguments_as_json, call_digest, decode_result,
     encode_arguments, write_json,
 };
 use crate::limits;
@@ -43,7 +43,7 @@ pub(crate) fn values(u: &mut Unstructured) -> Result<()> {
         "{context}"
     );
 
-    let future = [Input::Done(schema.clone(), bytes.clone().into())];
+    let future = [FutureValue::Done(schema.clone(), bytes.clone().into())];
     assert_eq!(
         encode_arguments(&schema, &(model::FirstInput,), &future).as_ref(),
         Ok(&bytes),
@@ -82,9 +82,11 @@ pub(crate) fn signatures(u: &mut Unstructured) -> Result<()> {
     if fit::of_result(&sound, &schema, schema.result()) == Fit::SameBytes {
         as_json(&schema, &bytes).unwrap();
     }
-    if let Ok(converted) =
-        encode_arguments(&schema, &(model::FirstInput,), &[Input::Done(sound.into(), bytes.into())])
-    {
+    if let Ok(converted) = encode_arguments(
+        &schema,
+        &(model::FirstInput,),
+        &[FutureValue::Done(sound.into(), bytes.into())],
+    ) {
         assert!(arguments_as_json(&schema, &converted).is_some(), "{:?}", schema.signature());
     }
     Ok(())

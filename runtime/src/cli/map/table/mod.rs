@@ -16,7 +16,7 @@ use csv::ByteRecord;
 use wasmpi_abi::{Field, Type};
 
 use super::grid::Grid;
-use super::row::{Emit, Note, Place, Row};
+use super::row::{Emit, Note, Row, RowPosition};
 use super::source::Source;
 use crate::units::MIB;
 use crate::value::{Schema, Text, TextArguments};
@@ -24,7 +24,7 @@ use decimals::Decimals;
 use doubts::{Doubt, Doubts};
 use header::Header;
 use lines::Lines;
-use records::Records;
+use records::TableRecords;
 
 /// How much of a file is searched for its decimal mark and for row names, before the first row is read.
 const LOOK_AHEAD_BYTES: usize = MIB;
@@ -93,7 +93,7 @@ impl Table {
     fn decimals(&mut self, schema: &Schema) -> Decimals {
         let Self { lines, header, is_file, .. } = self;
         let (body, mut decimals) = (lines.position(), Decimals::new(header.delimiter));
-        let mut records = Records::new(lines, header.delimiter, header.names.len());
+        let mut records = TableRecords::new(lines, header.delimiter, header.names.len());
         while *is_file
             && records.lines.since(body).len() < LOOK_AHEAD_BYTES
             && records.advance().unwrap_or(false)
@@ -119,7 +119,7 @@ impl Table {
         }
         let (mut decimals, mut doubts) = (self.decimals(schema), Doubts::new(note));
         let (header, width) = (&self.header, self.header.named_width());
-        let mut records = Records::new(&mut self.lines, header.delimiter, header.names.len());
+        let mut records = TableRecords::new(&mut self.lines, header.delimiter, header.names.len());
         // Spreadsheets leave rows of empty cells, and so does pandas for a row of missing values.
         let takes_empty_rows = !header.columns.matched.is_empty()
             && header
@@ -178,7 +178,7 @@ impl Table {
             let fields_of_sole_struct = header.columns.fields_of_sole_struct;
             let arguments = TextArguments { schema, fields_of_sole_struct, values: &values };
             let row = Row {
-                place: Some(Place::Line(line)),
+                place: Some(RowPosition::Line(line)),
                 arguments: cells.as_ref().map(|_| arguments).map_err(String::clone),
                 unused: &[],
                 echo: &|| {

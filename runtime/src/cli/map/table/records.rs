@@ -8,7 +8,7 @@ use super::lines::{Lines, Position, starts_with};
 use super::splitter::{Splitter, plain_cells};
 
 /// A cursor, whose methods speak of the record that it last advanced to.
-pub(super) struct Records<'a> {
+pub(super) struct TableRecords<'a> {
     pub(super) lines: &'a mut Lines,
     delimiter: u8,
     /// How many cells the header has.
@@ -23,7 +23,7 @@ pub(super) struct Records<'a> {
     stray_before: u64,
 }
 
-impl<'a> Records<'a> {
+impl<'a> TableRecords<'a> {
     pub(super) fn new(lines: &'a mut Lines, delimiter: u8, width: usize) -> Self {
         Self {
             start: lines.position(),

@@ -5,7 +5,7 @@ use super::LOOK_AHEAD_BYTES;
 use super::decimals::Decimals;
 use super::header::Header;
 use super::lines::Lines;
-use super::records::Records;
+use super::records::TableRecords;
 use super::splitter::SPACES;
 use crate::value::Schema;
 
@@ -15,7 +15,7 @@ const ROWS_LOOKED_AT: usize = 100;
 pub(super) fn has_row_names(lines: &mut Lines, header: &Header, schema: &Schema) -> bool {
     let (body, shifted) = (lines.position(), header.with_row_names());
     let decimals = Decimals::new(header.delimiter);
-    let mut records = Records::new(lines, header.delimiter, header.names.len());
+    let mut records = TableRecords::new(lines, header.delimiter, header.names.len());
     let (mut rows, mut named, mut any_fits) = (0, 0, false);
     while rows < ROWS_LOOKED_AT
         && records.lines.since(body).len() < LOOK_AHEAD_BYTES

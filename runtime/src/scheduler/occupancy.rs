@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::Layout;
-use super::placement::{Share, gpus_of_rank, place};
+use super::WorldLayout;
+use super::placement::{Resources, gpus_of_rank, place};
 use super::refusals::Avoided;
 use crate::task_id::{TASK_TAGS, TaskId};
 
@@ -21,12 +21,12 @@ pub(crate) struct Needs {
     pub(crate) ranks: u32,
     pub(crate) gpus: u32,
     /// It is never queued on a rank, and nothing is queued behind it.
-    pub(crate) alone: bool,
+    pub(crate) needs_idle_rank: bool,
 }
 
 impl Needs {
     fn is_exclusive(self) -> bool {
-        self.alone || self.ranks > 1 || self.gpus > 0
+        self.needs_idle_rank || self.ranks > 1 || self.gpus > 0
     }
 }
 
@@ -42,22 +42,22 @@ pub(crate) struct Seat {
 pub(crate) type Booking = SmallVec<[Seat; 1]>;
 
 #[derive(Default)]
-struct Rank {
+struct RankLoad {
     node: usize,
     assigned: u32,
-    pace: Pace,
+    prefetch: PrefetchDepth,
     exclusive: bool,
-    hungry: bool,
+    is_listed_with_room: bool,
 }
 
 #[derive(Default)]
-struct Pace {
+struct PrefetchDepth {
     /// How many tasks to hold behind the running one.
     depth: u32,
     typical_run: Duration,
 }
 
-impl Pace {
+impl PrefetchDepth {
     /// `run_time` is `None` for a task that was given back.
     fn learn(&mut self, run_time: Option<Duration>) {
         self.depth = match run_time {
@@ -74,20 +74,20 @@ impl Pace {
 /// Tasks that follow one another on the same ranks. A team's task cannot be taken back, so these
 /// are only tasks that take most of the pool, and so could not have run anywhere else meanwhile.
 #[derive(Default)]
-struct Convoy {
+struct TeamPipeline {
     booking: Booking,
     tasks: VecDeque<TaskId>,
-    pace: Pace,
+    prefetch: PrefetchDepth,
 }
 
 #[derive(Default)]
-struct Node {
+struct NodeLoad {
     idle: BTreeSet<u32>,
     /// For each GPU, how many more tasks it can take.
     vacancies: Vec<u32>,
 }
 
-impl Node {
+impl NodeLoad {
     fn free_gpus(&self) -> impl Iterator<Item = u32> {
         (0..).zip(&self.vacancies).filter(|(_, vacancies)| **vacancies > 0).map(|(gpu, _)| gpu)
     }
@@ -104,32 +104,32 @@ impl Node {
 }
 
 #[derive(Default)]
-pub(super) struct Pool {
-    ranks: Vec<Rank>,
-    nodes: Vec<Node>,
+pub(super) struct Occupancy {
+    ranks: Vec<RankLoad>,
+    nodes: Vec<NodeLoad>,
     nodes_with_idle: BTreeSet<usize>,
     /// Busy ranks that may have room, to be served in turn.
-    hungry: VecDeque<u32>,
-    convoy: Convoy,
+    with_room: VecDeque<u32>,
+    pipeline: TeamPipeline,
 }
 
-impl Pool {
-    pub(super) fn new(layout: &Layout) -> Self {
-        let node = |share: &Share| Node {
+impl Occupancy {
+    pub(super) fn new(layout: &WorldLayout) -> Self {
+        let node = |share: &Resources| NodeLoad {
             idle: BTreeSet::new(),
             vacancies: vec![layout.extra_sharers + 1; share.gpus as usize],
         };
-        let mut pool = Self {
+        let mut occupancy = Self {
             ranks: layout
                 .node_of_rank
                 .iter()
-                .map(|node| Rank { node: *node, ..Rank::default() })
+                .map(|node| RankLoad { node: *node, ..RankLoad::default() })
                 .collect(),
             nodes: layout.nodes.iter().map(node).collect(),
             ..Self::default()
         };
-        (0..pool.ranks.len() as u32).for_each(|rank| pool.offer(rank));
-        pool
+        (0..occupancy.ranks.len() as u32).for_each(|rank| occupancy.offer(rank));
+        occupancy
     }
 
     pub(super) fn book(&mut self, id: TaskId, needs: Needs, avoided: &Avoided) -> Option<Booking> {
@@ -137,7 +137,7 @@ impl Pool {
             let has_idle = |node: &&usize| self.idle(**node, avoided).next().is_some();
             let rank = match self.nodes_with_idle.iter().find(has_idle) {
                 Some(node) => self.take_idle(*node, avoided)?,
-                None if needs.alone => return None,
+                None if needs.needs_idle_rank => return None,
                 None => self.next_with_room(avoided)?,
             };
             self.assign(rank, needs);
@@ -147,13 +147,14 @@ impl Pool {
                 gpus: Box::default()
             }]);
         }
-        let may_join_convoy =
-            2 * needs.ranks as usize > self.ranks.len() && needs.gpus == 0 && !needs.alone;
-        let booking = match self.convoy.tasks.back() {
-            Some(last) if may_join_convoy => {
-                let Convoy { booking, tasks, pace } = &self.convoy;
+        let may_join_pipeline = 2 * needs.ranks as usize > self.ranks.len()
+            && needs.gpus == 0
+            && !needs.needs_idle_rank;
+        let booking = match self.pipeline.tasks.back() {
+            Some(last) if may_join_pipeline => {
+                let TeamPipeline { booking, tasks, prefetch } = &self.pipeline;
                 let has_room = booking.len() == needs.ranks as usize
-                    && tasks.len() <= pace.depth as usize
+                    && tasks.len() <= prefetch.depth as usize
                     && last.abs_diff(id) < TASK_TAGS
                     && !booking.iter().any(|seat| avoided.contains(seat.rank));
                 let booking = has_room.then(|| booking.clone())?;
@@ -162,9 +163,9 @@ impl Pool {
             }
             _ => self.book_idle(needs, avoided)?,
         };
-        if may_join_convoy {
-            self.convoy.booking.clone_from(&booking);
-            self.convoy.tasks.push_back(id);
+        if may_join_pipeline {
+            self.pipeline.booking.clone_from(&booking);
+            self.pipeline.tasks.push_back(id);
         }
         Some(booking)
     }
@@ -198,10 +199,12 @@ impl Pool {
         needs: Needs,
         avoided: &Avoided,
         idle: impl Fn(usize) -> u32,
-    ) -> Option<Vec<(usize, Share)>> {
-        let free =
-            |node| Share { ranks: idle(node), gpus: self.nodes[node].free_gpus().count() as u32 };
-        place(Share { ranks: needs.ranks, gpus: needs.gpus }, &avoided.left, free)
+    ) -> Option<Vec<(usize, Resources)>> {
+        let free = |node| Resources {
+            ranks: idle(node),
+            gpus: self.nodes[node].free_gpus().count() as u32,
+        };
+        place(Resources { ranks: needs.ranks, gpus: needs.gpus }, &avoided.left, free)
     }
 
     fn idle(&self, node: usize, avoided: &Avoided) -> impl Iterator<Item = u32> {
@@ -220,9 +223,9 @@ impl Pool {
 
     fn next_with_room(&mut self, avoided: &Avoided) -> Option<u32> {
         loop {
-            let id = self.hungry.pop_front()?;
+            let id = self.with_room.pop_front()?;
             let rank = &mut self.ranks[id as usize];
-            rank.hungry = false;
+            rank.is_listed_with_room = false;
             if rank.has_room() && !avoided.contains(id) {
                 return Some(id);
             }
@@ -241,8 +244,8 @@ impl Pool {
         if rank.assigned == 0 {
             self.nodes[rank.node].idle.insert(id);
             self.nodes_with_idle.insert(rank.node);
-        } else if rank.has_room() && !std::mem::replace(&mut rank.hungry, true) {
-            self.hungry.push_back(id);
+        } else if rank.has_room() && !std::mem::replace(&mut rank.is_listed_with_room, true) {
+            self.with_room.push_back(id);
         }
     }
 
@@ -252,8 +255,8 @@ impl Pool {
 
     /// `run_time` is `None` for a task that the rank gave back.
     pub(super) fn release(&mut self, id: TaskId, booking: &Booking, run_time: Option<Duration>) {
-        if self.convoy.tasks.pop_front_if(|first| *first == id).is_some() {
-            self.convoy.pace.learn(run_time);
+        if self.pipeline.tasks.pop_front_if(|first| *first == id).is_some() {
+            self.pipeline.prefetch.learn(run_time);
         }
         // Ranks of a task may share a GPU, which it holds once.
         let gpus: BTreeSet<_> =
@@ -263,14 +266,14 @@ impl Pool {
         for seat in booking {
             let rank = &mut self.ranks[seat.rank as usize];
             rank.assigned -= 1;
-            rank.pace.learn(run_time);
+            rank.prefetch.learn(run_time);
             self.offer(seat.rank);
         }
     }
 }
 
-impl Rank {
+impl RankLoad {
     fn has_room(&self) -> bool {
-        !self.exclusive && self.assigned <= self.pace.depth
+        !self.exclusive && self.assigned <= self.prefetch.depth
     }
 }

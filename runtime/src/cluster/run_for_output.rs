@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 const LIMIT: Duration = Duration::from_secs(30);
 
-pub(crate) fn ask(command: &mut Command) -> Result<String, String> {
+pub(crate) fn run_for_output(command: &mut Command) -> Result<String, String> {
     ask_within(command, LIMIT)
 }
 

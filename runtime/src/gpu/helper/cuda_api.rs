@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use libloading::Library;
 
-pub(super) type Address = u64;
+pub(super) type DevicePointer = u64;
 /// A context, a module, a function or a stream.
 pub(super) type Opaque = *mut c_void;
 
@@ -16,22 +16,22 @@ pub(super) const MAX_DYNAMIC_SHARED_SIZE_BYTES: c_int = 8;
 const DEVICE_UNAVAILABLE: c_int = 46;
 const INVALID_DEVICE: c_int = 101;
 
-macro_rules! driver {
+macro_rules! cuda_api {
     ($($name:ident($($ty:ty),*))*) => {
         #[expect(non_snake_case, reason = "they are CUDA's names")]
-        pub(super) struct Driver {
+        pub(super) struct CudaApi {
             $(pub(super) $name: unsafe extern "C" fn($($ty),*) -> c_int,)*
             /// From CUDA 12.4 on.
             pub(super) cuFuncGetParamInfo: Option<unsafe extern "C" fn(Opaque, usize, *mut usize, *mut usize) -> c_int>,
             _library: Library,
         }
 
-        fn load() -> Result<Driver, libloading::Error> {
+        fn load() -> Result<CudaApi, libloading::Error> {
             // SAFETY: this is the system's driver, the types are those of its header, and the
             // library stays loaded beside its functions.
             unsafe {
                 let library = Library::new("libcuda.so.1")?;
-                Ok(Driver {
+                Ok(CudaApi {
                     $($name: *library.get(stringify!($name).as_bytes())?,)*
                     cuFuncGetParamInfo: library.get(b"cuFuncGetParamInfo").ok().map(|found| *found),
                     _library: library,
@@ -41,7 +41,7 @@ macro_rules! driver {
     };
 }
 
-driver! {
+cuda_api! {
     cuInit(c_uint)
     cuGetErrorName(c_int, *mut *const c_char)
     cuDeviceGetCount(*mut c_int)
@@ -50,11 +50,11 @@ driver! {
     cuDevicePrimaryCtxGetState(c_int, *mut c_uint, *mut c_int)
     cuCtxSetCurrent(Opaque)
     cuCtxSynchronize()
-    cuMemAlloc_v2(*mut Address, usize)
-    cuMemFree_v2(Address)
-    cuMemsetD8_v2(Address, u8, usize)
-    cuMemcpyHtoD_v2(Address, *const c_void, usize)
-    cuMemcpyDtoH_v2(*mut c_void, Address, usize)
+    cuMemAlloc_v2(*mut DevicePointer, usize)
+    cuMemFree_v2(DevicePointer)
+    cuMemsetD8_v2(DevicePointer, u8, usize)
+    cuMemcpyHtoD_v2(DevicePointer, *const c_void, usize)
+    cuMemcpyDtoH_v2(*mut c_void, DevicePointer, usize)
     cuModuleLoadData(*mut Opaque, *const c_void)
     cuModuleUnload(Opaque)
     cuModuleGetFunction(*mut Opaque, Opaque, *const c_char)
@@ -62,23 +62,23 @@ driver! {
     cuLaunchKernel(Opaque, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Opaque, *mut *mut c_void, *mut *mut c_void)
 }
 
-pub(super) fn get() -> Result<&'static Driver, String> {
-    static DRIVER: LazyLock<Result<Driver, libloading::Error>> = LazyLock::new(load);
+pub(super) fn get() -> Result<&'static CudaApi, String> {
+    static DRIVER: LazyLock<Result<CudaApi, libloading::Error>> = LazyLock::new(load);
     DRIVER.as_ref().map_err(|error| format!("this node has no CUDA driver: {error}"))
 }
 
 /// Calls the driver, and names the call if it fails.
 macro_rules! cuda {
     ($call:ident($($argument:expr),*)) => {
-        match driver::get() {
-            Ok(driver) => driver.check(stringify!($call), (driver.$call)($($argument),*)),
+        match cuda_api::get() {
+            Ok(cuda_api) => cuda_api.check(stringify!($call), (cuda_api.$call)($($argument),*)),
             Err(why) => Err(why),
         }
     };
 }
 pub(super) use cuda;
 
-impl Driver {
+impl CudaApi {
     pub(super) fn check(&self, call: &str, code: c_int) -> Result<(), String> {
         let advice = match code {
             0 => return Ok(()),

@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use serde::de::IgnoredAny;
 use tokio::sync::oneshot;
 
-use super::{Bound, Event, Events, Origin, Promise, Ran, Slot, Value};
+use super::{EncodedCall, Event, Events, Origin, Promise, Ran, Slot, Value};
 use crate::cache::{self, Cache, Label};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
@@ -20,13 +20,13 @@ use crate::task_id::TaskId;
 use crate::value::decode_result;
 
 /// How long a pool that is ending waits for its last results to reach the disk.
-const GRACE: Duration = Duration::from_secs(5);
+const FINAL_WRITES_LIMIT: Duration = Duration::from_secs(5);
 const MAX_BATCH: usize = 1024;
 
 /// A result that is given to its future only once it is stored.
-pub(super) struct Fresh {
+pub(super) struct PendingStore {
     pub(super) promise: Promise,
-    pub(super) call: Bound,
+    pub(super) call: EncodedCall,
     pub(super) key: Digest,
     pub(super) value: Value,
     pub(super) attempts: u32,
@@ -40,38 +40,38 @@ pub(crate) enum Answer {
     /// It was not looked for, since its sweep has too many unread results.
     PutOff(TaskId),
     /// Its future has been resolved, and with a value if this says so.
-    Kept(TaskId, bool),
+    Stored(TaskId, bool),
 }
 
 /// A call whose result may be in its cache.
-pub(super) struct Look {
+pub(super) struct Lookup {
     pub(super) task: Arc<Slot>,
-    pub(super) call: Bound,
+    pub(super) call: EncodedCall,
     pub(super) may_be_put_off: bool,
 }
 
 #[derive(Default)]
 struct Batch {
-    looks: Vec<Look>,
-    fresh: Vec<Fresh>,
+    lookups: Vec<Lookup>,
+    pending: Vec<PendingStore>,
 }
 
 /// The driver's end. The thread starts with the first task that has a cache.
-pub(super) struct Keeper {
+pub(super) struct CacheThread {
     events: Events,
     /// The second closes when the thread has ended.
     thread: Option<(mpsc::Sender<Batch>, oneshot::Receiver<()>)>,
     unsent: Batch,
     /// How many results it has yet to store.
-    being_kept: usize,
+    being_stored: usize,
 }
 
-impl Keeper {
+impl CacheThread {
     pub(super) fn new(events: Events) -> Self {
-        Self { events, thread: None, unsent: Batch::default(), being_kept: 0 }
+        Self { events, thread: None, unsent: Batch::default(), being_stored: 0 }
     }
 
-    pub(super) fn look(&mut self, look: Look) -> io::Result<()> {
+    pub(super) fn lookup(&mut self, lookup: Lookup) -> io::Result<()> {
         if self.thread.is_none() {
             let ((batches, inbox), (alive, ended)) = (mpsc::channel(), oneshot::channel());
             let events = self.events.clone();
@@ -81,25 +81,25 @@ impl Keeper {
             })?;
             self.thread = Some((batches, ended));
         }
-        self.unsent.looks.push(look);
+        self.unsent.lookups.push(lookup);
         Ok(())
     }
 
-    pub(super) fn keep(&mut self, result: Fresh) {
-        self.being_kept += 1;
-        self.unsent.fresh.push(result);
+    pub(super) fn store(&mut self, result: PendingStore) {
+        self.being_stored += 1;
+        self.unsent.pending.push(result);
     }
 
-    pub(super) fn note_kept(&mut self) {
-        self.being_kept -= 1;
+    pub(super) fn note_stored(&mut self) {
+        self.being_stored -= 1;
     }
 
     pub(super) fn is_idle(&self) -> bool {
-        self.being_kept == 0
+        self.being_stored == 0
     }
 
     pub(super) fn flush(&mut self) {
-        let has_work = !(self.unsent.looks.is_empty() && self.unsent.fresh.is_empty());
+        let has_work = !(self.unsent.lookups.is_empty() && self.unsent.pending.is_empty());
         if let Some((batches, _)) = self.thread.as_ref().filter(|_| has_work) {
             let _ = batches.send(std::mem::take(&mut self.unsent));
         }
@@ -108,7 +108,7 @@ impl Keeper {
     pub(super) async fn end(self) {
         if let Some((batches, ended)) = self.thread {
             drop(batches);
-            let _ = tokio::time::timeout(GRACE, ended).await;
+            let _ = tokio::time::timeout(FINAL_WRITES_LIMIT, ended).await;
         }
     }
 }
@@ -119,21 +119,21 @@ struct Caches(FxHashMap<PathBuf, Cache>);
 impl Caches {
     fn serve(mut self, inbox: &mpsc::Receiver<Batch>, events: &Events) {
         loop {
-            match inbox.recv_timeout(cache::TENDING) {
-                Ok(Batch { mut looks, mut fresh }) => {
+            match inbox.recv_timeout(cache::SYNC_INTERVAL) {
+                Ok(Batch { mut lookups, mut pending }) => {
                     for more in inbox.try_iter().take(MAX_BATCH) {
-                        looks.extend(more.looks);
-                        fresh.extend(more.fresh);
+                        lookups.extend(more.lookups);
+                        pending.extend(more.pending);
                     }
                     let mut answers = Vec::new();
-                    while let Some(first) = fresh.first() {
+                    while let Some(first) = pending.first() {
                         let folder = &first.call.options.cache;
                         let same =
-                            fresh.iter().take_while(|next| next.call.options.cache == *folder);
+                            pending.iter().take_while(|next| next.call.options.cache == *folder);
                         let count = same.take(MAX_BATCH).count();
-                        self.keep(fresh.drain(..count).collect(), &mut answers);
+                        self.store(pending.drain(..count).collect(), &mut answers);
                     }
-                    answers.extend(looks.into_iter().map(|look| self.look(&look)));
+                    answers.extend(lookups.into_iter().map(|lookup| self.lookup(&lookup)));
                     let _ = events.send(Event::Cache(answers));
                 }
                 Err(RecvTimeoutError::Timeout) => {}
@@ -141,13 +141,13 @@ impl Caches {
             }
             for (folder, cache) in &mut self.0 {
                 cache
-                    .tend()
+                    .sync_and_renew()
                     .unwrap_or_else(|error| log::warn!("{}", cache::failure(folder, &error)));
             }
         }
     }
 
-    fn look(&mut self, Look { task, call, may_be_put_off }: &Look) -> Answer {
+    fn lookup(&mut self, Lookup { task, call, may_be_put_off }: &Lookup) -> Answer {
         let id = task.id();
         if *may_be_put_off && task.must_wait() {
             return Answer::PutOff(id);
@@ -163,9 +163,10 @@ impl Caches {
         answer.unwrap_or_else(|error| Answer::Failed(id, error))
     }
 
-    fn keep(&mut self, results: Vec<Fresh>, answers: &mut Vec<Answer>) {
-        let mut give = |Fresh { promise, value, attempts, ran, .. }, bytes: Result<Bytes>| {
-            answers.push(Answer::Kept(promise.slot().id(), bytes.is_ok()));
+    fn store(&mut self, results: Vec<PendingStore>, answers: &mut Vec<Answer>) {
+        let mut give = |PendingStore { promise, value, attempts, ran, .. },
+                        bytes: Result<Bytes>| {
+            answers.push(Answer::Stored(promise.slot().id(), bytes.is_ok()));
             promise.resolve(
                 bytes.map(|bytes| Value { bytes, ..value }),
                 attempts,
@@ -173,28 +174,28 @@ impl Caches {
             );
         };
         let mut sound = Vec::new();
-        for fresh in results {
+        for pending in results {
             // A value that nobody could read is a failure, and those run again.
-            match decode_result::<IgnoredAny>(&fresh.value.schema, &fresh.value.bytes) {
-                Ok(_) => sound.push(fresh),
-                Err(why) => give(fresh, Err(Error::bad_input(why))),
+            match decode_result::<IgnoredAny>(&pending.value.schema, &pending.value.bytes) {
+                Ok(_) => sound.push(pending),
+                Err(why) => give(pending, Err(Error::bad_input(why))),
             }
         }
         let Some(first) = sound.first() else { return };
-        let records = sound.iter().map(|Fresh { call, key, value, .. }| {
+        let records = sound.iter().map(|PendingStore { call, key, value, .. }| {
             (*key, Label::now(call.module.digest(), call.schema().name()), value.bytes.clone())
         });
         match self.with(&first.call, |cache| cache.put(records.collect())) {
             Ok(values) => {
-                sound.into_iter().zip(values).for_each(|(fresh, value)| give(fresh, Ok(value)))
+                sound.into_iter().zip(values).for_each(|(pending, value)| give(pending, Ok(value)))
             }
-            Err(error) => sound.into_iter().for_each(|fresh| give(fresh, Err(error.clone()))),
+            Err(error) => sound.into_iter().for_each(|pending| give(pending, Err(error.clone()))),
         }
     }
 
     fn with<T>(
         &mut self,
-        call: &Bound,
+        call: &EncodedCall,
         act: impl FnOnce(&mut Cache) -> io::Result<T>,
     ) -> Result<T> {
         let folder = call.options.cache.as_deref().unwrap_or(Path::new(""));

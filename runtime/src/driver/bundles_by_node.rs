@@ -10,7 +10,7 @@ use crate::protocol::DataFolder;
 /// Beyond this many, the data of bundles that no task needs is removed.
 const MAX_BUNDLES: usize = 8;
 
-enum State {
+enum Delivery {
     /// With the ranks that wait for it.
     Unpacking(Vec<u32>),
     Done(DataFolder),
@@ -23,25 +23,25 @@ pub(super) enum Step {
 }
 
 #[derive(Default)]
-pub(super) struct Deliveries {
+pub(super) struct BundlesByNode {
     /// The latest first. For each host, how far it has come.
-    bundles: VecDeque<(Digest, FxHashMap<String, State>)>,
+    bundles: VecDeque<(Digest, FxHashMap<String, Delivery>)>,
 }
 
-impl Deliveries {
+impl BundlesByNode {
     pub(super) fn need(&mut self, bundle: Digest, host: &str, rank: u32) -> Step {
         let known = self.bundles.iter().position(|(digest, _)| *digest == bundle);
         let known = known.and_then(|position| self.bundles.remove(position));
         let (_, hosts) =
             self.bundles.push_front_mut(known.unwrap_or((bundle, FxHashMap::default())));
         match hosts.get_mut(host) {
-            Some(State::Done(folder)) => Step::Tell(folder.clone()),
-            Some(State::Unpacking(waiting)) => {
+            Some(Delivery::Done(folder)) => Step::Tell(folder.clone()),
+            Some(Delivery::Unpacking(waiting)) => {
                 waiting.push(rank);
                 Step::Wait
             }
             None => {
-                hosts.insert(host.to_owned(), State::Unpacking(vec![rank]));
+                hosts.insert(host.to_owned(), Delivery::Unpacking(vec![rank]));
                 Step::Send
             }
         }
@@ -51,11 +51,11 @@ impl Deliveries {
     pub(super) fn arrived(&mut self, bundle: Digest, host: &str, folder: &DataFolder) -> Vec<u32> {
         let hosts = self.bundles.iter_mut().find(|(digest, _)| *digest == bundle);
         let replace = |(_, hosts): &mut (_, FxHashMap<_, _>)| match folder {
-            Ok(_) => hosts.insert(host.to_owned(), State::Done(folder.clone())),
+            Ok(_) => hosts.insert(host.to_owned(), Delivery::Done(folder.clone())),
             Err(_) => hosts.remove(host),
         };
         match hosts.and_then(replace) {
-            Some(State::Unpacking(waiting)) => waiting,
+            Some(Delivery::Unpacking(waiting)) => waiting,
             _ => Vec::new(),
         }
     }
@@ -64,7 +64,7 @@ impl Deliveries {
     pub(super) fn evict(&mut self, mut is_needed: impl FnMut(Digest) -> bool) -> Option<Digest> {
         let is_spare = |position: &usize| {
             let (bundle, hosts) = &self.bundles[*position];
-            hosts.values().all(|state| matches!(state, State::Done(_))) && !is_needed(*bundle)
+            hosts.values().all(|state| matches!(state, Delivery::Done(_))) && !is_needed(*bundle)
         };
         let position = (MAX_BUNDLES..self.bundles.len()).rfind(is_spare)?;
         self.bundles.remove(position).map(|(bundle, _)| bundle)

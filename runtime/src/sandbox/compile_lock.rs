@@ -14,20 +14,20 @@ use std::time::{Duration, Instant, SystemTime};
 use crate::stop::Stop;
 
 /// The holder touches the file this often.
-const HEARTBEAT: Duration = Duration::from_secs(1);
+const TOUCH_INTERVAL: Duration = Duration::from_secs(1);
 /// A holder that has not for this long is taken to be frozen.
-const PATIENCE: Duration = Duration::from_secs(20);
+const LOCK_STALE_AFTER: Duration = Duration::from_secs(20);
 
 const RELEASED: u32 = 0o700;
 
-pub(super) struct Turn {
+pub(super) struct CompileLock {
     path: PathBuf,
     lock: Option<Arc<File>>,
     /// Dropping it ends the heartbeat.
     _alive: mpsc::Sender<()>,
 }
 
-impl Turn {
+impl CompileLock {
     /// It fails on a stop, and with the holder's error if that failed meanwhile.
     pub(super) fn wait(path: PathBuf, stop: &Stop) -> Result<Self, String> {
         let lock =
@@ -42,7 +42,7 @@ impl Turn {
                 let _ = file.unlock();
             }
             let _ = thread::Builder::new().spawn(move || {
-                while ended.recv_timeout(HEARTBEAT) == Err(RecvTimeoutError::Timeout) {
+                while ended.recv_timeout(TOUCH_INTERVAL) == Err(RecvTimeoutError::Timeout) {
                     let _ = file.set_modified(SystemTime::now());
                 }
             });
@@ -75,7 +75,9 @@ fn is_released(file: &File) -> bool {
 
 fn acquire(file: &File, stop: &Stop) -> Result<(), String> {
     let (mut touched, mut since) = (None, Instant::now());
-    while matches!(file.try_lock(), Err(TryLockError::WouldBlock)) && since.elapsed() < PATIENCE {
+    while matches!(file.try_lock(), Err(TryLockError::WouldBlock))
+        && since.elapsed() < LOCK_STALE_AFTER
+    {
         stop.check().map_err(|_| "it was stopped")?;
         thread::sleep(Duration::from_millis(2));
         let now_touched = file.metadata().and_then(|file| file.modified()).ok();
@@ -86,7 +88,7 @@ fn acquire(file: &File, stop: &Stop) -> Result<(), String> {
     Ok(())
 }
 
-impl Drop for Turn {
+impl Drop for CompileLock {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.path);
     }
@@ -96,10 +98,10 @@ impl Drop for Turn {
 mod tests {
     use super::*;
 
-    fn wait(path: &std::path::Path, is_stopped: bool) -> Result<Turn, String> {
+    fn wait(path: &std::path::Path, is_stopped: bool) -> Result<CompileLock, String> {
         let stop = Stop::for_this_thread(Box::new(|| {}));
         stop.reset(is_stopped);
-        Turn::wait(path.into(), &stop)
+        CompileLock::wait(path.into(), &stop)
     }
 
     #[test]
@@ -126,7 +128,7 @@ mod tests {
             let is_lock = |entry: &fs::DirEntry| {
                 fs::read_link(entry.path()).is_ok_and(|target| target == path)
             };
-            let deadline = Instant::now() + PATIENCE;
+            let deadline = Instant::now() + LOCK_STALE_AFTER;
             while fs::read_dir("/proc/self/fd").unwrap().flatten().filter(is_lock).count() < 2 {
                 assert!(Instant::now() < deadline, "the waiter did not open the file");
                 thread::yield_now();

@@ -11,26 +11,26 @@ use crate::protocol::Finished;
 
 /// A task with several ranks, while it runs.
 #[derive(Default)]
-pub(super) struct Attempt {
+pub(super) struct TeamRun {
     parts: BTreeMap<u32, (Finished, Bytes)>,
     blocked: BTreeMap<u32, Blocked>,
     has_news: bool,
-    withheld: usize,
+    cancelled_before_start: usize,
     deadlock: Option<String>,
     /// Its ranks, in the order in which they failed.
     failed: Vec<u32>,
 }
 
-impl Attempt {
+impl TeamRun {
     pub(super) fn note_blocked(&mut self, report: Blocked) {
         self.has_news = true;
         self.blocked.insert(report.rank, report);
     }
 
     /// Gives how many ranks have withheld it.
-    pub(super) fn note_withheld(&mut self) -> usize {
-        self.withheld += 1;
-        self.withheld
+    pub(super) fn note_cancelled_before_start(&mut self) -> usize {
+        self.cancelled_before_start += 1;
+        self.cancelled_before_start
     }
 
     /// True for the first failure, which is when the others have to be stopped.

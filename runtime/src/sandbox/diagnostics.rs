@@ -2,7 +2,7 @@
 
 use super::{code_cache, engine, interrupt};
 
-pub(crate) fn findings() -> [(&'static str, Result<String, String>); 3] {
+pub(crate) fn diagnostics() -> [(&'static str, Result<String, String>); 3] {
     let either = |is_so, yes: &str, no: &str| if is_so { Ok(yes.into()) } else { Err(no.into()) };
     let stopping = interrupt::choose_signals().and_then(|by_signal| {
         either(

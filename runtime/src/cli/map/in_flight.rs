@@ -9,7 +9,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use parking_lot::{Condvar, Mutex};
 
-use super::row::Place;
+use super::row::RowPosition;
 use crate::driver::{Backlog, Slot};
 use crate::executor::Window;
 
@@ -17,18 +17,18 @@ use crate::executor::Window;
 const GATHER: Duration = Duration::from_millis(2);
 const LOOK_FOR_SIGNALS: Duration = Duration::from_millis(50);
 
-pub(super) struct Call {
+pub(super) struct SubmittedRow {
     pub(super) index: u64,
     pub(super) task: Arc<Slot>,
     /// None for a row that could not be read.
     pub(super) arguments: Option<Bytes>,
     /// Where it is in the input, such as `line 7`, if that is worth saying.
-    pub(super) place: Option<Place>,
+    pub(super) place: Option<RowPosition>,
     /// Its input cells, if the output repeats them.
     pub(super) cells: Vec<String>,
 }
 
-pub(super) struct Flight {
+pub(super) struct InFlightRows {
     state: Mutex<State>,
     has_room: Condvar,
     has_finished: Condvar,
@@ -37,7 +37,7 @@ pub(super) struct Flight {
 struct State {
     window: Window,
     /// With their weights in the window.
-    finished: Vec<(Call, usize)>,
+    finished: Vec<(SubmittedRow, usize)>,
     running: usize,
     /// By index, the tasks that have printed while they run.
     printing: BTreeMap<u64, Arc<Slot>>,
@@ -48,7 +48,7 @@ struct State {
 }
 
 /// Hands a call to the writer when its task has finished.
-struct Watch(Mutex<Option<(Call, usize)>>, Arc<Flight>);
+struct Watch(Mutex<Option<(SubmittedRow, usize)>>, Arc<InFlightRows>);
 
 impl Wake for Watch {
     fn wake(self: Arc<Self>) {
@@ -72,7 +72,7 @@ impl State {
     }
 }
 
-impl Flight {
+impl InFlightRows {
     pub(super) fn new(ranks: usize) -> Arc<Self> {
         let state = State {
             window: Window::new(ranks),
@@ -94,7 +94,7 @@ impl Flight {
     }
 
     /// Returns when there is room for the next.
-    pub(super) fn launch(self: &Arc<Self>, call: Call) -> ControlFlow<()> {
+    pub(super) fn push(self: &Arc<Self>, call: SubmittedRow) -> ControlFlow<()> {
         let cells: usize = call.cells.iter().map(String::len).sum();
         let (task, bytes) =
             (call.task.clone(), cells + call.arguments.as_ref().map_or(0, Bytes::len));
@@ -124,7 +124,7 @@ impl Flight {
     }
 
     /// What has finished, which may be nothing after a short wait. None when all is over.
-    pub(super) fn land(&self) -> Option<Vec<Call>> {
+    pub(super) fn take_finished(&self) -> Option<Vec<SubmittedRow>> {
         let mut state = self.state.lock();
         for (wanted, limit) in [(usize::MAX, GATHER), (1, LOOK_FOR_SIGNALS)] {
             if state.is_closed && state.running == 0 && state.finished.is_empty() {

@@ -11,9 +11,9 @@ use crate::ending_signals::ENDING_SIGNALS;
 const SCRIPT: &str = r#"read -r _; rm -rf -- "$@"; sleep 1; rm -rf -- "$@""#;
 
 /// Dropping it dismisses the janitor and leaves the folders.
-pub(crate) struct Janitor(Option<Child>);
+pub(crate) struct CleanupProcess(Option<Child>);
 
-impl Janitor {
+impl CleanupProcess {
     pub(crate) fn watch<'a>(folders: impl IntoIterator<Item = &'a Path>) -> Self {
         let signals = ENDING_SIGNALS.map(|(_, name)| name).join(" ");
         let child = Command::new("/bin/sh")
@@ -29,7 +29,7 @@ impl Janitor {
     }
 }
 
-impl Drop for Janitor {
+impl Drop for CleanupProcess {
     fn drop(&mut self) {
         if let Some(child) = &mut self.0 {
             let _ = child.kill().and_then(|()| child.wait());

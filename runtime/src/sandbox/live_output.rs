@@ -7,22 +7,22 @@ use crate::excerpt::Excerpt;
 use crate::limits;
 
 #[derive(Clone, Copy)]
-pub(super) enum Stream {
+pub(super) enum OutputKind {
     Stdout,
     Stderr,
 }
 
 /// It serves a rank's tasks in turn. A guest never waits for it: past a bound the middle is left out.
 #[derive(Default)]
-pub(crate) struct Unshown(Mutex<Option<Streams>>);
+pub(crate) struct LiveOutput(Mutex<Option<Streams>>);
 
 struct Streams {
     excerpts: [Excerpt; 2],
     was_taken_from: bool,
 }
 
-impl Unshown {
-    pub(super) fn push(&self, stream: Stream, bytes: &[u8]) {
+impl LiveOutput {
+    pub(super) fn push(&self, stream: OutputKind, bytes: &[u8]) {
         let new = || Streams {
             excerpts: [(); 2].map(|()| Excerpt::new(limits::OUTPUT_BYTES)),
             was_taken_from: false,

@@ -10,7 +10,7 @@ use super::Launcher;
 const MAX_RANKS_PER_CPU: u64 = 256;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Request {
+pub(crate) struct PoolConfig {
     pub(crate) launcher: Launcher,
     pub(crate) launcher_args: Vec<OsString>,
     pub(crate) listen: Option<String>,
@@ -28,7 +28,7 @@ pub(crate) struct Request {
     pub(crate) heartbeat_timeout: Duration,
 }
 
-impl Default for Request {
+impl Default for PoolConfig {
     fn default() -> Self {
         Self {
             launcher: Launcher::Auto,
@@ -52,14 +52,14 @@ impl Default for Request {
 
 /// A node of the pool, and the ranks to start there.
 #[derive(Clone, Debug)]
-pub(crate) struct Site {
+pub(crate) struct NodePlan {
     pub(super) host: String,
     pub(super) ranks: u32,
     pub(super) cpus: u32,
     pub(super) gpus: u32,
 }
 
-impl Request {
+impl PoolConfig {
     pub(super) fn check(&self) -> Result<(), String> {
         let counts = [
             ("--workers", self.workers.unwrap_or(1)),
@@ -85,16 +85,16 @@ impl Request {
     }
 
     /// The ranks for each node. Workers go round the nodes, each whole on one while that is possible.
-    pub(super) fn spread(&self, sites: &[Site], threads: u32) -> Result<Vec<u32>, String> {
-        let (cores, total) = (self.cores_per_worker, |of: &dyn Fn(&Site) -> u32| {
-            sites.iter().map(|site| u64::from(of(site))).sum::<u64>()
+    pub(super) fn spread(&self, nodes: &[NodePlan], threads: u32) -> Result<Vec<u32>, String> {
+        let (cores, total) = (self.cores_per_worker, |of: &dyn Fn(&NodePlan) -> u32| {
+            nodes.iter().map(|node| u64::from(of(node))).sum::<u64>()
         });
         let (cpus, gpus) = (
-            total(&|site| site.cpus),
-            total(&|site| site.gpus.min(self.max_gpus_per_node.unwrap_or(u32::MAX))),
+            total(&|node| node.cpus),
+            total(&|node| node.gpus.min(self.max_gpus_per_node.unwrap_or(u32::MAX))),
         );
-        let room = |site: &Site| site.cpus / threads;
-        let whole = |site: &Site| (room(site) / cores).min(self.served_by(site.gpus));
+        let room = |node: &NodePlan| node.cpus / threads;
+        let whole = |node: &NodePlan| (room(node) / cores).min(self.served_by(node.gpus));
         let served = if self.gpus_per_worker == 0 {
             u64::MAX
         } else {
@@ -125,14 +125,14 @@ impl Request {
                 "the pool needs {needed} CPUs and there are {cpus}: lower --workers{thinner} or pass --oversubscribe"
             ));
         }
-        let (mut ranks, mut left) = (vec![0; sites.len()], wanted);
-        let limits: [&dyn Fn(&Site) -> u32; 3] =
-            [&|site| whole(site) * cores, &room, &|_| u32::MAX];
+        let (mut ranks, mut left) = (vec![0; nodes.len()], wanted);
+        let limits: [&dyn Fn(&NodePlan) -> u32; 3] =
+            [&|node| whole(node) * cores, &room, &|_| u32::MAX];
         for (step, limit) in [cores, 1, 1].into_iter().zip(limits) {
             let mut before = u64::MAX;
             while std::mem::replace(&mut before, left) > left {
-                for (site, ranks) in sites.iter().zip(&mut ranks) {
-                    if left >= step.into() && *ranks + step <= limit(site) {
+                for (node, ranks) in nodes.iter().zip(&mut ranks) {
+                    if left >= step.into() && *ranks + step <= limit(node) {
                         (*ranks, left) = (*ranks + step, left - u64::from(step));
                     }
                 }
@@ -149,12 +149,12 @@ mod tests {
     #[test]
     fn the_pool_fills_the_cpus_that_the_gpus_can_serve() {
         let spread = |nodes: &[(u32, u32)], workers, cores_per_worker, threads, gpus_per_worker| {
-            let sites: Vec<_> = nodes
+            let nodes: Vec<_> = nodes
                 .iter()
-                .map(|&(cpus, gpus)| Site { host: String::new(), ranks: 0, cpus, gpus })
+                .map(|&(cpus, gpus)| NodePlan { host: String::new(), ranks: 0, cpus, gpus })
                 .collect();
-            Request { workers, cores_per_worker, gpus_per_worker, ..Request::default() }
-                .spread(&sites, threads)
+            PoolConfig { workers, cores_per_worker, gpus_per_worker, ..PoolConfig::default() }
+                .spread(&nodes, threads)
         };
         assert_eq!(spread(&[(8, 0), (3, 0)], None, 1, 1, 0), Ok(vec![8, 3]));
         assert_eq!(spread(&[(16, 4)], None, 3, 2, 0), Ok(vec![6]));

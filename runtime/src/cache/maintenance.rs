@@ -14,7 +14,7 @@ use crate::units::{self, MIB};
 
 /// The results of one task of one module.
 #[derive(Default)]
-pub(crate) struct Group {
+pub(crate) struct TaskTotals {
     pub(crate) results: u64,
     pub(crate) bytes: u64,
     pub(crate) newest: u64,
@@ -22,7 +22,7 @@ pub(crate) struct Group {
 
 #[derive(Default)]
 pub(crate) struct Listing {
-    pub(crate) groups: BTreeMap<([u8; 8], String), Group>,
+    pub(crate) groups: BTreeMap<([u8; 8], String), TaskTotals>,
     pub(crate) files: usize,
     pub(crate) bytes: u64,
 }
@@ -128,7 +128,7 @@ impl Merge<'_> {
         };
         let (mut batch, mut bytes) = (Vec::new(), 0);
         each_sound_record(&mut Segment::new(segment.id.clone(), old.path().into()), |record| {
-            old.tend()?;
+            old.sync_and_renew()?;
             if is_unwanted(&record.label) {
                 self.pruned.removed += 1;
             } else if self.seen.insert(record.key.0) {

@@ -9,25 +9,25 @@ use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
 use super::link::Link;
-use super::modules::{HeldData, Received};
-use crate::comm::Reading;
+use super::modules::{HeldData, HeldModule};
+use crate::comm::PulseReading;
 use crate::countdown::{Countdown, LOOK_EVERY};
 use crate::digest::Digest;
 use crate::fault::Fault;
 use crate::protocol::{Finished, Run, Stall, ToDriver, ToRank};
-use crate::sandbox::Unshown;
+use crate::sandbox::LiveOutput;
 use crate::stop::Stop;
 use crate::task_id::TaskId;
 
 /// A task that has waited this long behind others goes back to the driver, for any idle rank.
-const PATIENCE: Duration = Duration::from_millis(20);
+const RETURN_QUEUED_AFTER: Duration = Duration::from_millis(20);
 /// How often a watched task's lines are sent. Those of a shorter task come with its result.
 const SHOW_EVERY: Duration = Duration::from_secs(1);
 
 pub(super) struct Assignment {
     pub(super) run: Run,
     pub(super) arguments: Bytes,
-    pub(super) module: Arc<Received>,
+    pub(super) module: Arc<HeldModule>,
     arrived: Instant,
     cancelled: bool,
 }
@@ -66,8 +66,8 @@ pub(super) enum Status {
 }
 
 #[derive(Default)]
-pub(super) struct Desk {
-    modules: FxHashMap<Digest, Arc<Received>>,
+pub(super) struct RankState {
+    modules: FxHashMap<Digest, Arc<HeldModule>>,
     data: HeldData,
     queue: VecDeque<Assignment>,
     running: Option<Running>,
@@ -78,11 +78,11 @@ pub(super) struct Desk {
     pub(super) monitor_asleep: bool,
 }
 
-impl Desk {
+impl RankState {
     pub(super) fn accept(&mut self, message: ToRank, payload: Bytes, link: &Arc<Link>) {
         match message {
             ToRank::Load(load) => {
-                _ = self.modules.insert(load.module, Arc::new(Received::new(load, payload)))
+                _ = self.modules.insert(load.module, Arc::new(HeldModule::new(load, payload)))
             }
             ToRank::Unpack(bundle) => self.data.unpack(bundle, payload, link),
             ToRank::Discard(bundle) => {
@@ -127,7 +127,7 @@ impl Desk {
                 Finished { id, fault: Some(Box::new(Fault::Cancelled)), ..Finished::default() };
             link.send(&ToDriver::Finished(finished), &Bytes::new());
         } else if !was_cancelled {
-            link.send(&ToDriver::Withheld(id), &Bytes::new());
+            link.send(&ToDriver::CancelledBeforeStart(id), &Bytes::new());
         }
     }
 
@@ -204,7 +204,7 @@ impl Desk {
     }
 
     /// What a heartbeat says of the running task, given the state of its communication.
-    pub(super) fn stall(&self, reading: Reading) -> Option<Stall> {
+    pub(super) fn stall(&self, reading: PulseReading) -> Option<Stall> {
         let Running { id, verdict, .. } = self.running.as_ref()?;
         let is_told_to_stop = verdict.is_some();
         (is_told_to_stop || reading.is_waiting).then_some(Stall {
@@ -219,11 +219,11 @@ impl Desk {
     }
 
     /// Sends the running task's new lines, if it is time. They must not pile up behind a stalled driver.
-    pub(super) fn show(&mut self, now: Instant, unshown: &Unshown, link: &Link) {
+    pub(super) fn show(&mut self, now: Instant, live_output: &LiveOutput, link: &Link) {
         let Some(Running { id, shown, .. }) = &mut self.running else { return };
         if now >= *shown.get_or_insert(now) + SHOW_EVERY && link.has_sent_all() {
             *shown = Some(now);
-            if let Some(lines) = unshown.take_lines() {
+            if let Some(lines) = live_output.take_lines() {
                 link.send(&ToDriver::Printed(*id, lines), &Bytes::new());
             }
         }
@@ -234,11 +234,12 @@ impl Desk {
         let Some(running) = &mut self.running else {
             return if self.closed { Status::Over } else { Status::Idle };
         };
-        let can_go_back =
-            |oldest: &Assignment| oldest.run.team.is_none() && now > oldest.arrived + PATIENCE;
+        let can_go_back = |oldest: &Assignment| {
+            oldest.run.team.is_none() && now > oldest.arrived + RETURN_QUEUED_AFTER
+        };
         if self.queue.front().is_some_and(can_go_back) {
             let ids = self.queue.drain(..).map(|queued| queued.run.id).collect();
-            link.send(&ToDriver::Returned(ids), &Bytes::new());
+            link.send(&ToDriver::Unstarted(ids), &Bytes::new());
         }
         let mut look_again_in = LOOK_EVERY;
         if let Some((countdown, limit)) = &mut running.countdown {

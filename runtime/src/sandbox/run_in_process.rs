@@ -4,7 +4,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::{Sandbox, Share, THREAD_STACK_BYTES};
+use super::{NodeShare, Sandbox, THREAD_STACK_BYTES};
 use crate::countdown::Countdown;
 use crate::machine;
 
@@ -12,7 +12,7 @@ const BETWEEN_REQUESTS: Duration = Duration::from_micros(100);
 
 /// Runs `body` on a thread that can hold guests. Once it has called its second argument, they
 /// have `limit` between them, and then end as cancelled.
-pub(crate) fn alone<T: Send>(
+pub(crate) fn run_in_process<T: Send>(
     limit: Option<Duration>,
     body: impl FnOnce(&Sandbox, &dyn Fn()) -> Result<T, String> + Send,
 ) -> Result<T, String> {
@@ -21,7 +21,7 @@ pub(crate) fn alone<T: Send>(
         let guest =
             thread::Builder::new().stack_size(THREAD_STACK_BYTES).spawn_scoped(scope, move || {
                 let share =
-                    Share { ranks_on_node: 1, address_space: machine::free_address_space() };
+                    NodeShare { ranks_on_node: 1, address_space: machine::free_address_space() };
                 let sandbox = Sandbox::new(share)?;
                 body(&sandbox, &|| _ = started.send(sandbox.stop().clone()))
             });

@@ -7,13 +7,13 @@ use crate::sandbox::compiler;
 use crate::subprocess::{self, Parent};
 
 /// Our programs call this first, and so can be their own helpers and compilers.
-pub fn be_child_if_asked() -> Option<ExitCode> {
+pub fn run_child_mode() -> Option<ExitCode> {
     subprocess::use_this_program();
     let mut arguments = std::env::args_os().skip(1);
     let served = match arguments.next()?.to_str()? {
-        helper::ROLE => Parent::connect()
+        helper::MODE => Parent::connect()
             .and_then(|parent| helper::serve(parent, arguments.map(Into::into).collect())),
-        compiler::ROLE => Parent::connect().and_then(compiler::serve),
+        compiler::MODE => Parent::connect().and_then(compiler::serve),
         _ => return None,
     };
     Some(if served.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
