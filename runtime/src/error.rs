@@ -3,8 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::fault::{Fault, Lack};
-use crate::{limits, units};
+use crate::task::{Fault, Lack, limits};
+use crate::text::units;
 
 /// A result whose error is wasmpi's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -18,43 +18,24 @@
 // Each module that needs it says so.
 #![deny(unsafe_code)]
 
-mod bundle;
 mod cache;
-mod child_modes;
-mod cleanup_process;
 mod cli;
 mod cluster;
 mod comm;
-mod countdown;
-mod digest;
 mod driver;
-mod ending_signals;
 mod error;
-mod excerpt;
 mod executor;
-mod fault;
-mod frame;
 mod gpu;
-mod huge_pages;
-mod limits;
-mod machine;
 mod module;
-mod notice;
-mod options;
+mod os;
 #[cfg(any(test, fuzzing))]
 mod properties;
-mod protocol;
 mod sandbox;
 mod scheduler;
-mod seed;
-mod shell;
-mod spin;
-mod stop;
-mod subprocess;
-mod task_id;
-mod tls;
-mod units;
+mod task;
+mod text;
 mod value;
+mod wire;
 mod worker;
 
 pub use cluster::{Allocation, ClusterSpec, ClusterSpecOptions, Launcher, Node, Scheduler};
@@ -62,19 +43,19 @@ pub use driver::{Info, RankInfo, Report};
 pub use error::{Error, Result};
 pub use executor::{Builder, Executor, Map, Task, TaskFuture, all};
 pub use module::{Module, ModuleSource};
-pub use options::GpuAffinity;
+pub use task::options::GpuAffinity;
 pub use wasmpi_abi::{Array, Bytes, Element, Raw};
 
 /// What this project's own programs are built from. Not an interface: it changes without notice.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::child_modes::run_child_mode;
     pub use crate::cli::main as command;
     pub use crate::comm::{Reduction, Staging, Transport};
     #[cfg(fuzzing)]
     pub use crate::properties::check_property;
-    pub use crate::protocol::VERSION;
-    pub use crate::task_id::TASK_TAGS;
+    pub use crate::task::TASK_TAGS;
+    pub use crate::wire::protocol::VERSION;
+    pub use crate::worker::child_modes::run_child_mode;
     pub use crate::worker::{RankIdentity, serve_driver, spawn_rank};
     pub use wasmpi_abi::{Op, Pattern};
 }

@@ -23,9 +23,9 @@ macro_rules! properties {
 }
 
 properties! {
-    bundles: crate::bundle::properties::bundles, 1500;
+    bundles: crate::module::bundle::properties::bundles, 1500;
     cache: crate::cache::properties::cache, 200;
-    frames: crate::frame::properties::frames, 2000;
+    frames: crate::wire::frame::properties::frames, 2000;
     host_calls: crate::sandbox::properties::host_calls, 1500;
     host_lists: crate::cluster::properties::host_lists, 2000;
     line_tables: crate::sandbox::properties::line_tables, 2000;

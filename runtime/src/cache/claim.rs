@@ -14,9 +14,9 @@ use rustix::process::test_kill_process;
 
 use super::segment::{EXTENSION, Segment, header, new_id, parse};
 use super::{Label, SYNC_INTERVAL, record};
-use crate::digest::Digest;
-use crate::machine;
-use crate::units::KIB;
+use crate::os::machine;
+use crate::task::Digest;
+use crate::text::units::KIB;
 
 /// A writer touches its segment every few seconds. This leaves room for clocks that differ.
 const ABANDONED: Duration = Duration::from_secs(3600);

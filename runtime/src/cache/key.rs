@@ -3,8 +3,8 @@
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
-use crate::digest::Digest;
-use crate::options::Options;
+use crate::task::Digest;
+use crate::task::options::Options;
 use crate::value::{Schema, call_digest};
 
 /// Leaves out the timeout, the memory cap and retries, which decide only whether a call fails.

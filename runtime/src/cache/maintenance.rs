@@ -10,7 +10,7 @@ use super::Label;
 use super::claim::Claim;
 use super::record::{self, Record};
 use super::segment::{self, Segment};
-use crate::units::{self, MIB};
+use crate::text::units::{self, MIB};
 
 /// The results of one task of one module.
 #[derive(Default)]

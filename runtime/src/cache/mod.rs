@@ -21,8 +21,8 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
-use crate::digest::Digest;
 use crate::error::Error;
+use crate::task::Digest;
 use claim::Claim;
 use record::Record;
 use segment::Segment;

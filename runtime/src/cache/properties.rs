@@ -5,8 +5,8 @@ use arbitrary::{Result, Unstructured};
 use bytes::Bytes;
 
 use super::{Cache, Label, list, prune, segment};
-use crate::digest::Digest;
 use crate::properties::{damage, some, text};
+use crate::task::Digest;
 
 /// Damage gives misses and never a wrong value, pruning loses nothing more, and a miss can be stored again.
 pub(crate) fn cache(u: &mut Unstructured) -> Result<()> {

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::digest::Digest;
+use crate::task::Digest;
 
 pub(super) const HEAD_BYTES: usize = size_of::<Head>();
 /// All of a label but the text of the task's name.

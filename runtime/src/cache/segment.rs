@@ -8,8 +8,8 @@ use std::time::SystemTime;
 use rustix::process::Pid;
 
 use super::record::{self, HEAD_BYTES, Head};
-use crate::digest::Digest;
-use crate::units::KIB;
+use crate::task::Digest;
+use crate::text::units::KIB;
 
 pub(super) const EXTENSION: &str = ".results";
 const ID_DIGITS: usize = 24;

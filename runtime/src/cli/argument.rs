@@ -8,7 +8,7 @@ use wasmpi_abi::{Field, Number, Type};
 
 use super::normalize::{decode_text, quoted_non_finite};
 use crate::error::{Error, Result};
-use crate::limits;
+use crate::task::limits;
 use crate::value::{Schema, Text};
 
 pub(super) enum Argument {

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use super::flags::TaskFlags;
 use super::{Failure, build, files};
-use crate::bundle::{self, Manifest, read_folder};
 use crate::error::Error;
 use crate::module::Package;
-use crate::options::Options;
+use crate::module::bundle::{self, Manifest, read_folder};
+use crate::task::options::Options;
 
 /// Packs a module, its data and its options into one file, which is accepted wherever a module is
 ///

@@ -9,7 +9,7 @@ use super::terminal::{note, print, print_json};
 use super::{Failure, build};
 use crate::cache::{self, Label};
 use crate::error::Result;
-use crate::units;
+use crate::text::units;
 
 /// The last second that RFC 3339 can spell.
 const LATEST: u64 = 253_402_300_799;

@@ -7,8 +7,9 @@ use rustix::process::{Resource, getrlimit};
 use super::Failure;
 use super::terminal::print;
 use crate::cluster::{self, run_for_output};
-use crate::units::{GIB, size};
-use crate::{Allocation, Executor, gpu, machine, sandbox};
+use crate::os::machine;
+use crate::text::units::{GIB, size};
+use crate::{Allocation, Executor, gpu, sandbox};
 
 /// Says what is found and what is missing here, and how to mend it
 #[derive(clap::Args)]

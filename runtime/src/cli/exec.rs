@@ -12,13 +12,13 @@ use rustix::event::{PollFd, PollFlags, poll};
 
 use super::flags::SandboxFlags;
 use super::{Failure, build, terminal};
-use crate::bundle::Unpacked;
 use crate::error::Error;
-use crate::fault::Fault;
-use crate::options::{Options, SandboxOptions};
+use crate::module::bundle::Unpacked;
+use crate::os::machine;
 use crate::sandbox::{self, COMMAND_EXPORT, GuestCall, Placement, PlainCommand, Sink};
-use crate::stop::Stop;
-use crate::{machine, seed};
+use crate::task::options::{Options, SandboxOptions};
+use crate::task::{Fault, Stop};
+use crate::value::seed;
 
 /// A pipe that says it has room takes this much without blocking.
 const PIECE: usize = libc::PIPE_BUF;

@@ -1,7 +1,7 @@
 //! Advice on what a program meets when it first runs in a sandbox.
 
 use crate::error::Error;
-use crate::options::Options;
+use crate::task::options::Options;
 
 /// How Rust's standard library words each, and what to do. A miss only loses the advice.
 const HINTS: [(&[&str], &str); 6] = [

@@ -7,11 +7,11 @@ use serde_json::json;
 use super::flags::flag;
 use super::terminal::{print, print_json};
 use super::{Failure, build};
-use crate::bundle::{Defaults, Manifest};
 use crate::module::Package;
-use crate::options::{DATA_FOLDER, Options};
-use crate::shell::shell_words;
-use crate::units;
+use crate::module::bundle::{Defaults, Manifest};
+use crate::task::options::{DATA_FOLDER, Options};
+use crate::text::shell::shell_words;
+use crate::text::units;
 use crate::value::Schema;
 
 /// Shows a module's tasks, signatures, documentation, digest, data and what it asks of the host

@@ -3,7 +3,7 @@
 use log::{LevelFilter, Log, Metadata, Record};
 
 use super::{signals, terminal};
-use crate::notice;
+use crate::text::notice;
 
 struct Logger(env_logger::Logger);
 

@@ -78,7 +78,7 @@ impl From<io::Error> for Failure {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    if let Some(status) = crate::child_modes::run_child_mode() {
+    if let Some(status) = crate::worker::child_modes::run_child_mode() {
         return status;
     }
     logging::start();

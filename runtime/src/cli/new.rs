@@ -9,7 +9,7 @@ use include_dir::{Dir, DirEntry, include_dir};
 
 use super::{Failure, terminal};
 use crate::error::Error;
-use crate::shell::shell_words;
+use crate::text::shell::shell_words;
 
 /// A file that cargo or git would act on here has the ending `.in`.
 static TEMPLATE: Dir = include_dir!("$CARGO_MANIFEST_DIR/template");

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use super::files;
 use crate::error::Result;
-use crate::units::KIB;
+use crate::text::units::KIB;
 
 const BUFFER_BYTES: usize = 64 * KIB;
 

@@ -9,9 +9,9 @@ use std::time::Duration;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::driver::{Abort, Slot};
-use crate::ending_signals::ENDING_SIGNALS;
 use crate::error::{Error, Result};
 use crate::executor::{Builder, Executor};
+use crate::os::ending_signals::ENDING_SIGNALS;
 
 /// After this the command exits even if it is stuck, as on a pipe that nobody reads.
 const EXIT_LIMIT: Duration = Duration::from_secs(8);

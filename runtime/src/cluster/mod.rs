@@ -2,7 +2,6 @@
 
 mod allocation;
 mod config;
-mod embedded;
 mod launchers;
 mod plan;
 mod probe;
@@ -15,18 +14,16 @@ mod spec;
 
 use std::fmt;
 
-use rustix::process::{Pid, Signal, kill_process};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::error::{Error, Result};
-use embedded::Threads;
-use process::Process;
 
 pub use allocation::{Allocation, Node, Scheduler};
 pub(crate) use config::PoolConfig;
 pub(crate) use launchers::{find as find_launcher, find_worker, mpi_of_worker};
 pub(crate) use plan::{LaunchPlan, canonical_path};
+pub(crate) use process::Process;
 pub(crate) use run_for_output::run_for_output;
 pub use spec::{ClusterSpec, ClusterSpecOptions};
 
@@ -87,72 +84,9 @@ pub(crate) struct RankSocket {
 
 impl From<tokio::net::UnixStream> for RankSocket {
     fn from(stream: tokio::net::UnixStream) -> Self {
-        crate::frame::grow_send_buffer(&stream);
+        crate::wire::frame::grow_send_buffer(&stream);
         let process = stream.peer_cred().ok().and_then(|peer| peer.pid());
         let (reader, writer) = stream.into_split();
         Self { reader: Box::new(reader), writer: Box::new(writer), process }
-    }
-}
-
-/// One launch of a pool's ranks.
-pub(crate) enum Launch {
-    Threads(Threads),
-    Process(Box<Process>),
-}
-
-impl Launch {
-    pub(crate) fn start(plan: &LaunchPlan) -> Result<Self> {
-        crate::machine::allow_open_files(2 * u64::from(plan.ranks()) + 1024);
-        match plan.launcher {
-            Launcher::Embedded => Threads::start(plan.ranks()).map(Self::Threads),
-            _ => Process::spawn(plan).map(Box::new).map(Self::Process),
-        }
-    }
-
-    /// The next rank to connect, or why none will.
-    pub(crate) async fn accept(&mut self) -> Result<RankSocket, String> {
-        match self {
-            Self::Threads(threads) => threads.accept().await.map(RankSocket::from),
-            Self::Process(process) => process.accept().await,
-        }
-    }
-
-    /// Once every rank is connected, there is no port or socket left to knock at.
-    pub(crate) fn stop_listening(&mut self) {
-        if let Self::Process(process) = self {
-            process.stop_listening();
-        }
-    }
-
-    /// Says how the launcher ended, if it has.
-    pub(crate) fn exit(&mut self) -> Option<String> {
-        match self {
-            Self::Threads(_) => None,
-            Self::Process(process) => process.exit(),
-        }
-    }
-
-    /// Kills the process at the other end of one of this launch's connections, if it is a worker.
-    pub(crate) fn kill_rank(&self, process: i32) {
-        if let (Self::Process(_), Some(process)) = (self, Pid::from_raw(process)) {
-            let _ = kill_process(process, Signal::KILL);
-        }
-    }
-
-    /// What the launcher has printed, as the end of a message.
-    pub(crate) fn printed(&self) -> String {
-        match self {
-            Self::Threads(_) => String::new(),
-            Self::Process(process) => process.printed(),
-        }
-    }
-
-    /// Waits, for a bounded time, until nothing of the launch is left. Ranks that were
-    /// `dismissed` are given time to end by themselves.
-    pub(crate) async fn end(self, dismissed: bool) {
-        match self {
-            Self::Threads(threads) => threads.end().await,
-            Self::Process(process) => process.end(dismissed).await,
-        }
     }
 }

@@ -7,7 +7,7 @@ use super::allocation::{self, Allocation, Env, Scheduler};
 use super::config::{NodePlan, PoolConfig};
 use super::{Launcher, launchers};
 use crate::error::{Error, Result};
-use crate::machine;
+use crate::os::machine;
 
 /// A request with nothing left open.
 #[derive(Clone, Debug)]

@@ -1,7 +1,5 @@
 //! A launcher as a child process: started so that it dies with us, watched, and ended.
 
-#![expect(unsafe_code, reason = "it runs code between fork and exec")]
-
 use std::io;
 use std::process::Stdio;
 use std::sync::Arc;
@@ -19,10 +17,10 @@ use tokio::time::timeout;
 use super::scratch::Scratch;
 use super::{LaunchPlan, RankSocket, launchers};
 use crate::error::{Error, Result};
-use crate::excerpt::Excerpt;
-use crate::protocol::ADDRESS_VARIABLE;
-use crate::tls::{self, KEYS_VARIABLE};
-use crate::units::KIB;
+use crate::text::excerpt::Excerpt;
+use crate::text::units::KIB;
+use crate::wire::protocol::ADDRESS_VARIABLE;
+use crate::wire::tls::{self, KEYS_VARIABLE};
 
 /// For each way of asking a launcher to end, before the next and firmer one.
 const END_STEP_LIMIT: Duration = Duration::from_secs(3);
@@ -79,7 +77,7 @@ pub(crate) struct Process {
 
 impl Process {
     /// Call it on a thread that outlives the launch: the child is signalled when that thread ends.
-    pub(super) fn spawn(plan: &LaunchPlan) -> Result<Self> {
+    pub(crate) fn spawn(plan: &LaunchPlan) -> Result<Self> {
         let scratch = Scratch::create().map_err(|error| {
             Error::start(format_args!("cannot make a temporary folder: {error}"))
         })?;
@@ -103,13 +101,7 @@ impl Process {
             .stderr(writer)
             // A terminal's Ctrl-C then reaches only the driver, which ends things in order.
             .process_group(0);
-        #[cfg(target_os = "linux")]
-        // SAFETY: the closure makes one system call, which is safe between fork and exec.
-        unsafe {
-            command.pre_exec(|| {
-                Ok(rustix::process::set_parent_process_death_signal(Some(Signal::TERM))?)
-            });
-        }
+        crate::os::process::end_with_this_thread(command.as_std_mut());
         let shown = command.as_std();
         log::debug!("running {:?} {:?}", shown.get_program(), shown.get_args().collect::<Vec<_>>());
         let child = command.spawn()?;
@@ -120,11 +112,11 @@ impl Process {
         Ok(Self { name, child, listener, scratch, printed, reader: Some(reader) })
     }
 
-    pub(super) fn stop_listening(&mut self) {
+    pub(crate) fn stop_listening(&mut self) {
         self.listener = Listener::Closed;
     }
 
-    pub(super) async fn accept(&mut self) -> Result<RankSocket, String> {
+    pub(crate) async fn accept(&mut self) -> Result<RankSocket, String> {
         let status = tokio::select! {
             biased;
             accepted = self.listener.accept() => {
@@ -141,18 +133,18 @@ impl Process {
         Err(format!("{} ended ({status}) before every rank had connected", self.name))
     }
 
-    pub(super) fn exit(&mut self) -> Option<String> {
+    pub(crate) fn exit(&mut self) -> Option<String> {
         self.child.try_wait().ok()?.map(|status| format!("{} ended ({status})", self.name))
     }
 
-    pub(super) fn printed(&self) -> String {
+    pub(crate) fn printed(&self) -> String {
         match self.printed.lock().text().trim() {
             "" => String::new(),
             text => format!(". {} printed:\n{text}", self.name),
         }
     }
 
-    pub(super) async fn end(mut self, dismissed: bool) {
+    pub(crate) async fn end(mut self, dismissed: bool) {
         drop(self.listener);
         let steps = [None, Some(Signal::TERM), Some(Signal::KILL)];
         for signal in steps.into_iter().skip(usize::from(!dismissed)) {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use crate::cleanup_process::CleanupProcess;
+use crate::os::cleanup_process::CleanupProcess;
 
 /// A socket's path has room for about 100 bytes, and MPI adds its own below ours.
 const LONGEST_PARENT: usize = 40;
@@ -27,7 +27,7 @@ impl Scratch {
             Some(std::env::temp_dir()).filter(|path| path.as_os_str().len() <= LONGEST_PARENT);
         let folder =
             usual.and_then(|path| create(path).ok()).map_or_else(|| create("/tmp".into()), Ok)?;
-        let shared_memory = create("/dev/shm".into()).ok();
+        let shared_memory = create(crate::os::machine::SHARED_MEMORY.into()).ok();
         let cleanup_process =
             CleanupProcess::watch([&folder].into_iter().chain(&shared_memory).map(TempDir::path));
         Ok(Self { folder, shared_memory, _cleanup: cleanup_process })

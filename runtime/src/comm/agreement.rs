@@ -8,7 +8,7 @@ use wasmpi_abi::Pattern;
 use super::mailbox::{Header, type_name};
 use super::waiting::Waiting;
 use super::{Reduction, Session};
-use crate::fault::Fault;
+use crate::task::Fault;
 
 /// Room for a round of a few small votes, so that it is allocated once.
 const ROUND_BYTES: usize = 128;

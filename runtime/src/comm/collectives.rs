@@ -5,9 +5,8 @@ use wasmpi_abi::Pattern;
 use super::agreement::{Collective, Vote};
 use super::session::PIECE;
 use super::{Reduction, Session, Staging, Transport};
-use crate::fault::Fault;
-use crate::limits;
-use crate::units::KIB;
+use crate::task::{Fault, limits};
+use crate::text::units::KIB;
 
 /// Up to this much of a rank's data rides along with its vote.
 const INLINE: usize = 256;

@@ -2,21 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use crate::task::Blocked;
 
 const RANKS_NAMED: usize = 6;
-
-/// What a rank says of itself when it has waited for a while.
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Blocked {
-    pub(crate) rank: u32,
-    /// Such as `waits in a barrier`.
-    pub(super) doing: String,
-    /// How many frames it has sent to each rank.
-    pub(super) sent: BTreeMap<u32, u64>,
-    /// The ranks that could end the wait, and how many frames it has had from each.
-    pub(super) awaited: Vec<(u32, u64)>,
-}
 
 /// Looks for a set of ranks that wait only for each other, with no frame on its way between them.
 ///

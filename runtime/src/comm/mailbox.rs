@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
-use crate::limits;
+use crate::task::limits;
 
 /// What a message is taken to cost beyond its bytes, so that empty ones are not free.
 pub(super) const OVERHEAD: usize = 256;

@@ -4,7 +4,7 @@ use super::Session;
 use super::mailbox::{Header, OVERHEAD, type_name};
 use super::session::PIECE;
 use super::waiting::Waiting;
-use crate::fault::Fault;
+use crate::task::Fault;
 
 impl Session {
     pub(crate) fn send(

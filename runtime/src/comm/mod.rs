@@ -29,9 +29,9 @@ mod threads;
 mod transport;
 mod waiting;
 
-pub(crate) use deadlock::{Blocked, find_deadlock};
+pub(crate) use deadlock::find_deadlock;
 pub use fold::Reduction;
-pub(crate) use pulse::{Pulse, PulseReading};
+pub(crate) use pulse::Pulse;
 pub(crate) use session::{News, Session, TeamLink};
 pub use staging::Staging;
 pub(crate) use threads::ThreadTransport;

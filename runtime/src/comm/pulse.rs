@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use serde::{Deserialize, Serialize};
+use crate::task::PulseReading;
 
 /// Written by the rank's own thread, which may be inside MPI, and read by its monitor.
 #[derive(Default)]
@@ -12,16 +12,6 @@ pub(crate) struct Pulse {
     steps: AtomicU64,
     is_waiting: AtomicBool,
     moving_bytes: AtomicU64,
-}
-
-/// A look at a [`Pulse`]. Two that are equal mean that nothing has moved in between.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct PulseReading {
-    /// Counts the frames that have arrived and the waits that have ended.
-    pub(crate) steps: u64,
-    pub(crate) is_waiting: bool,
-    /// What it was sending, or moving in a collective, when the wait began.
-    pub(crate) moving_bytes: u64,
 }
 
 /// A wait for other ranks, which lasts until this is dropped.

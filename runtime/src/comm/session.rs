@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use super::mailbox::{Ended, Header, Mailbox};
 use super::waiting::Waiting;
-use super::{Blocked, Pulse, Transport};
-use crate::fault::Fault;
-use crate::stop::Stop;
-use crate::units::MIB;
+use super::{Pulse, Transport};
+use crate::task::{Blocked, Fault, Stop};
+use crate::text::units::MIB;
 
 /// The most that goes to a transport in one call, which keeps MPI's 32-bit counts in range. A
 /// multiple of every number's width.

@@ -6,8 +6,8 @@ use std::sync::{Arc, mpsc};
 use wasmpi_abi::{Number, Op, Pattern};
 
 use super::{Reduction, Session, Staging, TeamLink, ThreadTransport, Transport};
-use crate::stop::Stop;
-use crate::units::MIB;
+use crate::task::Stop;
+use crate::text::units::MIB;
 
 fn addresses(bytes: &[u8]) -> Range<usize> {
     bytes.as_ptr().addr()..bytes.as_ptr_range().end.addr()

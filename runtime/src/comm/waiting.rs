@@ -4,7 +4,8 @@ use std::time::{Duration, Instant};
 use std::{hint, thread};
 
 use super::pulse::LongWait;
-use super::{Blocked, News, Session};
+use super::{News, Session};
+use crate::task::Blocked;
 
 /// A wait spins, then gives way to other threads, then sleeps.
 const SPIN: Duration = Duration::from_micros(20);

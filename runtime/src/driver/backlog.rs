@@ -5,8 +5,8 @@
 
 use parking_lot::Mutex;
 
-use crate::task_id::TaskId;
-use crate::units::MIB;
+use crate::task::TaskId;
+use crate::text::units::MIB;
 
 pub(crate) const BACKLOG_BYTES: usize = 256 * MIB;
 

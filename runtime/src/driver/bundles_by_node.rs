@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
 
-use crate::digest::Digest;
-use crate::protocol::DataFolder;
+use crate::task::Digest;
+use crate::wire::protocol::DataFolder;
 
 /// Beyond this many, the data of bundles that no task needs is removed.
 const MAX_BUNDLES: usize = 8;

@@ -14,9 +14,8 @@ use tokio::sync::oneshot;
 
 use super::{EncodedCall, Event, Events, Origin, Promise, Ran, Slot, Value};
 use crate::cache::{self, Cache, Label};
-use crate::digest::Digest;
 use crate::error::{Error, Result};
-use crate::task_id::TaskId;
+use crate::task::{Digest, TaskId};
 use crate::value::decode_result;
 
 /// How long a pool that is ending waits for its last results to reach the disk.

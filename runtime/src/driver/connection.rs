@@ -14,10 +14,10 @@ use tokio::task::{AbortHandle, JoinSet};
 use super::supervisor::WorldEvent;
 use super::{Event, Events, RankId};
 use crate::cluster::RankSocket;
-use crate::digest::Digest;
-use crate::frame::{FrameReader, FrameWriter};
 use crate::module::Module;
-use crate::protocol::{Greeting, Hello, Load, ToRank, VERSION, wrong_version};
+use crate::task::Digest;
+use crate::wire::frame::{FrameReader, FrameWriter};
+use crate::wire::protocol::{Greeting, Hello, Load, ToRank, VERSION, wrong_version};
 
 /// How many modules a rank keeps. Each holds compiled code and a descriptor.
 const MAX_MODULES: usize = 32;

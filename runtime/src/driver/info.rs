@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::topology::Topology;
 use crate::cluster::{LaunchPlan, Launcher};
-use crate::protocol::Hello;
+use crate::wire::protocol::Hello;
 
 /// A pool's settings and ranks. The fields are the same under every launcher.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -7,12 +7,12 @@ use serde::Serialize;
 
 use super::{Promise, Slot};
 use crate::cache;
-use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::module::{Loading, Module};
-use crate::options::Options;
 use crate::scheduler::Needs;
-use crate::units::KIB;
+use crate::task::Digest;
+use crate::task::options::Options;
+use crate::text::units::KIB;
 use crate::value::{FutureValue, Schema, encode_arguments, path_of_failed_input};
 
 /// Larger arguments are not sent to a rank that might give them back.

@@ -5,8 +5,10 @@ mod backlog;
 mod bundles_by_node;
 mod cache_thread;
 mod connection;
+mod embedded;
 mod info;
 mod job;
+mod launch;
 mod promise;
 mod reactor;
 mod report;
@@ -14,6 +16,7 @@ mod stalls;
 mod supervisor;
 mod team_run;
 mod topology;
+mod window;
 mod world;
 
 use std::sync::Arc;
@@ -25,10 +28,10 @@ use tokio::sync::{mpsc, watch};
 
 use crate::cluster::PoolConfig;
 use crate::error::{Error, Result};
-use crate::protocol::ToDriver;
+use crate::os::spin;
 use crate::scheduler::WorldLayout;
-use crate::spin;
-use crate::task_id::TaskId;
+use crate::task::TaskId;
+use crate::wire::protocol::ToDriver;
 use reactor::Reactor;
 use supervisor::{Supervisor, WorldEvent};
 
@@ -39,6 +42,7 @@ pub(crate) use job::{DeferredCall, EncodedCall, Expected, Job, Work};
 pub(crate) use promise::{Promise, Slot, Value};
 pub use report::Report;
 pub(crate) use report::{Origin, Ran};
+pub(crate) use window::Window;
 
 pub(crate) enum Event {
     Submit(Job),

@@ -9,9 +9,8 @@ use parking_lot::Mutex;
 
 use super::{Backlog, Event, Events, Origin, Ran, Report};
 use crate::error::{Error, Result};
-use crate::sandbox::Output;
-use crate::spin;
-use crate::task_id::TaskId;
+use crate::os::spin;
+use crate::task::{Output, TaskId};
 use crate::value::{FutureValue, Schema};
 
 /// A result that has not been decoded.

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::Info;
-use crate::sandbox::Output;
 use crate::scheduler::Booking;
+use crate::task::Output;
 
 /// Where and how a task ran. Its times are serialised as seconds.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -8,8 +8,8 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::supervisor::TICK;
-use crate::protocol::Stall;
-use crate::task_id::TaskId;
+use crate::task::TaskId;
+use crate::wire::protocol::Stall;
 
 /// Added to every limit, since ending a GPU helper may take this long.
 const HELPER_EXIT_LIMIT: Duration = Duration::from_secs(5);
@@ -97,7 +97,7 @@ impl Standstill {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::comm::PulseReading;
+    use crate::task::PulseReading;
 
     /// When a task of two ranks is given up, if within ten minutes. `report` gets a rank and a tick.
     fn seconds_until_lost(report: impl Fn(u32, u64) -> Option<Stall>) -> Option<u64> {

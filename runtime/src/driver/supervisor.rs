@@ -9,8 +9,8 @@ use super::world::World;
 use super::{Event, Events, Progress, RankId};
 use crate::cluster::LaunchPlan;
 use crate::error::Result;
-use crate::notice;
 use crate::scheduler::WorldLayout;
+use crate::text::notice;
 
 /// Between looks at heartbeats, the launcher and blocked ranks.
 pub(super) const TICK: Duration = Duration::from_millis(100);

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 
-use crate::comm::{Blocked, find_deadlock};
+use crate::comm::find_deadlock;
 use crate::error::Error;
-use crate::fault::Fault;
-use crate::protocol::Finished;
+use crate::task::{Blocked, Fault};
+use crate::wire::protocol::Finished;
 
 /// A task with several ranks, while it runs.
 #[derive(Default)]

@@ -3,9 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::cluster::PoolConfig;
-use crate::gpu::GpuDevice;
-use crate::protocol::Hello;
 use crate::scheduler::WorldLayout;
+use crate::task::GpuDevice;
+use crate::wire::protocol::Hello;
 
 pub(crate) struct Topology {
     pub(crate) layout: WorldLayout,

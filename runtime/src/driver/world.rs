@@ -9,18 +9,17 @@ use tokio::task::JoinSet;
 
 use super::bundles_by_node::{BundlesByNode, Step};
 use super::connection::{Connection, Greeted};
+use super::launch::Launch;
 use super::topology::Topology;
 use super::{Events, Info, Ran, RankId};
-use crate::cluster::{Launch, LaunchPlan};
-use crate::countdown;
-use crate::digest::Digest;
+use crate::cluster::LaunchPlan;
 use crate::error::{Error, Result};
-use crate::gpu::GpuDevice;
 use crate::module::Module;
-use crate::options::GpuAffinity;
-use crate::protocol::{DataFolder, Finished, ToRank};
-use crate::sandbox::Output;
+use crate::os::countdown;
 use crate::scheduler::Booking;
+use crate::task::options::GpuAffinity;
+use crate::task::{Digest, GpuDevice, Output};
+use crate::wire::protocol::{DataFolder, Finished, ToRank};
 
 /// Several heartbeats.
 const FROZEN_TICKS: u32 = 15;

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use super::{Executor, Starting};
 use crate::cluster::{Launcher, PoolConfig, canonical_path};
-use crate::digest::Digest;
 use crate::driver::Driver;
 use crate::error::{Error, Result};
-use crate::options::Options;
+use crate::task::Digest;
+use crate::task::options::Options;
 
 /// The options of a pool that has not started. A wrong one is reported by [`start`](Self::start).
 #[derive(Clone, Debug, Default)]

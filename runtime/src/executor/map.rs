@@ -8,7 +8,8 @@ use futures::{FutureExt, Stream, StreamExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Task, TaskFuture, Window};
+use super::{Task, TaskFuture};
+use crate::driver::Window;
 use crate::error::Result;
 
 type Submissions<'a, T> = Box<dyn Iterator<Item = (TaskFuture<T>, Option<usize>)> + Send + 'a>;

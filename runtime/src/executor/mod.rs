@@ -6,7 +6,6 @@ mod inputs;
 mod map;
 mod submit;
 mod task;
-mod window;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -17,15 +16,14 @@ use serde::de::DeserializeOwned;
 use crate::driver::{Driver, Info};
 use crate::error::{Error, Result};
 use crate::module::{ModuleFiles, ModuleSource};
-use crate::options::Options;
 use crate::scheduler::WorldLayout;
+use crate::task::options::Options;
 
 pub use builder::Builder;
 pub use future::TaskFuture;
 pub use inputs::all;
 pub use map::Map;
 pub use task::Task;
-pub(crate) use window::Window;
 
 /// A driver whose pool may not be there yet, and the options that its tasks start from.
 pub(crate) type Starting = (Driver, Options);

@@ -16,7 +16,7 @@ use crate::driver::{
 use crate::error::{Error, Result};
 use crate::module::Loading;
 use crate::module::sealed::ModuleName;
-use crate::options::Options;
+use crate::task::options::Options;
 use crate::value::check_result_type;
 
 impl Task<'_> {

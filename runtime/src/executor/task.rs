@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Executor, Map, TaskFuture};
 use crate::module::sealed::ModuleName;
-use crate::options::{DirGrant, GpuAffinity, Options, SandboxOptions};
+use crate::task::options::{DirGrant, GpuAffinity, Options, SandboxOptions};
 
 /// A task with its options, from [`Executor::task`]. A wrong option fails each call's future.
 #[derive(Clone)]

@@ -8,39 +8,11 @@ use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use nvml_wrapper::Nvml;
-use serde::{Deserialize, Serialize};
-use wasmpi_abi::Gpu;
 
+use crate::task::{GpuDevice, Sharing};
 use nvml::{installed, slice};
 
 pub(crate) use helper::{GpuHandle, Helper, HelperRequest, KernelArgument, KernelLaunch};
-
-/// A GPU, or a MIG slice of one.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct GpuDevice {
-    /// Its name in `CUDA_VISIBLE_DEVICES`.
-    pub(crate) id: String,
-    pub(crate) details: Option<Gpu>,
-    /// When the rank started.
-    pub(crate) free_memory: Option<u64>,
-    pub(crate) sharing: Sharing,
-}
-
-/// How many processes may use a card at a time.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Sharing {
-    #[default]
-    Any,
-    One,
-    Nobody,
-}
-
-impl GpuDevice {
-    /// The same in every process, where NVML knows the card.
-    pub(crate) fn identity(&self) -> &str {
-        self.details.as_ref().map_or(&self.id, |gpu| &gpu.uuid)
-    }
-}
 
 /// What NVML finds within `CUDA_VISIBLE_DEVICES`, or without NVML what that lists.
 pub(crate) fn devices() -> &'static [GpuDevice] {

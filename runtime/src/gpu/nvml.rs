@@ -4,7 +4,7 @@ use nvml_wrapper::enum_wrappers::device::ComputeMode;
 use nvml_wrapper::{Device, Nvml};
 use wasmpi_abi::Gpu;
 
-use super::{GpuDevice, Sharing};
+use crate::task::{GpuDevice, Sharing};
 
 /// By NVML's index. A card that this user may not open is `None`.
 pub(super) fn installed(nvml: &Nvml) -> Option<Vec<Option<GpuDevice>>> {

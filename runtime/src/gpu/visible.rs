@@ -1,6 +1,6 @@
 //! Reads `CUDA_VISIBLE_DEVICES` as CUDA does, which NVML does not.
 
-use super::GpuDevice;
+use crate::task::GpuDevice;
 
 /// More than any node has. It bounds the work on a list of any length.
 const MAX_CARDS: usize = 1024;

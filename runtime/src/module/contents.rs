@@ -8,8 +8,9 @@ use wasmpi_abi::{CALL_PREFIX, IMPORT_MODULE, INIT_EXPORT, SIGNATURE_SECTION};
 
 use super::linking::address;
 use crate::sandbox::{COMMAND_EXPORT, FEATURES, WASI_MODULE};
+use crate::task::limits;
+use crate::text::units;
 use crate::value::Schema;
-use crate::{limits, units};
 
 pub(super) struct Contents {
     /// The tasks whose signatures are in custom sections.

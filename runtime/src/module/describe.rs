@@ -5,10 +5,9 @@ use std::time::Duration;
 use wasmpi_abi::DESCRIBE_PREFIX;
 
 use super::package::Code;
-use crate::digest::Digest;
 use crate::error::Error;
-use crate::fault::Fault;
 use crate::sandbox::{self, GuestCall, Placement};
+use crate::task::{Digest, Fault};
 use crate::value::Schema;
 
 /// For all of a module's tasks together. Tracing one takes well under a millisecond.

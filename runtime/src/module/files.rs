@@ -13,9 +13,10 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::Module;
-use crate::bundle::Bundle;
+use super::bundle::Bundle;
 use crate::error::{Error, Result};
-use crate::{limits, units};
+use crate::task::limits;
+use crate::text::units;
 
 const RECHECK: Duration = Duration::from_millis(50);
 /// Timestamps are coarse, so a file this new may change again without its own changing.

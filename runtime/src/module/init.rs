@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
+use super::bundle::Unpacked;
 use super::package::{Code, Package};
-use crate::bundle::Unpacked;
-use crate::digest::Digest;
 use crate::error::Error;
-use crate::fault::Fault;
-use crate::options::DATA_FOLDER;
-use crate::sandbox::{self, GuestCall, Output};
-use crate::units;
+use crate::sandbox::{self, GuestCall};
+use crate::task::options::DATA_FOLDER;
+use crate::task::{Digest, Fault, Output};
+use crate::text::units;
 
 const TIME_VARIABLE: &str = "WASMPI_INIT_TIMEOUT";
 const TIME_LIMIT: Duration = Duration::from_secs(60);

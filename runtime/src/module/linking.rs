@@ -4,7 +4,7 @@ use wasmparser::{ConstExpr, DataKind, Operator, Parser, Payload};
 use wasmpi_abi::CALL_PREFIX;
 
 use crate::sandbox::{COMMAND_EXPORT, REACTOR_EXPORT};
-use crate::units::KIB;
+use crate::text::units::KIB;
 
 /// Below this, a global that points past the data is more likely a hand-written heap's.
 const LEAST_STACK_BYTES: usize = 4 * KIB;

@@ -1,5 +1,6 @@
 //! A module that has been read and checked, with the signatures of its tasks.
 
+pub(crate) mod bundle;
 mod contents;
 mod describe;
 mod files;
@@ -14,9 +15,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::digest::Digest;
 use crate::error::{Error, Result};
-use crate::sandbox::Output;
+use crate::task::{Digest, Output};
 use crate::value::Schema;
 
 pub(crate) use files::{Loading, ModuleFiles};

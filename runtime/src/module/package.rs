@@ -7,13 +7,13 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use wasmpi_abi::SIGNATURE_SECTION;
 
+use super::bundle::{Bundle, Data, Manifest, Unpacked};
 use super::contents::Contents;
 use super::{describe, files, linking};
-use crate::bundle::{Bundle, Data, Manifest, Unpacked};
-use crate::digest::Digest;
 use crate::error::{Error, Result};
-use crate::notice;
-use crate::options::Options;
+use crate::task::Digest;
+use crate::task::options::Options;
+use crate::text::notice;
 use crate::value::Schema;
 
 pub(crate) struct Package {

@@ -1,6 +1,7 @@
 //! What `wasmpi doctor` says of the sandbox here.
 
-use super::{code_cache, engine, interrupt};
+use super::compile::{code_cache, engine};
+use crate::os::interrupt;
 
 pub(crate) fn diagnostics() -> [(&'static str, Result<String, String>); 3] {
     let either = |is_so, yes: &str, no: &str| if is_so { Ok(yes.into()) } else { Err(no.into()) };

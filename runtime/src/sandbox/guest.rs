@@ -9,11 +9,9 @@ use wasmtime::ModuleExport;
 use super::wasi::Wasi;
 use super::{GuestOutcome, LiveOutput, Sink};
 use crate::comm::Session;
-use crate::digest::Digest;
-use crate::fault::Fault;
-use crate::gpu::{GpuDevice, Helper, HelperRequest, Sharing};
-use crate::options::Grants;
-use crate::stop::Stop;
+use crate::gpu::{Helper, HelperRequest};
+use crate::task::options::Grants;
+use crate::task::{Digest, Fault, GpuDevice, Sharing, Stop};
 
 #[derive(Default)]
 pub(crate) struct GuestCall {

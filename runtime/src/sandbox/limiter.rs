@@ -3,8 +3,7 @@
 use wasmtime::{ResourceLimiter, Result};
 
 use super::guest::Guest;
-use crate::fault::Fault;
-use crate::limits;
+use crate::task::{Fault, limits};
 
 impl ResourceLimiter for Guest {
     fn memory_growing(&mut self, _: usize, desired: usize, maximum: Option<usize>) -> Result<bool> {

@@ -2,9 +2,8 @@
 
 use parking_lot::Mutex;
 
-use super::Output;
-use crate::excerpt::Excerpt;
-use crate::limits;
+use crate::task::{Output, limits};
+use crate::text::excerpt::Excerpt;
 
 #[derive(Clone, Copy)]
 pub(super) enum OutputKind {

@@ -1,30 +1,16 @@
 //! Runs one call in a fresh instance. Nothing outside this module touches guest memory.
 
 mod backtrace;
-mod bulk_ops;
-mod code_cache;
-mod comm_calls;
-mod compile_lock;
-pub(crate) mod compiler;
+pub(crate) mod compile;
 mod diagnostics;
-mod engine;
 mod guest;
-mod host_calls;
-mod interrupt;
+mod imports;
 mod limiter;
-mod listing;
 mod live_output;
-mod loading;
-mod native_calls;
-mod output;
 mod program;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod properties;
-mod random;
 mod run_in_process;
-mod snapshot;
-mod source_lines;
-mod transfers;
 mod wasi;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -33,23 +19,25 @@ use std::sync::Arc;
 use wasmtime::{CallHook, Engine, Instance, Linker, Store, Trap, UpdateDeadline};
 
 use crate::comm::Session;
-use crate::fault::{Fault, Lack};
 use crate::gpu::Helper;
-use crate::stop::Stop;
-use crate::units;
-use code_cache::CodeCache;
+use crate::os::interrupt;
+use crate::task::{Fault, Lack, Output, Stop};
+use crate::text::units;
+use compile::code_cache::CodeCache;
+use compile::engine;
 use guest::Guest;
+use imports::{comm_calls, host_calls, native_calls};
 use program::function;
 
-pub(crate) use compiler::LoadError;
+pub(crate) use compile::compiler::LoadError;
+pub(crate) use compile::engine::{FEATURES, NodeShare};
 pub(crate) use diagnostics::diagnostics;
-pub(crate) use engine::{FEATURES, NodeShare};
 pub(crate) use guest::{GuestCall, Placement, PlainCommand};
 pub(crate) use live_output::LiveOutput;
-pub(crate) use output::{Output, Sink};
 pub(crate) use program::Program;
 pub(crate) use run_in_process::run_in_process;
 pub(crate) use wasi::WASI_MODULE;
+pub(crate) use wasi::output::Sink;
 
 /// Where a plain WASI program starts.
 pub(crate) const COMMAND_EXPORT: &str = "_start";

@@ -4,12 +4,12 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use wasmtime::{Extern, Func, Instance, InstancePre, Linker, Module, ModuleExport, Store};
 
-use super::engine;
+use super::backtrace::source_lines::SourceLines;
+use super::compile::engine;
 use super::guest::Guest;
-use super::interrupt::CodeMap;
-use super::source_lines::SourceLines;
-use crate::fault::Fault;
-use crate::huge_pages;
+use crate::os::huge_pages;
+use crate::os::interrupt::CodeMap;
+use crate::task::Fault;
 
 pub(crate) struct Program {
     linked: InstancePre<Guest>,

@@ -6,8 +6,10 @@ use std::time::Duration;
 use arbitrary::{Result, Unstructured};
 use wasmtime::{Store, ValType};
 
+use super::backtrace::source_lines;
+use super::compile::bulk_ops;
 use super::guest::Guest;
-use super::{FEATURES, GuestCall, Sandbox, bulk_ops, run_in_process, source_lines};
+use super::{FEATURES, GuestCall, Sandbox, run_in_process};
 use crate::properties::{damage, some};
 use crate::{Bytes, Executor, Launcher, Module};
 

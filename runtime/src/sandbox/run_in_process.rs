@@ -5,8 +5,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::{NodeShare, Sandbox, THREAD_STACK_BYTES};
-use crate::countdown::Countdown;
-use crate::machine;
+use crate::os::countdown::Countdown;
+use crate::os::machine;
 
 const BETWEEN_REQUESTS: Duration = Duration::from_micros(100);
 

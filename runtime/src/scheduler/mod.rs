@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use crate::task_id::{TaskId, TaskMap};
+use crate::task::{TaskId, TaskMap};
 use occupancy::Occupancy;
 use refusals::Refusals;
 

@@ -8,7 +8,7 @@ use smallvec::{SmallVec, smallvec};
 use super::WorldLayout;
 use super::placement::{Resources, gpus_of_rank, place};
 use super::refusals::Avoided;
-use crate::task_id::{TASK_TAGS, TaskId};
+use crate::task::{TASK_TAGS, TaskId};
 
 /// How much work to keep queued on a rank, so that it never waits for the driver.
 const LOOKAHEAD: Duration = Duration::from_millis(8);

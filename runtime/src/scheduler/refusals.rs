@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::placement::{Resources, place};
 use super::{Needs, WorldLayout};
-use crate::task_id::TaskId;
+use crate::task::TaskId;
 
 /// How long a rank rests. The driver ticks ten times a second.
 pub(super) const REST_TICKS: u32 = 300;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::placement::gpus_of_rank;
 use super::refusals::REST_TICKS;
 use super::{Action, Booking, Needs, TaskScheduler, WorldLayout};
-use crate::task_id::TaskId;
+use crate::task::TaskId;
 
 const SHORT: Duration = Duration::from_micros(10);
 

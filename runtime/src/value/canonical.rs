@@ -10,8 +10,7 @@ use wasmpi_abi::Type;
 use super::Schema;
 use super::mismatch::Mismatch;
 use super::number::{NumberLayout, Scalar, put, take};
-use crate::digest::Digest;
-use crate::limits;
+use crate::task::{Digest, limits};
 
 /// The same for equal calls in an equal `context`.
 pub(crate) fn call_digest(context: &impl Serialize, task: &Schema, arguments: &[u8]) -> Digest {

@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use wasmpi_abi::{Number, Type, TypeRef};
 
 use super::Schema;
-use crate::{limits, units};
+use crate::task::limits;
+use crate::text::units;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Fit {

@@ -6,7 +6,7 @@ use wasmpi_abi::Type;
 use super::decode::{explain, transcode};
 use super::mismatch::Mismatch;
 use super::{Schema, decode_result};
-use crate::units;
+use crate::text::units;
 
 /// Names come from the signature, so a few bytes can stand for a great deal of JSON.
 const FREE_BYTES: usize = 64 * units::MIB;

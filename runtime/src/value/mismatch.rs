@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Write};
 
-use crate::limits;
+use crate::task::limits;
 
 /// The steps of a path that are shown. A deep one is cut in the middle.
 const SHOWN_STEPS: usize = 12;

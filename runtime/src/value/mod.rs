@@ -13,6 +13,7 @@ mod number;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod properties;
 mod schema;
+pub(crate) mod seed;
 mod spelling;
 #[cfg(test)]
 mod tests;

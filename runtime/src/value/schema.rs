@@ -6,7 +6,8 @@ use std::sync::{Arc, OnceLock};
 use wasmpi_abi::{Field, Number, Signature, Type, TypeRef};
 
 use super::decode::check_defaults;
-use crate::{limits, units};
+use crate::task::limits;
+use crate::text::units;
 
 /// Newtypes around newtypes. More than this is taken for a cycle.
 const MAX_WRAPPERS: usize = 32;

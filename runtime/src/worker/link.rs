@@ -12,8 +12,8 @@ use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags, recv, send};
 use serde::Serialize;
 
-use crate::frame::{self, FrameReader, FrameWriter};
-use crate::protocol::ToRank;
+use crate::wire::frame::{self, FrameReader, FrameWriter};
+use crate::wire::protocol::ToRank;
 
 /// The monitor never waits for the driver, or a stalled driver could keep a guest running.
 #[derive(Clone, Copy, PartialEq)]

@@ -4,6 +4,7 @@
 //! costs no hand-over between threads. A [`monitor`] thread takes over the connection while a
 //! guest runs for longer, and stops the guest when it must.
 
+pub(crate) mod child_modes;
 mod link;
 mod modules;
 mod monitor;
@@ -19,11 +20,12 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use crate::comm::{Pulse, Transport};
-use crate::protocol::{ADDRESS_VARIABLE, CROWDED_VARIABLE, Greeting, Hello, VERSION};
+use crate::gpu;
+use crate::os::machine;
 use crate::sandbox::{self, LiveOutput, NodeShare, Sandbox};
-use crate::stop::Stop;
-use crate::tls::KEYS_VARIABLE;
-use crate::{gpu, machine};
+use crate::task::Stop;
+use crate::wire::protocol::{ADDRESS_VARIABLE, CROWDED_VARIABLE, Greeting, Hello, VERSION};
+use crate::wire::tls::KEYS_VARIABLE;
 use link::{Link, Wait};
 use runner::Runner;
 use state::RankState;
@@ -59,7 +61,7 @@ pub fn serve_driver(identity: RankIdentity, on_hangup: fn()) -> Result<(), Strin
         format!("{ADDRESS_VARIABLE} is not set: this program is started by wasmpi, not by hand")
     })?;
     let stream = match std::env::var(KEYS_VARIABLE) {
-        Ok(keys) => crate::tls::dial(&address.to_string_lossy(), &keys),
+        Ok(keys) => crate::wire::tls::dial(&address.to_string_lossy(), &keys),
         Err(_) => UnixStream::connect(&address).map_err(Into::into),
     };
     let stream = stream.map_err(|error| {

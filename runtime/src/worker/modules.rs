@@ -8,12 +8,11 @@ use rustc_hash::FxHashMap;
 use wasmpi_abi::CALL_PREFIX;
 
 use super::link::{Link, Wait};
-use crate::bundle::{Bundle, Unpacked};
-use crate::digest::Digest;
-use crate::fault::{Fault, Lack};
-use crate::protocol::{DataFolder, Load, ToDriver};
+use crate::module::bundle::{Bundle, Unpacked};
 use crate::sandbox::{LoadError, Program, Sandbox};
+use crate::task::{Digest, Fault, Lack};
 use crate::value::Schema;
+use crate::wire::protocol::{DataFolder, Load, ToDriver};
 
 pub(super) struct HeldModule {
     /// Until it is compiled.

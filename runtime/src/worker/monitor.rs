@@ -8,7 +8,7 @@ use bytes::Bytes;
 use super::SharedRank;
 use super::link::Wait;
 use super::state::Status;
-use crate::protocol::{HEARTBEAT, ToDriver};
+use crate::wire::protocol::{HEARTBEAT, ToDriver};
 
 /// Between looks while tasks come and go. It bounds how long a result stays unsent.
 const BUSY_POLL: Duration = Duration::from_millis(4);

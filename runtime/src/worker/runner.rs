@@ -11,12 +11,11 @@ use super::SharedRank;
 use super::link::Wait;
 use super::state::Assignment;
 use crate::comm::{News, Session, TeamLink, Transport};
-use crate::fault::{Fault, Lack};
 use crate::gpu::Helper;
-use crate::protocol::{Finished, Team, ToDriver};
 use crate::sandbox::{GuestCall, GuestOutcome, Placement, Sandbox};
-use crate::seed;
-use crate::task_id::TaskId;
+use crate::task::{Fault, Lack, TaskId};
+use crate::value::seed;
+use crate::wire::protocol::{Finished, Team, ToDriver};
 
 /// Between calls of MPI by a rank whose team has not all finished. A message wakes it sooner.
 const LINGERING_NAP: Duration = Duration::from_micros(200);

@@ -10,14 +10,10 @@ use rustc_hash::FxHashMap;
 
 use super::link::Link;
 use super::modules::{HeldData, HeldModule};
-use crate::comm::PulseReading;
-use crate::countdown::{Countdown, LOOK_EVERY};
-use crate::digest::Digest;
-use crate::fault::Fault;
-use crate::protocol::{Finished, Run, Stall, ToDriver, ToRank};
+use crate::os::countdown::{Countdown, LOOK_EVERY};
 use crate::sandbox::LiveOutput;
-use crate::stop::Stop;
-use crate::task_id::TaskId;
+use crate::task::{Digest, Fault, PulseReading, Stop, TaskId};
+use crate::wire::protocol::{Finished, Run, Stall, ToDriver, ToRank};
 
 /// A task that has waited this long behind others goes back to the driver, for any idle rank.
 const RETURN_QUEUED_AFTER: Duration = Duration::from_millis(20);

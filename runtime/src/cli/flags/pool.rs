@@ -10,8 +10,8 @@ use clap::Args;
 use super::{flag, one_of};
 use crate::cli::{signals, terminal};
 use crate::error::{Error, Result};
-use crate::options::Options;
-use crate::units::{parse_duration, parse_size};
+use crate::task::options::Options;
+use crate::text::units::{parse_duration, parse_size};
 use crate::{Executor, Info, Launcher};
 
 const LAUNCHERS: &[(Launcher, &str)] = &[

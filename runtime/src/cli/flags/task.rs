@@ -10,8 +10,8 @@ use clap::Args;
 use super::{assignment, flag, one_of};
 use crate::driver::EncodedCall;
 use crate::error::{Error, Result};
-use crate::options::{DirGrant, Options};
-use crate::units::{self, parse_duration, parse_size};
+use crate::task::options::{DirGrant, Options};
+use crate::text::units::{self, parse_duration, parse_size};
 use crate::{Executor, GpuAffinity, Module, cache};
 
 const AFFINITIES: &[(GpuAffinity, &str)] = &[

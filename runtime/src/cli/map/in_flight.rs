@@ -10,8 +10,7 @@ use bytes::Bytes;
 use parking_lot::{Condvar, Mutex};
 
 use super::row::RowPosition;
-use crate::driver::{Backlog, Slot};
-use crate::executor::Window;
+use crate::driver::{Backlog, Slot, Window};
 
 /// The writer waits this long for more rows, so that the driver does not wake it for each.
 const GATHER: Duration = Duration::from_millis(2);

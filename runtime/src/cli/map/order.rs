@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use super::spill::{SortedRun, Spill};
 use super::tally::Tally;
-use crate::units::MIB;
+use crate::text::units::MIB;
 
 const MEMORY_BYTES: usize = 4 * MIB;
 /// About what holding a row costs beside its text.

@@ -11,7 +11,7 @@ use super::input::InputFormat;
 use super::row::{Emit, RowPosition};
 use super::source::Source;
 use crate::properties::{damage, some, text};
-use crate::units;
+use crate::text::units;
 use crate::value::{Schema, encode_arguments};
 
 type Row = (i64, f64, String);

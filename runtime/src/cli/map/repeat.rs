@@ -11,10 +11,10 @@ use crate::cli::argument::{FileForm, file_named_by};
 use crate::cli::columns::sole_struct;
 use crate::cli::flags::flag;
 use crate::cli::{files, terminal};
-use crate::digest::Digest;
 use crate::error::Error;
-use crate::shell::shell_words;
-use crate::units::{self, KIB};
+use crate::task::Digest;
+use crate::text::shell::shell_words;
+use crate::text::units::{self, KIB};
 use crate::value::{Schema, json_of, json_within, split_fields};
 
 /// Linux allows 128 KiB for a word, and nobody wants that much in a log.

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::cli::normalize::{decode_text, unix_lines};
-use crate::limits;
-use crate::units::{self, MIB};
+use crate::task::limits;
+use crate::text::units::{self, MIB};
 
 /// How much of a file is read to find its format and its header.
 const HEAD_BYTES: usize = MIB;

@@ -14,7 +14,7 @@ use std::rc::{Rc, Weak};
 use serde::{Deserialize, Serialize};
 
 use super::tally::Tally;
-use crate::units::MIB;
+use crate::text::units::MIB;
 
 const LEAST_FILE_BYTES: u64 = 2 * MIB as u64;
 /// A file is full at this fraction of all that waits, so that even terabytes need few descriptors.

@@ -12,7 +12,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::{gpu, machine};
+use crate::gpu;
+use crate::os::machine;
 
 pub(super) use slurm::{cpus_per_task, gpus_per_task, paired};
 

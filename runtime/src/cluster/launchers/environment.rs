@@ -9,7 +9,7 @@ use std::process::Command;
 
 use super::{LaunchPlan, Launcher, Scratch};
 use crate::gpu;
-use crate::protocol::CROWDED_VARIABLE;
+use crate::wire::protocol::CROWDED_VARIABLE;
 
 const DEFAULTS: &[(&str, &str)] = &[
     // Open MPI would pin every pool on a node to the same first cores.

@@ -14,7 +14,7 @@ use super::run_for_output::{ask_within, run_for_output};
 use super::scratch::Scratch;
 use super::{LaunchPlan, Launcher};
 use crate::error::{Error, Result};
-use crate::protocol::VERSION;
+use crate::wire::protocol::VERSION;
 
 pub(super) use mpiexec::names_hosts;
 pub(super) use srun::{count_gpus, gpus_depend_on_shape};
@@ -31,7 +31,7 @@ pub(crate) fn find_worker() -> Result<PathBuf> {
             ))
         });
     }
-    crate::machine::find_program(WORKER).ok_or_else(|| {
+    crate::os::machine::find_program(WORKER).ok_or_else(|| {
         Error::start(format_args!(
             "{WORKER} is neither beside this program nor on PATH: install it (`cargo install \
              --path runtime/mpi`), set {WORKER_VARIABLE}, or use --launcher embedded"
@@ -46,7 +46,9 @@ pub(crate) fn mpi_of_worker() -> Result<String> {
     let mut lines = said.lines();
     match lines.next().unwrap_or_default().strip_prefix("wasmpi-worker ") {
         Some(VERSION) => Ok(lines.next().unwrap_or_default().to_owned()),
-        other => Err(Error::start(crate::protocol::wrong_version(other.unwrap_or("unknown")))),
+        other => {
+            Err(Error::start(crate::wire::protocol::wrong_version(other.unwrap_or("unknown"))))
+        }
     }
 }
 

@@ -7,8 +7,8 @@ use std::process::Command;
 use super::srun::gpus_to_ask_for;
 use super::{LaunchPlan, NodePlan, environment, is_open_mpi, total};
 use crate::cluster::Scheduler;
-use crate::protocol::{ADDRESS_VARIABLE, CROWDED_VARIABLE};
-use crate::tls::KEYS_VARIABLE;
+use crate::wire::protocol::{ADDRESS_VARIABLE, CROWDED_VARIABLE};
+use crate::wire::tls::KEYS_VARIABLE;
 
 pub(in crate::cluster) fn names_hosts(arguments: &[OsString]) -> bool {
     let flags =

@@ -4,7 +4,7 @@ use super::Reactor;
 use crate::driver::cache_thread::{Answer, Lookup};
 use crate::driver::{EncodedCall, Job, Origin, Value, Work};
 use crate::error::{Error, Result};
-use crate::task_id::TaskId;
+use crate::task::TaskId;
 
 impl Reactor {
     pub(super) fn submit(&mut self, job: Job) {

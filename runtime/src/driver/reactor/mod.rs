@@ -14,7 +14,7 @@ use super::team_run::TeamRun;
 use super::{Event, Events, Job};
 use crate::error::Error;
 use crate::scheduler::{Action, Booking, TaskScheduler, WorldLayout};
-use crate::task_id::{TaskId, TaskMap};
+use crate::task::{TaskId, TaskMap};
 
 pub(super) struct Reactor {
     pub(super) supervisor: Supervisor,

@@ -10,11 +10,10 @@ use crate::driver::cache_thread::PendingStore;
 use crate::driver::team_run::TeamRun;
 use crate::driver::{Job, Origin, Value, Work};
 use crate::error::Error;
-use crate::fault::Fault;
-use crate::notice;
-use crate::protocol::{Finished, Run, Team, ToDriver, ToRank};
 use crate::scheduler::{Action, Booking};
-use crate::task_id::TaskId;
+use crate::task::{Fault, TaskId};
+use crate::text::notice;
+use crate::wire::protocol::{Finished, Run, Team, ToDriver, ToRank};
 
 /// A guest may meet a broken GPU or plug-in late. One that has run for longer than this is not
 /// sent on from node to node.

@@ -6,10 +6,9 @@ use std::io;
 use bytes::Bytes;
 
 use super::{GpuHandle, HelperRequest, MODE, Reply};
-use crate::fault::Fault;
-use crate::gpu::{self, GpuDevice};
-use crate::stop::Stop;
-use crate::subprocess::Child;
+use crate::gpu;
+use crate::task::{Fault, GpuDevice, Stop};
+use crate::wire::subprocess::Child;
 
 /// Dropping it kills the process, which frees all that it held on the GPUs.
 pub(crate) struct Helper {

@@ -7,7 +7,7 @@ use std::ptr;
 
 use super::cuda_api::{self, DevicePointer, Opaque, cuda};
 use super::{GpuHandle, HelperRequest, KernelArgument, KernelLaunch};
-use crate::limits;
+use crate::task::limits;
 
 /// A kernel has to ask for more dynamic shared memory than this.
 const PLAIN_SHARED_BYTES: u32 = 48 << 10;

@@ -16,8 +16,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::fault::{Fault, Lack};
-use crate::subprocess::Parent;
+use crate::task::{Fault, Lack};
+use crate::wire::subprocess::Parent;
 use cuda::Cuda;
 use plugins::Plugins;
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 
-use crate::limits;
+use crate::task::limits;
 
 #[repr(C)]
 struct PluginCall {

@@ -6,7 +6,7 @@ use wasmpi_abi::{Field, Number, RAW_MARKER, Type, Variant};
 
 use super::items::Payload;
 use super::{Decoder, visit_scalar};
-use crate::huge_pages;
+use crate::os::huge_pages;
 use crate::value::mismatch::{Mismatch, listed};
 use crate::value::number::Scalar;
 

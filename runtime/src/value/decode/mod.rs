@@ -12,7 +12,7 @@ use wasmpi_abi::{Field, Number, Type, TypeRef, Variant};
 use super::Schema;
 use super::mismatch::Mismatch;
 use super::number::{NumberLayout, Scalar, take};
-use crate::limits;
+use crate::task::limits;
 use items::Items;
 
 pub(crate) fn decode_result<T: DeserializeOwned>(

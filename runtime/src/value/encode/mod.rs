@@ -12,7 +12,7 @@ use wasmpi_abi::{Number, Type, Variant};
 use super::Schema;
 use super::mismatch::{Mismatch, listed, quoted};
 use super::number::{NumberLayout, Scalar, put};
-use crate::limits;
+use crate::task::limits;
 use compound::Compound;
 
 pub(crate) use input::{FutureValue, INPUT_MARKER};

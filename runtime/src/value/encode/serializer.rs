@@ -5,10 +5,11 @@ use wasmpi_abi::{Number, RAW_MARKER, Type};
 
 use super::compound::Compound;
 use super::{DIGITS_MARKER, DYNAMIC_MARKER, Encoder, Wrapped, check_room};
+use crate::os::huge_pages;
+use crate::text::units;
 use crate::value::INPUT_MARKER;
 use crate::value::mismatch::{Mismatch, quoted};
 use crate::value::number::{Scalar, put};
-use crate::{huge_pages, units};
 
 macro_rules! numbers {
     ($($method:ident $rust:ident $scalar:path,)*) => {$(

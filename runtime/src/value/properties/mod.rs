@@ -13,8 +13,8 @@ use super::{
     FutureValue, Schema, Text, TextArguments, arguments_as_json, call_digest, decode_result,
     encode_arguments, write_json,
 };
-use crate::limits;
 use crate::properties::damage;
+use crate::task::limits;
 use model::Value;
 
 fn postcard(value: &Value) -> Vec<u8> {

@@ -18,7 +18,7 @@ use wasmpi_abi::{Field, Type};
 use super::grid::Grid;
 use super::row::{Emit, Note, Row, RowPosition};
 use super::source::Source;
-use crate::units::MIB;
+use crate::text::units::MIB;
 use crate::value::{Schema, Text, TextArguments};
 use decimals::Decimals;
 use doubts::{Doubt, Doubts};

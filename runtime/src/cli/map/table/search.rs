@@ -10,7 +10,7 @@ use super::lines::{Lines, Position, starts_with};
 use super::splitter::{SPACES, Splitter};
 use crate::cli::columns::Columns;
 use crate::cli::map::grid::Grid;
-use crate::units::{self, MIB};
+use crate::text::units::{self, MIB};
 use crate::value::{Schema, listed};
 
 const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];

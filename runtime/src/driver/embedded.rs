@@ -1,0 +1,67 @@
+//! Ranks as threads of the driver's process.
+
+use std::io;
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use tokio::sync::mpsc;
+
+use crate::comm::ThreadTransport;
+use crate::error::{Error, Result};
+use crate::os::machine;
+use crate::worker::{self, RankIdentity};
+
+/// A thread cannot be killed, so one that is still busy after this is left to finish.
+const THREAD_EXIT_LIMIT: Duration = Duration::from_secs(2);
+
+pub(crate) struct Threads {
+    streams: Vec<UnixStream>,
+    /// Closes when the last thread has ended.
+    alive: mpsc::Receiver<()>,
+}
+
+impl Threads {
+    pub(super) fn start(size: u32) -> Result<Self> {
+        // One more share is left for the driver, which runs a guest to learn its signatures.
+        let address_space = machine::free_address_space().map(|bytes| bytes / (size as usize + 1));
+        let (life, alive) = mpsc::channel(1);
+        let start = |(rank, transport)| {
+            let ((ours, theirs), life) = (UnixStream::pair()?, life.clone());
+            let identity = RankIdentity {
+                rank,
+                size,
+                ranks_on_node: size,
+                host: machine::host_name(),
+                transport: Box::new(transport),
+            };
+            worker::spawn_rank(move || {
+                worker::serve(theirs, identity, address_space, size > machine::cpus(), || {});
+                drop(life);
+            })?;
+            ours.set_nonblocking(true)?;
+            Ok(ours)
+        };
+        let streams = (0..size)
+            .zip(ThreadTransport::world(size))
+            .map(start)
+            .collect::<io::Result<_>>()
+            .map_err(|error| {
+                Error::start(format_args!("cannot start {size} ranks as threads: {error}"))
+            })?;
+        Ok(Self { streams, alive })
+    }
+
+    pub(super) async fn accept(&mut self) -> Result<tokio::net::UnixStream, String> {
+        match self.streams.pop() {
+            Some(stream) => {
+                stream.try_into().map_err(|error| format!("cannot use a socket: {error}"))
+            }
+            None => std::future::pending().await,
+        }
+    }
+
+    pub(super) async fn end(mut self) {
+        self.streams.clear();
+        let _ = tokio::time::timeout(THREAD_EXIT_LIMIT, self.alive.recv()).await;
+    }
+}

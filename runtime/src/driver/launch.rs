@@ -1,0 +1,70 @@
+//! One start of a pool's ranks: as threads, or through a launcher's process.
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::embedded::Threads;
+use crate::cluster::{LaunchPlan, Launcher, Process, RankSocket};
+use crate::error::Result;
+
+/// One launch of a pool's ranks.
+pub(super) enum Launch {
+    Threads(Threads),
+    Process(Box<Process>),
+}
+
+impl Launch {
+    pub(super) fn start(plan: &LaunchPlan) -> Result<Self> {
+        crate::os::machine::allow_open_files(2 * u64::from(plan.ranks()) + 1024);
+        match plan.launcher {
+            Launcher::Embedded => Threads::start(plan.ranks()).map(Self::Threads),
+            _ => Process::spawn(plan).map(Box::new).map(Self::Process),
+        }
+    }
+
+    /// The next rank to connect, or why none will.
+    pub(super) async fn accept(&mut self) -> Result<RankSocket, String> {
+        match self {
+            Self::Threads(threads) => threads.accept().await.map(RankSocket::from),
+            Self::Process(process) => process.accept().await,
+        }
+    }
+
+    /// Once every rank is connected, there is no port or socket left to knock at.
+    pub(super) fn stop_listening(&mut self) {
+        if let Self::Process(process) = self {
+            process.stop_listening();
+        }
+    }
+
+    /// Says how the launcher ended, if it has.
+    pub(super) fn exit(&mut self) -> Option<String> {
+        match self {
+            Self::Threads(_) => None,
+            Self::Process(process) => process.exit(),
+        }
+    }
+
+    /// Kills the process at the other end of one of this launch's connections, if it is a worker.
+    pub(super) fn kill_rank(&self, process: i32) {
+        if let (Self::Process(_), Some(process)) = (self, Pid::from_raw(process)) {
+            let _ = kill_process(process, Signal::KILL);
+        }
+    }
+
+    /// What the launcher has printed, as the end of a message.
+    pub(super) fn printed(&self) -> String {
+        match self {
+            Self::Threads(_) => String::new(),
+            Self::Process(process) => process.printed(),
+        }
+    }
+
+    /// Waits, for a bounded time, until nothing of the launch is left. Ranks that were
+    /// `dismissed` are given time to end by themselves.
+    pub(super) async fn end(self, dismissed: bool) {
+        match self {
+            Self::Threads(threads) => threads.end().await,
+            Self::Process(process) => process.end(dismissed).await,
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! Large buffers in huge pages. Touching fresh memory 4 KiB at a time costs more than copying it.
+
+#![expect(unsafe_code, reason = "it calls madvise")]
+
+use std::collections::TryReserveError;
+
+use crate::text::units::MIB;
+
+const HUGE_PAGE: usize = 2 * MIB;
+
+/// Like `try_reserve_exact`.
+pub(crate) fn reserve(buffer: &mut Vec<u8>, more: usize) -> Result<(), TryReserveError> {
+    let before = buffer.capacity();
+    buffer.try_reserve_exact(more)?;
+    if buffer.capacity() > before.max(2 * HUGE_PAGE) {
+        advise(buffer.as_ptr().addr(), buffer.capacity());
+    }
+    Ok(())
+}
+
+/// Asks for huge pages wherever one fits in the range. A kernel may decline.
+pub(crate) fn advise(start: usize, len: usize) {
+    // Whole small pages and not whole huge ones, since a buffer in several mappings cannot be
+    // grown in place.
+    let first = start - start % rustix::param::page_size();
+    // SAFETY: this advice changes neither the contents nor the protection of any memory.
+    unsafe {
+        libc::madvise(
+            std::ptr::without_provenance_mut(first),
+            start + len - first,
+            libc::MADV_HUGEPAGE,
+        )
+    };
+}

@@ -1,0 +1,102 @@
+//! Stops a running guest with a signal, so that its code needs no checks.
+//!
+//! wasmtime's own way, epochs, tests a counter in every loop and doubles the time of numeric
+//! code. Here the guest's thread is sent `SIGURG`. If it was inside one of the module's
+//! functions, the handler moves its program counter to the trap instruction of a tiny module of
+//! ours, and wasmtime unwinds as for any trap. Anywhere else the handler does nothing, and the
+//! sender tries again.
+//!
+//! This is sound because:
+//!
+//! - Only wasm frames are abandoned. A trap resumes at the entry trampoline's handler, which
+//!   restores the registers that it saved itself, and the instance is never used again.
+//! - wasmtime's stack walk needs only an intact chain of frame pointers. In a prologue or an
+//!   epilogue the chain starts at the caller, which is still a chain. A tail call rewrites it,
+//!   so that proposal is off.
+//! - Trampolines, libcalls and host calls are not in the [`CodeMap`].
+//!
+//! It is used on x86-64 Linux, after a self-test. Everywhere else, or with
+//! `WASMPI_INTERRUPT=epoch`, epochs are.
+
+use std::ops::Range;
+use std::ptr;
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+
+use wasmtime::{Engine, Module};
+
+use signals::{GuestThread, signals_work};
+
+/// Where a module's own functions lie in memory, in address order.
+pub(crate) struct CodeMap(Vec<Range<usize>>);
+
+impl CodeMap {
+    pub(crate) fn of(module: &Module) -> Self {
+        let text = module.text().as_ptr() as usize;
+        let mut functions: Vec<_> =
+            module.functions().map(|f| text + f.offset..text + f.offset + f.len).collect();
+        functions.sort_unstable_by_key(|function| function.start);
+        Self(functions)
+    }
+}
+
+/// The code of the guest on this thread, and whether it is to stop.
+type Stoppable<'a> = (&'a CodeMap, &'a AtomicBool);
+
+thread_local! {
+    /// One word, constant and without a destructor, so that a signal handler may read it.
+    static RUNNING: AtomicPtr<Stoppable<'static>> = const { AtomicPtr::new(ptr::null_mut()) };
+}
+
+/// Runs `guest` so that a signal stops it once `requested` is set.
+pub(crate) fn while_stoppable<R>(
+    code: &CodeMap,
+    requested: &AtomicBool,
+    guest: impl FnOnce() -> R,
+) -> R {
+    struct Disarm;
+    impl Drop for Disarm {
+        fn drop(&mut self) {
+            RUNNING.with(|running| running.store(ptr::null_mut(), Ordering::SeqCst));
+        }
+    }
+    let this: Stoppable = (code, requested);
+    RUNNING.with(|running| running.store(ptr::from_ref(&this).cast_mut().cast(), Ordering::SeqCst));
+    let _disarm = Disarm;
+    guest()
+}
+
+/// What makes a guest on this thread notice a request to stop.
+pub(crate) fn of_this_thread(engine: &Engine, by_signal: bool) -> Box<dyn Fn() + Send + Sync> {
+    let (target, engine) = (GuestThread::this_thread(), engine.clone());
+    Box::new(move || if by_signal { target.signal() } else { engine.increment_epoch() })
+}
+
+/// Whether signals are to be used in this process.
+pub(crate) fn choose_signals() -> Result<bool, String> {
+    match std::env::var("WASMPI_INTERRUPT").as_deref() {
+        Ok("epoch") => Ok(false),
+        Ok("signal") if !signals_work() => Err("WASMPI_INTERRUPT=signal does not work here".into()),
+        Ok("signal" | "") | Err(_) => Ok(signals_work()),
+        Ok(other) => Err(format!("WASMPI_INTERRUPT is `{other}`: use `signal` or `epoch`")),
+    }
+}
+
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+mod signals;
+
+#[cfg(not(all(target_arch = "x86_64", target_os = "linux")))]
+mod signals {
+    pub(crate) struct GuestThread;
+
+    impl GuestThread {
+        pub(crate) fn this_thread() -> Self {
+            Self
+        }
+
+        pub(crate) fn signal(&self) {}
+    }
+
+    pub(crate) fn signals_work() -> bool {
+        false
+    }
+}

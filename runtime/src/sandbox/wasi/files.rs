@@ -1,0 +1,116 @@
+//! WASI's reads and writes, in pieces. wasmtime-wasi copies a whole buffer outside the memory cap.
+
+use wasmtime::Result;
+use wasmtime_wasi::p1::wasi_snapshot_preview1 as preview1;
+
+use crate::sandbox::guest::Guest;
+use crate::sandbox::imports::host_calls::{Host, split};
+use crate::sandbox::wasi;
+use crate::task::{Fault, Stop};
+use crate::text::units::MIB;
+
+const PIECE: usize = 4 * MIB;
+/// A buffer is named by its start and its length.
+const ENTRY_BYTES: usize = 8;
+/// In a scratch memory an entry comes first, then the count of bytes moved, and then the piece.
+const DONE_AT: usize = ENTRY_BYTES;
+const PIECE_AT: usize = 16;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::sandbox) enum Direction {
+    Read,
+    Write,
+}
+
+#[derive(Clone, Copy)]
+pub(in crate::sandbox) struct Transfer {
+    pub(in crate::sandbox) direction: Direction,
+    pub(in crate::sandbox) fd: i32,
+    /// Without one, the file's own position.
+    pub(in crate::sandbox) offset: Option<i64>,
+}
+
+impl Transfer {
+    /// Like wasmtime-wasi, it serves only the first buffer that is not empty.
+    pub(in crate::sandbox) fn run(
+        self,
+        mut host: Host,
+        buffers: u32,
+        count: u32,
+        done: u32,
+    ) -> Result<i32> {
+        let (mut memory, guest) = split(&mut host)?;
+        let entries = memory.range(buffers, count.saturating_mul(ENTRY_BYTES as u32))?;
+        let Some((position, [start, len])) = first_buffer(entries, &guest.stop)? else {
+            return self.once(guest, memory.0, buffers, 0, done);
+        };
+        if len as usize <= PIECE {
+            return self.once(guest, memory.0, buffers + (position * ENTRY_BYTES) as u32, 1, done);
+        }
+        let (mut words, mut total) = (vec![0u32; (PIECE_AT + PIECE) / 4], 0);
+        for piece in memory.range(start, len)?.chunks_mut(PIECE) {
+            words[..2].copy_from_slice(&[PIECE_AT as u32, piece.len() as u32]);
+            let scratch: &mut [u8] = bytemuck::cast_slice_mut(&mut words);
+            if self.direction == Direction::Write {
+                scratch[PIECE_AT..][..piece.len()].copy_from_slice(piece);
+            }
+            let offset = self.offset.map(|offset| offset.saturating_add(total as i64));
+            let moved =
+                match (Self { offset, ..self }).once(guest, scratch, 0, 1, DONE_AT as u32)? {
+                    0 => bytemuck::pod_read_unaligned::<u32>(&scratch[DONE_AT..][..4]) as usize,
+                    errno if total == 0 => return Ok(errno),
+                    // The next call will meet the error again.
+                    _ => 0,
+                };
+            if self.direction == Direction::Read {
+                piece[..moved].copy_from_slice(&scratch[PIECE_AT..][..moved]);
+            }
+            total += moved;
+            if moved < piece.len() {
+                break;
+            }
+        }
+        memory.range(done, 4)?.copy_from_slice(&(total as u32).to_le_bytes());
+        Ok(0)
+    }
+
+    fn once(
+        self,
+        guest: &mut Guest,
+        memory: &mut [u8],
+        entry: u32,
+        count: i32,
+        done: u32,
+    ) -> Result<i32> {
+        let (stop, _entered) = (guest.stop.clone(), wasi::enter_runtime()?);
+        let (context, memory) =
+            (guest.wasi().fuelled(2 * PIECE), &mut wiggle::GuestMemory::Unshared(memory));
+        let (fd, entry, done) = (self.fd, entry as i32, done as i32);
+        match (self.direction, self.offset) {
+            (Direction::Read, None) => {
+                stop.block_on(preview1::fd_read(context, memory, fd, entry, count, done))
+            }
+            (Direction::Write, None) => {
+                stop.block_on(preview1::fd_write(context, memory, fd, entry, count, done))
+            }
+            (Direction::Read, Some(at)) => {
+                stop.block_on(preview1::fd_pread(context, memory, fd, entry, count, at, done))
+            }
+            (Direction::Write, Some(at)) => {
+                stop.block_on(preview1::fd_pwrite(context, memory, fd, entry, count, at, done))
+            }
+        }?
+    }
+}
+
+/// With its position among the entries.
+fn first_buffer(entries: &[u8], stop: &Stop) -> Result<Option<(usize, [u32; 2])>, Fault> {
+    for (position, entry) in entries.chunks_exact(ENTRY_BYTES).enumerate() {
+        stop.check()?;
+        let buffer @ [_, len]: [u32; 2] = bytemuck::pod_read_unaligned(entry);
+        if len > 0 {
+            return Ok(Some((position, buffer)));
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,14 @@
+//! The keys of guests' random numbers. Published results depend on every byte here.
+
+use super::{Schema, call_digest};
+use crate::task::Digest;
+
+/// Rebuilding the module does not change it.
+pub(crate) fn of_call(seed: u64, task: &Schema, arguments: &[u8]) -> Digest {
+    call_digest(&("wasmpi seed 1", seed), task, arguments)
+}
+
+/// For a plain WASI command.
+pub(crate) fn of_command(seed: u64, arguments: &[String]) -> Digest {
+    Digest::of_value(&("wasmpi command seed 1", seed, arguments), &[])
+}

@@ -1,0 +1,144 @@
+//! Messages as frames on a byte stream.
+//!
+//! A frame is two little-endian `u32` lengths, a postcard message and a payload of raw bytes.
+//! Small frames are coalesced, and a large payload is never copied.
+
+#[cfg(any(test, fuzzing))]
+pub(crate) mod properties;
+
+use std::collections::VecDeque;
+use std::io;
+use std::os::fd::AsFd;
+
+use bytes::Bytes;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::os::huge_pages;
+use crate::task::limits;
+use crate::text::units::{self, KIB, MIB};
+
+const PREFIX: usize = 8;
+const LARGE: usize = 64 * KIB;
+
+/// Lets a large payload through a local socket in fewer turns, as far as the kernel allows.
+pub(crate) fn grow_send_buffer(socket: impl AsFd) {
+    let _ = rustix::net::sockopt::set_socket_send_buffer_size(socket, MIB);
+}
+
+#[derive(Default)]
+pub(crate) struct FrameReader {
+    buffer: Vec<u8>,
+    consumed: usize,
+}
+
+impl FrameReader {
+    /// A buffer with spare capacity, for the caller to read into.
+    pub(crate) fn space(&mut self) -> io::Result<&mut Vec<u8>> {
+        self.buffer.drain(..std::mem::take(&mut self.consumed));
+        let frame =
+            lengths(&self.buffer)?.map_or(0, |(message, payload)| PREFIX + message + payload);
+        let missing = frame.max(LARGE).saturating_sub(self.buffer.len());
+        huge_pages::reserve(&mut self.buffer, missing.max(1))?;
+        Ok(&mut self.buffer)
+    }
+
+    pub(crate) fn next<M: DeserializeOwned>(&mut self) -> io::Result<Option<(M, Bytes)>> {
+        let Some((message, payload)) = lengths(&self.buffer[self.consumed..])? else {
+            return Ok(None);
+        };
+        let start = self.consumed + PREFIX;
+        let (middle, end) = (start + message, start + message + payload);
+        if self.buffer.len() < end {
+            return Ok(None);
+        }
+        let message = postcard::from_bytes(&self.buffer[start..middle])
+            .map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
+        if end - start < LARGE {
+            self.consumed = end;
+            return Ok(Some((message, Bytes::copy_from_slice(&self.buffer[middle..end]))));
+        }
+        let rest = Self { buffer: self.buffer[end..].to_vec(), consumed: 0 };
+        Ok(Some((message, Bytes::from(std::mem::replace(self, rest).buffer).slice(middle..end))))
+    }
+}
+
+/// Refuses a frame that is too large, before any room is made for it.
+fn lengths(bytes: &[u8]) -> io::Result<Option<(usize, usize)>> {
+    let Some(prefix) = bytes.first_chunk::<PREFIX>() else { return Ok(None) };
+    let [message, payload] = bytemuck::cast::<_, [u32; 2]>(*prefix).map(|len| len as usize);
+    if message > limits::FRAME_MESSAGE_BYTES || payload > limits::FRAME_PAYLOAD_BYTES {
+        let [message, payload] =
+            [limits::FRAME_MESSAGE_BYTES, limits::FRAME_PAYLOAD_BYTES].map(units::size);
+        let why =
+            format!("a frame may have at most a message of {message} and a payload of {payload}");
+        return Err(io::Error::new(io::ErrorKind::InvalidData, why));
+    }
+    Ok(Some((message, payload)))
+}
+
+#[derive(Default)]
+pub(crate) struct FrameWriter {
+    sealed: VecDeque<Bytes>,
+    open: Vec<u8>,
+}
+
+impl FrameWriter {
+    pub(crate) fn push(&mut self, message: &impl Serialize, payload: &Bytes) {
+        let start = self.open.len();
+        self.open.extend_from_slice(&[0; PREFIX]);
+        self.open = postcard::to_extend(message, std::mem::take(&mut self.open))
+            .expect("every message serialises");
+        let lengths = [self.open.len() - start - PREFIX, payload.len()];
+        let lengths =
+            lengths.map(|len| u32::try_from(len).expect("limits keep a frame under 4 GiB"));
+        self.open[start..][..PREFIX].copy_from_slice(lengths.map(u32::to_le_bytes).as_flattened());
+        if payload.len() < LARGE {
+            self.open.extend_from_slice(payload);
+        } else {
+            self.sealed.extend([std::mem::take(&mut self.open).into(), payload.clone()]);
+        }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.sealed.is_empty() && self.open.is_empty()
+    }
+
+    /// The next bytes to write.
+    pub(crate) fn pop(&mut self) -> Option<Bytes> {
+        let open = &mut self.open;
+        self.sealed.pop_front().or_else(|| (!open.is_empty()).then(|| std::mem::take(open).into()))
+    }
+
+    /// Takes back what could not be written.
+    pub(crate) fn unpop(&mut self, rest: Bytes) {
+        if !rest.is_empty() {
+            self.sealed.push_front(rest);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_frame_that_claims_too_much_is_refused_before_room_is_made() {
+        for lengths in [[limits::FRAME_MESSAGE_BYTES + 1, 0], [1, limits::FRAME_PAYLOAD_BYTES + 1]]
+        {
+            let mut inbox = FrameReader::default();
+            inbox
+                .space()
+                .unwrap()
+                .extend(lengths.map(|len| (len as u32).to_le_bytes()).as_flattened());
+            assert!(
+                inbox
+                    .next::<()>()
+                    .unwrap_err()
+                    .to_string()
+                    .contains("128.0 MiB and a payload of 3.0 GiB")
+            );
+            assert!(inbox.space().is_err() && inbox.buffer.capacity() <= LARGE);
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! What a driver and its ranks say to each other. Private: both ends are the same version.
+//!
+//! A rank sends [`VERSION`] and a [`Greeting`], and then messages flow both ways. The driver
+//! dismisses a rank by closing the connection.
+
+use std::ffi::OsString;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use wasmpi_abi::Signature;
+
+use crate::task::options::SandboxOptions;
+use crate::task::{Blocked, Digest, Fault, GpuDevice, Output, PulseReading, TaskId};
+
+/// A frame of its own, so that every version can read it. Raise the last number whenever a
+/// message changes.
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 8)");
+
+pub(crate) fn wrong_version(version: &str) -> String {
+    format!(
+        "wasmpi-worker is version {version:.80} and this is {VERSION}: build both from the same source"
+    )
+}
+
+/// Where a worker finds its driver: a socket's path, or with keys a list of TCP addresses.
+pub(crate) const ADDRESS_VARIABLE: &str = "WASMPI_DRIVER";
+/// `1` if ranks outnumber CPUs, which a rank that is pinned to one cannot tell.
+pub(crate) const CROWDED_VARIABLE: &str = "WASMPI_CROWDED";
+
+/// How often a rank shows that it is alive.
+pub(crate) const HEARTBEAT: Duration = Duration::from_millis(400);
+
+/// Who a rank is, or why it cannot work.
+pub(crate) type Greeting = Result<Hello, String>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Hello {
+    pub(crate) rank: u32,
+    pub(crate) size: u32,
+    pub(crate) host: String,
+    pub(crate) pid: u32,
+    pub(crate) devices: Vec<GpuDevice>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum ToRank {
+    /// The payload is the WebAssembly.
+    Load(Load),
+    Forget(Digest),
+    /// The payload is a bundle, whose data this rank is to hold for its node.
+    Unpack(Digest),
+    Data(Digest, DataFolder),
+    /// The bundle's data is no longer needed.
+    Discard(Digest),
+    /// The payload is the arguments.
+    Run(Run),
+    Cancel(TaskId),
+    /// Every rank of this task has finished, so none waits for what this one has sent.
+    Disband(TaskId),
+}
+
+/// Where a bundle's data lies on a node, or why it does not.
+pub(crate) type DataFolder = Result<OsString, String>;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Load {
+    pub(crate) module: Digest,
+    /// Of the payload.
+    pub(crate) code: Digest,
+    pub(crate) tasks: Vec<Signature>,
+    /// Its tasks wait for [`ToRank::Data`].
+    pub(crate) has_data: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Run {
+    pub(crate) id: TaskId,
+    pub(crate) module: Digest,
+    /// A position among the module's tasks.
+    pub(crate) task: u32,
+    pub(crate) sandbox: Arc<SandboxOptions>,
+    pub(crate) devices: Vec<GpuDevice>,
+    pub(crate) team: Option<Box<Team>>,
+}
+
+/// A rank's place in a task that has several.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Team {
+    /// Ranks of the world, in ascending order.
+    pub(crate) members: Vec<u32>,
+    pub(crate) rank: u32,
+    pub(crate) local_rank: u32,
+    pub(crate) sends_result: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum ToDriver {
+    /// The payload is the result.
+    Finished(Finished),
+    /// Tasks that waited too long behind another, and were not started.
+    Unstarted(Vec<TaskId>),
+    /// A rank of a team has failed. It finishes once the others have been stopped.
+    Failing {
+        id: TaskId,
+        rank: u32,
+    },
+    /// A team's task was cancelled before it began here, and its guest will not start.
+    CancelledBeforeStart(TaskId),
+    Blocked(TaskId, Blocked),
+    /// Lines of a watched task that is still running.
+    Printed(TaskId, Output),
+    Unpacked(Digest, DataFolder),
+    Heartbeat(Option<Stall>),
+}
+
+/// A running task that waits for other ranks, or that has been told to stop and has not ended.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Stall {
+    pub(crate) id: TaskId,
+    pub(crate) is_told_to_stop: bool,
+    pub(crate) reading: PulseReading,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Finished {
+    pub(crate) id: TaskId,
+    /// Within the task.
+    pub(crate) rank: u32,
+    pub(crate) fault: Option<Box<Fault>>,
+    /// It was ended while waiting for other ranks.
+    pub(crate) was_waiting: bool,
+    /// Counted from the rank's greeting, since the clocks of nodes differ.
+    pub(crate) started: Duration,
+    pub(crate) run_time: Duration,
+    pub(crate) peak_memory: u64,
+    pub(crate) output: Output,
+    /// What came after the last [`ToDriver::Printed`], if there may have been one.
+    pub(crate) live_output: Option<Box<Output>>,
+}

@@ -1,0 +1,153 @@
+//! A child of our own program that answers requests, for work that can be stopped only by killing it.
+
+#![expect(unsafe_code, reason = "a child leaves without running exit handlers")]
+
+use std::io::{self, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{self, Command, ExitStatus};
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use bytes::Bytes;
+use rustix::buffer::spare_capacity;
+use rustix::event::{PollFd, PollFlags, poll};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::frame::{FrameReader, FrameWriter};
+use crate::os::machine;
+use crate::task::Stop;
+
+/// Between looks at the stop flag. A signal cuts it short.
+const STOP_POLL: Duration = Duration::from_millis(5);
+
+static IS_OURS: OnceLock<()> = OnceLock::new();
+
+/// Says that the running program can be its own child, as a user's program cannot.
+pub(crate) fn use_this_program() {
+    IS_OURS.get_or_init(|| ());
+}
+
+pub(crate) fn is_this_program() -> bool {
+    IS_OURS.get().is_some()
+}
+
+/// Dropping it kills the process.
+pub(crate) struct Child {
+    process: Option<process::Child>,
+    stream: UnixStream,
+    inbox: FrameReader,
+}
+
+impl Child {
+    /// `role` is its first argument.
+    pub(crate) fn start(mode: &str, prepare: impl FnOnce(&mut Command)) -> io::Result<Self> {
+        let own = is_this_program().then(|| crate::os::process::OWN_PROGRAM.into());
+        let program = own.or_else(|| machine::find_program("wasmpi")).ok_or_else(|| {
+            io::Error::other("the `wasmpi` command is neither beside this program nor on PATH")
+        })?;
+        let (stream, theirs) = UnixStream::pair()?;
+        stream.set_read_timeout(Some(STOP_POLL))?;
+        stream.set_write_timeout(Some(STOP_POLL))?;
+        let mut command = Command::new(program);
+        command.arg0("wasmpi").arg(mode).stdin(OwnedFd::from(theirs)).stdout(io::stderr());
+        prepare(command.env_remove(crate::wire::tls::KEYS_VARIABLE));
+        Ok(Self { process: Some(command.spawn()?), stream, inbox: FrameReader::default() })
+    }
+
+    /// It gives up on a stop. After an error the child must be dropped.
+    pub(crate) fn ask<Reply: DeserializeOwned>(
+        &mut self,
+        request: &impl Serialize,
+        payload: &Bytes,
+        stop: &Stop,
+    ) -> io::Result<(Reply, Bytes)> {
+        let mut outbox = FrameWriter::default();
+        outbox.push(request, payload);
+        loop {
+            stop.check().map_err(io::Error::other)?;
+            if let Some(reply) = self.inbox.next()? {
+                return Ok(reply);
+            }
+            let moved = match outbox.pop() {
+                Some(chunk) => {
+                    let written = self.stream.write(&chunk);
+                    outbox.unpop(chunk.slice(*written.as_ref().unwrap_or(&0)..));
+                    written
+                }
+                None => rustix::io::read(&self.stream, spare_capacity(self.inbox.space()?))
+                    .map_err(io::Error::from),
+            };
+            match moved {
+                Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
+                Err(error)
+                    if !matches!(
+                        error.kind(),
+                        io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted
+                    ) =>
+                {
+                    return Err(error);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// How it ended.
+    pub(crate) fn kill(&mut self) -> Option<ExitStatus> {
+        self.process.as_mut().and_then(|process| process.kill().and_then(|()| process.wait()).ok())
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        let Some(mut process) = self.process.take() else { return };
+        let _ = process.kill();
+        // The next task should find what it held free, but a wedged GPU driver must not hold the rank.
+        let (reaped, wait) = std::sync::mpsc::channel();
+        let _ = std::thread::Builder::new().spawn(move || reaped.send(process.wait()));
+        let _ = wait.recv_timeout(Duration::from_secs(5));
+    }
+}
+
+/// A child's end of the connection, which is its standard input.
+pub(crate) struct Parent {
+    stream: UnixStream,
+    inbox: FrameReader,
+}
+
+impl Parent {
+    /// From now on this process ends with its parent, whatever this thread is doing.
+    pub(crate) fn connect() -> io::Result<Self> {
+        let stream = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+        let watched = stream.try_clone()?;
+        std::thread::Builder::new().spawn(move || {
+            while poll(&mut [PollFd::new(&watched, PollFlags::empty())], None).is_err() {}
+            // SAFETY: `_exit` is always safe. It skips handlers that could wait for a GPU kernel.
+            unsafe { libc::_exit(0) }
+        })?;
+        Ok(Self { stream, inbox: FrameReader::default() })
+    }
+
+    /// None once the parent has hung up.
+    pub(crate) fn request<T: DeserializeOwned>(&mut self) -> io::Result<Option<(T, Bytes)>> {
+        loop {
+            if let Some(request) = self.inbox.next()? {
+                return Ok(Some(request));
+            }
+            match rustix::io::read(&self.stream, spare_capacity(self.inbox.space()?)) {
+                Ok(0) => return Ok(None),
+                Ok(_) | Err(rustix::io::Errno::INTR) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+
+    pub(crate) fn reply(&mut self, reply: &impl Serialize, payload: &Bytes) -> io::Result<()> {
+        let mut outbox = FrameWriter::default();
+        outbox.push(reply, payload);
+        std::iter::from_fn(|| outbox.pop()).try_for_each(|chunk| self.stream.write_all(&chunk))
+    }
+}

@@ -1,0 +1,252 @@
+//! Connections between nodes: TCP with TLS 1.3, in which each end knows the other's certificate.
+//!
+//! Every launch has keys of its own. Workers get theirs in the environment.
+
+use std::collections::VecDeque;
+use std::error::Error;
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::task::{AbortHandle, JoinSet};
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
+use tokio_rustls::rustls::server::WebPkiClientVerifier;
+use tokio_rustls::rustls::{ClientConfig, RootCertStore, ServerConfig, crypto};
+use tokio_rustls::{TlsAcceptor, TlsConnector, client, server};
+
+type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
+
+pub(crate) const KEYS_VARIABLE: &str = "WASMPI_KEYS";
+/// In both certificates. It is never looked up.
+const NAME: &str = "wasmpi.invalid";
+/// Unfinished handshakes beyond those of the ranks. Past it the oldest is dropped.
+const SPARE_HANDSHAKES: usize = 256;
+/// Between attempts at the driver's addresses, and for all of them.
+const STAGGER: Duration = Duration::from_millis(250);
+const DIAL_LIMIT: Duration = Duration::from_secs(30);
+
+#[allow(
+    deprecated,
+    reason = "the alternative adds post-quantum ciphers, and minutes of C to every build"
+)]
+fn provider() -> Arc<crypto::CryptoProvider> {
+    Arc::new(crypto::ring::default_provider())
+}
+
+fn trusting(certificate: &[u8]) -> Result<RootCertStore> {
+    let mut roots = RootCertStore::empty();
+    roots.add(CertificateDer::from(certificate))?;
+    Ok(roots)
+}
+
+pub(crate) struct TlsListener {
+    socket: TcpListener,
+    acceptor: TlsAcceptor,
+    handshakes: JoinSet<io::Result<server::TlsStream<TcpStream>>>,
+    oldest_first: VecDeque<AbortHandle>,
+    ranks: usize,
+    /// Where workers may find it, between commas.
+    pub(crate) addresses: String,
+    pub(crate) worker_keys: String,
+}
+
+impl TlsListener {
+    /// `address` is `HOST` or `HOST:PORT`. The default is any port of every IPv4 interface.
+    pub(crate) fn bind(address: Option<&str>, ranks: u32) -> Result<Self> {
+        let address = match address {
+            None => SocketAddr::from((Ipv4Addr::UNSPECIFIED, 0)),
+            Some(text) => text
+                .to_socket_addrs()
+                .or_else(|_| (text, 0).to_socket_addrs())?
+                .next()
+                .ok_or("it has no address")?,
+        };
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        let socket = socket.listen(4096)?;
+        let bound = socket.local_addr()?;
+        let addresses = if bound.ip().is_unspecified() {
+            let interfaces = if_addrs::get_if_addrs()?
+                .into_iter()
+                .filter(|i| !i.is_loopback() && i.ip().is_ipv4() == bound.is_ipv4());
+            let numeric = interfaces
+                .map(|interface| SocketAddr::new(interface.ip(), bound.port()).to_string());
+            // The name first: it leads to the network that the site means nodes to use.
+            [format!("{}:{}", crate::os::machine::host_name(), bound.port())]
+                .into_iter()
+                .chain(numeric)
+                .collect()
+        } else {
+            vec![bound.to_string()]
+        };
+
+        let identity = || rcgen::generate_simple_self_signed([NAME.to_owned()]);
+        let (driver, worker, provider) = (identity()?, identity()?, provider());
+        let workers = WebPkiClientVerifier::builder_with_provider(
+            trusting(worker.cert.der())?.into(),
+            provider.clone(),
+        );
+        let config = ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
+            .with_client_cert_verifier(workers.build()?)
+            .with_single_cert(
+                vec![driver.cert.der().clone()],
+                PrivatePkcs8KeyDer::from(driver.signing_key.serialize_der()).into(),
+            )?;
+        let keys: [&[u8]; 3] =
+            [driver.cert.der(), worker.cert.der(), worker.signing_key.serialized_der()];
+        Ok(Self {
+            socket,
+            acceptor: Arc::new(config).into(),
+            handshakes: JoinSet::new(),
+            oldest_first: VecDeque::new(),
+            ranks: ranks as usize,
+            addresses: addresses.join(","),
+            worker_keys: keys.map(hex::encode).join("."),
+        })
+    }
+
+    /// The next peer that has the key. Handshakes run side by side, so a stranger delays nobody.
+    pub(crate) async fn accept(&mut self) -> io::Result<server::TlsStream<TcpStream>> {
+        loop {
+            let accepted = tokio::select! {
+                biased;
+                Some(shaken) = self.handshakes.join_next() => match shaken {
+                    Ok(Ok(stream)) => return Ok(stream),
+                    _ => continue,
+                },
+                accepted = self.socket.accept() => accepted,
+            };
+            self.oldest_first.retain(|handshake| !handshake.is_finished());
+            if accepted.is_err() || self.oldest_first.len() >= self.ranks + SPARE_HANDSHAKES {
+                match (self.oldest_first.pop_front(), &accepted) {
+                    (Some(oldest), _) => oldest.abort(),
+                    (None, Err(error)) if error.raw_os_error() == Some(libc::EMFILE) => {
+                        return Err(io::Error::from_raw_os_error(libc::EMFILE));
+                    }
+                    (None, _) => {}
+                }
+                tokio::task::yield_now().await;
+            }
+            if let Ok((stream, _)) = accepted {
+                let _ = stream.set_nodelay(true);
+                self.oldest_first.push_back(self.handshakes.spawn(self.acceptor.accept(stream)));
+            }
+        }
+    }
+}
+
+/// Connects a worker to its driver, and gives a local socket that a thread keeps joined to that.
+pub(crate) fn dial(addresses: &str, keys: &str) -> Result<UnixStream> {
+    let keys: Vec<_> = keys.split('.').map(hex::decode).collect::<std::result::Result<_, _>>()?;
+    let [driver, certificate, key] =
+        <[_; 3]>::try_from(keys).map_err(|_| "the keys are malformed")?;
+    let config = ClientConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(trusting(&driver)?)
+        .with_client_auth_cert(vec![certificate.into()], PrivatePkcs8KeyDer::from(key).into())?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let connected = runtime.block_on(async {
+        tokio::time::timeout(DIAL_LIMIT, first_to_answer(addresses, Arc::new(config).into())).await
+    });
+    let mut remote = match connected {
+        Ok(Ok(remote)) => remote,
+        failed => {
+            // A name that is still being looked up must not hold this up.
+            runtime.shutdown_background();
+            return Err(failed?.err().unwrap_or_else(|| "no answer".into()));
+        }
+    };
+    let (ours, theirs) = UnixStream::pair()?;
+    theirs.set_nonblocking(true)?;
+    std::thread::Builder::new().name("wasmpi-tls".into()).spawn(move || {
+        runtime.block_on(async {
+            let mut local = tokio::net::UnixStream::from_std(theirs)?;
+            tokio::io::copy_bidirectional_with_sizes(&mut local, &mut remote, 64 << 10, 64 << 10)
+                .await
+        })
+    })?;
+    Ok(ours)
+}
+
+async fn first_to_answer(
+    addresses: &str,
+    connector: TlsConnector,
+) -> Result<client::TlsStream<TcpStream>> {
+    let mut attempts: JoinSet<Result<_>> = JoinSet::new();
+    for (turn, address) in (0..).zip(addresses.split(',').map(String::from)) {
+        let connector = connector.clone();
+        attempts.spawn(async move {
+            tokio::time::sleep(STAGGER * turn).await;
+            loop {
+                let stream = TcpStream::connect(&address).await?;
+                stream.set_nodelay(true)?;
+                rustix::net::sockopt::set_socket_keepalive(&stream, true)?;
+                match connector.connect(NAME.try_into()?, stream).await {
+                    // Not a wrong certificate: strangers may have crowded this handshake out.
+                    Err(error) if error.kind() != io::ErrorKind::InvalidData => {
+                        tokio::time::sleep(STAGGER).await
+                    }
+                    shaken => return Ok(shaken?),
+                }
+            }
+        });
+    }
+    let mut failure = "there is no address".into();
+    while let Some(attempt) = attempts.join_next().await {
+        match attempt? {
+            Ok(stream) => return Ok(stream),
+            Err(error) => failure = error,
+        }
+    }
+    Err(failure)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+
+    use tokio::io::AsyncReadExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn only_the_holder_of_the_keys_gets_through_and_strangers_delay_nobody() {
+        let [mut ours, other] = [(); 2].map(|()| TlsListener::bind(Some("127.0.0.1"), 1).unwrap());
+        let (address, keys, other_keys) =
+            (ours.addresses.clone(), ours.worker_keys.clone(), other.worker_keys);
+        let peers = std::thread::spawn(move || {
+            let connect = || std::net::TcpStream::connect(&address).unwrap();
+            let silent: Vec<_> = (0..SPARE_HANDSHAKES + 20).map(|_| connect()).collect();
+            let (mut garbage, mut answer) = (connect(), Vec::new());
+            garbage.write_all(b"GET / HTTP/1.0\r\n\r\n").unwrap();
+            let _ = garbage.read_to_end(&mut answer);
+            assert!(answer.len() <= 7, "more than a TLS alert");
+
+            assert!(
+                dial(&address, &other_keys).is_err(),
+                "a worker must refuse a driver that is not its own"
+            );
+            let mixed = format!(
+                "{}.{}",
+                keys.split_once('.').unwrap().0,
+                other_keys.split_once('.').unwrap().1
+            );
+            if let Ok(mut impostor) = dial(&address, &mixed) {
+                let _ = impostor.write_all(b"x");
+                assert_eq!(impostor.read(&mut [0]).unwrap_or(0), 0);
+            }
+            let mut worker = dial(&address, &keys).unwrap();
+            worker.write_all(b"w").unwrap();
+            (silent, worker)
+        });
+        let mut accepted =
+            tokio::time::timeout(Duration::from_secs(60), ours.accept()).await.unwrap().unwrap();
+        assert_eq!(accepted.read_u8().await.unwrap(), b'w');
+        peers.join().unwrap();
+    }
+}

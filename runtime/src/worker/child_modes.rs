@@ -1,0 +1,20 @@
+//! What our programs do when they are started as a [child](crate::wire::subprocess).
+
+use std::process::ExitCode;
+
+use crate::gpu::helper;
+use crate::sandbox::compile::compiler;
+use crate::wire::subprocess::{self, Parent};
+
+/// Our programs call this first, and so can be their own helpers and compilers.
+pub fn run_child_mode() -> Option<ExitCode> {
+    subprocess::use_this_program();
+    let mut arguments = std::env::args_os().skip(1);
+    let served = match arguments.next()?.to_str()? {
+        helper::MODE => Parent::connect()
+            .and_then(|parent| helper::serve(parent, arguments.map(Into::into).collect())),
+        compiler::MODE => Parent::connect().and_then(compiler::serve),
+        _ => return None,
+    };
+    Some(if served.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
