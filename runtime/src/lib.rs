@@ -25,14 +25,16 @@ mod comm;
 mod driver;
 mod error;
 mod executor;
+#[cfg(fuzzing)]
+mod fuzz;
 mod gpu;
 mod module;
 mod os;
-#[cfg(any(test, fuzzing))]
-mod properties;
 mod sandbox;
 mod scheduler;
 mod task;
+#[cfg(any(test, fuzzing))]
+mod testing;
 mod text;
 mod value;
 mod wire;
@@ -52,7 +54,7 @@ pub mod __private {
     pub use crate::cli::main as command;
     pub use crate::comm::{Reduction, Staging, Transport};
     #[cfg(fuzzing)]
-    pub use crate::properties::check_property;
+    pub use crate::fuzz::PROPERTIES;
     pub use crate::task::TASK_TAGS;
     pub use crate::wire::protocol::VERSION;
     pub use crate::worker::child_modes::run_child_mode;

@@ -5,10 +5,10 @@
 //! specifies the format.
 
 mod claim;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod key;
 mod maintenance;
-#[cfg(any(test, fuzzing))]
-pub(crate) mod properties;
 mod record;
 mod segment;
 

@@ -2,12 +2,12 @@
 
 mod allocation;
 mod config;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod launchers;
 mod plan;
 mod probe;
 mod process;
-#[cfg(any(test, fuzzing))]
-pub(crate) mod properties;
 mod run_for_output;
 mod scratch;
 mod spec;

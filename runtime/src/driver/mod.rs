@@ -6,6 +6,8 @@ mod bundles_by_node;
 mod cache_thread;
 mod connection;
 mod embedded;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod info;
 mod job;
 mod launch;

@@ -4,11 +4,11 @@ pub(crate) mod bundle;
 mod contents;
 mod describe;
 mod files;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod init;
 mod linking;
 mod package;
-#[cfg(any(test, fuzzing))]
-pub(crate) mod properties;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

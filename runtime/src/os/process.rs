@@ -6,8 +6,13 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
+use rustix::net::SendFlags;
+
 /// A path to the running program, which holds even if its file has been replaced since.
 pub(crate) const OWN_PROGRAM: &str = "/proc/self/exe";
+
+/// Makes a write to a closed socket fail, where it would otherwise raise `SIGPIPE`.
+pub(crate) const NO_SIGPIPE: SendFlags = SendFlags::NOSIGNAL;
 
 /// Makes the command's process get `SIGTERM` when the thread that starts it ends.
 pub(crate) fn end_with_this_thread(command: &mut Command) {

@@ -3,13 +3,13 @@
 mod backtrace;
 pub(crate) mod compile;
 mod diagnostics;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod guest;
 mod imports;
 mod limiter;
 mod live_output;
 mod program;
-#[cfg(any(test, fuzzing))]
-pub(crate) mod properties;
 mod run_in_process;
 mod wasi;
 

@@ -7,11 +7,11 @@ mod canonical;
 mod decode;
 mod encode;
 mod fit;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod json;
 mod mismatch;
 mod number;
-#[cfg(any(test, fuzzing))]
-pub(crate) mod properties;
 mod schema;
 pub(crate) mod seed;
 mod spelling;

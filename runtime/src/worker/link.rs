@@ -12,6 +12,7 @@ use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags, recv, send};
 use serde::Serialize;
 
+use crate::os::process::NO_SIGPIPE;
 use crate::wire::frame::{self, FrameReader, FrameWriter};
 use crate::wire::protocol::ToRank;
 
@@ -67,7 +68,7 @@ impl Link {
         let flags = if wait == Wait::Yes { SendFlags::empty() } else { SendFlags::DONTWAIT };
         loop {
             let Some(chunk) = self.outbox.lock().pop() else { return };
-            match send(&self.stream, &chunk, flags | SendFlags::NOSIGNAL) {
+            match send(&self.stream, &chunk, flags | NO_SIGPIPE) {
                 Ok(sent) => self.outbox.lock().unpop(chunk.slice(sent..)),
                 Err(Errno::INTR) => self.outbox.lock().unpop(chunk),
                 Err(Errno::AGAIN) => return self.outbox.lock().unpop(chunk),

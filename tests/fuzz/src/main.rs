@@ -6,7 +6,11 @@
 #[cfg(fuzzing)]
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let name = std::env::var("WASMPI_PROPERTY").expect("scripts/fuzz sets it");
-    wasmpi::__private::check_property(&name, bytes);
+    let properties = wasmpi::__private::PROPERTIES.iter();
+    let names = || properties.clone().map(|(name, _)| *name).collect::<Vec<_>>();
+    let found = properties.clone().find(|(known, _)| *known == name);
+    let (_, property) = found.unwrap_or_else(|| panic!("the properties are {:?}", names()));
+    let _ = property(&mut libfuzzer_sys::arbitrary::Unstructured::new(bytes));
 });
 
 #[cfg(not(fuzzing))]

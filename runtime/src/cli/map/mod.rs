@@ -3,6 +3,8 @@
 //! One thread reads and submits rows, and the main thread writes results, so neither a slow
 //! input nor a slow row holds back what is ready.
 
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod grid;
 mod in_flight;
 mod input;
@@ -10,8 +12,6 @@ mod json_rows;
 mod order;
 mod output;
 mod progress;
-#[cfg(any(test, fuzzing))]
-pub(crate) mod properties;
 mod repeat;
 mod row;
 mod source;

@@ -12,6 +12,7 @@ use crate::cli::columns::sole_struct;
 use crate::cli::flags::flag;
 use crate::cli::{files, terminal};
 use crate::error::Error;
+use crate::os::process::is_private_path;
 use crate::task::Digest;
 use crate::text::shell::shell_words;
 use crate::text::units::{self, KIB};
@@ -102,7 +103,5 @@ fn harmless_json(json: &str) -> io::Result<String> {
 
 /// Whether a word is `@FILE`, for a file that another process could read by that name.
 fn names_lasting_file(word: &str) -> bool {
-    let is_descriptor =
-        |path: &Path| ["/dev/stdin", "/dev/fd", "/proc"].iter().any(|top| path.starts_with(top));
-    file_named_by(word).is_some_and(|path| path.is_file() && !is_descriptor(&path))
+    file_named_by(word).is_some_and(|path| path.is_file() && !is_private_path(&path))
 }

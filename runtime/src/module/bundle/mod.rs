@@ -1,9 +1,9 @@
 //! A module, its data and its options in one file. `docs/bundles.md` specifies the format.
 
 mod folder;
-mod manifest;
 #[cfg(any(test, fuzzing))]
-pub(crate) mod properties;
+pub(crate) mod fuzz;
+mod manifest;
 mod requests;
 
 use std::collections::BTreeMap;

@@ -129,7 +129,7 @@ mod tests {
                 fs::read_link(entry.path()).is_ok_and(|target| target == path)
             };
             let deadline = Instant::now() + LOCK_STALE_AFTER;
-            while fs::read_dir("/proc/self/fd").unwrap().flatten().filter(is_lock).count() < 2 {
+            while fs::read_dir("/dev/fd").unwrap().flatten().filter(is_lock).count() < 2 {
                 assert!(Instant::now() < deadline, "the waiter did not open the file");
                 thread::yield_now();
             }

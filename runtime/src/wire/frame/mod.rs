@@ -4,7 +4,7 @@
 //! Small frames are coalesced, and a large payload is never copied.
 
 #[cfg(any(test, fuzzing))]
-pub(crate) mod properties;
+pub(crate) mod fuzz;
 
 use std::collections::VecDeque;
 use std::io;

@@ -1,3 +1,5 @@
+//! The properties of frames.
+
 use std::io;
 
 use arbitrary::{Result, Unstructured};
@@ -5,8 +7,8 @@ use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
 use super::{FrameReader, FrameWriter, LARGE};
-use crate::properties::{damage, some, text};
 use crate::task::{Digest, Fault};
+use crate::testing::{damage, some, text};
 use crate::wire::protocol::{Finished, Greeting, Run, ToDriver, ToRank};
 
 /// Frames survive any split of the stream, and no stream makes a reader panic.
@@ -59,4 +61,9 @@ fn receive<M: DeserializeOwned>(
         }
     }
     Ok(received)
+}
+
+#[test]
+fn frames_on_seeded_inputs() {
+    crate::testing::check_seeded(frames, 2000);
 }

@@ -5,7 +5,7 @@ use serde::ser::{SerializeStruct, SerializeTuple};
 use serde::{Serialize, Serializer};
 use wasmpi_abi::{Element, Field, Number, RAW_MARKER, Signature, Type, TypeRef, Variant};
 
-use crate::properties::{some, text};
+use crate::testing::{some, text};
 use crate::value::{INPUT_MARKER, Schema};
 
 /// Of fields and variants, by position.

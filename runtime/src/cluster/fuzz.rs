@@ -1,9 +1,11 @@
+//! The properties of the readers of a scheduler's lists.
+
 use arbitrary::{Result, Unstructured};
 
 use super::allocation::{flux, lists};
 use super::launchers::srun::gpus_by_host;
 use crate::gpu;
-use crate::properties::{damage, some};
+use crate::testing::{damage, some};
 
 /// A scheduler's lists expand to what they were made from, and no text makes their readers panic.
 pub(crate) fn host_lists(u: &mut Unstructured) -> Result<()> {
@@ -49,4 +51,9 @@ pub(crate) fn host_lists(u: &mut Unstructured) -> Result<()> {
     let _ =
         (lists::counts(&text), flux::nodes(&text), gpus_by_host(&text, "7"), gpu::ids_in(&text));
     Ok(())
+}
+
+#[test]
+fn host_lists_on_seeded_inputs() {
+    crate::testing::check_seeded(host_lists, 2000);
 }

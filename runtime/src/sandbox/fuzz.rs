@@ -1,7 +1,6 @@
+//! The properties of line tables, and a guest that makes any host call that it is told to.
+
 use std::fmt::Write;
-use std::fs;
-use std::sync::LazyLock;
-use std::time::Duration;
 
 use arbitrary::{Result, Unstructured};
 use wasmtime::{Store, ValType};
@@ -9,16 +8,14 @@ use wasmtime::{Store, ValType};
 use super::backtrace::source_lines;
 use super::compile::bulk_ops;
 use super::guest::Guest;
-use super::{FEATURES, GuestCall, Sandbox, run_in_process};
-use crate::properties::{damage, some};
-use crate::{Bytes, Executor, Launcher, Module};
+use super::{FEATURES, GuestCall, Sandbox};
+use crate::testing::{damage, some};
 
-/// The start of the guest's memory, which its calls mostly point into. It ends with these paths.
-const DATA_BYTES: usize = 512;
-const PATHS: [&str; 6] = ["a", "d", "d/a", "..", "../kept", "/"];
-/// A step is a position among the imports, and arguments, as `i64`s.
-const STEP_WORDS: usize = 10;
-const STEPS: usize = 12;
+/// The size of the data at the start of the interpreter's memory, which its calls mostly point into.
+pub(crate) const DATA_BYTES: usize = 512;
+/// The `i64`s of one step of a script: a position among the imports, and its arguments.
+pub(crate) const STEP_WORDS: usize = 10;
+pub(crate) const STEPS: usize = 12;
 const SCRIPT_BYTES: usize = 8 * STEP_WORDS * STEPS;
 
 pub(crate) fn assert_rewrite_is_valid(wasm: &[u8]) {
@@ -51,72 +48,8 @@ pub(crate) fn line_tables(u: &mut Unstructured) -> Result<()> {
     Ok(())
 }
 
-/// Whatever host calls one or two ranks make, the task ends, the pool lives, and nothing outside
-/// the granted folder changes.
-pub(crate) fn host_calls(u: &mut Unstructured) -> Result<()> {
-    static POOL: LazyLock<(Executor, Module, Vec<usize>)> = LazyLock::new(|| {
-        let pool =
-            Executor::builder().launcher(Launcher::Embedded).max_workers(2).oversubscribe(true);
-        let (text, arities) = run_in_process(None, |sandbox, _| Ok(interpreter(sandbox))).unwrap();
-        (
-            pool.start_blocking().unwrap(),
-            Module::from_bytes(wat::parse_str(text).unwrap()).unwrap(),
-            arities,
-        )
-    });
-    let (pool, module, arities) = &*POOL;
-    let ranks = u.int_in_range(1..=2)?;
-    let mut scripts = [script(u, arities)?; 2];
-    if u.ratio(1, 3)? {
-        scripts[1] = script(u, arities)?;
-    }
-    let mut input: Vec<u8> = some(u, 32, |u| Ok((argument(u)? as u32).to_le_bytes()))?.concat();
-    input.resize(DATA_BYTES - 8 * PATHS.len(), 0);
-    input.extend(PATHS.map(|path| format!("{path:\0<8}")).concat().bytes());
-    input.extend_from_slice(bytemuck::bytes_of(&scripts));
-
-    let outer = tempfile::tempdir().unwrap();
-    let (granted, kept) = (outer.path().join("granted"), outer.path().join("kept"));
-    fs::create_dir_all(granted.join("d")).and_then(|()| fs::write(&kept, "kept")).unwrap();
-    let task = pool.task(module, "t").ranks(ranks).dir_writable(&granted, "/t").env("A", "b");
-    let call =
-        task.timeout(Duration::from_millis(20)).memory(1 << 20).submit::<()>((Bytes(input),));
-    if let Err(error) = call.wait() {
-        assert!(!error.to_string().contains("a bug in wasmpi"), "{error}");
-    }
-    assert_eq!(call.report().unwrap().attempts, 1);
-    assert_eq!(
-        (fs::read_dir(outer.path()).unwrap().count(), &*fs::read_to_string(kept).unwrap()),
-        (2, "kept")
-    );
-    Ok(())
-}
-
-fn script(u: &mut Unstructured, arities: &[usize]) -> Result<[[i64; STEP_WORDS]; STEPS]> {
-    let mut steps = [[-1; STEP_WORDS]; STEPS];
-    for step in &mut steps[..u.int_in_range(1..=STEPS)?] {
-        let import = u.choose_index(arities.len())?;
-        step[0] = import as i64;
-        for word in &mut step[1..=arities[import]] {
-            *word = argument(u)?;
-        }
-    }
-    Ok(steps)
-}
-
-fn argument(u: &mut Unstructured) -> Result<i64> {
-    Ok(match u.int_in_range(0..=15)? {
-        0..=3 => u.int_in_range(0..=1)?,
-        4..=8 => u.int_in_range(0..=7)?,
-        9..=11 => 8 * u.int_in_range(0..=63)?,
-        12 | 13 => (DATA_BYTES - 8 * u.int_in_range(1..=PATHS.len())?) as i64,
-        14 => *u.choose(&[-1, 65528, 65535, 65536, i32::MAX.into(), i64::MAX])?,
-        _ => u.arbitrary()?,
-    })
-}
-
 /// A module that follows its rank's script, and how many arguments each of its imports takes.
-fn interpreter(sandbox: &Sandbox) -> (String, Vec<usize>) {
+pub(crate) fn interpreter(sandbox: &Sandbox) -> (String, Vec<usize>) {
     let empty =
         wasmtime::Module::new(&sandbox.engine, r#"(module (memory (export "m") 0))"#).unwrap();
     let guest = Guest::new(
@@ -162,4 +95,9 @@ fn interpreter(sandbox: &Sandbox) -> (String, Vec<usize>) {
         8 * STEP_WORDS,
     );
     (text, arities)
+}
+
+#[test]
+fn line_tables_on_seeded_inputs() {
+    crate::testing::check_seeded(line_tables, 2000);
 }

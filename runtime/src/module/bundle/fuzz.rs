@@ -1,12 +1,14 @@
+//! The properties of the bundle format.
+
 use std::path::{Component, Path};
 
 use arbitrary::{Result, Unstructured};
 use bytes::Bytes;
 
 use super::{Bundle, Data, Manifest, TAIL_BYTES, add, tail_for};
-use crate::properties::{damage, some, text};
 use crate::task::Digest;
 use crate::task::options::Options;
+use crate::testing::{damage, some, text};
 
 /// A bundle is read as it was written, any damage is found, and a forged one stays in its folder.
 pub(crate) fn bundles(u: &mut Unstructured) -> Result<()> {
@@ -62,4 +64,9 @@ fn forge(file: &[u8], u: &mut Unstructured) -> Result<Bytes> {
     }
     file.extend(tail_for(Digest::of(&[&file])));
     Ok(file.into())
+}
+
+#[test]
+fn bundles_on_seeded_inputs() {
+    crate::testing::check_seeded(bundles, 1500);
 }

@@ -1,3 +1,5 @@
+//! The properties of a cache whose files are damaged.
+
 use std::fs;
 use std::path::Path;
 
@@ -5,8 +7,8 @@ use arbitrary::{Result, Unstructured};
 use bytes::Bytes;
 
 use super::{Cache, Label, list, prune, segment};
-use crate::properties::{damage, some, text};
 use crate::task::Digest;
+use crate::testing::{damage, some, text};
 
 /// Damage gives misses and never a wrong value, pruning loses nothing more, and a miss can be stored again.
 pub(crate) fn cache(u: &mut Unstructured) -> Result<()> {
@@ -64,4 +66,9 @@ fn a_later_record_with_a_damaged_key_does_not_hide_a_sound_one() {
     bytes[sound + super::record::HEAD_BYTES - 1] ^= 1;
     fs::write(file, bytes).unwrap();
     assert_eq!(look_up(folder.path(), 1), value.map(Some));
+}
+
+#[test]
+fn cache_on_seeded_inputs() {
+    crate::testing::check_seeded(cache, 200);
 }

@@ -1,3 +1,5 @@
+//! The properties of a sweep's readers.
+
 use std::io::{self, Cursor, Read};
 use std::ops::ControlFlow;
 use std::path::Path;
@@ -10,7 +12,7 @@ use super::grid::Grid;
 use super::input::InputFormat;
 use super::row::{Emit, RowPosition};
 use super::source::Source;
-use crate::properties::{damage, some, text};
+use crate::testing::{damage, some, text};
 use crate::text::units;
 use crate::value::{Schema, encode_arguments};
 
@@ -169,4 +171,14 @@ impl Read for Trickle {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         (&mut self.0).take(self.1).read(buffer)
     }
+}
+
+#[test]
+fn lines_on_seeded_inputs() {
+    crate::testing::check_seeded(lines, 5000);
+}
+
+#[test]
+fn rows_on_seeded_inputs() {
+    crate::testing::check_seeded(rows, 1500);
 }

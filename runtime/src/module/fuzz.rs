@@ -1,10 +1,12 @@
+//! The properties of a module's checks.
+
 use std::sync::LazyLock;
 
 use arbitrary::{Result, Unstructured};
 
 use super::contents::Contents;
-use crate::properties::damage;
 use crate::sandbox;
+use crate::testing::damage;
 
 static SOUND: LazyLock<Vec<u8>> = LazyLock::new(|| {
     let text = r#"(module
@@ -33,7 +35,12 @@ pub(crate) fn modules(u: &mut Unstructured) -> Result<()> {
         }
     }
     if Contents::read(&wasm).is_ok() {
-        sandbox::properties::assert_rewrite_is_valid(&wasm);
+        sandbox::fuzz::assert_rewrite_is_valid(&wasm);
     }
     Ok(())
+}
+
+#[test]
+fn modules_on_seeded_inputs() {
+    crate::testing::check_seeded(modules, 2000);
 }

@@ -1,40 +1,10 @@
-//! What must hold for any input. Tests check each on seeded inputs, and `scripts/fuzz` on libFuzzer's.
+//! Generators of inputs for properties, and the loop that checks a property on seeded inputs.
 //!
-//! Most make something sound, check that it is read back, and then [`damage`] it.
+//! A property is a function that panics unless something holds for the input that it draws. Each
+//! room keeps its own in a `fuzz.rs`. Most make something sound, check that it is read back, and
+//! then [`damage`] it.
 
 use arbitrary::{Result, Unstructured};
-
-macro_rules! properties {
-    ($($name:ident: $check:path, $cases:literal;)*) => {
-        /// Panics if the property does not hold for the input that `bytes` stand for.
-        #[cfg(fuzzing)]
-        pub fn check_property(name: &str, bytes: &[u8]) {
-            let _ = match name {
-                $(stringify!($name) => $check(&mut Unstructured::new(bytes)),)*
-                _ => panic!(concat!("the properties are:", $(" ", stringify!($name)),*)),
-            };
-        }
-
-        $(#[test]
-        fn $name() {
-            check_seeded($check, $cases);
-        })*
-    };
-}
-
-properties! {
-    bundles: crate::module::bundle::properties::bundles, 1500;
-    cache: crate::cache::properties::cache, 200;
-    frames: crate::wire::frame::properties::frames, 2000;
-    host_calls: crate::sandbox::properties::host_calls, 1500;
-    host_lists: crate::cluster::properties::host_lists, 2000;
-    line_tables: crate::sandbox::properties::line_tables, 2000;
-    lines: crate::cli::map::properties::lines, 5000;
-    modules: crate::module::properties::modules, 2000;
-    rows: crate::cli::map::properties::rows, 1500;
-    signatures: crate::value::properties::signatures, 3000;
-    values: crate::value::properties::values, 3000;
-}
 
 /// Overwrites, inserts, removes or repeats a few runs of bytes.
 pub(crate) fn damage(bytes: &[u8], u: &mut Unstructured) -> Result<Vec<u8>> {
@@ -73,23 +43,30 @@ pub(crate) fn text(u: &mut Unstructured) -> Result<String> {
     Ok(some(u, 5, |u| u.choose(&pieces).copied())?.concat())
 }
 
+/// Checks a property on the inputs of the seeds below `cases`. A failure or a hang names its seed.
 #[cfg(test)]
-fn check_seeded(check: fn(&mut Unstructured) -> Result<()>, cases: u64) {
+pub(crate) fn check_seeded(property: fn(&mut Unstructured) -> Result<()>, cases: u64) {
+    use std::sync::mpsc::{self, TryRecvError};
+    use std::time::Duration;
+
     use chacha20::rand_core::{Rng, SeedableRng};
 
-    let (began, seeds) = std::sync::mpsc::channel();
-    let checker = crate::worker::spawn_rank(move || {
+    /// Deeply nested values take more than a test's own stack, unoptimised.
+    const STACK_BYTES: usize = 12 << 20;
+    const DEADLINE: Duration = Duration::from_secs(60);
+
+    let (began, seeds) = mpsc::channel();
+    let checker = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
         let mut bytes = [0; 4096];
         let is_checked = |seed: &u64| {
             began.send(*seed).unwrap();
             chacha20::ChaCha20Rng::seed_from_u64(*seed).fill_bytes(&mut bytes);
-            check(&mut Unstructured::new(&bytes)).is_ok()
+            property(&mut Unstructured::new(&bytes)).is_ok()
         };
         (0..cases).filter(is_checked).count() as u64
     });
-    let last =
-        std::iter::from_fn(|| seeds.recv_timeout(std::time::Duration::from_secs(60)).ok()).last();
-    let hangs = seeds.try_recv() == Err(std::sync::mpsc::TryRecvError::Empty);
+    let last = std::iter::from_fn(|| seeds.recv_timeout(DEADLINE).ok()).last();
+    let hangs = seeds.try_recv() == Err(TryRecvError::Empty);
     assert!(!hangs, "it hangs for the seed {last:?}");
     let checked =
         checker.unwrap().join().unwrap_or_else(|_| panic!("it fails for the seed {last:?}"));

@@ -13,8 +13,8 @@ use super::{
     FutureValue, Schema, Text, TextArguments, arguments_as_json, call_digest, decode_result,
     encode_arguments, write_json,
 };
-use crate::properties::damage;
 use crate::task::limits;
+use crate::testing::damage;
 use model::Value;
 
 fn postcard(value: &Value) -> Vec<u8> {
@@ -118,4 +118,14 @@ fn check_text(schema: &Schema, text: &[u8]) {
             );
         }
     }
+}
+
+#[test]
+fn signatures_on_seeded_inputs() {
+    crate::testing::check_seeded(signatures, 3000);
+}
+
+#[test]
+fn values_on_seeded_inputs() {
+    crate::testing::check_seeded(values, 3000);
 }
