@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::task::{Fault, Lack, limits};
+use crate::text::message::{Mention, Message, message};
 use crate::text::units;
 
 /// A result whose error is wasmpi's.
@@ -72,6 +73,8 @@ pub enum Error {
     Gpu {
         /// Which call, and why.
         message: String,
+        #[doc(hidden)]
+        wording: Wording,
         /// The rank at fault, if the task had several.
         rank: Option<u32>,
     },
@@ -88,12 +91,16 @@ pub enum Error {
     WorkerLost {
         /// Which one, and what is known of why.
         message: String,
+        #[doc(hidden)]
+        wording: Wording,
     },
     /// The module, the task's name, an argument, the result's type or an option is wrong.
     #[non_exhaustive]
     BadInput {
         /// What to change.
         message: String,
+        #[doc(hidden)]
+        wording: Wording,
     },
     /// The result cache could not be read, or had no room for this task's result.
     #[non_exhaustive]
@@ -106,8 +113,13 @@ pub enum Error {
     Start {
         /// Why, with what the launcher printed.
         message: String,
+        #[doc(hidden)]
+        wording: Wording,
     },
 }
+
+/// An error's message with the options that it mentions as data, or `None` if it mentions none.
+type Wording = Option<Message>;
 
 impl Error {
     /// The name that the command prints for this kind of error, such as `out_of_memory`.
@@ -129,48 +141,6 @@ impl Error {
         }
     }
 
-    pub(crate) fn bad_input(message: impl fmt::Display) -> Self {
-        Self::BadInput { message: message.to_string() }
-    }
-
-    pub(crate) fn start(message: impl fmt::Display) -> Self {
-        Self::Start { message: message.to_string() }
-    }
-
-    pub(crate) fn no_thread(error: &std::io::Error) -> Self {
-        Self::start(format_args!("cannot start a thread: {error}"))
-    }
-
-    pub(crate) fn dependency(input: String, error: &Self) -> Self {
-        let cause = match error {
-            Self::Dependency { cause, .. } => cause.clone(),
-            error => Box::new(error.clone()),
-        };
-        Self::Dependency { input, cause }
-    }
-
-    pub(crate) fn from_fault(fault: Fault, rank: Option<u32>) -> Self {
-        match fault {
-            Fault::Task(message) | Fault::Unfit(Lack::Plugin, message) => {
-                Self::Task { message, rank }
-            }
-            Fault::Panic { message, location, backtrace } => {
-                Self::Panic { message, location, backtrace, rank }
-            }
-            Fault::Trap { message, backtrace } => Self::Trap { message, backtrace, rank },
-            Fault::Timeout(limit) => Self::Timeout { limit, rank },
-            Fault::Cancelled => Self::Cancelled,
-            Fault::OutOfMemory { limit } => Self::OutOfMemory { limit, rank },
-            Fault::Gpu(message) | Fault::Unfit(Lack::Gpu, message) => Self::Gpu { message, rank },
-            Fault::Comm(message) => Self::Comm { message },
-            Fault::Unfit(Lack::Data, message) => Self::Start { message },
-            Fault::BadInput(message)
-            | Fault::Unfit(Lack::AddressSpace | Lack::Compiler | Lack::Folder, message) => {
-                Self::BadInput { message }
-            }
-        }
-    }
-
     fn rank(&self) -> Option<u32> {
         match self {
             Self::Task { rank, .. }
@@ -186,45 +156,106 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        if let Some(rank) = self.rank() {
-            write!(f, "rank {rank}: ")?;
-        }
-        match self {
-            Self::Task { message, .. }
-            | Self::Comm { message }
-            | Self::Gpu { message, .. }
-            | Self::WorkerLost { message }
-            | Self::BadInput { message }
-            | Self::Cache { message }
-            | Self::Start { message } => f.write_str(message),
-            Self::Panic { message, location, backtrace, .. } => {
-                write!(f, "panicked at {location}: {message}{}", Frames(backtrace))
-            }
-            Self::Trap { message, backtrace, .. } => write!(f, "{message}{}", Frames(backtrace)),
-            Self::Timeout { limit, .. } => {
-                write!(f, "stopped at its time limit of {}", humantime::format_duration(*limit))
-            }
-            Self::Cancelled => f.write_str("the task was cancelled"),
-            Self::OutOfMemory { limit, .. } => {
-                write!(f, "needs more than its memory cap of {}", units::size(*limit as usize))?;
-                f.write_str(match *limit as usize {
-                    limits::MEMORY_BYTES => ", which is all that WebAssembly can address",
-                    _ => "; raise it with --memory",
-                })
-            }
-            Self::Dependency { input, cause } => {
-                write!(f, "its input {input} failed because of error[{}]: {cause}", cause.kind())
-            }
-        }
+        f.write_str(&describe(self).in_rust())
     }
 }
 
 impl std::error::Error for Error {}
 
-struct Frames<'a>(&'a [String]);
+// What follows are free functions, since a public method would become part of the library.
 
-impl fmt::Display for Frames<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.0.iter().try_for_each(|function| write!(f, "\n    in {function}"))
+/// An error's whole text, for a front end to spell.
+pub fn describe(error: &Error) -> Message {
+    let frames = |backtrace: &[String]| -> String {
+        backtrace.iter().map(|function| format!("\n    in {function}")).collect()
+    };
+    let text = match error {
+        Error::Task { message, .. } | Error::Comm { message } | Error::Cache { message } => {
+            message.into()
+        }
+        Error::Gpu { message, wording, .. }
+        | Error::WorkerLost { message, wording }
+        | Error::BadInput { message, wording }
+        | Error::Start { message, wording } => wording.clone().unwrap_or_else(|| message.into()),
+        Error::Panic { message, location, backtrace, .. } => {
+            format!("panicked at {location}: {message}{}", frames(backtrace)).into()
+        }
+        Error::Trap { message, backtrace, .. } => message![message, frames(backtrace)],
+        Error::Timeout { limit, .. } => {
+            message!["stopped at its time limit of ", humantime::format_duration(*limit)]
+        }
+        Error::Cancelled => "the task was cancelled".into(),
+        Error::OutOfMemory { limit, .. } => {
+            let remedy = match *limit as usize {
+                limits::MEMORY_BYTES => ", which is all that WebAssembly can address".into(),
+                _ => message!["; raise it with ", Mention::Memory(None)],
+            };
+            message!["needs more than its memory cap of ", units::size(*limit as usize), remedy]
+        }
+        Error::Dependency { input, cause } => message![
+            format_args!("its input {input} failed because of error[{}]: ", cause.kind()),
+            describe(cause)
+        ],
+    };
+    match error.rank() {
+        Some(rank) => message![format_args!("rank {rank}: "), text],
+        None => text,
     }
+}
+
+/// An [`Error::BadInput`].
+pub fn bad_input(message: impl Into<Message>) -> Error {
+    let (message, wording) = text_and_wording(message.into());
+    Error::BadInput { message, wording }
+}
+
+/// An [`Error::Start`].
+pub fn cannot_start(message: impl Into<Message>) -> Error {
+    let (message, wording) = text_and_wording(message.into());
+    Error::Start { message, wording }
+}
+
+pub(crate) fn worker_lost(message: impl Into<Message>) -> Error {
+    let (message, wording) = text_and_wording(message.into());
+    Error::WorkerLost { message, wording }
+}
+
+pub(crate) fn no_thread(error: &std::io::Error) -> Error {
+    cannot_start(format_args!("cannot start a thread: {error}"))
+}
+
+/// The error of a call whose argument `input` has failed with `error`.
+pub(crate) fn failed_dependency(input: String, error: &Error) -> Error {
+    let cause = match error {
+        Error::Dependency { cause, .. } => cause.clone(),
+        error => Box::new(error.clone()),
+    };
+    Error::Dependency { input, cause }
+}
+
+/// The error for what a rank has reported. `rank` is `None` unless the task had several.
+pub(crate) fn from_fault(fault: Fault, rank: Option<u32>) -> Error {
+    match fault {
+        Fault::Task(message) => Error::Task { message, rank },
+        Fault::Unfit(Lack::Plugin, why) => Error::Task { message: why.in_rust(), rank },
+        Fault::Panic { message, location, backtrace } => {
+            Error::Panic { message, location, backtrace, rank }
+        }
+        Fault::Trap { message, backtrace } => Error::Trap { message, backtrace, rank },
+        Fault::Timeout(limit) => Error::Timeout { limit, rank },
+        Fault::Cancelled => Error::Cancelled,
+        Fault::OutOfMemory { limit } => Error::OutOfMemory { limit, rank },
+        Fault::Gpu(why) | Fault::Unfit(Lack::Gpu, why) => {
+            let (message, wording) = text_and_wording(why);
+            Error::Gpu { message, wording, rank }
+        }
+        Fault::Comm(message) => Error::Comm { message },
+        Fault::Unfit(Lack::Data, why) => cannot_start(why),
+        Fault::BadInput(why)
+        | Fault::Unfit(Lack::AddressSpace | Lack::Compiler | Lack::Folder, why) => bad_input(why),
+    }
+}
+
+fn text_and_wording(message: Message) -> (String, Wording) {
+    (message.in_rust(), Some(message).filter(Message::mentions_options))
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use wasmpi_abi::{Field, Number, Type};
 
 use super::normalize::{decode_text, quoted_non_finite};
-use crate::error::{Error, Result};
+use crate::error::{Result, bad_input};
 use crate::task::limits;
 use crate::value::{Schema, Text};
 
@@ -45,7 +45,7 @@ impl Argument {
         let Some(path) = file_named_by(word) else { return Ok(Self::of_word(word.into(), &form)) };
         Self::of_file(&path, &form).map_err(|error| {
             let (name, path) = (&param.name, path.display());
-            Error::bad_input(format_args!("argument `{name}`: cannot read {path}: {error}"))
+            bad_input(format_args!("argument `{name}`: cannot read {path}: {error}"))
         })
     }
 

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use super::files::{self, replace};
 use super::{Failure, terminal};
 use crate::Module;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, bad_input};
 use crate::module::Package;
 
 const TARGET: &str = "wasm32-wasip1";
@@ -72,15 +72,15 @@ pub(super) fn package(path: &Path, kind: Kind) -> Result<Package> {
 
 /// Runs its `#[init]`, if it has one.
 pub(super) fn initialise(package: Package, path: &Path) -> Result<Module> {
-    let module = Module::new(package)
-        .map_err(|why| Error::bad_input(format_args!("{}: {why}", path.display())))?;
+    let module =
+        Module::new(package).map_err(|why| bad_input(format_args!("{}: {why}", path.display())))?;
     module.init_output().lines().for_each(|line| terminal::note(format_args!("[init] {line}")));
     Ok(module)
 }
 
 fn build(dir: &Path, kind: Kind, debug: bool) -> Result<(PathBuf, Package)> {
     if !dir.join("Cargo.toml").is_file() {
-        return Err(Error::bad_input(format_args!(
+        return Err(bad_input(format_args!(
             "{} has no Cargo.toml: name a crate's folder",
             dir.display()
         )));
@@ -98,8 +98,7 @@ fn build(dir: &Path, kind: Kind, debug: bool) -> Result<(PathBuf, Package)> {
     if let Some(package) = Package::load(&stamped).ok().filter(is_current) {
         return Ok((stamped, package));
     }
-    let package =
-        Package::check(Package::load(&compiled)?.stamped().into()).map_err(Error::bad_input)?;
+    let package = Package::check(Package::load(&compiled)?.stamped().into()).map_err(bad_input)?;
     replace(&stamped, &package.file)?;
     Ok((stamped, package))
 }
@@ -121,7 +120,7 @@ fn ensure_target(dir: &Path) -> Result<()> {
     let mut rustup = Command::new("rustup");
     match rustup.args(["target", "add", TARGET]).current_dir(dir).stdout(io::stderr()).status() {
         Ok(status) if status.success() => Ok(()),
-        _ => Err(Error::bad_input(format_args!(
+        _ => Err(bad_input(format_args!(
             "Rust has no {TARGET} target here, and `rustup target add {TARGET}` failed: add it, or \
              build on another machine and copy the .wasm"
         ))),
@@ -129,7 +128,7 @@ fn ensure_target(dir: &Path) -> Result<()> {
 }
 
 fn no_rust(program: &str, error: &io::Error) -> Error {
-    Error::bad_input(format_args!(
+    bad_input(format_args!(
         "cannot run {program} ({error}): install Rust, or build on another machine and copy the .wasm"
     ))
 }
@@ -168,7 +167,7 @@ fn compile(dir: &Path, is_command: bool, debug: bool) -> Result<PathBuf> {
     let mut modules = artifacts.flat_map(|artifact| artifact.filenames);
     let module = modules.rfind(|file| file.extension().is_some_and(|end| end == "wasm"));
     module.filter(|_| output.status.success()).ok_or_else(|| {
-        Error::bad_input(format_args!("cargo could not build {} for {TARGET}; see above. If a dependency failed, it may need sockets, \
+        bad_input(format_args!("cargo could not build {} for {TARGET}; see above. If a dependency failed, it may need sockets, \
  threads or a C library, which that target lacks: turn off its default features, or use another", dir.display()))
     })
 }

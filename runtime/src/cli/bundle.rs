@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::flags::TaskFlags;
 use super::{Failure, build, files};
-use crate::error::Error;
+use crate::error::bad_input;
 use crate::module::Package;
 use crate::module::bundle::{self, Manifest, read_folder};
 use crate::task::options::Options;
@@ -34,7 +34,7 @@ impl Bundle {
     pub(super) fn execute(self) -> Result<(), Failure> {
         files::protect([&self.output], [&self.module])?;
         if let Some(data) = self.data.as_ref().filter(|data| files::is_inside(&self.output, data)) {
-            return Err(Error::bad_input(format_args!(
+            return Err(bad_input(format_args!(
                 "the bundle would be among its own data: write it outside {}",
                 data.display()
             ))
@@ -42,13 +42,13 @@ impl Bundle {
         }
         let package = build::package(&self.module, build::Kind::Tasks)?;
         let data = self.data.as_deref().map_or_else(|| Ok(package.data.clone()), read_folder);
-        let data = data.map_err(|error| Error::bad_input(format_args!("--data: {error}")))?;
+        let data = data.map_err(|error| bad_input(format_args!("--data: {error}")))?;
         if self.data.is_some() && data.is_empty() {
-            return Err(Error::bad_input("--data: the folder is empty").into());
+            return Err(bad_input("--data: the folder is empty").into());
         }
-        let manifest = self.manifest(&package, !data.is_empty()).map_err(Error::bad_input)?;
+        let manifest = self.manifest(&package, !data.is_empty()).map_err(bad_input)?;
         let bundle = bundle::Bundle { manifest, wasm: package.stamped().into(), data };
-        files::replace(&self.output, &bundle.to_bytes().map_err(Error::bad_input)?)?;
+        files::replace(&self.output, &bundle.to_bytes().map_err(bad_input)?)?;
         Ok(files::announce(&self.output)?)
     }
 

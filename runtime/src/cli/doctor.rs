@@ -5,6 +5,7 @@ use std::process::Command;
 use rustix::process::{Resource, getrlimit};
 
 use super::Failure;
+use super::spelling::error_text;
 use super::terminal::print;
 use crate::cluster::{self, run_for_output};
 use crate::os::machine;
@@ -25,8 +26,8 @@ impl Doctor {
         };
         show("Rust", rust())?;
         show("mpiexec", mpiexec())?;
-        show("worker", worker().map_err(|error| error.to_string()))?;
-        show("scheduler", scheduler().map_err(|error| error.to_string()))?;
+        show("worker", worker().map_err(|error| error_text(&error)))?;
+        show("scheduler", scheduler().map_err(|error| error_text(&error)))?;
         show("GPUs", gpus())?;
         show("address space", address_space())?;
         show("limits", Ok(limits()))?;
@@ -45,7 +46,7 @@ fn rust() -> Result<String, String> {
 
 fn mpiexec() -> Result<String, String> {
     let path =
-        cluster::find_launcher(crate::Launcher::Mpiexec).map_err(|error| error.to_string())?;
+        cluster::find_launcher(crate::Launcher::Mpiexec).map_err(|error| error_text(&error))?;
     let version = run_for_output(Command::new(&path).arg("--version"))?;
     Ok(format!("{} ({})", path.display(), version.lines().next().unwrap_or_default()))
 }

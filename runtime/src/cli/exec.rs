@@ -12,7 +12,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 
 use super::flags::SandboxFlags;
 use super::{Failure, build, terminal};
-use crate::error::Error;
+use crate::error::{self, Error, bad_input};
 use crate::module::bundle::Unpacked;
 use crate::os::machine;
 use crate::sandbox::{self, COMMAND_EXPORT, GuestCall, Placement, PlainCommand, Sink};
@@ -44,19 +44,19 @@ impl Exec {
         let package = build::package(&self.module, build::Kind::Command)?;
         if !package.is_command || package.has_init {
             let why = "this is not a plain WASI command: call its tasks with `wasmpi run`";
-            return Err(Error::bad_input(format_args!("{}: {why}", self.module.display())).into());
+            return Err(bad_input(format_args!("{}: {why}", self.module.display())).into());
         }
         let mut options = Options::default();
         self.flags.apply(&mut options, Path::new(""));
-        options.check().map_err(Error::bad_input)?;
+        options.check().map_err(bad_input)?;
         let options = package.complete(&Arc::new(options))?;
         if options.ranks() != 1 {
             let why = "the bundle is for several ranks, and a plain command has one";
-            return Err(Error::bad_input(why).into());
+            return Err(bad_input(why).into());
         }
         let SandboxOptions { timeout, memory, seed, mut grants, .. } =
             SandboxOptions::clone(&options.sandbox);
-        let data = package.unpack().map_err(Error::bad_input)?;
+        let data = package.unpack().map_err(bad_input)?;
         grants.add_data(data.as_ref().map(Unpacked::path));
 
         let broken = Arc::new(OnceLock::new());
@@ -81,7 +81,7 @@ impl Exec {
             let outcome = sandbox.run(&program, 0, call);
             Ok((outcome.result, outcome.exit_status))
         })
-        .map_err(Error::bad_input)?;
+        .map_err(bad_input)?;
         match (broken.get(), exit_status, result) {
             (Some(errno), ..) => Err(io::Error::from_raw_os_error(*errno).into()),
             (_, Some(status), _) => Err(Failure::Status(status as u8)),
@@ -89,7 +89,7 @@ impl Exec {
             (_, _, Err(Fault::Cancelled)) => {
                 Err(Error::Timeout { limit: timeout.unwrap_or_default(), rank: None }.into())
             }
-            (_, _, Err(fault)) => Err(Error::from_fault(fault, None).into()),
+            (_, _, Err(fault)) => Err(error::from_fault(fault, None).into()),
         }
     }
 }

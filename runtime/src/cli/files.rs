@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use clap::builder::{PathBufValueParser, TypedValueParser};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, bad_input};
 
 #[derive(PartialEq)]
 enum Identity {
@@ -49,7 +49,7 @@ pub(super) fn protect<'a>(
     for output in outputs {
         let Some(own) = identity(output, &io::stdout()) else { continue };
         if let Some((_, role, path)) = taken.iter().find(|(other, ..)| *other == own) {
-            return Err(Error::bad_input(format_args!(
+            return Err(bad_input(format_args!(
                 "the output {} is the same file as the {role} {}: name another",
                 output.display(),
                 path.display()
@@ -81,7 +81,7 @@ pub(super) fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
 }
 
 fn cannot_write(path: &Path, error: &io::Error) -> Error {
-    Error::bad_input(format_args!("cannot write {}: {error}", path.display()))
+    bad_input(format_args!("cannot write {}: {error}", path.display()))
 }
 
 /// Prints where a file was written, unless that was a pipe, which may be stdout itself.

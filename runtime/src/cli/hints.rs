@@ -1,5 +1,6 @@
 //! Advice on what a program meets when it first runs in a sandbox.
 
+use super::spelling::error_text;
 use crate::error::Error;
 use crate::task::options::Options;
 
@@ -28,7 +29,7 @@ const HINTS: [(&[&str], &str); 6] = [
 /// The error as the command prints it.
 pub(super) fn explain(error: &Error) -> String {
     let hint = hint(error).map(|hint| format!("\nhint: {hint}")).unwrap_or_default();
-    format!("error[{}]: {error}{hint}", error.kind())
+    format!("error[{}]: {}{hint}", error.kind(), error_text(error))
 }
 
 fn hint(error: &Error) -> Option<&'static str> {

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::flags::flag;
 use super::terminal::{print, print_json};
-use super::{Failure, build};
+use super::{Failure, build, spelling};
 use crate::module::Package;
 use crate::module::bundle::{Defaults, Manifest};
 use crate::task::options::{DATA_FOLDER, Options};
@@ -95,7 +95,7 @@ fn defaults(manifest: &Manifest) -> Vec<String> {
 }
 
 fn requests(manifest: &Manifest) -> Vec<String> {
-    manifest.requests.flags_to_grant(&Options::default())
+    manifest.requests.unmet_by(&Options::default()).iter().flat_map(spelling::words).collect()
 }
 
 fn describe(task: &Schema) -> serde_json::Value {

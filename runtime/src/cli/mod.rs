@@ -22,6 +22,7 @@ mod records;
 mod row_file;
 mod run;
 mod signals;
+mod spelling;
 mod terminal;
 
 use std::io;

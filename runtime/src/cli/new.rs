@@ -8,7 +8,7 @@ use std::{fs, io};
 use include_dir::{Dir, DirEntry, include_dir};
 
 use super::{Failure, terminal};
-use crate::error::Error;
+use crate::error::bad_input;
 use crate::text::shell::shell_words;
 
 /// A file that cargo or git would act on here has the ending `.in`.
@@ -42,15 +42,13 @@ impl New {
     pub(super) fn execute(self) -> Result<(), Failure> {
         let shown = self.dir.display().to_string();
         if fs::read_dir(&self.dir).is_ok_and(|mut entries| entries.next().is_some()) {
-            return Err(
-                Error::bad_input(format_args!("{shown} is not empty: name a new folder")).into()
-            );
+            return Err(bad_input(format_args!("{shown} is not empty: name a new folder")).into());
         }
         let create = || {
             fs::create_dir_all(&self.dir)?;
             write(&TEMPLATE, &self.dir, &crate_name(&self.dir.canonicalize()?))
         };
-        create().map_err(|error| Error::bad_input(format_args!("cannot make {shown}: {error}")))?;
+        create().map_err(|error| bad_input(format_args!("cannot make {shown}: {error}")))?;
         let folder = shell_words(&[shown]);
         terminal::note(format_args!(
             "The tasks are in {folder}/src/lib.rs. Try: wasmpi run {folder} calc 21"

@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::row_file::RowFile;
+use super::spelling::error_text;
 use super::terminal::json_line;
 use super::{Failure, files};
 use crate::driver::{Info, Report, Slot};
@@ -32,7 +33,7 @@ pub(super) struct Records {
 
 /// As reports and `map`'s output have it.
 pub(super) fn error_as_json(error: &Error) -> serde_json::Value {
-    json!({"kind": error.kind(), "message": error.to_string()})
+    json!({"kind": error.kind(), "message": error_text(error)})
 }
 
 impl RecordFlags {

@@ -13,7 +13,7 @@ use super::flags::{CallFlags, PoolFlags};
 use super::records::RecordFlags;
 use super::{Failure, build, files, hints, signals, terminal};
 use crate::driver::{EncodedCall, Slot, Value};
-use crate::error::{Error, Result};
+use crate::error::{Result, bad_input};
 use crate::value::{Schema, TextArguments, encode_arguments, listed, write_json};
 
 /// Makes one call and prints its result as a line of JSON
@@ -52,7 +52,7 @@ impl Run {
             words.iter().zip(&read).map(|((param, _), read)| (*param, read.text())).collect();
         let arguments = TextArguments { schema, fields_of_sole_struct, values: &values };
         // A mistake is reported before the pool is paid for.
-        let arguments = encode_arguments(schema, &arguments, &[]).map_err(Error::bad_input)?.into();
+        let arguments = encode_arguments(schema, &arguments, &[]).map_err(bad_input)?.into();
 
         let module = build::initialise(package, &self.module)?;
         let executor = self.pool.start()?;
@@ -68,7 +68,7 @@ impl Run {
             hints::on_cache_hit(&options).into_iter().for_each(terminal::note);
         }
         let (value, mut json) = (result?, Vec::new());
-        write_json(&value.schema, &value.bytes, &mut json).map_err(Error::bad_input)?;
+        write_json(&value.schema, &value.bytes, &mut json).map_err(bad_input)?;
         Ok(terminal::print_json_line(json).and(recorded)?)
     }
 }
@@ -108,7 +108,7 @@ fn assign<'a>(schema: &'a Schema, words: &'a [String]) -> Result<(bool, Assigned
     };
     if let Some(word) = words.iter().find(is_misspelt).filter(|_| !taken.is_empty()) {
         let known = listed(params.iter().map(|param| param.name.as_str()));
-        return Err(Error::bad_input(format_args!(
+        return Err(bad_input(format_args!(
             "{schema}: `{word:.80}` names none of {known}. If it is a value, put NAME= before it"
         )));
     }
@@ -117,7 +117,7 @@ fn assign<'a>(schema: &'a Schema, words: &'a [String]) -> Result<(bool, Assigned
         words.iter().map(|word| named(word).or_else(|| Some((free.next()?, word.as_str()))));
     assigned.collect::<Option<_>>().map(|words| (fields.is_some(), words)).ok_or_else(|| {
         let (wanted, plural) = (params.len(), if params.len() == 1 { "" } else { "s" });
-        Error::bad_input(format_args!(
+        bad_input(format_args!(
             "{schema}: expected {wanted} argument{plural}, found {}",
             words.len()
         ))

@@ -9,7 +9,7 @@ use std::time::Duration;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::driver::{Abort, Slot};
-use crate::error::{Error, Result};
+use crate::error::{Result, cannot_start};
 use crate::executor::{Builder, Executor};
 use crate::os::ending_signals::ENDING_SIGNALS;
 
@@ -43,10 +43,10 @@ pub(super) fn exit_status(signal: i32) -> u8 {
 /// Starts a pool that a signal aborts, which resolves everything pending as cancelled.
 pub(super) fn start(pool: Builder) -> Result<Executor> {
     let watch =
-        listen().map_err(|error| Error::start(format_args!("cannot handle signals: {error}")))?;
+        listen().map_err(|error| cannot_start(format_args!("cannot handle signals: {error}")))?;
     let starting = pool.spawn()?;
     let abort = starting.0.abort.clone();
-    std::thread::Builder::new().spawn(move || watch(abort)).map_err(Error::start)?;
+    std::thread::Builder::new().spawn(move || watch(abort)).map_err(cannot_start)?;
     futures::executor::block_on(Executor::of(starting))
 }
 

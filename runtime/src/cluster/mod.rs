@@ -10,6 +10,7 @@ mod probe;
 mod process;
 mod run_for_output;
 mod scratch;
+mod sizing;
 mod spec;
 
 use std::fmt;
@@ -17,7 +18,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use crate::error::{Error, Result};
+use crate::error::{Result, cannot_start};
 
 pub use allocation::{Allocation, Node, Scheduler};
 pub(crate) use config::PoolConfig;
@@ -63,11 +64,11 @@ impl Launcher {
                 Ok(Self::Mpiexec)
             }
             (Self::Auto, _) => Ok(Self::Embedded),
-            (Self::Flux, _) => Err(Error::start(
+            (Self::Flux, _) => Err(cannot_start(
                 "FLUX_URI is not set: run this inside `flux batch` or `flux alloc`",
             )),
             (Self::Srun, _) if !in_slurm_job => {
-                Err(Error::start("SLURM_JOB_ID is not set: run this inside `sbatch` or `salloc`"))
+                Err(cannot_start("SLURM_JOB_ID is not set: run this inside `sbatch` or `salloc`"))
             }
             (chosen, _) => Ok(chosen),
         }

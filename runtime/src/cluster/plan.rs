@@ -4,10 +4,12 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use super::allocation::{self, Allocation, Env, Scheduler};
-use super::config::{NodePlan, PoolConfig};
+use super::config::PoolConfig;
+use super::sizing::{NodePlan, Sizing};
 use super::{Launcher, launchers};
-use crate::error::{Error, Result};
+use crate::error::{Result, bad_input, cannot_start};
 use crate::os::machine;
+use crate::text::message::{Mention, message};
 
 /// A request with nothing left open.
 #[derive(Clone, Debug)]
@@ -38,7 +40,7 @@ impl LaunchPlan {
 impl PoolConfig {
     /// It may run a scheduler's commands, and so take a while.
     pub(crate) fn resolve(self) -> Result<LaunchPlan> {
-        self.check().map_err(Error::bad_input)?;
+        self.check().map_err(bad_input)?;
         let env = Env::of_process();
         let launcher = self.launcher.resolve(env.scheduler(), env.get("SLURM_JOB_ID").is_some())?;
         let names_hosts =
@@ -51,18 +53,18 @@ impl PoolConfig {
         if launcher == Launcher::Embedded
             && (!self.launcher_args.is_empty() || self.listen.is_some())
         {
-            return Err(Error::bad_input(
-                "the embedded launcher takes no arguments and does not listen: drop --launcher-arg and --listen, or use MPI",
-            ));
+            return Err(bad_input(message![
+                "the embedded launcher takes no arguments and does not listen: drop ",
+                Mention::LauncherArgs,
+                " and ",
+                Mention::Listen,
+                ", or use MPI"
+            ]));
         }
         let slurm_threads =
             (env.scheduler() == Scheduler::Slurm).then(|| allocation::cpus_per_task(&env));
-        let threads_per_core = self
-            .threads_per_core
-            .map(Ok)
-            .or(slurm_threads)
-            .unwrap_or(Ok(1))
-            .map_err(Error::bad_input)?;
+        let threads_per_core =
+            self.threads_per_core.map(Ok).or(slurm_threads).unwrap_or(Ok(1)).map_err(bad_input)?;
         let cwd = canonical_path(
             &self.cwd.clone().unwrap_or_else(|| ".".into()).join("."),
             "work in the folder",
@@ -79,14 +81,15 @@ impl PoolConfig {
         };
         if names_hosts {
             let workers = plan.config.workers.ok_or_else(|| {
-                Error::bad_input("with hosts named for mpiexec, say how many --workers to start")
+                bad_input(message!["with hosts named for mpiexec, set ", Mention::Workers])
             })?;
             let ranks = workers.saturating_mul(plan.config.cores_per_worker);
             plan.nodes = vec![NodePlan { host: String::new(), ranks, cpus: u32::MAX, gpus: 0 }];
             return Ok(plan);
         }
         plan.nodes = plan.find_nodes(&env)?;
-        let ranks = plan.config.spread(&plan.nodes, threads_per_core).map_err(Error::bad_input)?;
+        let sizing = Sizing { config: &plan.config, nodes: &plan.nodes, threads_per_core };
+        let ranks = sizing.ranks_by_node().map_err(bad_input)?;
         plan.nodes.iter_mut().zip(ranks).for_each(|(node, ranks)| node.ranks = ranks);
         plan.nodes.retain(|node| node.ranks > 0);
         let here = if scheduler == Scheduler::Slurm {
@@ -101,7 +104,7 @@ impl PoolConfig {
 
 impl LaunchPlan {
     fn find_nodes(&self, env: &Env) -> Result<Vec<NodePlan>> {
-        allocation::refuse_misplaced_driver(self.scheduler, env).map_err(Error::bad_input)?;
+        allocation::refuse_misplaced_driver(self.scheduler, env).map_err(bad_input)?;
         let wants_gpus = self.config.gpus_per_worker > 0;
         if self.scheduler == Scheduler::Local && !wants_gpus {
             // Spares the driver the start-up of NVML.
@@ -121,19 +124,18 @@ impl LaunchPlan {
         let mut nodes: Vec<_> =
             Allocation::of(self.scheduler, env)?.nodes.into_iter().map(plan_for).collect();
         if nodes.is_empty() {
-            return Err(Error::start(
+            return Err(cannot_start(
                 "the allocation has nothing free: start wasmpi from the batch script, not from a job that fills it",
             ));
         }
         if self.scheduler == Scheduler::Slurm && (wants_gpus || launchers::gpus_depend_on_shape()) {
-            launchers::count_gpus(&mut nodes).map_err(Error::start)?;
+            launchers::count_gpus(&mut nodes).map_err(cannot_start)?;
         }
         Ok(nodes)
     }
 }
 
 pub(crate) fn canonical_path(path: &std::path::Path, purpose: &str) -> Result<PathBuf> {
-    path.canonicalize().map_err(|error| {
-        Error::bad_input(format_args!("cannot {purpose} {}: {error}", path.display()))
-    })
+    path.canonicalize()
+        .map_err(|error| bad_input(format_args!("cannot {purpose} {}: {error}", path.display())))
 }

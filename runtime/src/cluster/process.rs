@@ -16,8 +16,9 @@ use tokio::time::timeout;
 
 use super::scratch::Scratch;
 use super::{LaunchPlan, RankSocket, launchers};
-use crate::error::{Error, Result};
+use crate::error::{Result, cannot_start};
 use crate::text::excerpt::Excerpt;
+use crate::text::message::{Mention, message};
 use crate::text::units::KIB;
 use crate::wire::protocol::ADDRESS_VARIABLE;
 use crate::wire::tls::{self, KEYS_VARIABLE};
@@ -40,13 +41,14 @@ impl Listener {
         if plan.is_local && asked.is_none() {
             let address = scratch.path().join("socket");
             command.env(ADDRESS_VARIABLE, &address).env_remove(KEYS_VARIABLE);
-            return UnixListener::bind(address).map(Self::Local).map_err(Error::start);
+            return UnixListener::bind(address).map(Self::Local).map_err(cannot_start);
         }
         let listener = tls::TlsListener::bind(asked, plan.ranks()).map_err(|error| {
-            Error::start(format_args!(
-                "cannot listen on {}: {error}. See --listen",
-                asked.unwrap_or("any address")
-            ))
+            let address = asked.unwrap_or("any address");
+            cannot_start(message![
+                format_args!("cannot listen on {address}: {error}. See "),
+                Mention::Listen
+            ])
         })?;
         command
             .env(ADDRESS_VARIABLE, &listener.addresses)
@@ -79,13 +81,13 @@ impl Process {
     /// Call it on a thread that outlives the launch: the child is signalled when that thread ends.
     pub(crate) fn spawn(plan: &LaunchPlan) -> Result<Self> {
         let scratch = Scratch::create().map_err(|error| {
-            Error::start(format_args!("cannot make a temporary folder: {error}"))
+            cannot_start(format_args!("cannot make a temporary folder: {error}"))
         })?;
         let mut command = launchers::command(plan, &scratch)?.into();
         let (listener, name) =
             (Listener::open(plan, &scratch, &mut command)?, plan.launcher.to_string());
         Self::run(name.clone(), command, listener, scratch)
-            .map_err(|error| Error::start(format_args!("cannot run {name}: {error}")))
+            .map_err(|error| cannot_start(format_args!("cannot run {name}: {error}")))
     }
 
     fn run(

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::allocation::{Env, gpus_per_task, lists, paired};
-use crate::error::{Error, Result};
+use crate::error::{Result, bad_input};
 use crate::gpu;
+use crate::text::message::{Mention, Message, message};
 
 const MAX_TASKS: u32 = 1 << 20;
 
@@ -69,10 +70,10 @@ impl ClusterSpec {
             Some(listed) => gpu::ids_in(listed),
             None => gpu::devices().iter().map(|device| device.id.clone()).collect(),
         };
-        Self::of(&env, visible, options).map_err(Error::bad_input)
+        Self::of(&env, visible, options).map_err(bad_input)
     }
 
-    fn of(env: &Env, visible: Vec<String>, options: &ClusterSpecOptions) -> Result<Self, String> {
+    fn of(env: &Env, visible: Vec<String>, options: &ClusterSpecOptions) -> Result<Self, Message> {
         if env.get("SLURM_STEP_NODELIST").is_none() {
             return Err("SLURM_STEP_NODELIST is not set: run this as a task of `srun`".into());
         }
@@ -101,14 +102,14 @@ impl ClusterSpec {
             let [on_nodes, in_jobs] = totals;
             return Err(format!(
                 "this is rank {rank} of {size}, the nodes have {on_nodes} tasks and the jobs {in_jobs}: these must agree"
-            ));
+            ).into());
         }
         let most = nodes.iter().map(|(_, tasks)| *tasks).max().unwrap_or(1);
         if u32::from(options.port_base) + most > 1 << 16 {
-            return Err(format!(
-                "{most} ports from {} go past 65535: lower --port-base",
-                options.port_base
-            ));
+            return Err(message![
+                format_args!("{most} ports from {} go past 65535: lower ", options.port_base),
+                Mention::PortBase
+            ]);
         }
 
         // A seat is a node and a place on it. Slurm says where this task sits, since ranks need

@@ -14,7 +14,7 @@ use tokio::sync::oneshot;
 
 use super::{EncodedCall, Event, Events, Origin, Promise, Ran, Slot, Value};
 use crate::cache::{self, Cache, Label};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, bad_input};
 use crate::task::{Digest, TaskId};
 use crate::value::decode_result;
 
@@ -177,7 +177,7 @@ impl Caches {
             // A value that nobody could read is a failure, and those run again.
             match decode_result::<IgnoredAny>(&pending.value.schema, &pending.value.bytes) {
                 Ok(_) => sound.push(pending),
-                Err(why) => give(pending, Err(Error::bad_input(why))),
+                Err(why) => give(pending, Err(bad_input(why))),
             }
         }
         let Some(first) = sound.first() else { return };

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 
 use crate::comm::ThreadTransport;
-use crate::error::{Error, Result};
+use crate::error::{Result, cannot_start};
 use crate::os::machine;
 use crate::worker::{self, RankIdentity};
 
@@ -46,7 +46,7 @@ impl Threads {
             .map(start)
             .collect::<io::Result<_>>()
             .map_err(|error| {
-                Error::start(format_args!("cannot start {size} ranks as threads: {error}"))
+                cannot_start(format_args!("cannot start {size} ranks as threads: {error}"))
             })?;
         Ok(Self { streams, alive })
     }

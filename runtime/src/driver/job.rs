@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{Promise, Slot};
 use crate::cache;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, bad_input, failed_dependency};
 use crate::module::{Loading, Module};
 use crate::scheduler::Needs;
 use crate::task::Digest;
@@ -71,8 +71,8 @@ impl EncodedCall {
     ) -> Result<Self> {
         let task = module.package().find(name)?;
         let schema = &module.tasks()[task];
-        let arguments = encode_arguments(schema, arguments, inputs).map_err(Error::bad_input)?;
-        (expected.check)(schema).map_err(Error::bad_input)?;
+        let arguments = encode_arguments(schema, arguments, inputs).map_err(bad_input)?;
+        (expected.check)(schema).map_err(bad_input)?;
         Ok(Self {
             module: module.clone(),
             options: module.package().complete(options)?,
@@ -128,9 +128,8 @@ impl DeferredCall {
             let path = path_of_failed_input(schema, &self.arguments, self.inputs.len(), position);
             let task =
                 self.inputs[position].schema().map(|schema| format!(" (task `{}`)", schema.name()));
-            let input =
-                format!("`{}`{}", path.map_err(Error::bad_input)?, task.unwrap_or_default());
-            Err(Error::dependency(input, error))
+            let input = format!("`{}`{}", path.map_err(bad_input)?, task.unwrap_or_default());
+            Err(failed_dependency(input, error))
         }))
     }
 

@@ -29,7 +29,8 @@ use bytes::Bytes;
 use tokio::sync::{mpsc, watch};
 
 use crate::cluster::PoolConfig;
-use crate::error::{Error, Result};
+use crate::error::worker_lost;
+use crate::error::{Error, Result, cannot_start, no_thread};
 use crate::os::spin;
 use crate::scheduler::WorldLayout;
 use crate::task::TaskId;
@@ -107,7 +108,7 @@ impl Driver {
             let runtime = tokio::runtime::Builder::new_current_thread()
                 .enable_all()
                 .build()
-                .map_err(Error::start);
+                .map_err(cannot_start);
             match runtime.and_then(|runtime| Ok((runtime, config.resolve()?))) {
                 Ok((runtime, plan)) => {
                     runtime.block_on(drive(plan, own_events, inbox, aborted, report));
@@ -117,7 +118,7 @@ impl Driver {
             }
         };
         let thread = thread::Builder::new().name("wasmpi-driver".into()).spawn(run);
-        let thread = thread.map_err(|error| Error::no_thread(&error))?;
+        let thread = thread.map_err(|error| no_thread(&error))?;
         Ok(Self { events, abort: Abort(abort), progress, thread: Some(thread) })
     }
 
@@ -138,7 +139,7 @@ impl Driver {
         let _ = self.events.send(Event::Drain);
         match self.progress.clone().wait_for(|progress| progress.ended.is_some()).await {
             Ok(progress) => progress.ended.clone().unwrap_or(Ok(())),
-            Err(_) => Err(Error::WorkerLost { message: "the pool's driver panicked".into() }),
+            Err(_) => Err(worker_lost("the pool's driver panicked")),
         }
     }
 }

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::supervisor::TICK;
 use crate::task::TaskId;
+use crate::text::message::{Mention, Message, message};
 use crate::wire::protocol::Stall;
 
 /// Added to every limit, since ending a GPU helper may take this long.
@@ -47,7 +48,7 @@ impl Stalls {
         &mut self,
         heartbeat_timeout: Duration,
         unfinished: impl Fn(TaskId) -> usize,
-    ) -> Option<(u32, String)> {
+    ) -> Option<(u32, Message)> {
         let mut tasks = FxHashMap::default();
         for (rank, (stall, ticks)) in &mut self.0 {
             *ticks += 1;
@@ -71,7 +72,7 @@ impl Stalls {
 
 impl Standstill {
     /// None while it is within its limit.
-    fn complaint(&self, heartbeat_timeout: Duration) -> Option<String> {
+    fn complaint(&self, heartbeat_timeout: Duration) -> Option<Message> {
         let timeouts = if self.is_told_to_stop { 1 } else { TIMEOUTS_FOR_WAITING };
         let for_transfers = Duration::from_secs(self.moving_bytes / BYTES_PER_SECOND);
         let limit = heartbeat_timeout
@@ -82,14 +83,18 @@ impl Standstill {
         }
         let limit = humantime::format_duration(limit);
         Some(match self.is_told_to_stop {
-            true => format!(
+            true => Message::from(format_args!(
                 "has a task that did not stop within {limit} of being told to (check the network \
                  between its nodes, and their file systems)"
-            ),
-            false => format!(
-                "has a task whose ranks all waited for {limit} while nothing arrived (check the \
-                 network between its nodes, or raise --heartbeat-timeout)"
-            ),
+            )),
+            false => message![
+                format_args!(
+                    "has a task whose ranks all waited for {limit} while nothing arrived (check \
+                     the network between its nodes, or raise "
+                ),
+                Mention::HeartbeatTimeout,
+                ")"
+            ],
         })
     }
 }

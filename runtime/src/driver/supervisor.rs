@@ -8,8 +8,9 @@ use tokio::task::JoinSet;
 use super::world::World;
 use super::{Event, Events, Progress, RankId};
 use crate::cluster::LaunchPlan;
-use crate::error::Result;
+use crate::error::{Result, describe};
 use crate::scheduler::WorldLayout;
+use crate::text::message::{Mention, Message, message};
 use crate::text::notice;
 
 /// Between looks at heartbeats, the launcher and blocked ranks.
@@ -31,8 +32,8 @@ struct Probe {
 
 pub(super) enum Change {
     Started(WorldLayout),
-    Lost { culprit: Option<u32>, why: String },
-    Broken(String),
+    Lost { culprit: Option<u32>, why: Message },
+    Broken(Message),
 }
 
 pub(super) struct Supervisor {
@@ -113,8 +114,10 @@ impl Supervisor {
                 let rank = format!("{} {fate}", world.name(from.rank));
                 Some(match world.launcher_exit() {
                     // A launcher ends only after the rank that made it end has hung up.
-                    Some(launcher) => self.lose(Some(from.rank), format!("{rank}, and {launcher}")),
-                    None => self.lose(Some(from.rank), rank),
+                    Some(launcher) => {
+                        self.lose(Some(from.rank), format!("{rank}, and {launcher}").into())
+                    }
+                    None => self.lose(Some(from.rank), rank.into()),
                 })
             }
             WorldEvent::HungUp(..) => None,
@@ -141,16 +144,17 @@ impl Supervisor {
                     ))
                 }
                 (_, Err(error)) if self.spare_launches > 0 => {
-                    notice::give(format_args!(
-                        "the pool did not start: {}. It is tried again, without any node that does not answer",
-                        error.to_string().lines().next().unwrap_or_default().trim_end_matches(':'),
-                    ));
+                    notice::give(message![
+                        "the pool did not start: ",
+                        describe(&error).headline(),
+                        ". It is tried again, without any node that does not answer"
+                    ]);
                     self.spare_launches -= 1;
                     self.launch(Some(Probe { suspect: None }));
                     None
                 }
                 (_, Err(error)) => {
-                    let why = error.to_string();
+                    let why = describe(&error);
                     self.progress
                         .send_modify(|progress| _ = progress.started.get_or_insert(Err(error)));
                     Some(Change::Broken(why))
@@ -165,10 +169,10 @@ impl Supervisor {
         // Ticks are counted, and not time, so that a driver that was itself suspended blames nobody.
         if let Some(rank) = world.silent_for(limit.div_duration_f64(TICK) as u32) {
             let limit = humantime::format_duration(limit);
-            return self.lose_rank(rank, &format!("sent no heartbeat for {limit}"));
+            return self.lose_rank(rank, format!("sent no heartbeat for {limit}").into());
         }
         let why = world.launcher_exit()?;
-        Some(self.lose(None, why))
+        Some(self.lose(None, why.into()))
     }
 
     pub(super) fn heartbeat_timeout(&self) -> Duration {
@@ -176,20 +180,23 @@ impl Supervisor {
     }
 
     /// Gives up the world for what one of its ranks has done.
-    pub(super) fn lose_rank(&mut self, rank: u32, complaint: &str) -> Option<Change> {
-        let why = format!("{} {complaint}", self.world.as_ref()?.name(rank));
+    pub(super) fn lose_rank(&mut self, rank: u32, complaint: Message) -> Option<Change> {
+        let why = message![self.world.as_ref()?.name(rank), " ", complaint];
         Some(self.lose(Some(rank), why))
     }
 
-    fn lose(&mut self, culprit: Option<u32>, mut why: String) -> Change {
-        notice::give(format_args!(
-            "{why}. The pool starts anew, and runs the interrupted tasks again as far as --retries allows"
-        ));
+    fn lose(&mut self, culprit: Option<u32>, mut why: Message) -> Change {
+        notice::give(message![
+            why.clone(),
+            ". The pool starts anew, and runs the interrupted tasks again as far as ",
+            Mention::Retries,
+            " allows"
+        ]);
         if let Some(world) = self.world.take() {
-            why.push_str(&world.printed());
+            why = why.and(world.printed());
             self.chores.spawn(world.kill());
         }
-        log::warn!("starting the pool again, since {why}");
+        log::warn!("starting the pool again, since {}", why.in_rust());
         self.launch(Some(Probe { suspect: culprit }));
         Change::Lost { culprit, why }
     }

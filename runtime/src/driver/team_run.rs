@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 
 use crate::comm::find_deadlock;
-use crate::error::Error;
+use crate::error::{self, Error};
 use crate::task::{Blocked, Fault};
 use crate::wire::protocol::Finished;
 
@@ -86,6 +86,6 @@ impl TeamRun {
         let busy = failures.clone().find(|(_, _, was_waiting)| !was_waiting);
         let rank =
             busy.filter(|_| matches!(fault, Fault::Timeout(_))).map_or(rank, |(rank, ..)| rank);
-        Some(Error::from_fault(fault.clone(), Some(rank)))
+        Some(error::from_fault(fault.clone(), Some(rank)))
     }
 }

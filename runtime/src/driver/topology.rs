@@ -47,13 +47,8 @@ impl Topology {
             layout.add_rank(*node, usable.len() as u32);
             devices.push(usable.clone());
         }
-        let slots = taken.values().map(|devices| devices.len() as u64).sum::<u64>()
-            * u64::from(config.tasks_per_gpu);
-        Self {
-            layout,
-            devices,
-            served: slots.checked_div(config.gpus_per_worker.into()).unwrap_or(u64::MAX),
-        }
+        let gpus = taken.values().map(|devices| devices.len() as u64).sum();
+        Self { layout, devices, served: config.workers_served(gpus) }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use smallvec::SmallVec;
@@ -13,12 +14,13 @@ use super::launch::Launch;
 use super::topology::Topology;
 use super::{Events, Info, Ran, RankId};
 use crate::cluster::LaunchPlan;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, cannot_start};
 use crate::module::Module;
 use crate::os::countdown;
 use crate::scheduler::Booking;
 use crate::task::options::GpuAffinity;
 use crate::task::{Digest, GpuDevice, Output};
+use crate::text::message::{Mention, Message, message};
 use crate::wire::protocol::{DataFolder, Finished, ToRank};
 
 /// Several heartbeats.
@@ -57,7 +59,7 @@ impl World {
         let greeted = match greeted {
             Ok(greeted) => greeted,
             Err(why) => {
-                let error = Error::start(format_args!("{why}{}", launch.printed()));
+                let error = cannot_start(why.and(launch.printed()));
                 launch.end(false).await;
                 return Err(error);
             }
@@ -236,7 +238,7 @@ impl World {
 }
 
 /// Every rank, in order.
-async fn gather(launch: &mut Launch, plan: &LaunchPlan) -> Result<Vec<Greeted>, String> {
+async fn gather(launch: &mut Launch, plan: &LaunchPlan) -> Result<Vec<Greeted>, Message> {
     let (size, limit) = (plan.ranks(), plan.config.start_timeout);
     let (mut greeting, mut ranks) = (JoinSet::new(), BTreeMap::new());
     let mut deadline = std::pin::pin!(countdown::run_out(limit));
@@ -244,28 +246,36 @@ async fn gather(launch: &mut Launch, plan: &LaunchPlan) -> Result<Vec<Greeted>, 
         let greeted = tokio::select! {
             biased;
             Some(greeted) = greeting.join_next() => match greeted {
-                Ok(Some(greeted)) => greeted,
+                Ok(Some(greeted)) => greeted?,
                 _ => continue,
             },
             stream = launch.accept() => {
                 greeting.spawn(Greeted::listen(stream?));
                 continue;
             }
-            () = &mut deadline => Err(format!(
-                "{} of {size} ranks connected within {}: see that the launcher can run \
-                 wasmpi-worker, or raise --start-timeout",
-                ranks.len(),
-                humantime::format_duration(limit),
-            )),
-        }?;
+            () = &mut deadline => return Err(too_few_ranks(ranks.len(), size, limit)),
+        };
         let (rank, found) = (greeted.hello.rank, greeted.hello.size);
         if found != size || rank >= size || ranks.insert(rank, greeted).is_some() {
-            return Err(format!(
-                "asked for one MPI world of {size} ranks, but got a world of {found}: the launcher \
-                 must suit the MPI that wasmpi-worker was built with. Under srun, try another \
-                 --launcher-arg=--mpi=TYPE, and for Intel MPI set I_MPI_PMI_LIBRARY"
-            ));
+            return Err(message![
+                format_args!(
+                    "asked for one MPI world of {size} ranks, but got a world of {found}: the \
+                     launcher must suit the MPI that wasmpi-worker was built with. Under srun, try \
+                     another "
+                ),
+                Mention::LauncherArg("--mpi=TYPE".into()),
+                ", and for Intel MPI set I_MPI_PMI_LIBRARY"
+            ]);
         }
     }
     Ok(ranks.into_values().collect())
+}
+
+fn too_few_ranks(connected: usize, size: u32, limit: Duration) -> Message {
+    let limit = humantime::format_duration(limit);
+    message![
+        format_args!("{connected} of {size} ranks connected within {limit}: "),
+        "see that the launcher can run wasmpi-worker, or raise ",
+        Mention::StartTimeout
+    ]
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::{Executor, Starting};
 use crate::cluster::{Launcher, PoolConfig, canonical_path};
 use crate::driver::Driver;
-use crate::error::{Error, Result};
+use crate::error::{Result, bad_input};
 use crate::task::Digest;
 use crate::task::options::Options;
 
@@ -131,10 +131,7 @@ impl Builder {
             let path = canonical_path(plugin, "find the plug-in")?;
             // Now and not when a cache asks, by when the file may not be what the ranks have loaded.
             options.plugin_digests.push(Digest::of_file(&path).map_err(|error| {
-                Error::bad_input(format_args!(
-                    "cannot read the plug-in {}: {error}",
-                    path.display()
-                ))
+                bad_input(format_args!("cannot read the plug-in {}: {error}", path.display()))
             })?);
             options.sandbox_mut().grants.plugins.push(path.into());
         }

@@ -8,7 +8,7 @@ use std::task::{Context, Poll};
 use serde::de::DeserializeOwned;
 
 use crate::driver::{Report, Slot, Value};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, bad_input};
 use crate::value::decode_result;
 
 /// The result of a task that is already on its way.
@@ -51,7 +51,7 @@ impl<T: DeserializeOwned> TaskFuture<T> {
 
 fn decode<T: DeserializeOwned>(result: &Result<Value>) -> Result<T> {
     let value = result.as_ref().map_err(Error::clone)?;
-    decode_result(&value.schema, &value.bytes).map_err(Error::bad_input)
+    decode_result(&value.schema, &value.bytes).map_err(bad_input)
 }
 
 impl<T: DeserializeOwned> Future for TaskFuture<T> {

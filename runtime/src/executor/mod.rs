@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::driver::{Driver, Info};
-use crate::error::{Error, Result};
+use crate::error::{Result, bad_input};
 use crate::module::{ModuleFiles, ModuleSource};
 use crate::scheduler::WorldLayout;
 use crate::task::options::Options;
@@ -55,9 +55,7 @@ impl Executor {
         let started = driver.info()?;
         let layout = driver.layout();
         let worker = layout.admit(started.cores_per_worker, started.gpus_per_worker);
-        worker.map_err(|why| {
-            Error::bad_input(format_args!("the pool cannot serve one worker: {why}"))
-        })?;
+        worker.map_err(|why| bad_input(format_args!("the pool cannot serve one worker: {why}")))?;
         let (cores_per_worker, gpus) = (Some(started.cores_per_worker), started.gpus_per_worker);
         let defaults = Arc::new(Options { cores_per_worker, gpus, ..options });
         let (files, next_id, shut_down) = Default::default();

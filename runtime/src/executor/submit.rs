@@ -13,7 +13,7 @@ use super::{Executor, Task, TaskFuture, inputs};
 use crate::driver::{
     Backlog, DeferredCall, EncodedCall, Event, Expected, Job, Promise, Slot, Work,
 };
-use crate::error::{Error, Result};
+use crate::error::{Result, bad_input};
 use crate::module::Loading;
 use crate::module::sealed::ModuleName;
 use crate::task::options::Options;
@@ -46,9 +46,9 @@ impl Task<'_> {
         expected: Expected,
         accept: impl FnOnce(&EncodedCall) -> Result<()>,
     ) -> Result<Work> {
-        self.options.check().map_err(Error::bad_input)?;
+        self.options.check().map_err(bad_input)?;
         if self.executor.shut_down.load(Ordering::Relaxed) {
-            return Err(Error::bad_input("the executor has been shut down"));
+            return Err(bad_input("the executor has been shut down"));
         }
         let module = self.executor.load(&self.module)?;
         if let Some(module) = module.get().transpose()? {
@@ -78,10 +78,10 @@ impl Task<'_> {
         };
         if inputs.iter().any(is_foreign) {
             let why = "an argument is a future of another executor: wait for it first";
-            return Err(Error::bad_input(why));
+            return Err(bad_input(why));
         }
         let (name, options) = (self.name.clone(), self.options.clone());
-        let arguments = arguments.map_err(Error::bad_input)?;
+        let arguments = arguments.map_err(bad_input)?;
         Ok(DeferredCall { module, name, arguments, inputs, options, expected })
     }
 }
@@ -98,7 +98,7 @@ impl Executor {
 
     /// Refuses what even an idle pool could not run.
     pub(crate) fn admit(&self, options: &Options) -> Result<()> {
-        self.layout.admit(options.ranks(), options.gpus).map_err(Error::bad_input)
+        self.layout.admit(options.ranks(), options.gpus).map_err(bad_input)
     }
 
     fn load(&self, module: &ModuleName) -> Result<Loading> {

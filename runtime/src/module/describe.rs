@@ -5,7 +5,7 @@ use std::time::Duration;
 use wasmpi_abi::DESCRIBE_PREFIX;
 
 use super::package::Code;
-use crate::error::Error;
+use crate::error::{self};
 use crate::sandbox::{self, GuestCall, Placement};
 use crate::task::{Digest, Fault};
 use crate::value::Schema;
@@ -45,7 +45,7 @@ fn read(task: &str, signature: Result<Vec<u8>, Fault>, room: &mut usize) -> Resu
     let bytes = signature.map_err(|fault| match fault {
         Fault::Task(refusal) => refusal,
         Fault::Cancelled => format!("it gave no signature within {TIME_LIMIT:?}"),
-        fault => format!("it failed to give its signature: {}", Error::from_fault(fault, None)),
+        fault => format!("it failed to give its signature: {}", error::from_fault(fault, None)),
     })?;
     match Schema::decode(&bytes, room) {
         Ok(schema) if schema.name() == task => Ok(schema),

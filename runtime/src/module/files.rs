@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 
 use super::Module;
 use super::bundle::Bundle;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, bad_input, no_thread};
 use crate::task::limits;
 use crate::text::units;
 
@@ -91,13 +91,13 @@ fn load_in_background(
     let load = move || {
         let module = std::panic::catch_unwind(|| Module::from_file(&path, wasm));
         slot.get_or_init(|| {
-            module.unwrap_or_else(|_| Err(Error::bad_input("loading the module panicked")))
+            module.unwrap_or_else(|_| Err(bad_input("loading the module panicked")))
         });
         on_loaded();
     };
     match std::thread::Builder::new().name("wasmpi-load".into()).spawn(load) {
         Ok(_) => Ok(Loading::InBackground(loading)),
-        Err(error) => Err(Error::no_thread(&error)),
+        Err(error) => Err(no_thread(&error)),
     }
 }
 
@@ -111,7 +111,7 @@ fn settled_stamp(path: &Path) -> Option<[i64; 5]> {
 
 pub(super) fn read(path: &Path) -> Result<Bytes> {
     let refuse = |why: &dyn std::fmt::Display| {
-        Error::bad_input(format_args!("cannot read the module {}: {why}", path.display()))
+        bad_input(format_args!("cannot read the module {}: {why}", path.display()))
     };
     let file = fs::metadata(path).map_err(|error| refuse(&error))?;
     if file.is_dir() {

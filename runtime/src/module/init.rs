@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::bundle::Unpacked;
 use super::package::{Code, Package};
-use crate::error::Error;
+use crate::error::{self};
 use crate::sandbox::{self, GuestCall};
 use crate::task::options::DATA_FOLDER;
 use crate::task::{Digest, Fault, Output};
@@ -39,10 +39,10 @@ fn explain(fault: Fault, limit: Duration, output: &Output, has_data: bool) -> St
         Fault::OutOfMemory { limit } => {
             format!("#[init] needs more than the {} that it may have", units::size(limit as usize))
         }
-        fault if has_data => format!("#[init] failed: {}", Error::from_fault(fault, None)),
+        fault if has_data => format!("#[init] failed: {}", error::from_fault(fault, None)),
         fault => format!(
             "#[init], which has no {DATA_FOLDER} without `wasmpi bundle --data`, failed: {}",
-            Error::from_fault(fault, None)
+            error::from_fault(fault, None)
         ),
     };
     if output.lines().next().is_some() {

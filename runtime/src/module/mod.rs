@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::error::{Error, Result};
+use crate::error::{Result, bad_input};
 use crate::task::{Digest, Output};
 use crate::value::Schema;
 
@@ -46,7 +46,7 @@ impl Module {
 
     /// The same for a module or bundle that is already in memory.
     pub fn from_bytes(bytes: impl Into<Vec<u8>>) -> Result<Self> {
-        Package::check(bytes.into().into()).and_then(Self::new).map_err(Error::bad_input)
+        Package::check(bytes.into().into()).and_then(Self::new).map_err(bad_input)
     }
 
     fn from_file(path: &Path, bytes: Bytes) -> Result<Self> {

@@ -10,7 +10,7 @@ use wasmpi_abi::SIGNATURE_SECTION;
 use super::bundle::{Bundle, Data, Manifest, Unpacked};
 use super::contents::Contents;
 use super::{describe, files, linking};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, bad_input};
 use crate::task::Digest;
 use crate::task::options::Options;
 use crate::text::notice;
@@ -96,13 +96,10 @@ impl Package {
 
     /// A position in `tasks`.
     pub(crate) fn find(&self, name: &str) -> Result<usize> {
-        self.require_tasks().map_err(Error::bad_input)?;
+        self.require_tasks().map_err(bad_input)?;
         self.tasks.binary_search_by(|task| task.name().cmp(name)).map_err(|_| {
             let known: Vec<_> = self.tasks.iter().map(|task| task.name()).collect();
-            Error::bad_input(format_args!(
-                "the module has no task `{name}`; it has {}",
-                known.join(", ")
-            ))
+            bad_input(format_args!("the module has no task `{name}`; it has {}", known.join(", ")))
         })
     }
 
@@ -114,8 +111,7 @@ impl Package {
         {
             return Ok(completed.clone());
         }
-        let completed =
-            manifest.complete(options, !self.data.is_empty()).map_err(Error::bad_input)?;
+        let completed = manifest.complete(options, !self.data.is_empty()).map_err(bad_input)?;
         Ok(last.insert((options.clone(), Arc::new(completed))).1.clone())
     }
 
@@ -139,5 +135,5 @@ impl Package {
 }
 
 pub(super) fn refuse(path: &Path, why: &str) -> Error {
-    Error::bad_input(format_args!("{}: {why}", path.display()))
+    bad_input(format_args!("{}: {why}", path.display()))
 }

@@ -22,6 +22,7 @@ use crate::comm::Session;
 use crate::gpu::Helper;
 use crate::os::interrupt;
 use crate::task::{Fault, Lack, Output, Stop};
+use crate::text::message::{Mention, message};
 use crate::text::units;
 use compile::code_cache::CodeCache;
 use compile::engine;
@@ -132,18 +133,17 @@ impl Sandbox {
     ) -> GuestOutcome {
         let memory_cap = self.memory_cap(&call);
         if memory_cap > self.target.reservation {
-            return GuestOutcome::refused(
-                call,
-                Fault::Unfit(
-                    Lack::AddressSpace,
-                    format!(
-                        "a memory cap of {} is more than the {} that `ulimit -v` leaves for a task: \
-                 lower --memory or raise the limit",
-                        units::size(memory_cap),
-                        units::size(self.target.reservation),
-                    ),
+            let why = message![
+                format_args!(
+                    "a memory cap of {} is more than the {} that `ulimit -v` leaves for a task: ",
+                    units::size(memory_cap),
+                    units::size(self.target.reservation),
                 ),
-            );
+                "lower ",
+                Mention::Memory(None),
+                " or raise the limit"
+            ];
+            return GuestOutcome::refused(call, Fault::Unfit(Lack::AddressSpace, why));
         }
         let mut guest = Guest::new(call, memory_cap, program.memory, self.stop.clone());
         if let Err(fault) = guest.open_dirs() {

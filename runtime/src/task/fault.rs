@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::text::message::Message;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Fault {
     Task(String),
@@ -23,10 +25,10 @@ pub(crate) enum Fault {
         limit: u64,
     },
     Comm(String),
-    Gpu(String),
-    BadInput(String),
+    Gpu(Message),
+    BadInput(Message),
     /// This rank cannot run the task, but one on another node might.
-    Unfit(Lack, String),
+    Unfit(Lack, Message),
 }
 
 /// What a node has failed to provide.

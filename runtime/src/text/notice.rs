@@ -1,8 +1,19 @@
 //! What a user should be told although nothing has failed.
 
-/// The `log` target of notices. The command prints them, whatever `RUST_LOG` says.
-pub(crate) const TARGET: &str = "wasmpi::notice";
+use std::sync::OnceLock;
 
-pub(crate) fn give(line: std::fmt::Arguments) {
-    log::warn!(target: TARGET, "{line}");
+use super::message::Message;
+
+static LISTENER: OnceLock<fn(&Message)> = OnceLock::new();
+
+/// Gives every later notice of this process to `listener`, and no longer to the log.
+pub fn listen(listener: fn(&Message)) {
+    LISTENER.get_or_init(|| listener);
+}
+
+pub(crate) fn give(notice: impl Into<Message>) {
+    match LISTENER.get() {
+        Some(listener) => listener(&notice.into()),
+        None => log::warn!(target: "wasmpi::notice", "{}", notice.into().in_rust()),
+    }
 }

@@ -15,7 +15,7 @@ use crate::task::{Blocked, Digest, Fault, GpuDevice, Output, PulseReading, TaskI
 
 /// A frame of its own, so that every version can read it. Raise the last number whenever a
 /// message changes.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 8)");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 9)");
 
 pub(crate) fn wrong_version(version: &str) -> String {
     format!(

@@ -65,7 +65,10 @@ pub fn serve_driver(identity: RankIdentity, on_hangup: fn()) -> Result<(), Strin
         Err(_) => UnixStream::connect(&address).map_err(Into::into),
     };
     let stream = stream.map_err(|error| {
-        format!("cannot reach the driver at {}: {error}. See --listen", address.display())
+        format!(
+            "cannot reach the driver at {}: {error}. See the pool's `listen` option",
+            address.display()
+        )
     })?;
     let crowded = std::env::var_os(CROWDED_VARIABLE).is_some_and(|value| value == "1");
     serve(stream, identity, machine::free_address_space(), crowded, on_hangup);

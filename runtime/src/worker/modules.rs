@@ -48,14 +48,14 @@ impl HeldModule {
                     sandbox.stop().check()?;
                     match error {
                         LoadError::Refused(why) => Err(why),
-                        died => return Err(Fault::Unfit(Lack::Compiler, died.to_string())),
+                        died => return Err(Fault::Unfit(Lack::Compiler, died.into())),
                     }
                 }
             };
             self.compiled.get_or_init(|| compiled);
             *source = None;
         }
-        self.compiled.wait().as_ref().map_err(|why| Fault::BadInput(why.clone()))
+        self.compiled.wait().as_ref().map_err(|why| Fault::BadInput(why.into()))
     }
 }
 

@@ -106,8 +106,12 @@ impl Runner<'_> {
             helper,
             ..GuestCall::default()
         };
-        let data =
-            module.data.get().cloned().transpose().map_err(|why| Fault::Unfit(Lack::Data, why));
+        let data = module
+            .data
+            .get()
+            .cloned()
+            .transpose()
+            .map_err(|why| Fault::Unfit(Lack::Data, why.into()));
         let ready = data.and_then(|data| {
             let compiled = module.compiled(&self.sandbox)?;
             if options.timeout.is_some() {

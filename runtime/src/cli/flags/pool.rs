@@ -9,7 +9,7 @@ use clap::Args;
 
 use super::{flag, one_of};
 use crate::cli::{signals, terminal};
-use crate::error::{Error, Result};
+use crate::error::{Result, bad_input};
 use crate::task::options::Options;
 use crate::text::units::{parse_duration, parse_size};
 use crate::{Executor, Info, Launcher};
@@ -111,7 +111,7 @@ impl PoolFlags {
         let size = |name| env::var(name).ok()?.parse::<u32>().ok();
         match ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"].into_iter().find_map(size) {
             Some(copies @ 2..) if self.launcher != Launcher::Embedded => {
-                Err(Error::bad_input(format_args!(
+                Err(bad_input(format_args!(
                     "an MPI launcher has started {copies} copies of this driver, and each would do all the work: \
                  run wasmpi by itself, and it starts its own ranks"
                 )))

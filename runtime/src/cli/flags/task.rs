@@ -9,7 +9,7 @@ use clap::Args;
 
 use super::{assignment, flag, one_of};
 use crate::driver::EncodedCall;
-use crate::error::{Error, Result};
+use crate::error::{Result, bad_input};
 use crate::task::options::{DirGrant, Options};
 use crate::text::units::{self, parse_duration, parse_size};
 use crate::{Executor, GpuAffinity, Module, cache};
@@ -111,7 +111,7 @@ impl CallFlags {
         self.task.apply(&mut options, &executor.info().cwd);
         self.cache.iter().for_each(|folder| options.set_cache(folder));
         options.sandbox_mut().streams_output = true;
-        options.check().map_err(Error::bad_input)?;
+        options.check().map_err(bad_input)?;
         let options = module.package().complete(&Arc::new(options))?;
         executor.admit(&options)?;
         if let Some(folder) = &self.cache {

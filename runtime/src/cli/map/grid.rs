@@ -10,7 +10,7 @@ use super::row::{Emit, Row};
 use super::steps::Steps;
 use crate::cli::argument::Argument;
 use crate::cli::columns::Columns;
-use crate::error::{Error, Result};
+use crate::error::{Result, bad_input};
 use crate::value::{Schema, Text, TextArguments, listed};
 
 /// Every combination of its axes' values, with the last axis changing fastest.
@@ -99,7 +99,7 @@ pub(super) fn split_values(mut list: &str) -> Vec<String> {
 
 /// Refuses what is more likely a slip than a wish.
 fn list_item(schema: &Schema, field: &Field, word: String) -> Result<Part> {
-    let refuse = |why: &str| Error::bad_input(format_args!("--grid {}: {why}", field.name));
+    let refuse = |why: &str| bad_input(format_args!("--grid {}: {why}", field.name));
     let is_number = matches!(schema.without_option(field.ty), Type::Number(_));
     if word.is_empty() {
         return Err(refuse("a value is empty: remove a comma, or write \"\" for an empty string"));
@@ -132,7 +132,7 @@ impl Grid {
         lists: &[(String, String)],
         constants: &[(String, String)],
     ) -> Result<Self> {
-        let refuse = |why: String| Error::bad_input(format_args!("{schema}: {why}"));
+        let refuse = |why: String| bad_input(format_args!("{schema}: {why}"));
         let names: Vec<_> = lists.iter().chain(constants).map(|(name, _)| name).collect();
         let columns = Columns::of(schema, &names).map_err(refuse)?;
         let mut grid = Self {

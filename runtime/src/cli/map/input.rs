@@ -15,7 +15,7 @@ use super::table::Table;
 use super::unused::Unused;
 use crate::cli::normalize::quoted_non_finite;
 use crate::cli::terminal;
-use crate::error::{Error, Result};
+use crate::error::{Result, bad_input};
 use crate::value::{Schema, TextArguments, listed};
 
 pub(super) enum InputFormat {
@@ -49,9 +49,7 @@ impl RowSource {
             left.retain(|field| schema.is_required(field));
             if !left.is_empty() {
                 let names = listed(left.iter().map(|field| field.name.as_str()));
-                return Err(Error::bad_input(format_args!(
-                    "{schema}: give {names} with --grid or --set"
-                )));
+                return Err(bad_input(format_args!("{schema}: give {names} with --grid or --set")));
             }
             let count = Some(Box::new(move || points) as _);
             return Ok(Self {
@@ -66,7 +64,7 @@ impl RowSource {
         let name = if is_stdin { "stdin".into() } else { path.display().to_string() };
         let format = Source::open(path)
             .and_then(|source| InputFormat::of(source, path, comment, &schema, &grid))
-            .map_err(|why| Error::bad_input(format_args!("{name}: {why}")))?;
+            .map_err(|why| bad_input(format_args!("{name}: {why}")))?;
         let can_reread = !is_stdin && path.is_file();
         let again = (path.to_owned(), schema.clone(), grid.clone());
         let count = move || {
@@ -121,7 +119,7 @@ impl RowSource {
             &mut |remark| terminal::note(format_args!("note: {}: {remark}", self.name));
         let read = self.format.for_each(&self.schema, &self.grid, expand, note);
         let after = last.map(|place| format!(", after {place}")).unwrap_or_default();
-        read.map_err(|why| Error::bad_input(format_args!("{}{after}: {why}", self.name)))
+        read.map_err(|why| bad_input(format_args!("{}{after}: {why}", self.name)))
     }
 }
 

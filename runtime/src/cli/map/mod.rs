@@ -37,7 +37,7 @@ use super::terminal::note;
 use super::{Failure, build, files, hints, signals};
 use crate::Executor;
 use crate::driver::EncodedCall;
-use crate::error::{Error, Result};
+use crate::error::{Result, bad_input};
 use crate::value::encode_arguments;
 use grid::Grid;
 use in_flight::{InFlightRows, SubmittedRow};
@@ -154,7 +154,7 @@ impl Map {
                 std::panic::AssertUnwindSafe(|| submit_all(input, &call, echo, &pool, &rows));
             let _ = tell.send(
                 std::panic::catch_unwind(submit)
-                    .unwrap_or_else(|_| Err(Error::bad_input("reading the input panicked"))),
+                    .unwrap_or_else(|_| Err(bad_input("reading the input panicked"))),
             );
             rows.close();
         })?;
@@ -216,7 +216,7 @@ fn submit_all(
     let (backlog, mut index) = (in_flight.backlog(), 0);
     input.for_each(&mut |row| {
         let encoded = row.arguments.and_then(|given| encode_arguments(given.schema, &given, &[]));
-        let arguments = encoded.map(Bytes::from).map_err(Error::bad_input);
+        let arguments = encoded.map(Bytes::from).map_err(bad_input);
         let task = pool.submit_bound(
             arguments.clone().map(|arguments| EncodedCall { arguments, ..call.clone() }),
             Some(&backlog),

@@ -11,8 +11,10 @@ use super::in_flight::SubmittedRow;
 use super::row::cell_of_json;
 use crate::cli::columns::{is_alike, sole_struct};
 use crate::cli::records::error_as_json;
+use crate::cli::spelling::error_text;
 use crate::cli::terminal;
-use crate::error::Error;
+use crate::error::{Error, bad_input, describe};
+use crate::text::message::Message;
 use crate::value::{Schema, Text, arguments_as_json, write_json};
 
 /// Endings that promise a format which is not written.
@@ -27,7 +29,7 @@ const OTHER_FORMATS: &[&str] = &[
 pub(super) fn check_name(path: &Path, with_arguments: bool) -> Result<(), Error> {
     let ending = ending(path);
     if with_arguments && delimiter(path).is_some() {
-        return Err(Error::bad_input(
+        return Err(bad_input(
             "--with-arguments is for JSON Lines: a table has the input's columns without it",
         ));
     }
@@ -38,7 +40,7 @@ pub(super) fn check_name(path: &Path, with_arguments: bool) -> Result<(), Error>
         ));
     }
     match OTHER_FORMATS.contains(&ending.as_str()) {
-        true => Err(Error::bad_input(format_args!(
+        true => Err(bad_input(format_args!(
             "wasmpi does not write .{ending}: name a .csv, .tsv or .jsonl file"
         ))),
         false => Ok(()),
@@ -103,13 +105,13 @@ impl OutputFormat {
         self.json.clear();
         let error = match call.task.wait() {
             Ok(value) => {
-                write_json(&value.schema, &value.bytes, &mut self.json).err().map(Error::bad_input)
+                write_json(&value.schema, &value.bytes, &mut self.json).err().map(bad_input)
             }
             Err(error) => Some(error.clone()),
         };
         let error = error.map(|error| match (error, call.place) {
-            (Error::BadInput { message }, Some(place)) => {
-                Error::bad_input(format_args!("{place}: {message}"))
+            (error @ Error::BadInput { .. }, Some(place)) => {
+                bad_input(Message::from(format_args!("{place}: ")).and(describe(&error)))
             }
             (error, _) => error,
         });
@@ -136,7 +138,10 @@ impl OutputFormat {
         }
         cells.resize(table.header.len() - 1, String::new());
         cells.push(
-            error.as_ref().map(|error| format!("{}: {error}", error.kind())).unwrap_or_default(),
+            error
+                .as_ref()
+                .map(|error| format!("{}: {}", error.kind(), error_text(error)))
+                .unwrap_or_default(),
         );
         table.write(cells, out).map(|()| error)
     }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{Node, lists};
 use crate::cluster::run_for_output;
-use crate::error::{Error, Result};
+use crate::error::{Result, bad_input, cannot_start};
 
 #[derive(Deserialize)]
 struct ResourceSet {
@@ -37,8 +37,8 @@ struct Children {
 
 pub(super) fn free_nodes() -> Result<Vec<Node>> {
     let printed = run_for_output(Command::new("flux").args(["resource", "R", "-s", "free"]))
-        .map_err(Error::start)?;
-    nodes(&printed).map_err(|why| Error::bad_input(format_args!("Flux's R cannot be read: {why}")))
+        .map_err(cannot_start)?;
+    nodes(&printed).map_err(|why| bad_input(format_args!("Flux's R cannot be read: {why}")))
 }
 
 pub(super) fn is_outermost() -> bool {

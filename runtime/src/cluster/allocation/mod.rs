@@ -11,7 +11,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result};
+use crate::error::{Result, bad_input};
 use crate::gpu;
 use crate::os::machine;
 
@@ -103,7 +103,7 @@ impl Allocation {
     pub(super) fn of(scheduler: Scheduler, env: &Env) -> Result<Self> {
         let nodes = match scheduler {
             Scheduler::Flux => flux::free_nodes()?,
-            Scheduler::Slurm => slurm::nodes(env).map_err(Error::bad_input)?,
+            Scheduler::Slurm => slurm::nodes(env).map_err(bad_input)?,
             Scheduler::Local => {
                 let (cpus, gpu_ids) = (
                     machine::cpus(),

@@ -9,11 +9,12 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
 
-use super::config::NodePlan;
 use super::run_for_output::{ask_within, run_for_output};
 use super::scratch::Scratch;
+use super::sizing::NodePlan;
 use super::{LaunchPlan, Launcher};
-use crate::error::{Error, Result};
+use crate::error::{Result, cannot_start};
+use crate::text::message::{Mention, message};
 use crate::wire::protocol::VERSION;
 
 pub(super) use mpiexec::names_hosts;
@@ -25,29 +26,32 @@ pub(super) const WORKER_VARIABLE: &str = "WASMPI_WORKER";
 pub(crate) fn find_worker() -> Result<PathBuf> {
     if let Some(named) = std::env::var_os(WORKER_VARIABLE) {
         return which::which(&named).map_err(|_| {
-            Error::start(format_args!(
+            cannot_start(format_args!(
                 "{WORKER_VARIABLE} is {}, which is not a program",
                 named.display()
             ))
         });
     }
     crate::os::machine::find_program(WORKER).ok_or_else(|| {
-        Error::start(format_args!(
-            "{WORKER} is neither beside this program nor on PATH: install it (`cargo install \
-             --path runtime/mpi`), set {WORKER_VARIABLE}, or use --launcher embedded"
-        ))
+        cannot_start(message![
+            format_args!(
+                "{WORKER} is neither beside this program nor on PATH: install it (`cargo install \
+                 --path runtime/mpi`), set {WORKER_VARIABLE}, or use "
+            ),
+            Mention::EmbeddedLauncher
+        ])
     })
 }
 
 /// The first line of the version of the MPI that the worker was built with.
 pub(crate) fn mpi_of_worker() -> Result<String> {
     let said =
-        run_for_output(Command::new(find_worker()?).arg("--version")).map_err(Error::start)?;
+        run_for_output(Command::new(find_worker()?).arg("--version")).map_err(cannot_start)?;
     let mut lines = said.lines();
     match lines.next().unwrap_or_default().strip_prefix("wasmpi-worker ") {
         Some(VERSION) => Ok(lines.next().unwrap_or_default().to_owned()),
         other => {
-            Err(Error::start(crate::wire::protocol::wrong_version(other.unwrap_or("unknown"))))
+            Err(cannot_start(crate::wire::protocol::wrong_version(other.unwrap_or("unknown"))))
         }
     }
 }
@@ -59,9 +63,10 @@ pub(crate) fn find(launcher: Launcher) -> Result<PathBuf> {
         } else {
             "load its module"
         };
-        Error::start(format_args!(
-            "{launcher} is not on PATH: {remedy}, or use --launcher embedded"
-        ))
+        cannot_start(message![
+            format_args!("{launcher} is not on PATH: {remedy}, or use "),
+            Mention::EmbeddedLauncher
+        ])
     })
 }
 
@@ -74,7 +79,7 @@ pub(super) fn command(plan: &LaunchPlan, scratch: &Scratch) -> Result<Command> {
     } else {
         mpi_of_worker()?
     };
-    let mut command = on(plan, program, &plan.nodes, &mpi, Some(scratch)).map_err(Error::start)?;
+    let mut command = on(plan, program, &plan.nodes, &mpi, Some(scratch)).map_err(cannot_start)?;
     command.arg(find_worker()?);
     Ok(command)
 }

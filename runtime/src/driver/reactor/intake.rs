@@ -3,7 +3,8 @@
 use super::Reactor;
 use crate::driver::cache_thread::{Answer, Lookup};
 use crate::driver::{EncodedCall, Job, Origin, Value, Work};
-use crate::error::{Error, Result};
+use crate::error::worker_lost;
+use crate::error::{Error, Result, bad_input, no_thread};
 use crate::task::TaskId;
 
 impl Reactor {
@@ -63,7 +64,7 @@ impl Reactor {
         if let Err(error) =
             self.cache_thread.lookup(Lookup { task, call: call.clone(), may_be_put_off })
         {
-            self.reject(id, Error::no_thread(&error));
+            self.reject(id, no_thread(&error));
         }
     }
 
@@ -104,8 +105,8 @@ impl Reactor {
         let Some((first, latest)) = &self.layouts else { return Ok(()) };
         let (ranks, gpus) = (call.options.ranks(), call.options.gpus);
         latest.admit(ranks, gpus).map_err(|why| match first.admit(ranks, gpus) {
-            Ok(()) => Error::WorkerLost { message: format!("the pool has lost a node, and {why}") },
-            Err(why) => Error::bad_input(why),
+            Ok(()) => worker_lost(format_args!("the pool has lost a node, and {why}")),
+            Err(why) => bad_input(why),
         })
     }
 

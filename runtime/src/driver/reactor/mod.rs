@@ -12,9 +12,10 @@ use super::stalls::Stalls;
 use super::supervisor::{Change, Supervisor};
 use super::team_run::TeamRun;
 use super::{Event, Events, Job};
-use crate::error::Error;
+use crate::error::{Error, worker_lost};
 use crate::scheduler::{Action, Booking, TaskScheduler, WorldLayout};
 use crate::task::{TaskId, TaskMap};
+use crate::text::message::{Message, message};
 
 pub(super) struct Reactor {
     pub(super) supervisor: Supervisor,
@@ -30,7 +31,7 @@ pub(super) struct Reactor {
     unfit_hosts: BTreeSet<String>,
     cache_thread: CacheThread,
     /// What happened to the last world that was lost.
-    last_loss: String,
+    last_loss: Message,
     /// Why there will be no other world.
     pub(super) broken: Option<Error>,
     draining: bool,
@@ -142,7 +143,7 @@ impl Reactor {
             self.scheduler.booking(id).map_or(0, Booking::len) - finished
         };
         let change = match self.stalls.tick(self.supervisor.heartbeat_timeout(), unfinished) {
-            Some((rank, complaint)) => self.supervisor.lose_rank(rank, &complaint),
+            Some((rank, complaint)) => self.supervisor.lose_rank(rank, complaint),
             None => self.supervisor.tick(),
         };
         self.follow(change);
@@ -159,9 +160,12 @@ impl Reactor {
                 self.scheduler.world_lost(culprit);
             }
             Some(Change::Broken(why)) => {
-                let message =
-                    format!("{}, and the pool could not be started again: {why}", self.last_loss);
-                let error = self.broken.insert(Error::WorkerLost { message });
+                let why = message![
+                    self.last_loss.clone(),
+                    ", and the pool could not be started again: ",
+                    why
+                ];
+                let error = self.broken.insert(worker_lost(why));
                 std::mem::take(&mut self.jobs)
                     .into_values()
                     .for_each(|job| job.promise.fail(error.clone()));

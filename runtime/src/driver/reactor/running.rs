@@ -9,9 +9,11 @@ use super::Reactor;
 use crate::driver::cache_thread::PendingStore;
 use crate::driver::team_run::TeamRun;
 use crate::driver::{Job, Origin, Value, Work};
-use crate::error::Error;
+use crate::error::worker_lost;
+use crate::error::{self, Error};
 use crate::scheduler::{Action, Booking};
 use crate::task::{Fault, TaskId};
+use crate::text::message::{Mention, message};
 use crate::text::notice;
 use crate::wire::protocol::{Finished, Run, Team, ToDriver, ToRank};
 
@@ -32,16 +34,14 @@ impl Reactor {
             }
             Action::Drop(id) => self.fail(id, Error::Cancelled),
             Action::GiveUp(id, attempts) => {
-                let message = format!(
-                    "{} (attempt {attempts} of this task; --retries allows no more)",
-                    self.last_loss
-                );
+                let why = message![
+                    self.last_loss.clone(),
+                    format_args!(" (attempt {attempts} of this task; "),
+                    Mention::Retries,
+                    " allows no more)"
+                ];
                 if let Some(job) = self.jobs.remove(id) {
-                    job.promise.resolve(
-                        Err(Error::WorkerLost { message }),
-                        attempts,
-                        Origin::Nowhere,
-                    );
+                    job.promise.resolve(Err(worker_lost(why)), attempts, Origin::Nowhere);
                 }
             }
         }
@@ -118,7 +118,7 @@ impl Reactor {
                 let id = finished.id;
                 self.stalls.note(from, None);
                 let Some(team_run) = self.team_runs.get_mut(&id) else {
-                    let error = finished.fault.clone().map(|fault| Error::from_fault(*fault, None));
+                    let error = finished.fault.clone().map(|fault| error::from_fault(*fault, None));
                     return self.finish(id, error, &[finished], &[payload]);
                 };
                 if Some(team_run.note_finished(finished, payload))
@@ -166,7 +166,7 @@ impl Reactor {
             !self.unfit_hosts.contains(host) && pool.ranks.iter().any(|rank| rank.host != *host);
         if is_news {
             self.unfit_hosts.insert(host.clone());
-            notice::give(format_args!("{host}: {}. Its tasks go to other nodes", reasons[0]));
+            notice::give(message![host, ": ", reasons[0].clone(), ". Its tasks go to other nodes"]);
         }
         true
     }

@@ -52,9 +52,9 @@ impl Helper {
                     HelperRequest::Call { name, .. } => {
                         Fault::trap(format_args!("the plug-in function `{name}` crashed{how}"))
                     }
-                    _ => {
-                        Fault::Gpu(format!("the process that ran the task's CUDA calls died{how}"))
-                    }
+                    _ => Fault::Gpu(
+                        format!("the process that ran the task's CUDA calls died{how}").into(),
+                    ),
                 })
             }
         }

@@ -101,7 +101,7 @@ fn answer(
 ) -> Reply {
     match request {
         HelperRequest::Call { name, gpu_ids } => {
-            plugins.load().map_err(|why| Fault::Unfit(Lack::Plugin, why))?;
+            plugins.load().map_err(|why| Fault::Unfit(Lack::Plugin, why.into()))?;
             if !gpu_ids.is_empty() {
                 cuda.lend_to_plugin().map_err(Fault::Task)?;
             }
@@ -111,9 +111,9 @@ fn answer(
         HelperRequest::Allocate { device, .. }
         | HelperRequest::Load { device }
         | HelperRequest::Synchronize { device } => {
-            cuda.open(device).map_err(|why| Fault::Unfit(Lack::Gpu, why))?
+            cuda.open(device).map_err(|why| Fault::Unfit(Lack::Gpu, why.into()))?
         }
         _ => {}
     }
-    cuda.serve(request, payload, output).map_err(Fault::Gpu)
+    cuda.serve(request, payload, output).map_err(|why| Fault::Gpu(why.into()))
 }

@@ -125,9 +125,7 @@ impl Bundle {
 
 fn too_large() -> String {
     let limit = units::size(limits::BUNDLE_BYTES);
-    format!(
-        "a bundle may be at most {limit}: leave larger data where it is, and grant it with --dir"
-    )
+    format!("a bundle may be at most {limit}: leave larger data where it is, and grant its folder")
 }
 
 fn manifest_name() -> String {

@@ -4,26 +4,28 @@ use std::path::Path;
 
 use super::manifest::{Defaults, DirRequest, Manifest, Requests};
 use crate::task::options::{DATA_FOLDER, Options, SandboxOptions};
-use crate::text::shell::shell_words;
-use crate::text::units;
+use crate::text::message::{Mention, Message, message};
 
 impl Manifest {
     /// Fills in the defaults, and refuses a bundle that asks for what was not given.
-    pub(crate) fn complete(&self, given: &Options, has_data: bool) -> Result<Options, String> {
-        let missing = self.requests.flags_to_grant(given);
-        if !missing.is_empty() {
-            return Err(format!(
-                "the bundle asks for what only its caller can give. If you trust it, add {}",
-                shell_words(&missing)
-            ));
+    pub(crate) fn complete(&self, given: &Options, has_data: bool) -> Result<Options, Message> {
+        let unmet = self.requests.unmet_by(given);
+        if !unmet.is_empty() {
+            let why = "the bundle asks for what only its caller can give. If you trust it, add";
+            return Err(unmet
+                .into_iter()
+                .fold(why.into(), |why, option| message![why, " ", option]));
         }
         refuse_clash_with_data(given.sandbox.grants.dirs.iter().map(|dir| &dir.guest), has_data)?;
-        let (Defaults { ranks, timeout, retries, seed }, mut options) =
-            (&self.defaults, given.clone());
-        (options.ranks, options.retries) = (given.ranks.or(*ranks), given.retries.or(*retries));
+        let Defaults { ranks, timeout, retries, seed } = self.defaults;
+        let mut options = given.clone();
+        options.ranks = given.ranks.or(ranks);
+        options.retries = given.retries.or(retries);
         let sandbox = options.sandbox_mut();
-        (sandbox.timeout, sandbox.seed) = (sandbox.timeout.or(*timeout), sandbox.seed.or(*seed));
-        options.check().map(|()| options)
+        sandbox.timeout = sandbox.timeout.or(timeout);
+        sandbox.seed = sandbox.seed.or(seed);
+        options.check()?;
+        Ok(options)
     }
 
     /// Records what was given, over what it held.
@@ -50,32 +52,34 @@ impl Manifest {
 }
 
 impl Requests {
-    /// A request is met by any value that the caller has chosen, as long as it grants enough.
-    pub(crate) fn flags_to_grant(&self, given: &Options) -> Vec<String> {
-        let (grants, mut flags) = (&given.sandbox.grants, Vec::new());
-        if given.gpus < self.gpus {
-            flags.extend(["--gpus".into(), self.gpus.to_string()]);
+    /// The options that a caller has yet to give. A request is met by any value that the caller
+    /// has chosen, as long as it grants enough.
+    pub(crate) fn unmet_by(&self, given: &Options) -> Vec<Mention> {
+        let Self { gpus, gpu_affinity, gpu_kernels, memory, env, dirs } = self;
+        let grants = &given.sandbox.grants;
+        let mut unmet = Vec::new();
+        if given.gpus < *gpus {
+            unmet.push(Mention::Gpus(Some(*gpus)));
         }
-        if let (None, Some(affinity)) = (given.affinity, &self.gpu_affinity) {
-            flags.extend(["--gpu-affinity".into(), affinity.clone()]);
+        if let (None, Some(affinity)) = (given.affinity, gpu_affinity) {
+            unmet.push(Mention::GpuAffinity(affinity.clone()));
         }
-        if self.gpu_kernels && !grants.gpu_kernels {
-            flags.push("--allow-gpu-kernels".into());
+        if *gpu_kernels && !grants.gpu_kernels {
+            unmet.push(Mention::AllowGpuKernels);
         }
-        if let (None, Some(bytes)) = (given.sandbox.memory, self.memory) {
-            flags.extend(["--memory".into(), units::exact_size(bytes)]);
+        if given.sandbox.memory.is_none() && memory.is_some() {
+            unmet.push(Mention::Memory(*memory));
         }
-        for (name, value) in self.env.iter().filter(|(name, _)| !grants.env.contains_key(*name)) {
-            flags.extend(["--env".into(), format!("{name}={value}")]);
+        for (name, value) in env.iter().filter(|(name, _)| !grants.env.contains_key(*name)) {
+            unmet.push(Mention::Env { name: name.clone(), value: value.clone() });
         }
-        for (guest, request) in &self.dirs {
-            let writes = *request == DirRequest::Write;
-            if !grants.dirs.iter().any(|dir| dir.is_named(guest) && (dir.writable || !writes)) {
-                let mode = if writes { ":rw" } else { "" };
-                flags.extend(["--dir".into(), format!("FOLDER::{guest}{mode}")]);
+        for (guest, request) in dirs {
+            let writable = *request == DirRequest::Write;
+            if !grants.dirs.iter().any(|dir| dir.is_named(guest) && (dir.writable || !writable)) {
+                unmet.push(Mention::Dir { guest: guest.clone(), writable });
             }
         }
-        flags
+        unmet
     }
 }
 

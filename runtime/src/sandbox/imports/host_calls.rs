@@ -50,7 +50,7 @@ pub(in crate::sandbox) fn link(linker: &mut Linker<Guest>) -> Result<()> {
         })?
         .func_wrap(IMPORT_MODULE, "set_result", set_result)?
         .func_wrap(IMPORT_MODULE, "fail", ends_with(Fault::Task))?
-        .func_wrap(IMPORT_MODULE, "reject", ends_with(Fault::BadInput))?
+        .func_wrap(IMPORT_MODULE, "reject", ends_with(|why| Fault::BadInput(why.into())))?
         .func_wrap(IMPORT_MODULE, "panic", panic)?
         .func_wrap(IMPORT_MODULE, "rank", number(|place| place.rank))?
         .func_wrap(IMPORT_MODULE, "size", number(|place| place.size))?

@@ -8,6 +8,7 @@ use super::host_calls::{Host, split};
 use crate::gpu::{GpuHandle, Helper, HelperRequest, KernelArgument, KernelLaunch};
 use crate::sandbox::guest::Guest;
 use crate::task::{Fault, Lack, limits};
+use crate::text::message::{Mention, message};
 use crate::text::units::{self, MIB};
 
 /// Copies go in pieces of this size, so that neither process holds a second whole buffer.
@@ -47,7 +48,7 @@ impl Guest {
             None => Helper::start(devices, plugins).map(Box::new).map_err(|error| {
                 Fault::Unfit(
                     Lack::Gpu,
-                    format!("cannot start the process for native calls: {error}"),
+                    format!("cannot start the process for native calls: {error}").into(),
                 )
             })?,
         };
@@ -62,26 +63,32 @@ impl Guest {
         match request {
             HelperRequest::Finish => Ok(()),
             HelperRequest::Call { name, .. } if grants.plugins.is_empty() => {
-                Err(Fault::BadInput(format!(
-                    "the task calls the plug-in function `{name}`: name its library with --plugin"
-                )))
+                Err(Fault::BadInput(message![
+                    format_args!(
+                        "the task calls the plug-in function `{name}`: name its library with "
+                    ),
+                    Mention::Plugin
+                ]))
             }
             HelperRequest::Call { .. } => Ok(()),
-            _ if gpus == 0 => {
-                Err(Fault::Gpu("the task has no GPU: ask for one with --gpus".into()))
-            }
+            _ if gpus == 0 => Err(Fault::Gpu(message![
+                "the task has no GPU: ask for one with ",
+                Mention::Gpus(None)
+            ])),
             HelperRequest::Allocate { device, .. }
             | HelperRequest::Load { device }
             | HelperRequest::Synchronize { device }
                 if *device as usize >= gpus =>
             {
-                Err(Fault::Gpu(format!("the task uses GPU {device}, and this rank has {gpus}")))
+                Err(Fault::Gpu(
+                    format!("the task uses GPU {device}, and this rank has {gpus}").into(),
+                ))
             }
-            HelperRequest::Load { .. } if !grants.gpu_kernels => Err(Fault::Gpu(
-                "the task loads GPU kernels, which run outside the sandbox: pass \
-                     --allow-gpu-kernels if you trust it"
-                    .into(),
-            )),
+            HelperRequest::Load { .. } if !grants.gpu_kernels => Err(Fault::Gpu(message![
+                "the task loads GPU kernels, which run outside the sandbox: pass ",
+                Mention::AllowGpuKernels,
+                " if you trust it"
+            ])),
             _ => Ok(()),
         }
     }

@@ -64,7 +64,7 @@ impl Wasi {
             let permissions = if dir.writable { FsPerms::ReadWrite } else { FsPerms::ReadOnly };
             builder.preopened_dir(&dir.host, &dir.guest, permissions).map_err(|error| {
                 let why = format!("cannot grant the folder {}: {error}", dir.host.display());
-                Fault::Unfit(Lack::Folder, why)
+                Fault::Unfit(Lack::Folder, why.into())
             })?;
         }
         Ok(Self::build(builder, call, stop))

@@ -64,7 +64,7 @@ fn encode(
 fn check_room(out: &[u8], more: usize) -> Result<(), Mismatch> {
     if out.len().saturating_add(more) > limits::VALUE_BYTES {
         return Err(Mismatch::new(
-            "the arguments take more than 2 GiB: put the data in a file, and grant it with --dir",
+            "the arguments take more than 2 GiB: put the data in a file, and grant its folder",
         ));
     }
     Ok(())
