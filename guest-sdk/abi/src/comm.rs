@@ -19,6 +19,28 @@ pub enum Op {
     Max,
 }
 
+/// An [`Op`] for the host to match on. It is exhaustive, so that a new operation does not compile
+/// until the host computes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the variants are those of `Op`")]
+pub enum ExhaustiveOp {
+    Sum,
+    Product,
+    Min,
+    Max,
+}
+
+impl From<Op> for ExhaustiveOp {
+    fn from(op: Op) -> Self {
+        match op {
+            Op::Sum => Self::Sum,
+            Op::Product => Self::Product,
+            Op::Min => Self::Min,
+            Op::Max => Self::Max,
+        }
+    }
+}
+
 /// Who gives what to whom, in a collective on values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Pattern {

@@ -11,7 +11,7 @@ mod gpu;
 mod signature;
 
 pub use bulk::{Array, Bytes, Element, RAW_MARKER, Raw};
-pub use comm::{ANY, Op, Pattern};
+pub use comm::{ANY, ExhaustiveOp, Op, Pattern};
 pub use gpu::Gpu;
 pub use signature::{Field, Number, Signature, Type, TypeRef, Variant};
 

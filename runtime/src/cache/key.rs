@@ -4,10 +4,10 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use crate::task::Digest;
-use crate::task::options::Options;
+use crate::task::options::{DirGrant, Grants, Options, SandboxOptions};
 use crate::value::{Schema, call_digest};
 
-/// Leaves out the timeout, the memory cap and retries, which decide only whether a call fails.
+/// The key of a call's result.
 pub(crate) fn key(
     module: Digest,
     task: &Schema,
@@ -15,16 +15,39 @@ pub(crate) fn key(
     gather: bool,
     options: &Options,
 ) -> Digest {
-    let grants = &options.sandbox.grants;
-    let mut dirs: Vec<_> =
-        (grants.dirs.iter()).map(|dir| (&dir.guest, tidy(&dir.host), dir.writable)).collect();
+    // Every field is named, so that a new option does not compile until it is dealt with here.
+    let Options {
+        // The first three enter through the methods that fill in their defaults.
+        ranks: _,
+        cores_per_worker: _,
+        affinity: _,
+        gpus,
+        plugin_digests,
+        sandbox,
+        // These do not bear on a value.
+        retries: _,
+        cache: _,
+    } = options;
+    let SandboxOptions {
+        seed,
+        // A plug-in counts by its digest, and not by its path.
+        grants: Grants { env, dirs, gpu_kernels, plugins: _ },
+        // These decide only whether a call fails, and when its output is seen.
+        timeout: _,
+        memory: _,
+        streams_output: _,
+    } = &**sandbox;
+    let mut dirs: Vec<_> = dirs
+        .iter()
+        .map(|DirGrant { host, guest, writable }| (guest, tidy(host), writable))
+        .collect();
     dirs.sort_unstable();
-    let shape = (options.ranks(), gather, options.gpus, options.affinity().to_string());
-    let granted = (&grants.env, dirs, grants.gpu_kernels, &options.plugin_digests);
-    call_digest(&("wasmpi result 1", module, shape, options.sandbox.seed, granted), task, arguments)
+    let shape = (options.ranks(), gather, gpus, options.affinity().to_string());
+    let granted = (env, dirs, gpu_kernels, plugin_digests);
+    call_digest(&("wasmpi result 1", module, shape, seed, granted), task, arguments)
 }
 
-/// Without `.` and needless slashes.
+/// A path's bytes, without `.` and needless slashes.
 fn tidy(path: &Path) -> Vec<u8> {
     path.components().collect::<PathBuf>().into_os_string().into_vec()
 }

@@ -1,7 +1,7 @@
 //! What a reduction means, so that it is the same under every launcher and MPI.
 
 use serde::{Deserialize, Serialize};
-use wasmpi_abi::{Number, Op};
+use wasmpi_abi::{ExhaustiveOp, Number, Op};
 
 /// An operation on a kind of number.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -14,30 +14,30 @@ pub struct Reduction {
 
 macro_rules! integers {
     ($rust:ident, $op:expr, $into:ident, $other:ident) => {
-        match $op {
-            Op::Sum => combine($into, $other, $rust::wrapping_add),
-            Op::Product => combine($into, $other, $rust::wrapping_mul),
-            Op::Min => combine::<$rust>($into, $other, Ord::min),
-            _ => combine::<$rust>($into, $other, Ord::max),
+        match ExhaustiveOp::from($op) {
+            ExhaustiveOp::Sum => combine($into, $other, $rust::wrapping_add),
+            ExhaustiveOp::Product => combine($into, $other, $rust::wrapping_mul),
+            ExhaustiveOp::Min => combine::<$rust>($into, $other, Ord::min),
+            ExhaustiveOp::Max => combine::<$rust>($into, $other, Ord::max),
         }
     };
 }
 
 macro_rules! floats {
-    ($rust:ident, $op:expr, $into:ident, $other:ident) => {
-        match $op {
-            Op::Sum => combine($into, $other, |a: $rust, b| a + b),
-            Op::Product => combine($into, $other, |a: $rust, b| a * b),
-            // Neither NaN nor the sign of zero may depend on the order.
-            op => combine($into, $other, |a: $rust, b| {
-                match a.total_cmp(&b).is_le() == (op == Op::Min) {
-                    _ if a.is_nan() || b.is_nan() => $rust::NAN,
-                    true => a,
-                    false => b,
-                }
-            }),
+    ($rust:ident, $op:expr, $into:ident, $other:ident) => {{
+        // Neither NaN nor the sign of zero may depend on the order.
+        let pick = |a: $rust, b: $rust, least: bool| match a.total_cmp(&b).is_le() == least {
+            _ if a.is_nan() || b.is_nan() => $rust::NAN,
+            true => a,
+            false => b,
+        };
+        match ExhaustiveOp::from($op) {
+            ExhaustiveOp::Sum => combine($into, $other, |a: $rust, b| a + b),
+            ExhaustiveOp::Product => combine($into, $other, |a: $rust, b| a * b),
+            ExhaustiveOp::Min => combine($into, $other, |a, b| pick(a, b, true)),
+            ExhaustiveOp::Max => combine($into, $other, |a, b| pick(a, b, false)),
         }
-    };
+    }};
 }
 
 impl Reduction {

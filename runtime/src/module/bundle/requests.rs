@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::manifest::{Defaults, DirRequest, Manifest, Requests};
-use crate::task::options::{DATA_FOLDER, Options, SandboxOptions};
+use crate::task::options::{DATA_FOLDER, Grants, Options, SandboxOptions};
 use crate::text::message::{Mention, Message, message};
 
 impl Manifest {
@@ -31,20 +31,33 @@ impl Manifest {
     /// Records what was given, over what it held.
     pub(crate) fn record(&mut self, given: &Options, has_data: bool) -> Result<(), String> {
         let Self { defaults, requests } = self;
-        let SandboxOptions { timeout, memory, seed, grants, .. } = &*given.sandbox;
+        // Every field is named, so that a new option does not compile until it is dealt with here.
+        // Those that are passed over belong to the pool or to one run, and not to a bundle.
+        let Options {
+            ranks,
+            retries,
+            gpus,
+            affinity,
+            sandbox,
+            cores_per_worker: _,
+            cache: _,
+            plugin_digests: _,
+        } = given;
+        let SandboxOptions { timeout, memory, seed, grants, streams_output: _ } = &**sandbox;
+        let Grants { env, dirs, gpu_kernels, plugins: _ } = grants;
         *defaults = Defaults {
-            ranks: given.ranks.or(defaults.ranks),
+            ranks: ranks.or(defaults.ranks),
             timeout: timeout.or(defaults.timeout),
-            retries: given.retries.or(defaults.retries),
+            retries: retries.or(defaults.retries),
             seed: seed.or(defaults.seed),
         };
-        requests.gpus = given.gpus;
+        requests.gpus = *gpus;
         requests.gpu_affinity =
-            given.affinity.map(|affinity| affinity.to_string()).or(requests.gpu_affinity.take());
-        requests.gpu_kernels |= grants.gpu_kernels;
+            affinity.map(|affinity| affinity.to_string()).or(requests.gpu_affinity.take());
+        requests.gpu_kernels |= gpu_kernels;
         requests.memory = memory.or(requests.memory);
-        requests.env.extend(grants.env.clone());
-        requests.dirs.extend(grants.dirs.iter().map(|dir| {
+        requests.env.extend(env.clone());
+        requests.dirs.extend(dirs.iter().map(|dir| {
             (dir.guest.clone(), if dir.writable { DirRequest::Write } else { DirRequest::Read })
         }));
         refuse_clash_with_data(requests.dirs.keys(), has_data)
