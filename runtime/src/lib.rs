@@ -43,8 +43,7 @@ mod worker;
 pub use cluster::{Allocation, ClusterSpec, ClusterSpecOptions, Launcher, Node, Scheduler};
 pub use driver::{Info, RankInfo, Report};
 pub use error::{Error, Result};
-pub use executor::{Builder, Executor, Map, Task, TaskFuture, all};
-pub use module::{Module, ModuleSource};
+pub use executor::{Builder, Executor, Map, Module, ModuleSource, Task, TaskFuture, all};
 pub use task::options::GpuAffinity;
 pub use wasmpi_abi::{Array, Bytes, Element, Raw};
 

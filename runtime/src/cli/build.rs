@@ -10,8 +10,8 @@ use serde::Deserialize;
 
 use super::files::{self, replace};
 use super::{Failure, terminal};
-use crate::Module;
 use crate::error::{Error, Result, bad_input};
+use crate::module::LoadedModule;
 use crate::module::Package;
 
 const TARGET: &str = "wasm32-wasip1";
@@ -71,9 +71,9 @@ pub(super) fn package(path: &Path, kind: Kind) -> Result<Package> {
 }
 
 /// Runs its `#[init]`, if it has one.
-pub(super) fn initialise(package: Package, path: &Path) -> Result<Module> {
-    let module =
-        Module::new(package).map_err(|why| bad_input(format_args!("{}: {why}", path.display())))?;
+pub(super) fn initialise(package: Package, path: &Path) -> Result<LoadedModule> {
+    let module = LoadedModule::new(package)
+        .map_err(|why| bad_input(format_args!("{}: {why}", path.display())))?;
     module.init_output().lines().for_each(|line| terminal::note(format_args!("[init] {line}")));
     Ok(module)
 }

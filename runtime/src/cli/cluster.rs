@@ -2,7 +2,7 @@
 
 use super::Failure;
 use super::terminal::{list_or_none, print, print_json};
-use crate::{ClusterSpecOptions, Node};
+use crate::cluster::{self, ClusterSpecOptions, Node};
 
 /// Reads the scheduler's allocation, and starts nothing
 #[derive(clap::Args)]
@@ -15,7 +15,7 @@ pub(super) struct Allocation {
 
 impl Allocation {
     pub(super) fn execute(self) -> Result<(), Failure> {
-        let allocation = crate::Allocation::discover()?;
+        let allocation = cluster::Allocation::discover()?;
         if self.json {
             return Ok(print_json(&allocation)?);
         }
@@ -24,7 +24,7 @@ impl Allocation {
             "scheduler  {}\n\n{:width$}  CPUs  tasks  GPUs",
             allocation.scheduler, "host"
         ))?;
-        for Node { host, cpus, tasks, gpu_ids } in &allocation.nodes {
+        for Node { host, cpus, tasks, gpu_ids, .. } in &allocation.nodes {
             print(format_args!("{host:width$}  {cpus:<4}  {tasks:<5}  {}", list_or_none(gpu_ids)))?;
         }
         Ok(())
@@ -63,16 +63,13 @@ fn job(text: &str) -> Result<(String, u32), &'static str> {
 
 impl ClusterSpec {
     pub(super) fn execute(self) -> Result<(), Failure> {
-        let Self { jobs, port_base, tasks_per_node, gpus_per_node, gpus_per_task, rpc_layer } =
-            self;
-        let options = ClusterSpecOptions {
-            jobs: jobs.into_iter().collect(),
-            port_base,
-            tasks_per_node,
-            gpus_per_node,
-            gpus_per_task,
-            rpc_layer,
-        };
-        Ok(print_json(&crate::ClusterSpec::resolve(&options)?)?)
+        let mut options = ClusterSpecOptions::default();
+        options.jobs = self.jobs.into_iter().collect();
+        options.port_base = self.port_base;
+        options.tasks_per_node = self.tasks_per_node;
+        options.gpus_per_node = self.gpus_per_node;
+        options.gpus_per_task = self.gpus_per_task;
+        options.rpc_layer = self.rpc_layer;
+        Ok(print_json(&cluster::ClusterSpec::resolve(&options)?)?)
     }
 }

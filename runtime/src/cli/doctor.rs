@@ -7,10 +7,12 @@ use rustix::process::{Resource, getrlimit};
 use super::Failure;
 use super::spelling::error_text;
 use super::terminal::print;
-use crate::cluster::{self, run_for_output};
+use crate::cluster::{self, Allocation, Launcher, PoolConfig, run_for_output};
+use crate::error::Result;
 use crate::os::machine;
+use crate::task::GpuDevice;
 use crate::text::units::{GIB, size};
-use crate::{Allocation, Executor, gpu, sandbox};
+use crate::{gpu, sandbox};
 
 /// Says what is found and what is missing here, and how to mend it
 #[derive(clap::Args)]
@@ -34,7 +36,7 @@ impl Doctor {
         for (topic, diagnosis) in sandbox::diagnostics() {
             show(topic, diagnosis)?;
         }
-        let info = super::signals::start(Executor::builder())?.info();
+        let info = super::signals::start_pool(PoolConfig::default())?.info();
         Ok(show("pool", Ok(format!("{} ranks started under {}", info.ranks.len(), info.launcher)))?)
     }
 }
@@ -45,13 +47,12 @@ fn rust() -> Result<String, String> {
 }
 
 fn mpiexec() -> Result<String, String> {
-    let path =
-        cluster::find_launcher(crate::Launcher::Mpiexec).map_err(|error| error_text(&error))?;
+    let path = cluster::find_launcher(Launcher::Mpiexec).map_err(|error| error_text(&error))?;
     let version = run_for_output(Command::new(&path).arg("--version"))?;
     Ok(format!("{} ({})", path.display(), version.lines().next().unwrap_or_default()))
 }
 
-fn worker() -> crate::Result<String> {
+fn worker() -> Result<String> {
     Ok(format!(
         "{}, built with {:.60}",
         cluster::find_worker()?.display(),
@@ -59,8 +60,8 @@ fn worker() -> crate::Result<String> {
     ))
 }
 
-fn scheduler() -> crate::Result<String> {
-    let Allocation { scheduler, nodes } = Allocation::discover()?;
+fn scheduler() -> Result<String> {
+    let Allocation { scheduler, nodes, .. } = Allocation::discover()?;
     Ok(format!(
         "{scheduler}: {} CPUs on {} node(s)",
         nodes.iter().map(|node| u64::from(node.cpus)).sum::<u64>(),
@@ -69,7 +70,7 @@ fn scheduler() -> crate::Result<String> {
 }
 
 fn gpus() -> Result<String, String> {
-    let name = |device: &gpu::GpuDevice| {
+    let name = |device: &GpuDevice| {
         format!(
             "{} ({})",
             device.id,

@@ -12,13 +12,10 @@ use rustix::event::{PollFd, PollFlags, poll};
 
 use super::flags::SandboxFlags;
 use super::{Failure, build, terminal};
-use crate::error::{self, Error, bad_input};
-use crate::module::bundle::Unpacked;
-use crate::os::machine;
-use crate::sandbox::{self, COMMAND_EXPORT, GuestCall, Placement, PlainCommand, Sink};
-use crate::task::options::{Options, SandboxOptions};
+use crate::error::bad_input;
+use crate::sandbox::{PlainCommand, Sink};
+use crate::task::options::Options;
 use crate::task::{Fault, Stop};
-use crate::value::seed;
 
 /// A pipe that says it has room takes this much without blocking.
 const PIECE: usize = libc::PIPE_BUF;
@@ -48,48 +45,20 @@ impl Exec {
         }
         let mut options = Options::default();
         self.flags.apply(&mut options, Path::new(""));
-        options.check().map_err(bad_input)?;
-        let options = package.complete(&Arc::new(options))?;
-        if options.ranks() != 1 {
-            let why = "the bundle is for several ranks, and a plain command has one";
-            return Err(bad_input(why).into());
-        }
-        let SandboxOptions { timeout, memory, seed, mut grants, .. } =
-            SandboxOptions::clone(&options.sandbox);
-        let data = package.unpack().map_err(bad_input)?;
-        grants.add_data(data.as_ref().map(Unpacked::path));
-
         let broken = Arc::new(OnceLock::new());
         let name = self.module.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        let seed = seed.map(|seed| seed::of_command(seed, &self.arguments));
-        let command = Some(Box::new(PlainCommand {
+        let command = PlainCommand {
             arguments: [name].into_iter().chain(self.arguments).collect(),
             stdout: sink(io::stdout().as_fd(), &broken)?,
             stderr: sink(io::stderr().as_fd(), &broken)?,
-        }));
-        let place = Placement {
-            size: 1,
-            processor_name: machine::host_name().into(),
-            ..Placement::default()
         };
-        let call = GuestCall { memory, seed, grants, command, place, ..GuestCall::default() };
-        let (result, exit_status) = sandbox::run_in_process(timeout, |sandbox, start_clock| {
-            let program = sandbox
-                .load(&package.code.wasm, package.code.digest, [COMMAND_EXPORT.into()])
-                .map_err(|error| error.to_string())?;
-            start_clock();
-            let outcome = sandbox.run(&program, 0, call);
-            Ok((outcome.result, outcome.exit_status))
-        })
-        .map_err(bad_input)?;
-        match (broken.get(), exit_status, result) {
-            (Some(errno), ..) => Err(io::Error::from_raw_os_error(*errno).into()),
-            (_, Some(status), _) => Err(Failure::Status(status as u8)),
-            (_, _, Ok(_)) => Ok(()),
-            (_, _, Err(Fault::Cancelled)) => {
-                Err(Error::Timeout { limit: timeout.unwrap_or_default(), rank: None }.into())
-            }
-            (_, _, Err(fault)) => Err(error::from_fault(fault, None).into()),
+        let status = package.run_command(command, options);
+        if let Some(errno) = broken.get() {
+            return Err(io::Error::from_raw_os_error(*errno).into());
+        }
+        match status? {
+            0 => Ok(()),
+            status => Err(Failure::Status(status)),
         }
     }
 }

@@ -3,6 +3,7 @@
 use super::Failure;
 use super::flags::PoolFlags;
 use super::terminal::{list_or_none, print, print_json};
+use crate::driver::RankInfo;
 
 /// Starts the pool and prints its settings and ranks
 #[derive(clap::Args)]
@@ -17,8 +18,8 @@ pub(super) struct Info {
 
 impl Info {
     pub(super) fn execute(self) -> Result<(), Failure> {
-        let executor = self.pool.start()?;
-        let info = executor.info();
+        let pool = self.pool.start()?;
+        let info = pool.info_at_start();
         if self.json {
             return Ok(print_json(&info)?);
         }
@@ -31,7 +32,7 @@ impl Info {
         print(format_args!("cwd               {}", info.cwd.display()))?;
         let width = info.ranks.iter().map(|rank| rank.host.len()).fold(4, usize::max);
         print(format_args!("\nrank  local  {:width$}  pid      GPUs", "host"))?;
-        for crate::RankInfo { rank, local_rank, host, pid, gpu_ids } in &info.ranks {
+        for RankInfo { rank, local_rank, host, pid, gpu_ids, .. } in &info.ranks {
             let gpus = list_or_none(gpu_ids);
             print(format_args!("{rank:<4}  {local_rank:<5}  {host:width$}  {pid:<7}  {gpus}"))?;
         }

@@ -12,7 +12,7 @@ use super::row_file::RowFile;
 use super::spelling::error_text;
 use super::terminal::json_line;
 use super::{Failure, files};
-use crate::driver::{Info, Report, Slot};
+use crate::driver::{CallHandle, Info, RankSpan, Report};
 use crate::error::Error;
 
 #[derive(clap::Args)]
@@ -57,7 +57,12 @@ impl RecordFlags {
 }
 
 impl Records {
-    pub(super) fn add(&mut self, index: u64, task: &Slot, error: Option<&Error>) -> io::Result<()> {
+    pub(super) fn add(
+        &mut self,
+        index: u64,
+        task: &CallHandle,
+        error: Option<&Error>,
+    ) -> io::Result<()> {
         #[derive(Serialize)]
         struct Line {
             index: u64,
@@ -115,17 +120,17 @@ impl Trace {
         Ok(Self { out, began, task: json!(task).to_string(), processes })
     }
 
-    fn add(&mut self, index: u64, task: &Slot, error: Option<&str>) -> io::Result<()> {
+    fn add(&mut self, index: u64, task: &CallHandle, error: Option<&str>) -> io::Result<()> {
         let Some(ran) = task.ran() else { return Ok(()) };
         let micros = |time: Duration| time.as_nanos() as f64 / 1e3;
-        for (seat, (started, run_time)) in ran.booking.iter().zip(&ran.spans) {
-            let pid = self.processes.get(&ran.pool.ranks[seat.rank as usize].host).unwrap_or(&0);
+        for RankSpan { rank, started, run_time } in ran.spans() {
+            let pid = self.processes.get(&rank.host).unwrap_or(&0);
             let event = format!(
                 ",\n{{\"ph\":\"X\",\"name\":{},\"pid\":{pid},\"tid\":{},\"ts\":{},\"dur\":{},\"args\":{}}}",
                 self.task,
-                seat.rank + 1,
-                micros(*started - self.began),
-                micros(*run_time),
+                rank.rank + 1,
+                micros(started - self.began),
+                micros(run_time),
                 json!({"index": index, "outcome": error.unwrap_or("done")}),
             );
             self.out.add(event.as_bytes())?;

@@ -12,7 +12,7 @@ use super::columns::sole_struct;
 use super::flags::{CallFlags, PoolFlags};
 use super::records::RecordFlags;
 use super::{Failure, build, files, hints, signals, terminal};
-use crate::driver::{EncodedCall, Slot, Value};
+use crate::driver::{CallHandle, Value};
 use crate::error::{Result, bad_input};
 use crate::value::{Schema, TextArguments, encode_arguments, listed, write_json};
 
@@ -41,8 +41,7 @@ impl Run {
     pub(super) fn execute(self) -> Result<(), Failure> {
         let began = Instant::now();
         let package = build::package(&self.module, build::Kind::Tasks)?;
-        let position = package.find(&self.task)?;
-        let schema = &package.tasks[position].clone();
+        let schema = &package.task(&self.task)?;
         let (fields_of_sole_struct, words) = assign(schema, &self.arguments)?;
         let named: Vec<_> = words.iter().filter_map(|(_, word)| file_named_by(word)).collect();
         files::protect(self.records.paths(), named.iter().chain([&self.module]))?;
@@ -55,11 +54,11 @@ impl Run {
         let arguments = encode_arguments(schema, &arguments, &[]).map_err(bad_input)?.into();
 
         let module = build::initialise(package, &self.module)?;
-        let executor = self.pool.start()?;
-        let call = EncodedCall { arguments, ..self.call.call(&executor, module, position)? };
-        let options = call.options.clone();
-        let mut records = self.records.open(&executor.info(), &self.task, began)?;
-        let task = executor.submit_bound(Ok(call), None);
+        let pool = self.pool.start()?;
+        let prepared = self.call.prepare(&pool, &module, &self.task)?;
+        let options = prepared.options().clone();
+        let mut records = self.records.open(&pool.info(), &self.task, began)?;
+        let task = pool.submit(Ok(prepared.with_encoded(arguments)), None);
         signals::cancel_first(&task);
         let result = watch(&task).clone();
         let recorded = records.add(0, &task, result.as_ref().err()).and_then(|()| records.finish());
@@ -67,14 +66,15 @@ impl Run {
             terminal::note("note: the result is from the cache");
             hints::on_cache_hit(&options).into_iter().for_each(terminal::note);
         }
-        let (value, mut json) = (result?, Vec::new());
+        let value = result?;
+        let mut json = Vec::new();
         write_json(&value.schema, &value.bytes, &mut json).map_err(bad_input)?;
         Ok(terminal::print_json_line(json).and(recorded)?)
     }
 }
 
 /// Waits for a task, and shows what it prints meanwhile.
-fn watch(task: &Slot) -> &Result<Value> {
+fn watch(task: &CallHandle) -> &Result<Value> {
     futures::executor::block_on(std::future::poll_fn(|context| {
         let result = task.poll(context);
         task.take_live_output().iter().flat_map(|output| output.lines()).for_each(terminal::note);

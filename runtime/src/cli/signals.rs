@@ -3,14 +3,14 @@
 #![expect(unsafe_code, reason = "it asks whether a signal is ignored")]
 
 use std::io;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::driver::{Abort, Slot};
+use crate::cluster::PoolConfig;
+use crate::driver::{Abort, CallHandle, Pool};
 use crate::error::{Result, cannot_start};
-use crate::executor::{Builder, Executor};
 use crate::os::ending_signals::ENDING_SIGNALS;
 
 /// After this the command exits even if it is stuck, as on a pipe that nobody reads.
@@ -19,10 +19,10 @@ const CANCEL_LIMIT: Duration = Duration::from_millis(500);
 
 static RECEIVED: OnceLock<i32> = OnceLock::new();
 
-static ONLY_TASK: OnceLock<Arc<Slot>> = OnceLock::new();
+static ONLY_TASK: OnceLock<CallHandle> = OnceLock::new();
 
 /// A signal stops this task before it ends the pool, so that what it has printed is not lost.
-pub(super) fn cancel_first(task: &Arc<Slot>) {
+pub(super) fn cancel_first(task: &CallHandle) {
     ONLY_TASK.get_or_init(|| task.clone());
 }
 
@@ -41,13 +41,13 @@ pub(super) fn exit_status(signal: i32) -> u8 {
 }
 
 /// Starts a pool that a signal aborts, which resolves everything pending as cancelled.
-pub(super) fn start(pool: Builder) -> Result<Executor> {
+pub(super) fn start_pool(config: PoolConfig) -> Result<Pool> {
     let watch =
         listen().map_err(|error| cannot_start(format_args!("cannot handle signals: {error}")))?;
-    let starting = pool.spawn()?;
-    let abort = starting.0.abort.clone();
+    let starting = Pool::start(config)?;
+    let abort = starting.abort_handle();
     std::thread::Builder::new().spawn(move || watch(abort)).map_err(cannot_start)?;
-    futures::executor::block_on(Executor::of(starting))
+    futures::executor::block_on(starting.ready())
 }
 
 /// The handlers are in place on return, before there is anything to clean up.

@@ -19,7 +19,7 @@ pub(crate) struct PoolConfig {
     pub(crate) tasks_per_gpu: u32,
     pub(crate) max_gpus_per_node: Option<u32>,
     pub(crate) gpu_min_free: Option<u64>,
-
+    pub(crate) plugins: Vec<PathBuf>,
     pub(crate) oversubscribe: bool,
     pub(crate) cwd: Option<PathBuf>,
     pub(crate) start_timeout: Duration,
@@ -39,7 +39,7 @@ impl Default for PoolConfig {
             tasks_per_gpu: 1,
             max_gpus_per_node: None,
             gpu_min_free: None,
-
+            plugins: Vec::new(),
             oversubscribe: false,
             cwd: None,
             start_timeout: Duration::from_secs(60),

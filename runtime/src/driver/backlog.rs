@@ -8,9 +8,10 @@ use parking_lot::Mutex;
 use crate::task::TaskId;
 use crate::text::units::MIB;
 
-pub(crate) const BACKLOG_BYTES: usize = 256 * MIB;
+pub(super) const BACKLOG_BYTES: usize = 256 * MIB;
 
-pub(crate) struct Backlog {
+/// A count of one sweep's unread results, shared by its reader and the driver.
+pub struct Backlog {
     /// So many results may wait whatever their size, or large ones would leave ranks idle.
     least_results: usize,
     state: Mutex<Unread>,
@@ -27,7 +28,7 @@ struct Unread {
 }
 
 impl Backlog {
-    pub(crate) fn new(ranks: usize) -> Self {
+    pub(super) fn new(ranks: usize) -> Self {
         Self { least_results: 2 * ranks, state: Mutex::default() }
     }
 

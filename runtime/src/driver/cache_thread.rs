@@ -3,7 +3,6 @@
 use std::collections::hash_map::Entry;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
@@ -12,106 +11,75 @@ use rustc_hash::FxHashMap;
 use serde::de::IgnoredAny;
 use tokio::sync::oneshot;
 
-use super::{EncodedCall, Event, Events, Origin, Promise, Ran, Slot, Value};
+use super::Events;
+use super::reactor::{CacheAnswer, Lookup, PendingStore, ReactorEvent};
 use crate::cache::{self, Cache, Label};
-use crate::error::{Error, Result, bad_input};
-use crate::task::{Digest, TaskId};
-use crate::value::decode_result;
+use crate::error::Result;
+use crate::task::Digest;
 
 /// How long a pool that is ending waits for its last results to reach the disk.
 const FINAL_WRITES_LIMIT: Duration = Duration::from_secs(5);
 const MAX_BATCH: usize = 1024;
 
-/// A result that is given to its future only once it is stored.
-pub(super) struct PendingStore {
-    pub(super) promise: Promise,
-    pub(super) call: EncodedCall,
-    pub(super) key: Digest,
-    pub(super) value: Value,
-    pub(super) attempts: u32,
-    pub(super) ran: Ran,
-}
-
-pub(crate) enum Answer {
-    Found(TaskId, Bytes),
-    Missing(TaskId, Digest),
-    Failed(TaskId, Error),
-    /// It was not looked for, since its sweep has too many unread results.
-    PutOff(TaskId),
-    /// Its future has been resolved, and with a value if this says so.
-    Stored(TaskId, bool),
-}
-
-/// A call whose result may be in its cache.
-pub(super) struct Lookup {
-    pub(super) task: Arc<Slot>,
-    pub(super) call: EncodedCall,
-    pub(super) may_be_put_off: bool,
-}
-
 #[derive(Default)]
 struct Batch {
     lookups: Vec<Lookup>,
-    pending: Vec<PendingStore>,
+    stores: Vec<PendingStore>,
 }
 
-/// The driver's end. The thread starts with the first task that has a cache.
+/// The driver's end of the thread, which starts with the first call that has a cache.
 pub(super) struct CacheThread {
     events: Events,
-    /// The second closes when the thread has ended.
-    thread: Option<(mpsc::Sender<Batch>, oneshot::Receiver<()>)>,
+    running: Option<Running>,
     unsent: Batch,
-    /// How many results it has yet to store.
-    being_stored: usize,
+}
+
+struct Running {
+    batches: mpsc::Sender<Batch>,
+    /// Closes when the thread has ended.
+    ended: oneshot::Receiver<()>,
 }
 
 impl CacheThread {
     pub(super) fn new(events: Events) -> Self {
-        Self { events, thread: None, unsent: Batch::default(), being_stored: 0 }
+        Self { events, running: None, unsent: Batch::default() }
     }
 
-    pub(super) fn lookup(&mut self, lookup: Lookup) -> io::Result<()> {
-        if self.thread.is_none() {
-            let ((batches, inbox), (alive, ended)) = (mpsc::channel(), oneshot::channel());
+    pub(super) fn look_up(&mut self, lookup: Lookup) -> io::Result<()> {
+        if self.running.is_none() {
+            let (batches, inbox) = mpsc::channel();
+            let (alive, ended) = oneshot::channel();
             let events = self.events.clone();
             std::thread::Builder::new().name("wasmpi-cache".into()).spawn(move || {
                 Caches::default().serve(&inbox, &events);
                 drop(alive);
             })?;
-            self.thread = Some((batches, ended));
+            self.running = Some(Running { batches, ended });
         }
         self.unsent.lookups.push(lookup);
         Ok(())
     }
 
     pub(super) fn store(&mut self, result: PendingStore) {
-        self.being_stored += 1;
-        self.unsent.pending.push(result);
-    }
-
-    pub(super) fn note_stored(&mut self) {
-        self.being_stored -= 1;
-    }
-
-    pub(super) fn is_idle(&self) -> bool {
-        self.being_stored == 0
+        self.unsent.stores.push(result);
     }
 
     pub(super) fn flush(&mut self) {
-        let has_work = !(self.unsent.lookups.is_empty() && self.unsent.pending.is_empty());
-        if let Some((batches, _)) = self.thread.as_ref().filter(|_| has_work) {
-            let _ = batches.send(std::mem::take(&mut self.unsent));
+        let has_work = !(self.unsent.lookups.is_empty() && self.unsent.stores.is_empty());
+        if has_work && let Some(running) = &self.running {
+            let _ = running.batches.send(std::mem::take(&mut self.unsent));
         }
     }
 
     pub(super) async fn end(self) {
-        if let Some((batches, ended)) = self.thread {
+        if let Some(Running { batches, ended }) = self.running {
             drop(batches);
             let _ = tokio::time::timeout(FINAL_WRITES_LIMIT, ended).await;
         }
     }
 }
 
+/// The caches that the thread has opened, by their folders.
 #[derive(Default)]
 struct Caches(FxHashMap<PathBuf, Cache>);
 
@@ -119,85 +87,76 @@ impl Caches {
     fn serve(mut self, inbox: &mpsc::Receiver<Batch>, events: &Events) {
         loop {
             match inbox.recv_timeout(cache::SYNC_INTERVAL) {
-                Ok(Batch { mut lookups, mut pending }) => {
+                Ok(mut batch) => {
                     for more in inbox.try_iter().take(MAX_BATCH) {
-                        lookups.extend(more.lookups);
-                        pending.extend(more.pending);
+                        batch.lookups.extend(more.lookups);
+                        batch.stores.extend(more.stores);
                     }
-                    let mut answers = Vec::new();
-                    while let Some(first) = pending.first() {
-                        let folder = &first.call.options.cache;
-                        let same =
-                            pending.iter().take_while(|next| next.call.options.cache == *folder);
-                        let count = same.take(MAX_BATCH).count();
-                        self.store(pending.drain(..count).collect(), &mut answers);
-                    }
-                    answers.extend(lookups.into_iter().map(|lookup| self.lookup(&lookup)));
-                    let _ = events.send(Event::Cache(answers));
+                    events.tell_reactor(ReactorEvent::Cache(self.answer(batch)));
                 }
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
             }
             for (folder, cache) in &mut self.0 {
-                cache
-                    .sync_and_renew()
-                    .unwrap_or_else(|error| log::warn!("{}", cache::failure(folder, &error)));
+                if let Err(error) = cache.sync_and_renew() {
+                    log::warn!("{}", cache::failure(folder, &error));
+                }
             }
         }
     }
 
-    fn lookup(&mut self, Lookup { task, call, may_be_put_off }: &Lookup) -> Answer {
-        let id = task.id();
-        if *may_be_put_off && task.must_wait() {
-            return Answer::PutOff(id);
+    fn answer(&mut self, Batch { lookups, mut stores }: Batch) -> Vec<CacheAnswer> {
+        let mut answers = Vec::new();
+        while let Some(first) = stores.first() {
+            let in_same_folder = stores.iter().take_while(|next| next.folder() == first.folder());
+            let count = in_same_folder.take(MAX_BATCH).count();
+            self.store(stores.drain(..count), &mut answers);
         }
-        let key = call.key();
-        let answer = self.with(call, |cache| match cache.get(&key)? {
-            Some(value) => {
-                task.add_to_backlog(value.len());
-                Ok(Answer::Found(id, value))
-            }
-            None => cache.check_writable().map(|()| Answer::Missing(id, key)),
-        });
-        answer.unwrap_or_else(|error| Answer::Failed(id, error))
+        for lookup in lookups {
+            answers.push(lookup.answer(|folder, key| self.get(folder, key)));
+        }
+        answers
     }
 
-    fn store(&mut self, results: Vec<PendingStore>, answers: &mut Vec<Answer>) {
-        let mut give = |PendingStore { promise, value, attempts, ran, .. },
-                        bytes: Result<Bytes>| {
-            answers.push(Answer::Stored(promise.slot().id(), bytes.is_ok()));
-            promise.resolve(
-                bytes.map(|bytes| Value { bytes, ..value }),
-                attempts,
-                Origin::Ran(ran),
-            );
-        };
+    /// Reads a result. If it is missing, this fails now unless it could be stored later.
+    fn get(&mut self, folder: &Path, key: &Digest) -> Result<Option<Bytes>> {
+        self.with(folder, |cache| match cache.get(key)? {
+            Some(value) => Ok(Some(value)),
+            None => cache.check_writable().map(|()| None),
+        })
+    }
+
+    /// Stores results of one folder in one write.
+    fn store(
+        &mut self,
+        results: impl Iterator<Item = PendingStore>,
+        answers: &mut Vec<CacheAnswer>,
+    ) {
         let mut sound = Vec::new();
-        for pending in results {
+        for result in results {
             // A value that nobody could read is a failure, and those run again.
-            match decode_result::<IgnoredAny>(&pending.value.schema, &pending.value.bytes) {
-                Ok(_) => sound.push(pending),
-                Err(why) => give(pending, Err(bad_input(why))),
+            match result.value.decode::<IgnoredAny>() {
+                Ok(_) => sound.push(result),
+                Err(error) => answers.push(result.conclude(Err(error))),
             }
         }
         let Some(first) = sound.first() else { return };
         let records = sound.iter().map(|PendingStore { call, key, value, .. }| {
-            (*key, Label::now(call.module.digest(), call.schema().name()), value.bytes.clone())
+            let label = Label::now(call.task.module.digest(), call.task.schema().name());
+            (*key, label, value.bytes.clone())
         });
-        match self.with(&first.call, |cache| cache.put(records.collect())) {
-            Ok(values) => {
-                sound.into_iter().zip(values).for_each(|(pending, value)| give(pending, Ok(value)))
-            }
-            Err(error) => sound.into_iter().for_each(|pending| give(pending, Err(error.clone()))),
+        let stored = self.with(first.folder(), |cache| cache.put(records.collect()));
+        for (position, result) in sound.into_iter().enumerate() {
+            let value = stored.as_ref().map(|values| values[position].clone());
+            answers.push(result.conclude(value.map_err(Clone::clone)));
         }
     }
 
     fn with<T>(
         &mut self,
-        call: &EncodedCall,
+        folder: &Path,
         act: impl FnOnce(&mut Cache) -> io::Result<T>,
     ) -> Result<T> {
-        let folder = call.options.cache.as_deref().unwrap_or(Path::new(""));
         let cache = match self.0.entry(folder.into()) {
             Entry::Occupied(entry) => Ok(entry.into_mut()),
             Entry::Vacant(entry) => Cache::open(folder).map(|cache| entry.insert(cache)),

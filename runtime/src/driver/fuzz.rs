@@ -5,11 +5,15 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use arbitrary::{Result, Unstructured};
+use wasmpi_abi::Bytes;
 
+use super::{Expected, Pool};
+use crate::cluster::{Launcher, PoolConfig};
+use crate::module::{LoadedModule, ModuleName};
 use crate::sandbox::fuzz::{DATA_BYTES, STEP_WORDS, STEPS, interpreter};
 use crate::sandbox::run_in_process;
+use crate::task::options::{DirGrant, Options};
 use crate::testing::some;
-use crate::{Bytes, Executor, Launcher, Module};
 
 /// The paths with which the guest's data ends.
 const PATHS: [&str; 6] = ["a", "d", "d/a", "..", "../kept", "/"];
@@ -17,15 +21,17 @@ const PATHS: [&str; 6] = ["a", "d", "d/a", "..", "../kept", "/"];
 /// Whatever host calls one or two ranks make, the task ends, the pool lives, and nothing outside
 /// the granted folder changes.
 pub(crate) fn host_calls(u: &mut Unstructured) -> Result<()> {
-    static POOL: LazyLock<(Executor, Module, Vec<usize>)> = LazyLock::new(|| {
-        let pool =
-            Executor::builder().launcher(Launcher::Embedded).max_workers(2).oversubscribe(true);
+    static POOL: LazyLock<(Pool, ModuleName, Vec<usize>)> = LazyLock::new(|| {
+        let config = PoolConfig {
+            launcher: Launcher::Embedded,
+            workers: Some(2),
+            oversubscribe: true,
+            ..PoolConfig::default()
+        };
+        let pool = futures::executor::block_on(Pool::start(config).unwrap().ready()).unwrap();
         let (text, arities) = run_in_process(None, |sandbox, _| Ok(interpreter(sandbox))).unwrap();
-        (
-            pool.start_blocking().unwrap(),
-            Module::from_bytes(wat::parse_str(text).unwrap()).unwrap(),
-            arities,
-        )
+        let module = LoadedModule::from_bytes(wat::parse_str(text).unwrap()).unwrap();
+        (pool, ModuleName::Loaded(module), arities)
     });
     let (pool, module, arities) = &*POOL;
     let ranks = u.int_in_range(1..=2)?;
@@ -41,9 +47,14 @@ pub(crate) fn host_calls(u: &mut Unstructured) -> Result<()> {
     let outer = tempfile::tempdir().unwrap();
     let (granted, kept) = (outer.path().join("granted"), outer.path().join("kept"));
     fs::create_dir_all(granted.join("d")).and_then(|()| fs::write(&kept, "kept")).unwrap();
-    let task = pool.task(module, "t").ranks(ranks).dir_writable(&granted, "/t").env("A", "b");
-    let call =
-        task.timeout(Duration::from_millis(20)).memory(1 << 20).submit::<()>((Bytes(input),));
+    let mut options = Options { ranks: Some(ranks), ..Options::default() };
+    let sandbox = options.sandbox_mut();
+    sandbox.timeout = Some(Duration::from_millis(20));
+    sandbox.memory = Some(1 << 20);
+    sandbox.grants.dirs.push(DirGrant { host: granted, guest: "/t".into(), writable: true });
+    sandbox.grants.env.insert("A".into(), "b".into());
+    let call = pool.call(module, "t", &options.into(), Expected::anything(false), &(Bytes(input),));
+    let call = pool.submit(call, None);
     if let Err(error) = call.wait() {
         assert!(!error.to_string().contains("a bug in wasmpi"), "{error}");
     }

@@ -1,12 +1,13 @@
 //! What a pool says about itself.
 
-use std::collections::HashMap;
 use std::path::PathBuf;
 
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::topology::Topology;
 use crate::cluster::{LaunchPlan, Launcher};
+use crate::task::GpuDevice;
 use crate::wire::protocol::Hello;
 
 /// A pool's settings and ranks. The fields are the same under every launcher.
@@ -49,17 +50,6 @@ pub struct RankInfo {
 
 impl Info {
     pub(super) fn new(plan: &LaunchPlan, hellos: &[Hello], topology: &Topology) -> Self {
-        let mut seen: HashMap<&str, u32> = HashMap::new();
-        let ranks = hellos.iter().map(|hello| RankInfo {
-            rank: hello.rank,
-            local_rank: *seen.entry(&hello.host).and_modify(|earlier| *earlier += 1).or_default(),
-            host: hello.host.clone(),
-            pid: hello.pid,
-            gpu_ids: topology.devices[hello.rank as usize]
-                .iter()
-                .map(|device| device.id.clone())
-                .collect(),
-        });
         Self {
             launcher: plan.launcher,
             workers: u64::from(plan.ranks() / plan.config.cores_per_worker).min(topology.served)
@@ -69,7 +59,26 @@ impl Info {
             gpus_per_worker: plan.config.gpus_per_worker,
             cwd: plan.cwd.clone(),
             oversubscribe: plan.config.oversubscribe,
-            ranks: ranks.collect(),
+            ranks: describe_ranks(hellos, topology),
         }
     }
+}
+
+pub(super) fn describe_ranks(hellos: &[Hello], topology: &Topology) -> Vec<RankInfo> {
+    let local_ranks = local_ranks(hellos.iter().map(|hello| hello.host.as_str()));
+    let ranks = hellos.iter().zip(local_ranks).zip(&topology.devices);
+    let describe = |((hello, local_rank), devices): ((&Hello, u32), &Vec<GpuDevice>)| RankInfo {
+        rank: hello.rank,
+        local_rank,
+        host: hello.host.clone(),
+        pid: hello.pid,
+        gpu_ids: devices.iter().map(|device| device.id.clone()).collect(),
+    };
+    ranks.map(describe).collect()
+}
+
+/// For each of these ranks' hosts, how many of the ranks before it are on the same one.
+pub(super) fn local_ranks<'a>(hosts: impl Iterator<Item = &'a str>) -> impl Iterator<Item = u32> {
+    let mut seen = FxHashMap::default();
+    hosts.map(move |host| *seen.entry(host).and_modify(|earlier| *earlier += 1).or_default())
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::Info;
+use super::{Info, RankInfo};
 use crate::scheduler::Booking;
 use crate::task::Output;
 
@@ -55,24 +55,44 @@ mod seconds {
 }
 
 /// Where an outcome came from.
-pub(crate) enum Origin {
+pub(super) enum Origin {
     Nowhere,
     Cache,
     Ran(Ran),
 }
 
-/// What a [`Report`] is made from, if anyone asks.
-pub(crate) struct Ran {
-    pub(crate) pool: Arc<Info>,
-    pub(crate) booking: Booking,
+/// The record of a call that has run. A [`Report`] is made from it only if someone asks.
+pub struct Ran {
+    pub(super) pool: Arc<Info>,
+    pub(super) booking: Booking,
     /// For each seat, when its guest started and for how long it ran.
-    pub(crate) spans: SmallVec<[(Instant, Duration); 1]>,
-    pub(crate) peak_memory: u64,
-    pub(crate) output: Output,
+    pub(super) spans: SmallVec<[(Instant, Duration); 1]>,
+    pub(super) peak_memory: u64,
+    pub(super) output: Output,
+}
+
+/// The time that one rank spent on a call.
+pub struct RankSpan<'a> {
+    /// The pool's rank.
+    pub rank: &'a RankInfo,
+    /// When its guest started, by the driver's clock.
+    pub started: Instant,
+    /// For how long its guest ran.
+    pub run_time: Duration,
 }
 
 impl Ran {
-    pub(crate) fn run_time(&self) -> Duration {
+    /// The time that each of the call's ranks spent on it.
+    pub fn spans(&self) -> impl Iterator<Item = RankSpan<'_>> {
+        self.booking.iter().zip(&self.spans).map(|(seat, &(started, run_time))| RankSpan {
+            rank: &self.pool.ranks[seat.rank as usize],
+            started,
+            run_time,
+        })
+    }
+
+    /// The longest time that one of its guests ran for.
+    pub fn run_time(&self) -> Duration {
         self.spans.iter().map(|(_, run_time)| *run_time).max().unwrap_or_default()
     }
 }

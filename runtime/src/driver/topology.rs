@@ -7,49 +7,47 @@ use crate::scheduler::WorldLayout;
 use crate::task::GpuDevice;
 use crate::wire::protocol::Hello;
 
-pub(crate) struct Topology {
-    pub(crate) layout: WorldLayout,
-    /// For each rank, the cards that the scheduler's positions refer to.
+/// The nodes of a world as the scheduler sees them, and their GPUs.
+pub(super) struct Topology {
+    pub(super) layout: WorldLayout,
+    /// For each rank, the GPUs that the scheduler's positions refer to.
     pub(super) devices: Vec<Vec<GpuDevice>>,
-    /// How many workers the cards can serve.
+    /// How many workers the GPUs can serve.
     pub(super) served: u64,
 }
 
 impl Topology {
-    /// Ranks of a host that see the same cards are one node to the scheduler. Usually that is all
-    /// of them, but a launcher may bind each to its own. A card goes to the first that see it.
+    /// Groups the ranks into nodes. Ranks of a host that see the same GPUs are one node. Usually
+    /// that is all of them, but a launcher may bind each to its own.
     pub(super) fn new(hellos: &[Hello], config: &PoolConfig) -> Self {
-        let mut nodes: HashMap<(&str, Vec<&str>), (_, Vec<_>)> = HashMap::new();
-        let mut taken: HashMap<&str, HashSet<&str>> = HashMap::new();
-        let (mut layout, mut devices) =
-            (WorldLayout::sharing_gpus(config.tasks_per_gpu), Vec::new());
+        let mut nodes = HashMap::new();
+        let mut taken_by_host: HashMap<&str, HashSet<&str>> = HashMap::new();
+        let mut layout = WorldLayout::sharing_gpus(config.tasks_per_gpu);
+        let mut devices = Vec::new();
         for Hello { host, devices: seen, .. } in hellos {
+            let identities: Vec<_> = seen.iter().map(GpuDevice::identity).collect();
             let next = nodes.len();
-            let (node, usable) = nodes
-                .entry((host, seen.iter().map(GpuDevice::identity).collect()))
-                .or_insert_with(|| {
-                    let taken = taken.entry(host).or_default();
-                    let room = (config.max_gpus_per_node.unwrap_or(u32::MAX) as usize)
-                        .saturating_sub(taken.len());
-                    // A card whose free memory is unknown cannot be shown to have enough.
-                    let has_memory =
-                        |device: &&GpuDevice| device.free_memory >= config.gpu_min_free;
-                    (
-                        next,
-                        seen.iter()
-                            .filter(has_memory)
-                            .filter(|device| taken.insert(device.identity()))
-                            .take(room)
-                            .cloned()
-                            .collect(),
-                    )
-                });
+            let (node, usable) = nodes.entry((host, identities)).or_insert_with(|| {
+                (next, take_usable(seen, taken_by_host.entry(host).or_default(), config))
+            });
             layout.add_rank(*node, usable.len() as u32);
             devices.push(usable.clone());
         }
-        let gpus = taken.values().map(|devices| devices.len() as u64).sum();
+        let gpus = taken_by_host.values().map(|taken| taken.len() as u64).sum();
         Self { layout, devices, served: config.workers_served(gpus) }
     }
+}
+
+/// Gives a node those GPUs that it sees, that the pool may use and that no node of its host has taken.
+fn take_usable<'a>(
+    seen: &'a [GpuDevice],
+    taken: &mut HashSet<&'a str>,
+    config: &PoolConfig,
+) -> Vec<GpuDevice> {
+    let room = (config.max_gpus_per_node.unwrap_or(u32::MAX) as usize).saturating_sub(taken.len());
+    // A GPU whose free memory is unknown cannot be shown to have enough.
+    let with_memory = seen.iter().filter(|device| device.free_memory >= config.gpu_min_free);
+    with_memory.filter(|device| taken.insert(device.identity())).take(room).cloned().collect()
 }
 
 #[cfg(test)]

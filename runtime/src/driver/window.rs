@@ -2,28 +2,31 @@
 
 use std::sync::Arc;
 
-use super::{BACKLOG_BYTES, Backlog, Slot};
+use super::backlog::BACKLOG_BYTES;
+use super::{Backlog, CallHandle};
 
 /// Enough for the other ranks to stay busy for seconds behind one slow task among short ones.
 const MIN_TASKS: usize = 8192;
 const TASKS_PER_RANK: usize = 1024;
 
-pub(crate) struct Window {
+/// The calls of a sweep that have been submitted and not read, and how many more there may be.
+pub struct Window {
     ranks: usize,
     tasks: usize,
-    /// It starts small and grows as tasks finish, since nothing is known of results before that.
+    /// How many calls may be in flight. It starts small and grows as they finish, since nothing is
+    /// known of their results before that.
     allowed: usize,
-    /// Of the arguments in flight.
+    /// The size of the arguments in flight.
     bytes: usize,
     /// The largest of recent results, taken as the size of those to come.
     result_bytes: usize,
-    newest: Option<Arc<Slot>>,
-    /// For the sweep's calls. It bounds their results when `result_bytes` proves too small.
-    pub(crate) backlog: Arc<Backlog>,
+    newest: Option<CallHandle>,
+    backlog: Arc<Backlog>,
 }
 
 impl Window {
-    pub(crate) fn new(ranks: usize) -> Self {
+    /// An empty window for a pool of so many ranks.
+    pub fn new(ranks: usize) -> Self {
         Self {
             ranks,
             tasks: 0,
@@ -35,20 +38,27 @@ impl Window {
         }
     }
 
-    /// The task whose end would widen the window, though the reader may be stuck on an earlier one.
-    pub(crate) fn newest(&self) -> Option<&Slot> {
-        self.newest.as_deref()
+    /// The backlog to submit the sweep's calls with. It bounds their results if those turn out to
+    /// be far larger than earlier ones.
+    pub fn backlog(&self) -> Arc<Backlog> {
+        self.backlog.clone()
     }
 
-    pub(crate) fn has_room(&mut self) -> bool {
+    /// The call whose end would widen the window, though the reader may be stuck on an earlier one.
+    pub fn newest(&self) -> Option<&CallHandle> {
+        self.newest.as_ref()
+    }
+
+    /// Whether another call may be submitted.
+    pub fn has_room(&mut self) -> bool {
         if let Some(finished) = self.newest.take_if(|task| task.result().is_some()) {
             self.learn(&finished, self.allowed);
         }
         self.is_under(4)
     }
 
-    /// Refilling in bursts wakes the driver once for many tasks.
-    pub(crate) fn wants_refill(&self) -> bool {
+    /// Whether there is room for a burst of calls, which wakes the driver once for many.
+    pub fn wants_refill(&self) -> bool {
         self.is_under(3)
     }
 
@@ -58,9 +68,9 @@ impl Window {
             || (self.tasks < self.allowed / 4 * quarters && bytes < BACKLOG_BYTES / 4 * quarters)
     }
 
-    /// Returns the weight to give to [`leave`](Self::leave). Arguments of unknown size weigh so
-    /// much that only a few calls go out while a module loads.
-    pub(crate) fn enter(&mut self, task: &Arc<Slot>, argument_bytes: Option<usize>) -> usize {
+    /// Counts a submitted call, and returns the weight to give to [`leave`](Self::leave). Arguments
+    /// of unknown size weigh so much that only a few calls go out while a module loads.
+    pub fn enter(&mut self, task: &CallHandle, argument_bytes: Option<usize>) -> usize {
         let weight = argument_bytes.unwrap_or(BACKLOG_BYTES / (8 * self.ranks));
         self.tasks += 1;
         self.bytes += weight;
@@ -68,13 +78,14 @@ impl Window {
         weight
     }
 
-    pub(crate) fn leave(&mut self, weight: usize, task: &Slot) {
+    /// Counts a call whose result has been read.
+    pub fn leave(&mut self, weight: usize, task: &CallHandle) {
         self.tasks -= 1;
         self.bytes -= weight;
         self.learn(task, 1);
     }
 
-    fn learn(&mut self, finished: &Slot, growth: usize) {
+    fn learn(&mut self, finished: &CallHandle, growth: usize) {
         self.result_bytes = finished.bytes_held().max(self.result_bytes - self.result_bytes / 16);
         self.allowed = (self.allowed + growth).min(MIN_TASKS.max(TASKS_PER_RANK * self.ranks));
     }

@@ -4,19 +4,16 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{Executor, Starting};
-use crate::cluster::{Launcher, PoolConfig, canonical_path};
-use crate::driver::Driver;
-use crate::error::{Result, bad_input};
-use crate::task::Digest;
-use crate::task::options::Options;
+use super::Executor;
+use crate::cluster::{Launcher, PoolConfig};
+use crate::driver::Pool;
+use crate::error::Result;
 
 /// The options of a pool that has not started. A wrong one is reported by [`start`](Self::start).
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Builder {
     config: PoolConfig,
-    plugins: Vec<PathBuf>,
 }
 
 impl Builder {
@@ -78,7 +75,7 @@ impl Builder {
     /// Lets every task call the functions of a shared library, which runs outside the sandbox. It
     /// must be at the same path on every node.
     pub fn plugin(mut self, library: impl Into<PathBuf>) -> Self {
-        self.plugins.push(library.into());
+        self.config.plugins.push(library.into());
         self
     }
 
@@ -117,24 +114,11 @@ impl Builder {
 
     /// Starts the pool and waits until every rank is ready.
     pub async fn start(self) -> Result<Executor> {
-        Executor::of(self.spawn()?).await
+        Ok(Executor { pool: Pool::start(self.config)?.ready().await? })
     }
 
     /// [`start`](Self::start) for programs that are not async.
     pub fn start_blocking(self) -> Result<Executor> {
         futures::executor::block_on(self.start())
-    }
-
-    pub(crate) fn spawn(self) -> Result<Starting> {
-        let mut options = Options::default();
-        for plugin in &self.plugins {
-            let path = canonical_path(plugin, "find the plug-in")?;
-            // Now and not when a cache asks, by when the file may not be what the ranks have loaded.
-            options.plugin_digests.push(Digest::of_file(&path).map_err(|error| {
-                bad_input(format_args!("cannot read the plug-in {}: {error}", path.display()))
-            })?);
-            options.sandbox_mut().grants.plugins.push(path.into());
-        }
-        Ok((Driver::spawn(self.config)?, options))
     }
 }

@@ -9,9 +9,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Task, TaskFuture};
-use crate::driver::Window;
+use crate::driver::{Call, Expected, Window};
 use crate::error::Result;
 
+/// Submits a call for each input, and gives the size of its arguments if that is known.
 type Submissions<'a, T> = Box<dyn Iterator<Item = (TaskFuture<T>, Option<usize>)> + Send + 'a>;
 
 /// The results of [`Executor::map`](crate::Executor::map), in the order of the inputs.
@@ -27,13 +28,13 @@ pub struct Map<'a, T> {
 
 impl<'a, T: DeserializeOwned> Map<'a, T> {
     pub(super) fn new(task: Task<'a>, inputs: impl Iterator<Item: Serialize> + Send + 'a) -> Self {
-        let window = Window::new(task.executor.started.ranks.len());
-        let backlog = window.backlog.clone();
-        let submissions = Box::new(
-            inputs
-                .fuse()
-                .map(move |input| task.submit_weighed::<T, T>(&input, false, Some(&backlog))),
-        );
+        let window = Window::new(task.pool.info_at_start().ranks.len());
+        let backlog = window.backlog();
+        let submissions = Box::new(inputs.fuse().map(move |input| {
+            let call = task.call(&input, Expected::of_type::<T>(false));
+            let bytes = call.as_ref().map_or(Some(0), Call::argument_bytes);
+            (TaskFuture::new(task.pool.submit(call, Some(&backlog))), bytes)
+        }));
         let mut map = Self { submissions, pending: VecDeque::new(), window };
         map.refill();
         map
@@ -42,7 +43,7 @@ impl<'a, T: DeserializeOwned> Map<'a, T> {
     fn refill(&mut self) {
         while self.window.has_room() {
             let Some((future, bytes)) = self.submissions.next() else { return };
-            let weight = self.window.enter(&future.slot, bytes);
+            let weight = self.window.enter(&future.handle, bytes);
             self.pending.push_back((future, weight));
         }
     }
@@ -64,14 +65,14 @@ impl<T: DeserializeOwned> Stream for Map<'_, T> {
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<T>>> {
         let Some((first, _)) = self.pending.front_mut() else { return Poll::Ready(None) };
         let Poll::Ready(result) = first.poll_unpin(context) else {
-            first.slot.let_pass();
+            first.handle.let_pass();
             while self.window.newest().is_some_and(|task| task.poll(context).is_ready()) {
                 self.refill();
             }
             return Poll::Pending;
         };
         if let Some((first, weight)) = self.pending.pop_front() {
-            self.window.leave(weight, &first.slot);
+            self.window.leave(weight, &first.handle);
         }
         if self.window.wants_refill() {
             self.refill();

@@ -2,31 +2,21 @@
 
 mod builder;
 mod future;
-mod inputs;
 mod map;
-mod submit;
+mod module;
 mod task;
-
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::driver::{Driver, Info};
-use crate::error::{Result, bad_input};
-use crate::module::{ModuleFiles, ModuleSource};
-use crate::scheduler::WorldLayout;
-use crate::task::options::Options;
+use crate::driver::{Info, Pool};
+use crate::error::Result;
 
 pub use builder::Builder;
-pub use future::TaskFuture;
-pub use inputs::all;
+pub use future::{TaskFuture, all};
 pub use map::Map;
+pub use module::{Module, ModuleSource};
 pub use task::Task;
-
-/// A driver whose pool may not be there yet, and the options that its tasks start from.
-pub(crate) type Starting = (Driver, Options);
 
 /// A pool of ranks that run tasks.
 ///
@@ -34,14 +24,7 @@ pub(crate) type Starting = (Driver, Options);
 /// stops the pool and resolves what is pending as [`Cancelled`](crate::Error::Cancelled);
 /// [`shutdown`](Self::shutdown) waits for it instead.
 pub struct Executor {
-    driver: Driver,
-    /// The pool as it started, which is what requests are checked against.
-    started: Arc<Info>,
-    layout: WorldLayout,
-    defaults: Arc<Options>,
-    files: ModuleFiles,
-    next_id: AtomicU64,
-    shut_down: AtomicBool,
+    pool: Pool,
 }
 
 impl Executor {
@@ -50,19 +33,10 @@ impl Executor {
         Builder::default()
     }
 
-    pub(crate) async fn of((driver, options): Starting) -> Result<Self> {
-        driver.started().await?;
-        let started = driver.info()?;
-        let layout = driver.layout();
-        let worker = layout.admit(started.cores_per_worker, started.gpus_per_worker);
-        worker.map_err(|why| bad_input(format_args!("the pool cannot serve one worker: {why}")))?;
-        let (cores_per_worker, gpus) = (Some(started.cores_per_worker), started.gpus_per_worker);
-        let defaults = Arc::new(Options { cores_per_worker, gpus, ..options });
-        let (files, next_id, shut_down) = Default::default();
-        Ok(Self { driver, layout, started, defaults, files, next_id, shut_down })
-    }
-
-    /// Starts a call and returns at once. Every error arrives through the future.
+    /// Starts a call, and returns without waiting for it. Every error arrives through the future.
+    ///
+    /// A module that is named by its path is read on this thread, the first time and whenever the
+    /// file has changed. The rest of loading it happens in the background.
     ///
     /// `arguments` is a tuple, or the argument itself if there is only one and it is no tuple or
     /// array. Arguments and `T` are checked against the task's signature: numbers convert when
@@ -99,33 +73,23 @@ impl Executor {
 
     /// Names a task, to give it options before submitting it any number of times.
     pub fn task(&self, module: impl ModuleSource, name: &str) -> Task<'_> {
-        Task::new(self, module.source(), name)
+        Task::new(&self.pool, module.source(), name)
     }
 
     /// The pool's settings and ranks.
     pub fn info(&self) -> Info {
-        Info::clone(&self.driver.info().unwrap_or_else(|_| self.started.clone()))
+        Info::clone(&self.pool.info())
     }
 
     /// Waits for everything that was submitted, then stops the pool. Futures keep their results.
     /// It fails only if the pool was lost and could not be started again.
     pub async fn shutdown(&self) -> Result<()> {
-        self.shut_down.store(true, Ordering::Relaxed);
-        self.driver.drain().await
+        self.pool.drain().await
     }
 
     /// [`shutdown`](Self::shutdown) for programs that are not async.
     pub fn shutdown_blocking(&self) -> Result<()> {
         futures::executor::block_on(self.shutdown())
-    }
-
-    /// What a task's options start from.
-    pub(crate) fn defaults(&self) -> Options {
-        Options::clone(&self.defaults)
-    }
-
-    pub(crate) fn abort(&self) {
-        self.driver.abort.now();
     }
 }
 

@@ -7,23 +7,25 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Executor, Map, TaskFuture};
-use crate::module::sealed::ModuleName;
+use super::{Map, TaskFuture};
+use crate::driver::{Call, Expected, Pool};
+use crate::error::Result;
+use crate::module::ModuleName;
 use crate::task::options::{DirGrant, GpuAffinity, Options, SandboxOptions};
 
-/// A task with its options, from [`Executor::task`]. A wrong option fails each call's future.
+/// A task with its options, from [`Executor::task`](crate::Executor::task). A wrong option fails each call's future.
 #[derive(Clone)]
 #[must_use]
 pub struct Task<'a> {
-    pub(super) executor: &'a Executor,
-    pub(super) module: ModuleName,
-    pub(super) name: String,
-    pub(super) options: Arc<Options>,
+    pub(super) pool: &'a Pool,
+    module: ModuleName,
+    name: String,
+    options: Arc<Options>,
 }
 
 impl<'a> Task<'a> {
-    pub(super) fn new(executor: &'a Executor, module: ModuleName, name: &str) -> Self {
-        Self { executor, module, name: name.to_owned(), options: executor.defaults.clone() }
+    pub(super) fn new(pool: &'a Pool, module: ModuleName, name: &str) -> Self {
+        Self { pool, module, name: name.to_owned(), options: pool.default_options().clone() }
     }
 
     /// How many ranks run it. The default is its bundle's, or the pool's `cores_per_worker`.
@@ -103,7 +105,7 @@ impl<'a> Task<'a> {
     }
 
     fn grant(mut self, host: &Path, guest: &str, writable: bool) -> Self {
-        let host = self.executor.started.cwd.join(host);
+        let host = self.pool.info_at_start().cwd.join(host);
         self.sandbox().grants.dirs.push(DirGrant { host, guest: guest.to_owned(), writable });
         self
     }
@@ -116,25 +118,31 @@ impl<'a> Task<'a> {
         Arc::make_mut(&mut self.options)
     }
 
-    /// As [`Executor::submit`], with these options.
+    /// As [`Executor::submit`](crate::Executor::submit), with these options.
     pub fn submit<T: DeserializeOwned>(&self, arguments: impl Serialize) -> TaskFuture<T> {
-        self.submit_weighed::<T, T>(&arguments, false, None).0
+        let call = self.call(&arguments, Expected::of_type::<T>(false));
+        TaskFuture::new(self.pool.submit(call, None))
     }
 
-    /// As [`Executor::submit_gather`], with these options.
+    /// As [`Executor::submit_gather`](crate::Executor::submit_gather), with these options.
     pub fn submit_gather<T: DeserializeOwned>(
         &self,
         arguments: impl Serialize,
     ) -> TaskFuture<Vec<T>> {
-        self.submit_weighed::<T, Vec<T>>(&arguments, true, None).0
+        let call = self.call(&arguments, Expected::of_type::<T>(true));
+        TaskFuture::new(self.pool.submit(call, None))
     }
 
-    /// As [`Executor::map`], with these options.
+    /// As [`Executor::map`](crate::Executor::map), with these options.
     pub fn map<T: DeserializeOwned>(
         &self,
         inputs: impl IntoIterator<Item: Serialize, IntoIter: Send + 'a>,
     ) -> Map<'a, T> {
         Map::new(self.clone(), inputs.into_iter())
+    }
+
+    pub(super) fn call(&self, arguments: &impl Serialize, expected: Expected) -> Result<Call> {
+        self.pool.call(&self.module, &self.name, &self.options, expected, arguments)
     }
 }
 

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -12,7 +12,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use super::Module;
+use super::LoadedModule;
 use super::bundle::Bundle;
 use crate::error::{Error, Result, bad_input, no_thread};
 use crate::task::limits;
@@ -23,15 +23,24 @@ const RECHECK: Duration = Duration::from_millis(50);
 const UNSETTLED: Duration = Duration::from_secs(2);
 const MAX_FILES: usize = 64;
 
-/// A module that may not be there yet.
+/// The module of a call, as its caller names it.
+#[derive(Clone)]
+pub enum ModuleName {
+    /// A module that stays as it was loaded.
+    Loaded(LoadedModule),
+    /// A file, which is loaded again when it changes.
+    File(PathBuf),
+}
+
+/// A module that may still be loading.
 #[derive(Clone)]
 pub(crate) enum Loading {
-    Done(Module),
-    InBackground(Arc<OnceLock<Result<Module>>>),
+    Done(LoadedModule),
+    InBackground(Arc<OnceLock<Result<LoadedModule>>>),
 }
 
 impl Loading {
-    pub(crate) fn get(&self) -> Option<Result<&Module>> {
+    pub(crate) fn get(&self) -> Option<Result<&LoadedModule>> {
         match self {
             Self::Done(module) => Some(Ok(module)),
             Self::InBackground(slot) => Some(slot.get()?.as_ref().map_err(Error::clone)),
@@ -89,7 +98,7 @@ fn load_in_background(
     let loading = Arc::new(OnceLock::new());
     let (path, slot) = (path.to_owned(), loading.clone());
     let load = move || {
-        let module = std::panic::catch_unwind(|| Module::from_file(&path, wasm));
+        let module = std::panic::catch_unwind(|| LoadedModule::from_file(&path, wasm));
         slot.get_or_init(|| {
             module.unwrap_or_else(|_| Err(bad_input("loading the module panicked")))
         });

@@ -1,6 +1,7 @@
 //! A module that has been read and checked, with the signatures of its tasks.
 
 pub(crate) mod bundle;
+mod command;
 mod contents;
 mod describe;
 mod files;
@@ -10,7 +11,7 @@ mod init;
 mod linking;
 mod package;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -19,41 +20,39 @@ use crate::error::{Result, bad_input};
 use crate::task::{Digest, Output};
 use crate::value::Schema;
 
+pub use files::ModuleName;
 pub(crate) use files::{Loading, ModuleFiles};
-pub(crate) use package::{Code, Package};
+pub(crate) use package::Code;
+pub use package::Package;
 
-/// A WebAssembly module of tasks, or a bundle of one. Cloning it is cheap.
-///
-/// `submit` also takes a path. Load a `Module` to see its errors at once, to keep one version
-/// while the file changes, or to use bytes that are in no file.
+/// A [`Package`] of tasks whose `#[init]` has run, so that ranks can be sent it. Cloning it is cheap.
 #[derive(Clone)]
-pub struct Module(Arc<Loaded>);
+pub struct LoadedModule(Arc<Loaded>);
 
 struct Loaded {
     package: Package,
-    /// What ranks run: the package's own, or its snapshot.
+    /// The code that ranks run: the package's own, or its snapshot after `#[init]`.
     code: Code,
     init_output: Output,
 }
 
-impl Module {
+impl LoadedModule {
     /// Reads and checks a `.wasm` file or a bundle, and runs its `#[init]` if it has one.
-    ///
-    /// A module that did not come from `wasmpi build` is compiled now, to learn its signatures.
-    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        Self::from_file(path.as_ref(), files::read(path.as_ref())?)
+    pub fn load(path: &Path) -> Result<Self> {
+        Self::from_file(path, files::read(path)?)
     }
 
-    /// The same for a module or bundle that is already in memory.
-    pub fn from_bytes(bytes: impl Into<Vec<u8>>) -> Result<Self> {
-        Package::check(bytes.into().into()).and_then(Self::new).map_err(bad_input)
+    /// Does what [`load`](Self::load) does for a file that is already in memory.
+    pub fn from_bytes(bytes: Vec<u8>) -> Result<Self> {
+        Package::check(bytes.into()).and_then(Self::new).map_err(bad_input)
     }
 
     fn from_file(path: &Path, bytes: Bytes) -> Result<Self> {
         Package::check(bytes).and_then(Self::new).map_err(|why| package::refuse(path, &why))
     }
 
-    pub(crate) fn new(package: Package) -> Result<Self, String> {
+    /// Runs the package's `#[init]`, if it has one.
+    pub fn new(package: Package) -> Result<Self, String> {
         package.require_tasks()?;
         let (code, init_output) = match package.has_init {
             true => init::run(&package)?,
@@ -70,64 +69,18 @@ impl Module {
         &self.0.code
     }
 
-    pub(crate) fn init_output(&self) -> &Output {
+    /// What `#[init]` printed. It is empty if the snapshot came from the cache.
+    pub fn init_output(&self) -> &Output {
         &self.0.init_output
     }
 
-    pub(crate) fn digest(&self) -> Digest {
+    /// The digest of the file that it was read from.
+    pub fn digest(&self) -> Digest {
         self.package().digest
     }
 
-    /// In order of name.
+    /// Its tasks' signatures, in order of name.
     pub(crate) fn tasks(&self) -> &[Arc<Schema>] {
         &self.package().tasks
     }
-}
-
-impl std::fmt::Debug for Module {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "Module({})", self.digest())
-    }
-}
-
-/// What names a module: a path, as text or as a [`Path`], or a loaded [`Module`].
-pub trait ModuleSource: sealed::Sealed {}
-
-impl<T: sealed::Sealed + ?Sized> ModuleSource for T {}
-
-pub(crate) mod sealed {
-    use super::{Module, Path, PathBuf};
-
-    #[derive(Clone)]
-    pub enum ModuleName {
-        Loaded(Module),
-        File(PathBuf),
-    }
-
-    pub trait Sealed {
-        fn source(&self) -> ModuleName;
-    }
-
-    impl Sealed for Module {
-        fn source(&self) -> ModuleName {
-            ModuleName::Loaded(self.clone())
-        }
-    }
-
-    impl<T: Sealed + ?Sized> Sealed for &T {
-        fn source(&self) -> ModuleName {
-            T::source(self)
-        }
-    }
-
-    macro_rules! paths {
-        ($($path:ty)*) => {$(
-            impl Sealed for $path {
-                fn source(&self) -> ModuleName {
-                    ModuleName::File(self.into())
-                }
-            }
-        )*};
-    }
-    paths!(str String Path PathBuf);
 }

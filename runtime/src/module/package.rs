@@ -1,4 +1,4 @@
-//! A `.wasm` file or a bundle that has been checked, but whose `#[init]` has not run.
+//! Modules and bundles as they are read from their files.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -16,7 +16,8 @@ use crate::task::options::Options;
 use crate::text::notice;
 use crate::value::Schema;
 
-pub(crate) struct Package {
+/// A `.wasm` file or a bundle that has been checked, but whose `#[init]` has not run.
+pub struct Package {
     pub(crate) file: Bytes,
     /// Of `file`.
     pub(crate) digest: Digest,
@@ -94,7 +95,12 @@ impl Package {
         if self.tasks.is_empty() { Err(why.into()) } else { Ok(()) }
     }
 
-    /// A position in `tasks`.
+    /// The signature of the task with this name.
+    pub fn task(&self, name: &str) -> Result<Arc<Schema>> {
+        Ok(self.tasks[self.find(name)?].clone())
+    }
+
+    /// The position in `tasks` of the one with this name.
     pub(crate) fn find(&self, name: &str) -> Result<usize> {
         self.require_tasks().map_err(bad_input)?;
         self.tasks.binary_search_by(|task| task.name().cmp(name)).map_err(|_| {

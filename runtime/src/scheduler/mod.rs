@@ -21,13 +21,15 @@ use occupancy::Occupancy;
 use refusals::Refusals;
 
 pub(crate) use layout::WorldLayout;
-pub(crate) use occupancy::{Booking, Needs};
+pub(crate) use occupancy::{Booking, Needs, Seat};
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Action {
-    /// Its inputs have all succeeded, or one has failed. Answer with `submit` or `end`.
-    Prepare(TaskId),
+    /// The task's inputs have all succeeded, or one has failed. Answer with `submit` or `end`.
+    Ready(TaskId),
+    /// The task is to be sent to these seats.
     Run(TaskId, Booking),
+    /// The task is to be stopped on these seats, which will then report it as finished.
     Stop(TaskId, Booking),
     /// The task ends here, as cancelled.
     Drop(TaskId),
@@ -36,14 +38,17 @@ pub(crate) enum Action {
 }
 
 enum Stage {
+    /// The task waits for so many of its inputs.
     Blocked {
         inputs: usize,
     },
-    Preparing,
-    /// It has run, and its result is being stored.
-    Concluding,
+    /// The task has been announced as [`Action::Ready`], and is being encoded or looked up.
+    Ready,
     Queued,
+    /// The task is out on ranks.
     Dispatched(Booking),
+    /// The task has run, and its result is being stored.
+    Concluding,
 }
 
 struct Scheduled {
@@ -63,13 +68,13 @@ impl Scheduled {
 
 #[derive(Default)]
 pub(crate) struct TaskScheduler {
-    /// Empty while there is no world.
+    /// The free ranks and GPUs. There are none while there is no world.
     occupancy: Occupancy,
     tasks: TaskMap<Scheduled>,
     dependants: FxHashMap<TaskId, Vec<TaskId>>,
-    /// Without GPUs, and with.
+    /// The queued tasks that need no GPU, and those that need some.
     queues: [BTreeSet<TaskId>; 2],
-    /// Tasks that wait for [`resume`](Self::resume), and were queued or being prepared.
+    /// Tasks that wait for [`resume`](Self::resume), and were queued or ready.
     set_aside: BTreeSet<TaskId>,
     refusals: Refusals,
     actions: VecDeque<Action>,
@@ -85,20 +90,20 @@ impl TaskScheduler {
         self.refusals.tick();
     }
 
-    /// Adds a task that can run, or one that has been prepared. The layout must
+    /// Queues a new task, or one that was [`Action::Ready`]. The layout must
     /// [admit](WorldLayout::admit) its needs.
     pub(crate) fn submit(&mut self, id: TaskId, needs: Needs, retries: u32) {
         self.tasks.insert(id, Scheduled::new(Stage::Queued, needs, retries));
         self.queues[usize::from(needs.gpus > 0)].insert(id);
     }
 
-    /// Adds a task that has to be prepared, once those of `inputs` that have not ended do.
+    /// Holds a new task until its unfinished inputs have ended, then emits [`Action::Ready`].
     pub(crate) fn submit_after(&mut self, id: TaskId, inputs: &[TaskId]) {
         let pending = inputs.iter().filter(|input| self.tasks.get(**input).is_some());
         let inputs =
             pending.map(|input| self.dependants.entry(*input).or_default().push(id)).count();
-        let stage = if inputs == 0 { Stage::Preparing } else { Stage::Blocked { inputs } };
-        self.actions.extend((inputs == 0).then_some(Action::Prepare(id)));
+        let stage = if inputs == 0 { Stage::Ready } else { Stage::Blocked { inputs } };
+        self.actions.extend((inputs == 0).then_some(Action::Ready(id)));
         self.tasks.insert(id, Scheduled::new(stage, Needs::default(), 0));
     }
 
@@ -168,7 +173,7 @@ impl TaskScheduler {
         has_hope
     }
 
-    /// Puts off a task that is being prepared.
+    /// Puts off a task that is ready, until [`resume`](Self::resume).
     pub(crate) fn set_aside(&mut self, id: TaskId) {
         self.set_aside.insert(id);
     }
@@ -178,7 +183,7 @@ impl TaskScheduler {
         for id in std::mem::take(&mut self.set_aside) {
             match self.tasks.get(id).map(|task| &task.stage) {
                 Some(Stage::Queued) => self.requeue(id, false),
-                _ => self.actions.push_back(Action::Prepare(id)),
+                _ => self.actions.push_back(Action::Ready(id)),
             }
         }
     }
@@ -222,7 +227,8 @@ impl TaskScheduler {
         self.queues[usize::from(task.needs.gpus > 0)].insert(id);
     }
 
-    /// The action goes first, so that the task's error is there when its dependants are prepared.
+    /// Ends a task as a failure. The action goes first, so that the task's error is there when its
+    /// dependants are ready.
     fn end_with(&mut self, id: TaskId, action: Action) {
         self.actions.push_back(action);
         self.reject(id);
@@ -235,15 +241,15 @@ impl TaskScheduler {
         self.refusals.forget(id);
     }
 
-    /// For a task whose outcome is known, even if it is still out on ranks.
+    /// Lets the dependants of a task go on once its outcome is known, even if it is still out on ranks.
     pub(crate) fn release_dependants(&mut self, id: TaskId, succeeded: bool) {
         for dependant in self.dependants.remove(&id).unwrap_or_default() {
             let Some(task) = self.tasks.get_mut(dependant) else { continue };
             match &mut task.stage {
                 Stage::Blocked { inputs } if succeeded && *inputs > 1 => *inputs -= 1,
                 Stage::Blocked { .. } => {
-                    task.stage = Stage::Preparing;
-                    self.actions.push_back(Action::Prepare(dependant));
+                    task.stage = Stage::Ready;
+                    self.actions.push_back(Action::Ready(dependant));
                 }
                 _ => {}
             }
@@ -255,9 +261,14 @@ impl TaskScheduler {
         self.actions.pop_front()
     }
 
-    /// A task that `must_wait` when its turn comes is set aside.
+    /// The next consequence, or else a task to start. One that `must_wait` in its turn is set aside.
     pub(crate) fn next_action(&mut self, must_wait: impl Fn(TaskId) -> bool) -> Option<Action> {
         self.next_consequence().or_else(|| self.dispatch(must_wait))
+    }
+
+    #[cfg(test)]
+    pub(crate) fn holds_nothing(&self) -> bool {
+        self.tasks.is_empty() && self.dependants.is_empty()
     }
 
     fn dispatch(&mut self, must_wait: impl Fn(TaskId) -> bool) -> Option<Action> {

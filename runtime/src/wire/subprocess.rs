@@ -11,13 +11,15 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use bytes::Bytes;
-use rustix::buffer::spare_capacity;
 use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::Errno;
+use rustix::net::send;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::frame::{FrameReader, FrameWriter};
 use crate::os::machine;
+use crate::os::process::{NO_SIGPIPE, OWN_PROGRAM};
 use crate::task::Stop;
 
 /// Between looks at the stop flag. A signal cuts it short.
@@ -44,7 +46,7 @@ pub(crate) struct Child {
 impl Child {
     /// `role` is its first argument.
     pub(crate) fn start(mode: &str, prepare: impl FnOnce(&mut Command)) -> io::Result<Self> {
-        let own = is_this_program().then(|| crate::os::process::OWN_PROGRAM.into());
+        let own = is_this_program().then(|| OWN_PROGRAM.into());
         let program = own.or_else(|| machine::find_program("wasmpi")).ok_or_else(|| {
             io::Error::other("the `wasmpi` command is neither beside this program nor on PATH")
         })?;
@@ -66,33 +68,16 @@ impl Child {
     ) -> io::Result<(Reply, Bytes)> {
         let mut outbox = FrameWriter::default();
         outbox.push(request, payload);
-        loop {
-            stop.check().map_err(io::Error::other)?;
-            if let Some(reply) = self.inbox.next()? {
-                return Ok(reply);
-            }
-            let moved = match outbox.pop() {
-                Some(chunk) => {
-                    let written = self.stream.write(&chunk);
-                    outbox.unpop(chunk.slice(*written.as_ref().unwrap_or(&0)..));
-                    written
-                }
-                None => rustix::io::read(&self.stream, spare_capacity(self.inbox.space()?))
-                    .map_err(io::Error::from),
-            };
-            match moved {
-                Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
-                Err(error)
-                    if !matches!(
-                        error.kind(),
-                        io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted
-                    ) =>
-                {
-                    return Err(error);
-                }
-                _ => {}
+        let go_on = || stop.check().map_err(io::Error::other);
+        while let Some(chunk) = outbox.pop() {
+            go_on()?;
+            match send(&self.stream, &chunk, NO_SIGPIPE) {
+                Ok(written) => outbox.unpop(chunk.slice(written..)),
+                Err(Errno::AGAIN | Errno::INTR) => outbox.unpop(chunk),
+                Err(error) => return Err(error.into()),
             }
         }
+        self.inbox.read(&self.stream, go_on)
     }
 
     /// How it ended.
@@ -133,15 +118,9 @@ impl Parent {
 
     /// None once the parent has hung up.
     pub(crate) fn request<T: DeserializeOwned>(&mut self) -> io::Result<Option<(T, Bytes)>> {
-        loop {
-            if let Some(request) = self.inbox.next()? {
-                return Ok(Some(request));
-            }
-            match rustix::io::read(&self.stream, spare_capacity(self.inbox.space()?)) {
-                Ok(0) => return Ok(None),
-                Ok(_) | Err(rustix::io::Errno::INTR) => {}
-                Err(error) => return Err(error.into()),
-            }
+        match self.inbox.read(&self.stream, || Ok(())) {
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(None),
+            request => request.map(Some),
         }
     }
 

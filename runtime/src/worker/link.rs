@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use parking_lot::{Mutex, MutexGuard};
-use rustix::buffer::spare_capacity;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
-use rustix::net::{RecvFlags, SendFlags, recv, send};
+use rustix::net::{RecvFlags, SendFlags, send};
 use serde::Serialize;
 
 use crate::os::process::NO_SIGPIPE;
@@ -96,12 +95,9 @@ impl Reader<'_> {
         mut accept: impl FnMut(ToRank, Bytes),
     ) -> io::Result<()> {
         let flags = if wait == Wait::Yes { RecvFlags::empty() } else { RecvFlags::DONTWAIT };
-        match recv(self.stream, spare_capacity(self.inbox.space()?), flags) {
-            Ok((0, _)) => return Err(io::ErrorKind::UnexpectedEof.into()),
-            Ok(_) | Err(Errno::AGAIN | Errno::INTR) => {}
-            Err(error) => return Err(error.into()),
-        }
-        while let Some((message, payload)) = self.inbox.next()? {
+        self.inbox.fill(self.stream, flags)?;
+        for frame in self.inbox.frames() {
+            let (message, payload) = frame?;
             accept(message, payload);
         }
         Ok(())

@@ -8,8 +8,9 @@ pub(crate) mod child_modes;
 mod link;
 mod modules;
 mod monitor;
+mod outbox;
 mod runner;
-mod state;
+pub(crate) mod state;
 
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -27,6 +28,7 @@ use crate::task::Stop;
 use crate::wire::protocol::{ADDRESS_VARIABLE, CROWDED_VARIABLE, Greeting, Hello, VERSION};
 use crate::wire::tls::KEYS_VARIABLE;
 use link::{Link, Wait};
+use outbox::RankIo;
 use runner::Runner;
 use state::RankState;
 
@@ -78,7 +80,7 @@ pub fn serve_driver(identity: RankIdentity, on_hangup: fn()) -> Result<(), Strin
 /// What the rank's two threads share.
 struct SharedRank {
     link: Arc<Link>,
-    state: Mutex<RankState>,
+    state: Mutex<RankState<RankIo>>,
     stop: Arc<Stop>,
     live_output: Arc<LiveOutput>,
     pulse: Arc<Pulse>,
@@ -106,8 +108,8 @@ pub(crate) fn serve(
         Err(why) => return greet(&link, Err(why)),
     };
     let shared = SharedRank {
+        state: Mutex::new(RankState::new(RankIo::new(link.clone()))),
         link,
-        state: Mutex::default(),
         stop: sandbox.stop().clone(),
         live_output: Arc::default(),
         pulse: Arc::default(),
@@ -154,7 +156,7 @@ impl SharedRank {
             return;
         }
         let read = reader.read(wait, |message, payload| {
-            self.state.lock().accept(message, payload, &self.link);
+            self.state.lock().accept(message, payload, Instant::now());
         });
         if read.is_err() {
             self.state.lock().close();

@@ -19,13 +19,16 @@ const QUICK_RETRIES: u32 = 2000;
 const TEAM_EXIT_LIMIT: Duration = Duration::from_millis(300);
 
 pub(super) fn watch(rank: &SharedRank, on_hangup: fn()) {
-    let (mut begun, mut retries, mut last_beat, mut hung_up) = (0, 0, Instant::now(), None);
+    let mut begun = 0;
+    let mut retries = 0;
+    let mut last_beat = Instant::now();
+    let mut hung_up = None;
     loop {
         rank.receive(Wait::No);
         let now = Instant::now();
         let mut state = rank.state.lock();
-        let status = state.inspect(now, &rank.stop, &rank.link);
-        state.show(now, &rank.live_output, &rank.link);
+        let status = state.inspect(now, &rank.stop);
+        state.show(now, &rank.live_output);
         let nothing_begun = std::mem::replace(&mut begun, state.begun) == state.begun;
         state.monitor_asleep = nothing_begun && matches!(status, Status::Idle);
         let closed = state.is_closed();

@@ -41,8 +41,12 @@ impl Runner<'_> {
             if locked.is_closed() {
                 return;
             }
-            let next = locked.begin(stop, monitor);
-            let (queued, is_lingering) = (locked.queued(), locked.is_lingering());
+            let next = locked.begin(stop);
+            if next.is_some() && std::mem::take(&mut locked.monitor_asleep) {
+                monitor.unpark();
+            }
+            let queued = locked.queued();
+            let is_lingering = locked.is_lingering();
             drop(locked);
             // Results go out at half-way, so that more work arrives before the queue is empty.
             if unsent > queued || next.is_none() {
@@ -84,7 +88,8 @@ impl Runner<'_> {
     }
 
     fn run(&mut self, Assignment { run, arguments, module, .. }: Assignment) -> (Finished, Bytes) {
-        let (options, team) = (Arc::unwrap_or_clone(run.sandbox), run.team.as_deref());
+        let options = Arc::unwrap_or_clone(run.sandbox);
+        let team = run.team.as_deref();
         let place = Placement {
             rank: team.map_or(0, |team| team.rank),
             size: team.map_or(1, |team| team.members.len() as u32),
@@ -93,8 +98,9 @@ impl Runner<'_> {
             processor_name: self.host.clone(),
             devices: run.devices,
         };
-        let (rank, session) = (place.rank, team.map(|team| self.join(run.id, team)));
-        // One for other cards would only hold memory on them.
+        let rank = place.rank;
+        let session = team.map(|team| self.join(run.id, team));
+        // Drop a GPU helper that was started for other GPUs, to free their memory.
         let helper = self.helper.take().filter(|helper| helper.sees(&place.devices));
         let mut call = GuestCall {
             arguments,
@@ -134,7 +140,7 @@ impl Runner<'_> {
             }
             Err(fault) => GuestOutcome::refused(call, fault),
         };
-        let (run_time, started) = (started.elapsed(), started - self.greeted);
+        let run_time = started.elapsed();
         self.helper = outcome.helper;
         let was_waiting = outcome.session.as_ref().is_some_and(|session| session.was_interrupted());
         if let Some(session) = &outcome.session {
@@ -160,7 +166,7 @@ impl Runner<'_> {
                 rank,
                 fault,
                 was_waiting,
-                started,
+                started: started - self.greeted,
                 run_time,
                 peak_memory,
                 output,
@@ -173,7 +179,8 @@ impl Runner<'_> {
     fn join(&mut self, id: TaskId, team: &Team) -> Box<Session> {
         let mut transport = self.transport.take().expect("a rank that lost its transport has left");
         transport.open(id, &team.members);
-        let (link, rank) = (self.shared.link.clone(), team.rank);
+        let link = self.shared.link.clone();
+        let rank = team.rank;
         let report = Box::new(move |news| {
             let message = match news {
                 News::Blocked(blocked) => ToDriver::Blocked(id, blocked),

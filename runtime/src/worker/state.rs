@@ -1,15 +1,17 @@
-//! A rank's modules, its queue and the task that it is running.
+//! A rank's decisions, without I/O or a clock: its modules, its queue and the task that it runs.
+//!
+//! Both of the rank's threads feed it the driver's messages through [`RankState::accept`]. The
+//! rank's own thread takes each task through `begin`, `start_clock`, `settle`, `linger` and `end`.
+//! The monitor calls `inspect` and `show` meanwhile.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
-use super::link::Link;
-use super::modules::{HeldData, HeldModule};
+use super::modules::HeldModule;
 use crate::os::countdown::{Countdown, LOOK_EVERY};
 use crate::sandbox::LiveOutput;
 use crate::task::{Digest, Fault, PulseReading, Stop, TaskId};
@@ -20,9 +22,22 @@ const RETURN_QUEUED_AFTER: Duration = Duration::from_millis(20);
 /// How often a watched task's lines are sent. Those of a shorter task come with its result.
 const SHOW_EVERY: Duration = Duration::from_secs(1);
 
-pub(super) struct Assignment {
-    pub(super) run: Run,
-    pub(super) arguments: Bytes,
+/// Everything that a rank's state does to the world outside it, besides stopping its guest.
+pub(crate) trait RankOutbox {
+    /// Queues a message for the driver.
+    fn send(&mut self, message: ToDriver);
+    /// Whether every message so far has left.
+    fn has_sent_all(&self) -> bool;
+    /// Begins to unpack a bundle's data, and tells the driver when that is done.
+    fn unpack(&mut self, bundle: Digest, file: Bytes);
+    /// Removes a bundle's data, if this rank holds it.
+    fn discard(&mut self, bundle: Digest);
+}
+
+/// A task that a rank has been sent.
+pub(crate) struct Assignment {
+    pub(crate) run: Run,
+    pub(crate) arguments: Bytes,
     pub(super) module: Arc<HeldModule>,
     arrived: Instant,
     cancelled: bool,
@@ -36,7 +51,7 @@ impl Assignment {
 
 struct Running {
     id: TaskId,
-    /// With the time limit that it counts down from.
+    /// The time that it has left, and its whole time limit.
     countdown: Option<(Countdown, Duration)>,
     /// Why it is being stopped.
     verdict: Option<Fault>,
@@ -54,36 +69,49 @@ struct Lingering {
 }
 
 /// What the monitor finds when it looks.
-pub(super) enum Status {
+pub(crate) enum Status {
     Idle,
     Running { look_again_in: Duration },
     Stopping,
     Over,
 }
 
-#[derive(Default)]
-pub(super) struct RankState {
+pub(crate) struct RankState<O> {
+    pub(crate) outbox: O,
     modules: FxHashMap<Digest, Arc<HeldModule>>,
-    data: HeldData,
     queue: VecDeque<Assignment>,
     running: Option<Running>,
     lingering: Option<Lingering>,
     closed: bool,
     /// How many tasks have been begun.
-    pub(super) begun: u64,
-    pub(super) monitor_asleep: bool,
+    pub(crate) begun: u64,
+    /// The monitor has found nothing to watch, and has to be woken for the next task.
+    pub(crate) monitor_asleep: bool,
 }
 
-impl RankState {
-    pub(super) fn accept(&mut self, message: ToRank, payload: Bytes, link: &Arc<Link>) {
+impl<O: RankOutbox> RankState<O> {
+    pub(crate) fn new(outbox: O) -> Self {
+        Self {
+            outbox,
+            modules: FxHashMap::default(),
+            queue: VecDeque::new(),
+            running: None,
+            lingering: None,
+            closed: false,
+            begun: 0,
+            monitor_asleep: false,
+        }
+    }
+
+    pub(crate) fn accept(&mut self, message: ToRank, payload: Bytes, now: Instant) {
         match message {
             ToRank::Load(load) => {
                 _ = self.modules.insert(load.module, Arc::new(HeldModule::new(load, payload)))
             }
-            ToRank::Unpack(bundle) => self.data.unpack(bundle, payload, link),
+            ToRank::Unpack(bundle) => self.outbox.unpack(bundle, payload),
             ToRank::Discard(bundle) => {
                 self.modules.remove(&bundle);
-                self.data.discard(bundle);
+                self.outbox.discard(bundle);
             }
             ToRank::Data(bundle, folder) => {
                 // A module that has been forgotten meanwhile may still have tasks here.
@@ -99,16 +127,16 @@ impl RankState {
                     run,
                     arguments: payload,
                     module,
-                    arrived: Instant::now(),
+                    arrived: now,
                     cancelled: false,
                 });
             }
-            ToRank::Cancel(id) => self.cancel(id, link),
+            ToRank::Cancel(id) => self.cancel(id),
             ToRank::Disband(id) => _ = self.lingering.take_if(|task| task.id == id),
         }
     }
 
-    fn cancel(&mut self, id: TaskId, link: &Link) {
+    fn cancel(&mut self, id: TaskId) {
         if let Some(running) = self.running.as_mut().filter(|running| running.id == id) {
             running.verdict.get_or_insert(Fault::Cancelled);
         }
@@ -121,14 +149,14 @@ impl RankState {
             self.queue.remove(position);
             let finished =
                 Finished { id, fault: Some(Box::new(Fault::Cancelled)), ..Finished::default() };
-            link.send(&ToDriver::Finished(finished), &Bytes::new());
+            self.outbox.send(ToDriver::Finished(finished));
         } else if !was_cancelled {
-            link.send(&ToDriver::CancelledBeforeStart(id), &Bytes::new());
+            self.outbox.send(ToDriver::CancelledBeforeStart(id));
         }
     }
 
-    /// The driver has hung up.
-    pub(super) fn close(&mut self) {
+    /// Drops the queue and cancels the running task, since the driver has hung up.
+    pub(crate) fn close(&mut self) {
         self.closed = true;
         self.queue.clear();
         if let Some(running) = &mut self.running {
@@ -136,30 +164,31 @@ impl RankState {
         }
     }
 
-    /// The rank's thread is leaving.
-    pub(super) fn abandon(&mut self) {
+    /// Closes the rank without waiting for its task, since its own thread is leaving.
+    pub(crate) fn abandon(&mut self) {
         self.running = None;
         self.close();
     }
 
-    pub(super) fn is_closed(&self) -> bool {
+    pub(crate) fn is_closed(&self) -> bool {
         self.closed
     }
 
-    pub(super) fn is_waiting(&self) -> bool {
+    pub(crate) fn is_waiting(&self) -> bool {
         !self.queue.front().is_some_and(Assignment::can_begin) && !self.closed
     }
 
-    pub(super) fn queued(&self) -> usize {
+    pub(crate) fn queued(&self) -> usize {
         self.queue.len()
     }
 
-    pub(super) fn begin(&mut self, stop: &Stop, monitor: &Thread) -> Option<Assignment> {
+    /// Takes the next task, if it can start now.
+    pub(crate) fn begin(&mut self, stop: &Stop) -> Option<Assignment> {
         if self.lingering.as_ref().is_some_and(|task| task.holds_queue) {
             return None;
         }
         let next = self.queue.pop_front_if(|next| next.can_begin())?;
-        // A stop is requested only under the desk's lock, so none can reach this task by mistake.
+        // A stop is requested only under this state's lock, so none can reach this task by mistake.
         stop.reset(next.cancelled);
         self.running = Some(Running {
             id: next.run.id,
@@ -169,20 +198,17 @@ impl RankState {
             shown: None,
         });
         self.begun += 1;
-        if std::mem::take(&mut self.monitor_asleep) {
-            monitor.unpark();
-        }
         Some(next)
     }
 
-    pub(super) fn start_clock(&mut self, now: Instant, limit: Duration) {
+    pub(crate) fn start_clock(&mut self, now: Instant, limit: Duration) {
         if let Some(running) = &mut self.running {
             running.countdown = Some((Countdown::start(limit, now), limit));
         }
     }
 
-    /// The guest has ended. If that was the doing of a stop, its fault becomes the reason for it.
-    pub(super) fn settle(&mut self, fault: Option<&mut Fault>) {
+    /// Notes that the guest has ended. If that was the doing of a stop, its fault becomes the reason for it.
+    pub(crate) fn settle(&mut self, fault: Option<&mut Fault>) {
         let Some(running) = &mut self.running else { return };
         running.settled = true;
         if let (Some(fault @ Fault::Cancelled), Some(verdict)) = (fault, &running.verdict) {
@@ -191,16 +217,16 @@ impl RankState {
     }
 
     /// Notes that the task's other ranks may need this one to call MPI until the driver disbands them.
-    pub(super) fn linger(&mut self, id: TaskId, holds_queue: bool) {
+    pub(crate) fn linger(&mut self, id: TaskId, holds_queue: bool) {
         self.lingering = Some(Lingering { id, holds_queue });
     }
 
-    pub(super) fn is_lingering(&self) -> bool {
+    pub(crate) fn is_lingering(&self) -> bool {
         self.lingering.is_some()
     }
 
     /// What a heartbeat says of the running task, given the state of its communication.
-    pub(super) fn stall(&self, reading: PulseReading) -> Option<Stall> {
+    pub(crate) fn stall(&self, reading: PulseReading) -> Option<Stall> {
         let Running { id, verdict, .. } = self.running.as_ref()?;
         let is_told_to_stop = verdict.is_some();
         (is_told_to_stop || reading.is_waiting).then_some(Stall {
@@ -210,23 +236,23 @@ impl RankState {
         })
     }
 
-    pub(super) fn end(&mut self) {
+    pub(crate) fn end(&mut self) {
         self.running = None;
     }
 
     /// Sends the running task's new lines, if it is time. They must not pile up behind a stalled driver.
-    pub(super) fn show(&mut self, now: Instant, live_output: &LiveOutput, link: &Link) {
+    pub(crate) fn show(&mut self, now: Instant, live_output: &LiveOutput) {
         let Some(Running { id, shown, .. }) = &mut self.running else { return };
-        if now >= *shown.get_or_insert(now) + SHOW_EVERY && link.has_sent_all() {
+        if now >= *shown.get_or_insert(now) + SHOW_EVERY && self.outbox.has_sent_all() {
             *shown = Some(now);
             if let Some(lines) = live_output.take_lines() {
-                link.send(&ToDriver::Printed(*id, lines), &Bytes::new());
+                self.outbox.send(ToDriver::Printed(*id, lines));
             }
         }
     }
 
     /// Enforces the time limit and a cancellation, and gives back tasks that have waited.
-    pub(super) fn inspect(&mut self, now: Instant, stop: &Stop, link: &Link) -> Status {
+    pub(crate) fn inspect(&mut self, now: Instant, stop: &Stop) -> Status {
         let Some(running) = &mut self.running else {
             return if self.closed { Status::Over } else { Status::Idle };
         };
@@ -235,7 +261,7 @@ impl RankState {
         };
         if self.queue.front().is_some_and(can_go_back) {
             let ids = self.queue.drain(..).map(|queued| queued.run.id).collect();
-            link.send(&ToDriver::Unstarted(ids), &Bytes::new());
+            self.outbox.send(ToDriver::Unstarted(ids));
         }
         let mut look_again_in = LOOK_EVERY;
         if let Some((countdown, limit)) = &mut running.countdown {

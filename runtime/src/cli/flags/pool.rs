@@ -9,10 +9,11 @@ use clap::Args;
 
 use super::{flag, one_of};
 use crate::cli::{signals, terminal};
+use crate::cluster::{Launcher, PoolConfig};
+use crate::driver::{Info, Pool};
 use crate::error::{Result, bad_input};
 use crate::task::options::Options;
 use crate::text::units::{parse_duration, parse_size};
-use crate::{Executor, Info, Launcher};
 
 const LAUNCHERS: &[(Launcher, &str)] = &[
     (Launcher::Auto, "flux or srun in their jobs, else mpiexec if it is installed, else embedded"),
@@ -72,41 +73,37 @@ pub(crate) struct PoolFlags {
     heartbeat_timeout: Option<Duration>,
 }
 
-/// Applies an option only if its flag was given, so that each default stands in one place.
-trait Given: Sized {
-    fn given<V>(self, values: impl IntoIterator<Item = V>, set: impl Fn(Self, V) -> Self) -> Self {
-        values.into_iter().fold(self, set)
-    }
-}
-
-impl Given for crate::Builder {}
-
 impl PoolFlags {
-    pub(crate) fn start(&self) -> Result<Executor> {
-        use crate::Builder;
+    pub(crate) fn start(&self) -> Result<Pool> {
         self.refuse_copies()?;
-        let pool = Executor::builder()
-            .launcher(self.launcher)
-            .oversubscribe(self.oversubscribe)
-            .given(&self.launcher_arg, Builder::launcher_arg)
-            .given(self.workers, Builder::max_workers)
-            .given(self.cores_per_worker, Builder::cores_per_worker)
-            .given(self.threads_per_core, Builder::threads_per_core)
-            .given(self.gpus_per_worker, Builder::gpus_per_worker)
-            .given(self.tasks_per_gpu, Builder::tasks_per_gpu)
-            .given(self.max_gpus_per_node, Builder::max_gpus_per_node)
-            .given(self.gpu_min_free, Builder::gpu_min_free)
-            .given(&self.plugin, Builder::plugin)
-            .given(&self.listen, Builder::listen)
-            .given(&self.cwd, Builder::cwd)
-            .given(self.heartbeat_timeout, Builder::heartbeat_timeout)
-            .given(self.start_timeout, Builder::start_timeout);
-        let executor = signals::start(pool)?;
-        self.note_idle_cpus(&executor.info());
-        Ok(executor)
+        let pool = signals::start_pool(self.config())?;
+        self.note_idle_cpus(&pool.info());
+        Ok(pool)
     }
 
-    /// The library allows it, since one rank of an MPI program may well start a pool.
+    fn config(&self) -> PoolConfig {
+        let default = PoolConfig::default();
+        PoolConfig {
+            launcher: self.launcher,
+            launcher_args: self.launcher_arg.clone(),
+            listen: self.listen.clone(),
+            workers: self.workers,
+            cores_per_worker: self.cores_per_worker.unwrap_or(default.cores_per_worker),
+            threads_per_core: self.threads_per_core,
+            gpus_per_worker: self.gpus_per_worker.unwrap_or(default.gpus_per_worker),
+            tasks_per_gpu: self.tasks_per_gpu.unwrap_or(default.tasks_per_gpu),
+            max_gpus_per_node: self.max_gpus_per_node,
+            gpu_min_free: self.gpu_min_free,
+            plugins: self.plugin.clone(),
+            oversubscribe: self.oversubscribe,
+            cwd: self.cwd.clone(),
+            start_timeout: self.start_timeout.unwrap_or(default.start_timeout),
+            heartbeat_timeout: self.heartbeat_timeout.unwrap_or(default.heartbeat_timeout),
+        }
+    }
+
+    /// Refuses to be one of several copies under an MPI launcher. The library allows that, since one
+    /// rank of an MPI program may well start a pool.
     fn refuse_copies(&self) -> Result<()> {
         let size = |name| env::var(name).ok()?.parse::<u32>().ok();
         match ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"].into_iter().find_map(size) {
@@ -138,7 +135,7 @@ impl PoolFlags {
         }
     }
 
-    /// Those that one call needs, to run on any machine as it did here.
+    /// The pool flags that one call needs, to run on any machine as it did here.
     pub(crate) fn words_for_one_call(&self, options: &Options) -> Vec<String> {
         let mut words =
             flag("--launcher", Some(self.launcher).filter(|l| *l == Launcher::Embedded));

@@ -4,15 +4,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use clap::Args;
 
 use super::{assignment, flag, one_of};
-use crate::driver::EncodedCall;
-use crate::error::{Result, bad_input};
-use crate::task::options::{DirGrant, Options};
+use crate::cache;
+use crate::driver::{Expected, Pool, PreparedTask};
+use crate::error::Result;
+use crate::module::LoadedModule;
+use crate::task::options::{DirGrant, GpuAffinity, Options};
 use crate::text::units::{self, parse_duration, parse_size};
-use crate::{Executor, GpuAffinity, Module, cache};
 
 const AFFINITIES: &[(GpuAffinity, &str)] = &[
     (GpuAffinity::PerTask, "Its own consecutive share of the call's GPUs on its node"),
@@ -20,7 +20,7 @@ const AFFINITIES: &[(GpuAffinity, &str)] = &[
     (GpuAffinity::Off, "All of the pool's GPUs on its node, and none is reserved"),
 ];
 
-/// What any guest can be given.
+/// The flags that any guest can be given, a plain command too.
 #[derive(Args)]
 #[command(next_help_heading = "Task")]
 pub(crate) struct SandboxFlags {
@@ -41,7 +41,7 @@ pub(crate) struct SandboxFlags {
     seed: Option<u64>,
 }
 
-/// What a bundle can hold.
+/// The flags of a task that a bundle can hold.
 #[derive(Args)]
 #[command(next_help_heading = "Task")]
 pub(crate) struct TaskFlags {
@@ -78,10 +78,12 @@ pub(crate) struct CallFlags {
 }
 
 impl SandboxFlags {
-    /// Granted folders are relative to `cwd`.
+    /// Sets the options that these flags give. Granted folders are relative to `cwd`.
     pub(crate) fn apply(&self, options: &mut Options, cwd: &Path) {
         let sandbox = options.sandbox_mut();
-        (sandbox.timeout, sandbox.memory, sandbox.seed) = (self.timeout, self.memory, self.seed);
+        sandbox.timeout = self.timeout;
+        sandbox.memory = self.memory;
+        sandbox.seed = self.seed;
         sandbox.grants.env.extend(self.env.iter().cloned());
         sandbox.grants.dirs.extend(
             self.dir.iter().map(|dir| DirGrant { host: cwd.join(&dir.host), ..dir.clone() }),
@@ -91,8 +93,9 @@ impl SandboxFlags {
 
 impl TaskFlags {
     pub(crate) fn apply(&self, options: &mut Options, cwd: &Path) {
-        (options.ranks, options.retries, options.affinity) =
-            (self.ranks, self.retries, self.gpu_affinity);
+        options.ranks = self.ranks;
+        options.retries = self.retries;
+        options.affinity = self.gpu_affinity;
         options.gpus = self.gpus.unwrap_or(options.gpus);
         options.sandbox_mut().grants.gpu_kernels = self.allow_gpu_kernels;
         self.sandbox.apply(options, cwd);
@@ -100,35 +103,33 @@ impl TaskFlags {
 }
 
 impl CallFlags {
-    /// A call without its arguments. It refuses now what would fail every call.
-    pub(crate) fn call(
+    /// Prepares the task with these flags, and refuses now what would fail every call.
+    pub(crate) fn prepare(
         &self,
-        executor: &Executor,
-        module: Module,
-        task: usize,
-    ) -> Result<EncodedCall> {
-        let mut options = executor.defaults();
-        self.task.apply(&mut options, &executor.info().cwd);
-        self.cache.iter().for_each(|folder| options.set_cache(folder));
+        pool: &Pool,
+        module: &LoadedModule,
+        task: &str,
+    ) -> Result<PreparedTask> {
+        let mut options = Options::clone(pool.default_options());
+        self.task.apply(&mut options, &pool.info_at_start().cwd);
+        if let Some(folder) = &self.cache {
+            options.set_cache(folder);
+        }
         options.sandbox_mut().streams_output = true;
-        options.check().map_err(bad_input)?;
-        let options = module.package().complete(&Arc::new(options))?;
-        executor.admit(&options)?;
+        let task =
+            pool.prepare(module, task, &Arc::new(options), Expected::anything(self.gather))?;
         if let Some(folder) = &self.cache {
             cache::prepare(folder).map_err(|error| cache::failure(folder, &error))?;
         }
-        Ok(EncodedCall {
-            module,
-            options,
-            task: task as u32,
-            gather: self.gather,
-            arguments: Bytes::new(),
-        })
+        Ok(task)
     }
 
-    /// Those that bear on a call's outcome, with what the pool's flags made of them.
+    /// The flags that bear on a call's outcome, with what the pool's flags made of them.
     pub(crate) fn words(&self, options: &Options) -> Vec<String> {
-        let TaskFlags { ranks, gpu_affinity, allow_gpu_kernels, sandbox, .. } = &self.task;
+        // Every field is named, so that a new flag does not compile until it is dealt with here.
+        let Self { gather, cache: _, task } = self;
+        let TaskFlags { ranks, retries: _, gpus: _, gpu_affinity, allow_gpu_kernels, sandbox } =
+            task;
         let SandboxFlags { timeout, memory, dir, env, seed } = sandbox;
         let dir = dir.iter().map(|dir| {
             format!(
@@ -138,7 +139,7 @@ impl CallFlags {
                 if dir.writable { ":rw" } else { "" }
             )
         });
-        let switches = [("--gather", self.gather), ("--allow-gpu-kernels", *allow_gpu_kernels)];
+        let switches = [("--gather", *gather), ("--allow-gpu-kernels", *allow_gpu_kernels)];
         [
             flag("--ranks", ranks.or(Some(options.ranks()).filter(|ranks| *ranks > 1))),
             flag("--gpus", Some(options.gpus).filter(|gpus| *gpus > 0)),

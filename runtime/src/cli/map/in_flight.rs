@@ -10,7 +10,7 @@ use bytes::Bytes;
 use parking_lot::{Condvar, Mutex};
 
 use super::row::RowPosition;
-use crate::driver::{Backlog, Slot, Window};
+use crate::driver::{Backlog, CallHandle, Window};
 
 /// The writer waits this long for more rows, so that the driver does not wake it for each.
 const GATHER: Duration = Duration::from_millis(2);
@@ -18,7 +18,7 @@ const LOOK_FOR_SIGNALS: Duration = Duration::from_millis(50);
 
 pub(super) struct SubmittedRow {
     pub(super) index: u64,
-    pub(super) task: Arc<Slot>,
+    pub(super) task: CallHandle,
     /// None for a row that could not be read.
     pub(super) arguments: Option<Bytes>,
     /// Where it is in the input, such as `line 7`, if that is worth saying.
@@ -39,7 +39,7 @@ struct State {
     finished: Vec<(SubmittedRow, usize)>,
     running: usize,
     /// By index, the tasks that have printed while they run.
-    printing: BTreeMap<u64, Arc<Slot>>,
+    printing: BTreeMap<u64, CallHandle>,
     /// No more rows will come, or none is wanted.
     is_closed: bool,
     /// The writer is waiting for this many.
@@ -89,7 +89,7 @@ impl InFlightRows {
     }
 
     pub(super) fn backlog(&self) -> Arc<Backlog> {
-        self.state.lock().window.backlog.clone()
+        self.state.lock().window.backlog()
     }
 
     /// Returns when there is room for the next.
@@ -118,7 +118,7 @@ impl InFlightRows {
         self.has_finished.notify_one();
     }
 
-    pub(super) fn take_printing(&self) -> BTreeMap<u64, Arc<Slot>> {
+    pub(super) fn take_printing(&self) -> BTreeMap<u64, CallHandle> {
         std::mem::take(&mut self.state.lock().printing)
     }
 

@@ -23,6 +23,7 @@ mod unused;
 mod writer;
 
 use std::num::NonZero;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::time::Instant;
@@ -35,8 +36,7 @@ use super::records::RecordFlags;
 use super::row_file::RowFile;
 use super::terminal::note;
 use super::{Failure, build, files, hints, signals};
-use crate::Executor;
-use crate::driver::EncodedCall;
+use crate::driver::{Pool, PreparedTask};
 use crate::error::{Result, bad_input};
 use crate::value::encode_arguments;
 use grid::Grid;
@@ -101,8 +101,7 @@ impl Map {
     pub(super) fn execute(self) -> Result<(), Failure> {
         let began = Instant::now();
         let package = build::package(&self.module, build::Kind::Tasks)?;
-        let position = package.find(&self.task)?;
-        let schema = package.tasks[position].clone();
+        let schema = package.task(&self.task)?;
         let grid = Arc::new(Grid::new(&schema, self.range.clone(), &self.grid, &self.set)?);
         let mut input =
             RowSource::open(self.input.as_deref(), self.comment, grid.clone(), schema.clone())?;
@@ -111,9 +110,9 @@ impl Map {
         let draws_random = package.imports.iter().any(|import| import.ends_with(".random_get"));
         let module = build::initialise(package, &self.module)?;
 
-        let executor = Arc::new(self.pool.start()?);
-        let call = self.call.call(&executor, module, position)?;
-        let options = call.options.clone();
+        let pool = Arc::new(self.pool.start()?);
+        let task = self.call.prepare(&pool, &module, &self.task)?;
+        let options = task.options().clone();
         let repeats_results = options.sandbox.seed.is_some() || options.cache.is_some();
         if draws_random && repeats_results && input.has_unused_columns() {
             note(
@@ -124,7 +123,7 @@ impl Map {
         }
         let flags = [self.call.words(&options), self.pool.words_for_one_call(&options)].concat();
         let repeat = Repeat { module: self.module.display().to_string(), schema, grid, flags };
-        let info = executor.info();
+        let info = pool.info();
         let records = self.records.open(&info, &self.task, began)?;
         let is_stdout = self.output == Path::new("-");
         let out = if is_stdout { RowFile::stdout()? } else { RowFile::create(&self.output)? };
@@ -134,7 +133,7 @@ impl Map {
         let mut writer = Writer {
             format: OutputFormat::of(
                 &self.output,
-                call.schema(),
+                task.schema(),
                 input.columns(),
                 self.with_arguments,
             ),
@@ -145,29 +144,19 @@ impl Map {
             records,
         };
 
-        let (in_flight, (tell, read)) = (InFlightRows::new(info.ranks.len()), mpsc::channel());
-        let (pool, rows, echo) =
-            (executor.clone(), in_flight.clone(), writer.format.repeats_input());
-        // Not scoped: it may be waiting on stdin when the command has to end.
-        std::thread::Builder::new().name("wasmpi-reader".into()).spawn(move || {
-            let submit =
-                std::panic::AssertUnwindSafe(|| submit_all(input, &call, echo, &pool, &rows));
-            let _ = tell.send(
-                std::panic::catch_unwind(submit)
-                    .unwrap_or_else(|_| Err(bad_input("reading the input panicked"))),
-            );
-            rows.close();
-        })?;
-        let written = writer.write_all(&in_flight, &executor);
+        let in_flight = InFlightRows::new(info.ranks.len());
+        let echo = writer.format.repeats_input();
+        let read = spawn_reader(input, task, echo, pool.clone(), in_flight.clone())?;
+        let written = writer.write_all(&in_flight, &pool);
         in_flight.close();
         writer.progress.clear();
-        executor.abort();
+        pool.abort();
         let closed = writer.records.finish();
         if written.is_ok() {
             writer.progress.summarise(writer.order.written, &repeat);
         }
         // A pool that was lost for good has failed each row already.
-        let _ = executor.shutdown_blocking();
+        let _ = futures::executor::block_on(pool.drain());
         written?.map_or(Ok(()), Err)?;
         closed?;
         if let Some(caveat) =
@@ -205,22 +194,40 @@ fn comment_mark(text: &str) -> Result<char, &'static str> {
     mark.ok_or("give one character that is not a space or a quote, such as '#'")
 }
 
-/// Submits `call` with each row's arguments.
+/// Starts the thread that submits the rows, and gives the channel on which it says how that ended.
+/// It is not scoped, since it may be waiting on stdin when the command has to end.
+fn spawn_reader(
+    input: RowSource,
+    task: PreparedTask,
+    echo: bool,
+    pool: Arc<Pool>,
+    in_flight: Arc<InFlightRows>,
+) -> std::io::Result<mpsc::Receiver<Result<()>>> {
+    let (tell, ended) = mpsc::channel();
+    std::thread::Builder::new().name("wasmpi-reader".into()).spawn(move || {
+        let submit = AssertUnwindSafe(|| submit_all(input, &task, echo, &pool, &in_flight));
+        let panicked = |_| Err(bad_input("reading the input panicked"));
+        let _ = tell.send(catch_unwind(submit).unwrap_or_else(panicked));
+        in_flight.close();
+    })?;
+    Ok(ended)
+}
+
+/// Submits a call of `task` for each row. With `echo`, a row's cells are kept for the output.
 fn submit_all(
     input: RowSource,
-    call: &EncodedCall,
+    task: &PreparedTask,
     echo: bool,
-    pool: &Executor,
+    pool: &Pool,
     in_flight: &Arc<InFlightRows>,
 ) -> Result<()> {
-    let (backlog, mut index) = (in_flight.backlog(), 0);
+    let backlog = in_flight.backlog();
+    let mut index = 0;
     input.for_each(&mut |row| {
         let encoded = row.arguments.and_then(|given| encode_arguments(given.schema, &given, &[]));
         let arguments = encoded.map(Bytes::from).map_err(bad_input);
-        let task = pool.submit_bound(
-            arguments.clone().map(|arguments| EncodedCall { arguments, ..call.clone() }),
-            Some(&backlog),
-        );
+        let call = arguments.clone().map(|arguments| task.clone().with_encoded(arguments));
+        let task = pool.submit(call, Some(&backlog));
         let cells = if echo { (row.echo)() } else { Vec::new() };
         index += 1;
         in_flight.push(SubmittedRow {

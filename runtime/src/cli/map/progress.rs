@@ -12,7 +12,7 @@ use super::repeat::Repeat;
 use super::tally::Tally;
 use crate::cli::hints;
 use crate::cli::terminal::note;
-use crate::driver::Slot;
+use crate::driver::CallHandle;
 use crate::error::Error;
 use crate::value::start_of_arguments;
 
@@ -57,7 +57,7 @@ impl Progress {
         }
     }
 
-    pub(super) fn show_output(&self, index: u64, task: &Slot) {
+    pub(super) fn show_output(&self, index: u64, task: &CallHandle) {
         let Some(output) = task.take_live_output() else { return };
         let print = || output.lines().for_each(|line| note(format_args!("[{index}] {line}")));
         match &self.bar {

@@ -5,10 +5,10 @@ use super::order::Order;
 use super::output::OutputFormat;
 use super::progress::Progress;
 use super::tally::Tally;
-use crate::Executor;
 use crate::cli::records::Records;
 use crate::cli::row_file::RowFile;
 use crate::cli::{Failure, signals};
+use crate::driver::Pool;
 use crate::error::Error;
 
 pub(super) struct Writer {
@@ -25,7 +25,7 @@ impl Writer {
     pub(super) fn write_all(
         &mut self,
         in_flight: &InFlightRows,
-        executor: &Executor,
+        pool: &Pool,
     ) -> Result<Option<Error>, Failure> {
         let (mut line, mut fatal) = (Vec::new(), None);
         self.format.write_header(&mut line)?;
@@ -40,7 +40,7 @@ impl Writer {
                 let is_interrupted = match call.task.wait() {
                     Err(error @ (Error::Cache { .. } | Error::Start { .. })) => {
                         fatal.get_or_insert_with(|| error.clone());
-                        executor.abort();
+                        pool.abort();
                         true
                     }
                     // A scheduler signals the workers too.

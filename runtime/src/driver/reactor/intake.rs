@@ -1,120 +1,113 @@
-//! A job from its submission to the queue: binding, the cache, and what the pool can admit.
+//! A job from its submission to the scheduler's queue: its inputs, its cache and its admission.
 
-use super::Reactor;
-use crate::driver::cache_thread::{Answer, Lookup};
-use crate::driver::{EncodedCall, Job, Origin, Value, Work};
-use crate::error::worker_lost;
-use crate::error::{Error, Result, bad_input, no_thread};
+use super::{CacheAnswer, Job, Lookup, Outbox, Reactor};
+use crate::driver::{Call, CallHandle, EncodedCall, Origin, Value};
+use crate::error::{Error, Result, no_thread};
 use crate::task::TaskId;
 
-impl Reactor {
+impl<O: Outbox> Reactor<O> {
     pub(super) fn submit(&mut self, job: Job) {
         if let Some(error) = &self.broken {
             return job.promise.fail(error.clone());
         }
-        let id = job.promise.slot().id();
-        self.saw_task = true;
-        match &self.jobs.insert(id, job).work {
-            Work::Encoded(call) if call.options.cache.is_none() => self.enqueue(id),
-            Work::Encoded(_) => self.scheduler.submit_after(id, &[]),
-            Work::Deferred(call) => {
+        let id = job.promise.handle().id();
+        self.saw_call = true;
+        match &self.jobs.insert(id, job).call {
+            Call::Encoded(call) if call.task.options.cache.is_none() => self.enqueue(id),
+            Call::Encoded(_) => self.scheduler.submit_after(id, &[]),
+            Call::Deferred(call) => {
                 if call.inputs.iter().any(|input| input.schema().is_none())
                     || call.module.get().is_none()
                 {
                     self.loading.insert(id);
                 }
-                // A finished one may be another executor's, whose ids mean nothing here.
-                let awaited = call
-                    .inputs
-                    .iter()
-                    .filter(|input| input.result().is_none())
-                    .map(|input| input.id());
-                let awaited: Vec<_> =
-                    if call.failed_input().is_some() { Vec::new() } else { awaited.collect() };
+                // A finished input may be another pool's, whose ids mean nothing here.
+                let pending = call.inputs.iter().filter(|input| input.result().is_none());
+                let awaited = match call.failed_input() {
+                    Some(_) => Vec::new(),
+                    None => pending.map(CallHandle::id).collect(),
+                };
                 self.scheduler.submit_after(id, &awaited);
             }
         }
     }
 
-    /// Binds a call if it can be, and then asks its cache or queues it.
-    pub(super) fn prepare(&mut self, id: TaskId) {
+    /// Takes a job as far as it can go: encodes it if it was deferred, and then asks its cache or
+    /// queues it.
+    pub(super) fn ready(&mut self, id: TaskId) {
         let Some(job) = self.jobs.get_mut(id) else { return };
-        if let Work::Deferred(call) = &job.work {
+        if let Call::Deferred(call) = &job.call {
             let call = match call.encode() {
                 None => return self.loading.extend([id]),
                 Some(Err(error)) => return self.reject(id, error),
                 Some(Ok(call)) => call,
             };
-            job.promise.slot().set_schema(call.schema());
-            // Its inputs are still to come, but its types have been checked.
+            job.promise.handle().set_schema(call.task.schema());
+            // Its inputs are still to come, but their types have been checked.
             if self.scheduler.is_blocked(id) {
                 return;
             }
             self.loading.remove(&id);
-            job.work = Work::Encoded(call);
+            job.call = Call::Encoded(call);
         }
-        let Work::Encoded(call @ EncodedCall { options, .. }) = &job.work else { return };
-        if options.cache.is_none() {
+        let Some(call) = job.encoded() else { return };
+        if call.task.options.cache.is_none() {
             return self.enqueue(id);
         }
-        let (task, may_be_put_off) = (job.promise.slot().clone(), !self.draining);
-        if may_be_put_off && task.must_wait() {
+        let handle = job.promise.handle().clone();
+        let may_be_put_off = !self.is_draining;
+        if may_be_put_off && handle.must_wait() {
             return self.scheduler.set_aside(id);
         }
-        if let Err(error) =
-            self.cache_thread.lookup(Lookup { task, call: call.clone(), may_be_put_off })
-        {
+        let lookup = Lookup { handle, call: call.clone(), may_be_put_off };
+        if let Err(error) = self.outbox.look_up(lookup) {
             self.reject(id, no_thread(&error));
         }
     }
 
-    pub(super) fn answered(&mut self, answer: Answer) {
+    pub(super) fn take_cache_answer(&mut self, answer: CacheAnswer) {
         match answer {
-            Answer::Missing(id, key) => {
-                self.jobs.get_mut(id).into_iter().for_each(|job| job.key = Some(Box::new(key)));
+            CacheAnswer::Missing(id, key) => {
+                if let Some(job) = self.jobs.get_mut(id) {
+                    job.key = Some(Box::new(key));
+                }
                 self.enqueue(id);
             }
-            Answer::Found(id, bytes) => {
-                if let Some(Job { promise, work: Work::Encoded(call), .. }) = self.jobs.remove(id) {
-                    promise.resolve(
-                        Ok(Value { schema: call.schema().clone(), bytes }),
-                        0,
-                        Origin::Cache,
-                    );
+            CacheAnswer::Found(id, bytes) => {
+                if let Some(Job { promise, call: Call::Encoded(call), .. }) = self.jobs.remove(id) {
+                    let value = Value { schema: call.task.schema().clone(), bytes };
+                    promise.resolve(Ok(value), 0, Origin::Cache);
                     self.scheduler.end(id, true);
                 }
             }
-            Answer::Failed(id, error) => self.reject(id, error),
-            Answer::PutOff(id) => self.prepare(id),
-            Answer::Stored(id, succeeded) => {
-                self.cache_thread.note_stored();
-                self.scheduler.end(id, succeeded);
+            CacheAnswer::Failed(id, error) => self.reject(id, error),
+            CacheAnswer::PutOff(id) => self.ready(id),
+            CacheAnswer::Concluded { id, has_value } => {
+                self.being_stored -= 1;
+                self.scheduler.end(id, has_value);
             }
         }
     }
 
     fn enqueue(&mut self, id: TaskId) {
-        let Some(Job { work: Work::Encoded(call), .. }) = self.jobs.get(id) else { return };
+        let Some(call) = self.jobs.get(id).and_then(Job::encoded) else { return };
         match self.admit(call) {
-            Ok(()) => self.scheduler.submit(id, call.needs(), call.options.retries()),
+            Ok(()) => self.scheduler.submit(id, call.needs(), call.task.options.retries()),
             Err(error) => self.reject(id, error),
         }
     }
 
     pub(super) fn admit(&self, call: &EncodedCall) -> Result<()> {
-        let Some((first, latest)) = &self.layouts else { return Ok(()) };
-        let (ranks, gpus) = (call.options.ranks(), call.options.gpus);
-        latest.admit(ranks, gpus).map_err(|why| match first.admit(ranks, gpus) {
-            Ok(()) => worker_lost(format_args!("the pool has lost a node, and {why}")),
-            Err(why) => bad_input(why),
-        })
+        self.admission.as_ref().map_or(Ok(()), |admission| admission.check(&call.task.options))
     }
 
+    /// Fails a job that the scheduler still holds.
     pub(super) fn reject(&mut self, id: TaskId, error: Error) {
         self.fail(id, error);
         self.scheduler.reject(id);
     }
 
+    /// Fails a job that the scheduler has let go of.
     pub(super) fn fail(&mut self, id: TaskId, error: Error) {
         if let Some(job) = self.jobs.remove(id) {
             job.promise.fail(error);

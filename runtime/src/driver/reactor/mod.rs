@@ -1,176 +1,298 @@
-//! Turns events into calls on the scheduler, and its actions into messages and results.
+//! The driver's decisions, without I/O: events come in, and messages go to an [`Outbox`].
+//!
+//! Its owner calls [`Reactor::handle`] for each event, [`Reactor::tick`] at every tick, and
+//! [`Reactor::dispatch`] after a batch of them. Calls are started only then, so that a batch's
+//! cancellations come first.
 
+mod bundles_by_node;
+mod caching;
 mod intake;
-mod running;
+mod results;
+mod sending;
+mod stalls;
+mod supplies;
+mod team_run;
 
 use std::collections::BTreeSet;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
 
+use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
-use super::cache_thread::CacheThread;
-use super::stalls::Stalls;
-use super::supervisor::{Change, Supervisor};
-use super::team_run::TeamRun;
-use super::{Event, Events, Job};
-use crate::error::{Error, worker_lost};
-use crate::scheduler::{Action, Booking, TaskScheduler, WorldLayout};
-use crate::task::{TaskId, TaskMap};
-use crate::text::message::{Message, message};
+use super::admission::Admission;
+use super::roster::Roster;
+use super::{Call, EncodedCall, Origin, Promise};
+use crate::error::{Error, Result, worker_lost};
+use crate::scheduler::{Action, Booking, TaskScheduler};
+use crate::task::{Digest, TaskId, TaskMap};
+use crate::text::message::{Mention, Message, message};
+use crate::wire::protocol::{ToDriver, ToRank};
+use stalls::Stalls;
+use supplies::Supplies;
+use team_run::TeamRun;
 
-pub(super) struct Reactor {
-    pub(super) supervisor: Supervisor,
-    scheduler: TaskScheduler,
-    /// Of the first world, and of the latest.
-    layouts: Option<(WorldLayout, WorldLayout)>,
-    jobs: TaskMap<Job>,
-    /// Those to look at again when a module has loaded.
-    loading: BTreeSet<TaskId>,
-    team_runs: FxHashMap<TaskId, TeamRun>,
-    stalls: Stalls,
-    /// The hosts of which the user has been told that they refuse tasks.
-    unfit_hosts: BTreeSet<String>,
-    cache_thread: CacheThread,
-    /// What happened to the last world that was lost.
-    last_loss: Message,
-    /// Why there will be no other world.
-    pub(super) broken: Option<Error>,
-    draining: bool,
-    /// The last events held the start or the end of a task.
-    saw_task: bool,
+pub(super) use caching::{CacheAnswer, Lookup, PendingStore};
+
+/// Everything that the reactor does to the world outside it, besides resolving promises.
+pub(super) trait Outbox {
+    /// Sends a message to a rank of the current world.
+    fn send(&mut self, rank: u32, message: ToRank, payload: &Bytes);
+    /// Has a cache asked for a call's result. The answer comes as [`ReactorEvent::Cache`].
+    fn look_up(&mut self, lookup: Lookup) -> io::Result<()>;
+    /// Has a result stored and its promise resolved. That is confirmed by [`ReactorEvent::Cache`].
+    fn store(&mut self, result: PendingStore);
 }
 
-impl Reactor {
-    pub(super) fn new(supervisor: Supervisor, events: Events) -> Self {
-        let (scheduler, jobs, loading, team_runs, last_loss) = Default::default();
+pub(super) enum ReactorEvent {
+    Submit(Job),
+    Cancel(TaskId),
+    /// Some module has finished loading in the background.
+    ModuleLoaded,
+    /// A sweep's [`Backlog`](super::Backlog) lets calls start that it has held back.
+    Resume,
+    /// The reactor is to finish what has been submitted, and is then done.
+    Drain,
+    Cache(Vec<CacheAnswer>),
+    /// Messages from a rank of the current world.
+    Received(u32, Vec<(ToDriver, Bytes)>),
+    World(WorldChange),
+}
+
+pub(super) enum WorldChange {
+    Started(Arc<Roster>),
+    /// Every rank is gone, and another world is being launched.
+    Lost {
+        /// The rank that went first, if that is known.
+        culprit: Option<u32>,
+        why: Message,
+    },
+    /// There will be no other world.
+    Broken(Message),
+}
+
+/// A submitted call that has no result yet.
+pub(super) struct Job {
+    promise: Promise,
+    call: Call,
+    /// The key to store its result under, once its cache has been asked.
+    key: Option<Box<Digest>>,
+}
+
+impl Job {
+    pub(super) fn new(promise: Promise, call: Call) -> Self {
+        if let Some(schema) = call.schema() {
+            promise.handle().set_schema(schema);
+        }
+        Self { promise, call, key: None }
+    }
+
+    fn encoded(&self) -> Option<&EncodedCall> {
+        match &self.call {
+            Call::Encoded(call) => Some(call),
+            Call::Deferred(_) => None,
+        }
+    }
+}
+
+/// What the reactor knows of the current world, and forgets when that is lost.
+struct WorldState {
+    roster: Arc<Roster>,
+    supplies: Supplies,
+    team_runs: FxHashMap<TaskId, TeamRun>,
+    stalls: Stalls,
+}
+
+pub(super) struct Reactor<O> {
+    pub(super) outbox: O,
+    heartbeat_timeout: Duration,
+    scheduler: TaskScheduler,
+    jobs: TaskMap<Job>,
+    /// The jobs to look at again when a module has loaded.
+    loading: BTreeSet<TaskId>,
+    /// How many results the outbox has yet to store.
+    being_stored: usize,
+    /// `None` before the first world, and between a loss and the next.
+    world: Option<WorldState>,
+    /// `None` before the first world.
+    admission: Option<Admission>,
+    /// The hosts of which the user has been told that they refuse calls.
+    unfit_hosts: BTreeSet<String>,
+    /// What happened to the last world that was lost.
+    last_loss: Message,
+    /// The error of every call, once there will be no other world.
+    broken: Option<Error>,
+    is_draining: bool,
+    /// A call has been submitted or has ended since [`take_lockstep`](Self::take_lockstep).
+    saw_call: bool,
+}
+
+impl<O: Outbox> Reactor<O> {
+    pub(super) fn new(outbox: O, heartbeat_timeout: Duration) -> Self {
         Self {
-            supervisor,
-            scheduler,
-            layouts: None,
-            cache_thread: CacheThread::new(events),
-            jobs,
-            loading,
-            team_runs,
-            stalls: Stalls::default(),
+            outbox,
+            heartbeat_timeout,
+            scheduler: TaskScheduler::default(),
+            jobs: TaskMap::default(),
+            loading: BTreeSet::new(),
+            being_stored: 0,
+            world: None,
+            admission: None,
             unfit_hosts: BTreeSet::new(),
-            last_loss,
+            last_loss: Message::default(),
             broken: None,
-            draining: false,
-            saw_task: false,
+            is_draining: false,
+            saw_call: false,
         }
     }
 
-    /// A caller is likely waiting for each task before it submits the next.
-    pub(super) fn is_in_lockstep(&self) -> bool {
-        self.saw_task && self.jobs.has_few()
-    }
-
-    pub(super) fn is_done(&self) -> bool {
-        self.draining && self.jobs.is_empty() && self.cache_thread.is_idle()
-    }
-
-    /// Resolves what is pending as cancelled, and waits until nothing of the pool is left.
-    pub(super) async fn abandon(self, unread: impl Iterator<Item = Event>) {
-        drop(self.jobs);
-        tokio::join!(self.supervisor.end(unread), self.cache_thread.end());
-    }
-
-    pub(super) fn handle(&mut self, events: impl Iterator<Item = Event>) {
-        self.saw_task = false;
-        for event in events {
-            match event {
-                Event::Submit(job) => self.submit(job),
-                Event::Cancel(id) => self.scheduler.cancel(id),
-                Event::ModuleLoaded => {
-                    std::mem::take(&mut self.loading).into_iter().for_each(|id| self.prepare(id))
-                }
-                Event::Cache(answers) => {
-                    answers.into_iter().for_each(|answer| self.answered(answer))
-                }
-                Event::Resume => self.scheduler.resume(),
-                Event::Drain => {
-                    // Whoever waits for the end reads no results meanwhile.
-                    self.draining = true;
-                    self.scheduler.resume();
-                }
-                Event::Received(from, messages) if self.supervisor.heard(from) => {
-                    messages
-                        .into_iter()
-                        .for_each(|(message, payload)| self.receive(from.rank, message, payload));
-                }
-                Event::Received(..) => {}
-                Event::Tick => self.tick(),
-                Event::World(event) => {
-                    let change = self.supervisor.handle(event);
-                    self.follow(change);
+    pub(super) fn handle(&mut self, event: ReactorEvent) {
+        match event {
+            ReactorEvent::Submit(job) => self.submit(job),
+            ReactorEvent::Cancel(id) => self.scheduler.cancel(id),
+            ReactorEvent::ModuleLoaded => {
+                for id in std::mem::take(&mut self.loading) {
+                    self.ready(id);
                 }
             }
-            // Before the next event, which may be a task that asks whether this one has failed.
-            while let Some(action) = self.scheduler.next_consequence() {
-                self.act(action);
+            ReactorEvent::Resume => self.scheduler.resume(),
+            ReactorEvent::Drain => {
+                // Whoever waits for the end reads no results meanwhile.
+                self.is_draining = true;
+                self.scheduler.resume();
             }
+            ReactorEvent::Cache(answers) => {
+                for answer in answers {
+                    self.take_cache_answer(answer);
+                }
+            }
+            ReactorEvent::Received(rank, messages) => {
+                for (message, payload) in messages {
+                    self.receive(rank, message, payload);
+                }
+            }
+            ReactorEvent::World(WorldChange::Started(roster)) => self.start_world(roster),
+            ReactorEvent::World(WorldChange::Lost { culprit, why }) => {
+                self.last_loss = why;
+                self.world = None;
+                self.scheduler.world_lost(culprit);
+            }
+            ReactorEvent::World(WorldChange::Broken(why)) => self.give_up(why),
         }
-        while let Some(action) = self.next_action() {
-            self.act(action);
-        }
-        self.supervisor.flush();
-        self.cache_thread.flush();
+        // Before the next event, which may be a call that asks whether this one has failed.
+        self.act_on_consequences();
     }
 
-    fn next_action(&mut self) -> Option<Action> {
-        let must_wait = |id| self.jobs.get(id).is_some_and(|job| job.promise.slot().must_wait());
-        self.scheduler.next_action(|id| !self.draining && must_wait(id))
-    }
-
-    fn restart(&mut self, layout: WorldLayout) {
-        self.scheduler.world_started(&layout);
-        let first = self.layouts.take().map_or_else(|| layout.clone(), |(first, _)| first);
-        self.layouts = Some((first, layout));
-        let refused = |(id, job): (TaskId, &Job)| Some((id, self.admit(job.encoded()?).err()?));
-        for (id, error) in self.jobs.iter().filter_map(refused).collect::<Vec<_>>() {
-            self.reject(id, error);
-        }
-    }
-
-    fn tick(&mut self) {
-        for (id, team_run) in &mut self.team_runs {
+    /// Counts a tick and stops deadlocked teams. If a team has stood still for too long, it gives
+    /// one of its ranks and what is wrong, and the owner has to give up the world.
+    pub(super) fn tick(&mut self) -> Option<(u32, Message)> {
+        self.scheduler.tick();
+        let WorldState { team_runs, stalls, .. } = self.world.as_mut()?;
+        for (id, team_run) in team_runs.iter_mut() {
             if team_run.look_for_deadlock() {
                 self.scheduler.cancel_attempt(*id);
             }
         }
-        self.scheduler.tick();
-        let unfinished = |id| {
-            let finished = self.team_runs.get(&id).map_or(0, TeamRun::finished);
+        let unfinished_ranks = |id| {
+            let finished = team_runs.get(&id).map_or(0, TeamRun::finished);
             self.scheduler.booking(id).map_or(0, Booking::len) - finished
         };
-        let change = match self.stalls.tick(self.supervisor.heartbeat_timeout(), unfinished) {
-            Some((rank, complaint)) => self.supervisor.lose_rank(rank, complaint),
-            None => self.supervisor.tick(),
-        };
-        self.follow(change);
+        let stalled = stalls.tick(self.heartbeat_timeout, unfinished_ranks);
+        self.act_on_consequences();
+        stalled
     }
 
-    fn follow(&mut self, change: Option<Change>) {
-        match change {
-            None => {}
-            Some(Change::Started(layout)) => self.restart(layout),
-            Some(Change::Lost { culprit, why }) => {
-                self.last_loss = why;
-                self.team_runs.clear();
-                self.stalls = Stalls::default();
-                self.scheduler.world_lost(culprit);
-            }
-            Some(Change::Broken(why)) => {
+    /// Starts every call that there is room for.
+    pub(super) fn dispatch(&mut self) {
+        loop {
+            let must_wait = |id| {
+                !self.is_draining
+                    && self.jobs.get(id).is_some_and(|job| job.promise.handle().must_wait())
+            };
+            let Some(action) = self.scheduler.next_action(must_wait) else { return };
+            self.act(action);
+        }
+    }
+
+    /// Whether the events since it was last asked suggest a caller who waits for each call before
+    /// submitting the next.
+    pub(super) fn take_lockstep(&mut self) -> bool {
+        std::mem::take(&mut self.saw_call) && self.jobs.has_few()
+    }
+
+    /// Whether it was told to drain, and has.
+    pub(super) fn is_done(&self) -> bool {
+        self.is_draining && self.jobs.is_empty() && self.being_stored == 0
+    }
+
+    /// Resolves what is pending as cancelled. It gives back the outbox, and an error if the pool
+    /// was lost for good.
+    pub(super) fn end(self) -> (O, Result<()>) {
+        (self.outbox, self.broken.map_or(Ok(()), Err))
+    }
+
+    fn act_on_consequences(&mut self) {
+        while let Some(action) = self.scheduler.next_consequence() {
+            self.act(action);
+        }
+    }
+
+    fn act(&mut self, action: Action) {
+        match action {
+            Action::Ready(id) => self.ready(id),
+            Action::Run(id, booking) => self.send_call(id, &booking),
+            Action::Stop(id, booking) => self.send_to_seats(&booking, || ToRank::Cancel(id)),
+            Action::Drop(id) => self.fail(id, Error::Cancelled),
+            Action::GiveUp(id, attempts) => {
                 let why = message![
                     self.last_loss.clone(),
-                    ", and the pool could not be started again: ",
-                    why
+                    format_args!(" (attempt {attempts} of this task; "),
+                    Mention::Retries,
+                    " allows no more)"
                 ];
-                let error = self.broken.insert(worker_lost(why));
-                std::mem::take(&mut self.jobs)
-                    .into_values()
-                    .for_each(|job| job.promise.fail(error.clone()));
-                self.scheduler = TaskScheduler::default();
+                if let Some(job) = self.jobs.remove(id) {
+                    job.promise.resolve(Err(worker_lost(why)), attempts, Origin::Nowhere);
+                }
             }
         }
+    }
+
+    fn start_world(&mut self, roster: Arc<Roster>) {
+        let layout = roster.topology.layout.clone();
+        self.scheduler.world_started(&layout);
+        match &mut self.admission {
+            Some(admission) => admission.note_restart(layout),
+            None => self.admission = Some(Admission::new(layout)),
+        }
+        self.world = Some(WorldState {
+            supplies: Supplies::new(roster.clone()),
+            roster,
+            team_runs: FxHashMap::default(),
+            stalls: Stalls::default(),
+        });
+        // The new world may be smaller.
+        let refusal = |(id, job): (TaskId, &Job)| Some((id, self.admit(job.encoded()?).err()?));
+        for (id, error) in self.jobs.iter().filter_map(refusal).collect::<Vec<_>>() {
+            self.reject(id, error);
+        }
+    }
+
+    /// Fails every call, now and from now on, since no world can be launched.
+    fn give_up(&mut self, why: Message) {
+        let why =
+            message![self.last_loss.clone(), ", and the pool could not be started again: ", why];
+        let error = self.broken.insert(worker_lost(why));
+        for job in std::mem::take(&mut self.jobs).into_values() {
+            job.promise.fail(error.clone());
+        }
+        self.scheduler = TaskScheduler::default();
+    }
+
+    /// Whether nothing is left of any call, as is right once all have ended.
+    #[cfg(test)]
+    pub(super) fn holds_nothing(&self) -> bool {
+        let has_no_team = self.world.as_ref().is_none_or(|world| world.team_runs.is_empty());
+        self.jobs.is_empty() && self.scheduler.holds_nothing() && has_no_team
     }
 }

@@ -11,8 +11,12 @@ use std::io;
 use std::os::fd::AsFd;
 
 use bytes::Bytes;
+use rustix::buffer::spare_capacity;
+use rustix::io::Errno;
+use rustix::net::{RecvFlags, recv};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio::io::{AsyncRead, AsyncReadExt};
 
 use crate::os::huge_pages;
 use crate::task::limits;
@@ -26,6 +30,7 @@ pub(crate) fn grow_send_buffer(socket: impl AsFd) {
     let _ = rustix::net::sockopt::set_socket_send_buffer_size(socket, MIB);
 }
 
+/// The bytes that have arrived on a stream, from which whole frames are taken.
 #[derive(Default)]
 pub(crate) struct FrameReader {
     buffer: Vec<u8>,
@@ -33,8 +38,63 @@ pub(crate) struct FrameReader {
 }
 
 impl FrameReader {
-    /// A buffer with spare capacity, for the caller to read into.
-    pub(crate) fn space(&mut self) -> io::Result<&mut Vec<u8>> {
+    /// Reads from a socket once. Nothing to read yet is no error, but the end of the stream is.
+    pub(crate) fn fill(&mut self, socket: impl AsFd, flags: RecvFlags) -> io::Result<()> {
+        match recv(socket, spare_capacity(self.space()?), flags) {
+            Ok((0, _)) => Err(io::ErrorKind::UnexpectedEof.into()),
+            Ok(_) | Err(Errno::AGAIN | Errno::INTR) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Reads until a frame is whole. `go_on` is asked before each read, and may give up.
+    pub(crate) fn read<M: DeserializeOwned>(
+        &mut self,
+        socket: impl AsFd,
+        go_on: impl Fn() -> io::Result<()>,
+    ) -> io::Result<(M, Bytes)> {
+        loop {
+            go_on()?;
+            match self.next()? {
+                Some(frame) => return Ok(frame),
+                None => self.fill(&socket, RecvFlags::empty())?,
+            }
+        }
+    }
+
+    /// Waits until an async stream has given some bytes. The end of the stream is an error.
+    pub(crate) async fn fill_async(
+        &mut self,
+        stream: &mut (impl AsyncRead + Unpin),
+    ) -> io::Result<()> {
+        match stream.read_buf(self.space()?).await? {
+            0 => Err(io::ErrorKind::UnexpectedEof.into()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Reads from an async stream until a frame is whole.
+    pub(crate) async fn read_async<M: DeserializeOwned>(
+        &mut self,
+        stream: &mut (impl AsyncRead + Unpin),
+    ) -> io::Result<(M, Bytes)> {
+        loop {
+            match self.next()? {
+                Some(frame) => return Ok(frame),
+                None => self.fill_async(stream).await?,
+            }
+        }
+    }
+
+    /// Takes the frames that are whole.
+    pub(crate) fn frames<M: DeserializeOwned>(
+        &mut self,
+    ) -> impl Iterator<Item = io::Result<(M, Bytes)>> {
+        std::iter::from_fn(|| self.next().transpose())
+    }
+
+    /// The buffer, with spare capacity to read into.
+    fn space(&mut self) -> io::Result<&mut Vec<u8>> {
         self.buffer.drain(..std::mem::take(&mut self.consumed));
         let frame =
             lengths(&self.buffer)?.map_or(0, |(message, payload)| PREFIX + message + payload);
@@ -43,7 +103,7 @@ impl FrameReader {
         Ok(&mut self.buffer)
     }
 
-    pub(crate) fn next<M: DeserializeOwned>(&mut self) -> io::Result<Option<(M, Bytes)>> {
+    fn next<M: DeserializeOwned>(&mut self) -> io::Result<Option<(M, Bytes)>> {
         let Some((message, payload)) = lengths(&self.buffer[self.consumed..])? else {
             return Ok(None);
         };
@@ -77,6 +137,7 @@ fn lengths(bytes: &[u8]) -> io::Result<Option<(usize, usize)>> {
     Ok(Some((message, payload)))
 }
 
+/// Frames that are waiting to be written.
 #[derive(Default)]
 pub(crate) struct FrameWriter {
     sealed: VecDeque<Bytes>,

@@ -1,42 +1,35 @@
 //! Keeps a world running: notices when it is lost, clears it away and launches another.
 
-use std::time::Duration;
-
+use bytes::Bytes;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use super::world::World;
-use super::{Event, Events, Progress, RankId};
+use super::{RankId, World};
 use crate::cluster::LaunchPlan;
-use crate::error::{Result, describe};
-use crate::scheduler::WorldLayout;
+use crate::driver::reactor::WorldChange;
+use crate::driver::thread::Progress;
+use crate::driver::{Event, Events, TICK};
+use crate::error::{Error, Result, describe};
 use crate::text::message::{Mention, Message, message};
 use crate::text::notice;
+use crate::wire::protocol::ToRank;
 
-/// Between looks at heartbeats, the launcher and blocked ranks.
-pub(super) const TICK: Duration = Duration::from_millis(100);
 /// Launches that may fail in a row before the pool is given up.
 const RELAUNCHES: u32 = 3;
 
-pub(crate) enum WorldEvent {
-    /// With the nodes that were tried.
+pub(in crate::driver) enum WorldEvent {
+    /// A launch has succeeded or failed. The plan has the nodes that were tried.
     Launched(Box<(LaunchPlan, Result<World>)>),
-    /// With what was wrong, if it was we who refused its frame.
+    /// A rank's connection has ended. There is an error if it was we who refused its frame.
     HungUp(RankId, Option<std::io::Error>),
 }
 
-/// Asks whether the node of one rank, or every node, is still there.
+/// A check of whether the node of one rank, or every node, is still there.
 struct Probe {
     suspect: Option<u32>,
 }
 
-pub(super) enum Change {
-    Started(WorldLayout),
-    Lost { culprit: Option<u32>, why: Message },
-    Broken(Message),
-}
-
-pub(super) struct Supervisor {
+pub(in crate::driver) struct Supervisor {
     plan: LaunchPlan,
     events: Events,
     progress: watch::Sender<Progress>,
@@ -51,12 +44,11 @@ pub(super) struct Supervisor {
 }
 
 impl Supervisor {
-    pub(super) fn start(
+    pub(in crate::driver) fn start(
         plan: LaunchPlan,
         events: Events,
         progress: watch::Sender<Progress>,
     ) -> Self {
-        let (chores, ending) = (JoinSet::new(), watch::Sender::new(false));
         let mut supervisor = Self {
             plan,
             events,
@@ -64,8 +56,8 @@ impl Supervisor {
             world: None,
             generation: 0,
             spare_launches: 0,
-            chores,
-            ending,
+            chores: JoinSet::new(),
+            ending: watch::Sender::new(false),
         };
         supervisor.launch(None);
         supervisor
@@ -73,8 +65,9 @@ impl Supervisor {
 
     fn launch(&mut self, probe: Option<Probe>) {
         self.generation += 1;
-        let (mut plan, events, generation) =
-            (self.plan.clone(), self.events.clone(), self.generation);
+        let generation = self.generation;
+        let mut plan = self.plan.clone();
+        let events = self.events.clone();
         let mut ending = self.ending.subscribe();
         self.chores.spawn(async move {
             let mut ended = std::pin::pin!(async { _ = ending.wait_for(|ending| *ending).await });
@@ -87,31 +80,36 @@ impl Supervisor {
                 }
             }
             let world = World::start(&plan, generation, ended).await;
-            let _ = events.send(Event::World(WorldEvent::Launched(Box::new((plan, world)))));
+            events.send(Event::World(WorldEvent::Launched(Box::new((plan, world)))));
         });
     }
 
-    pub(super) fn world(&mut self) -> Option<&mut World> {
-        self.world.as_mut()
+    /// Queues a message for the next [`flush`](Self::flush). Without a world it is dropped.
+    pub(in crate::driver) fn send(&mut self, rank: u32, message: &ToRank, payload: &Bytes) {
+        if let Some(world) = &mut self.world {
+            world.send(rank, message, payload);
+        }
     }
 
-    pub(super) fn flush(&mut self) {
-        self.world.iter_mut().for_each(World::flush);
+    pub(in crate::driver) fn flush(&mut self) {
+        if let Some(world) = &mut self.world {
+            world.flush();
+        }
     }
 
     /// Notes a sign of life. False if it comes from a world that is gone.
-    pub(super) fn heard(&mut self, from: RankId) -> bool {
+    pub(in crate::driver) fn heard(&mut self, from: RankId) -> bool {
         let world = self.world.as_mut().filter(|_| from.generation == self.generation);
         world.map(|world| world.heard(from.rank)).is_some()
     }
 
-    pub(super) fn handle(&mut self, event: WorldEvent) -> Option<Change> {
+    pub(in crate::driver) fn handle(&mut self, event: WorldEvent) -> Option<WorldChange> {
         match event {
             WorldEvent::HungUp(from, refusal) if from.generation == self.generation => {
                 let world = self.world.as_mut()?;
                 let fate = refusal
                     .map_or("died".into(), |why| format!("sent what cannot be read ({why})"));
-                let rank = format!("{} {fate}", world.name(from.rank));
+                let rank = format!("{} {fate}", world.roster.describe(from.rank));
                 Some(match world.launcher_exit() {
                     // A launcher ends only after the rank that made it end has hung up.
                     Some(launcher) => {
@@ -121,51 +119,54 @@ impl Supervisor {
                 })
             }
             WorldEvent::HungUp(..) => None,
-            WorldEvent::Launched(world) => match *world {
-                (plan, Ok(world)) => {
-                    log::info!("{} ranks have connected", plan.ranks());
-                    let dropped = self.plan.hosts_missing_from(&plan);
-                    if !dropped.is_empty() {
-                        notice::give(format_args!(
-                            "no answer from {}: the pool goes on with {} of its {} ranks",
-                            dropped.join(", "),
-                            plan.ranks(),
-                            self.plan.ranks(),
-                        ));
-                    }
-                    self.plan = plan;
-                    self.spare_launches = RELAUNCHES - 1;
-                    self.progress.send_modify(|progress| {
-                        (progress.started, progress.layout) =
-                            (Some(Ok(world.info())), world.topology.layout.clone())
-                    });
-                    Some(Change::Started(
-                        self.world.insert(world.listening(&self.events)).topology.layout.clone(),
-                    ))
-                }
-                (_, Err(error)) if self.spare_launches > 0 => {
-                    notice::give(message![
-                        "the pool did not start: ",
-                        describe(&error).headline(),
-                        ". It is tried again, without any node that does not answer"
-                    ]);
-                    self.spare_launches -= 1;
-                    self.launch(Some(Probe { suspect: None }));
-                    None
-                }
-                (_, Err(error)) => {
-                    let why = describe(&error);
-                    self.progress
-                        .send_modify(|progress| _ = progress.started.get_or_insert(Err(error)));
-                    Some(Change::Broken(why))
-                }
+            WorldEvent::Launched(launched) => match *launched {
+                (plan, Ok(world)) => Some(self.adopt(plan, world)),
+                (_, Err(error)) => self.retry_launch(error),
             },
         }
     }
 
-    pub(super) fn tick(&mut self) -> Option<Change> {
+    /// Makes a world that has just been launched the current one.
+    fn adopt(&mut self, plan: LaunchPlan, world: World) -> WorldChange {
+        log::info!("{} ranks have connected", plan.ranks());
+        let dropped = self.plan.hosts_missing_from(&plan);
+        if !dropped.is_empty() {
+            notice::give(format_args!(
+                "no answer from {}: the pool goes on with {} of its {} ranks",
+                dropped.join(", "),
+                plan.ranks(),
+                self.plan.ranks(),
+            ));
+        }
+        self.plan = plan;
+        self.spare_launches = RELAUNCHES - 1;
+        let roster = world.roster.clone();
+        self.progress.send_modify(|progress| progress.started = Some(Ok(roster.clone())));
+        self.world = Some(world.listening(&self.events));
+        WorldChange::Started(roster)
+    }
+
+    /// Launches again after a failure, or gives the pool up.
+    fn retry_launch(&mut self, error: Error) -> Option<WorldChange> {
+        let why = describe(&error);
+        if self.spare_launches == 0 {
+            self.progress.send_modify(|progress| _ = progress.started.get_or_insert(Err(error)));
+            return Some(WorldChange::Broken(why));
+        }
+        notice::give(message![
+            "the pool did not start: ",
+            why.headline(),
+            ". It is tried again, without any node that does not answer"
+        ]);
+        self.spare_launches -= 1;
+        self.launch(Some(Probe { suspect: None }));
+        None
+    }
+
+    pub(in crate::driver) fn tick(&mut self) -> Option<WorldChange> {
         while self.chores.try_join_next().is_some() {}
-        let (world, limit) = (self.world.as_mut()?, self.plan.config.heartbeat_timeout);
+        let world = self.world.as_mut()?;
+        let limit = self.plan.config.heartbeat_timeout;
         // Ticks are counted, and not time, so that a driver that was itself suspended blames nobody.
         if let Some(rank) = world.silent_for(limit.div_duration_f64(TICK) as u32) {
             let limit = humantime::format_duration(limit);
@@ -175,17 +176,17 @@ impl Supervisor {
         Some(self.lose(None, why.into()))
     }
 
-    pub(super) fn heartbeat_timeout(&self) -> Duration {
-        self.plan.config.heartbeat_timeout
-    }
-
     /// Gives up the world for what one of its ranks has done.
-    pub(super) fn lose_rank(&mut self, rank: u32, complaint: Message) -> Option<Change> {
-        let why = message![self.world.as_ref()?.name(rank), " ", complaint];
+    pub(in crate::driver) fn lose_rank(
+        &mut self,
+        rank: u32,
+        complaint: Message,
+    ) -> Option<WorldChange> {
+        let why = message![self.world.as_ref()?.roster.describe(rank), " ", complaint];
         Some(self.lose(Some(rank), why))
     }
 
-    fn lose(&mut self, culprit: Option<u32>, mut why: Message) -> Change {
+    fn lose(&mut self, culprit: Option<u32>, mut why: Message) -> WorldChange {
         notice::give(message![
             why.clone(),
             ". The pool starts anew, and runs the interrupted tasks again as far as ",
@@ -198,13 +199,15 @@ impl Supervisor {
         }
         log::warn!("starting the pool again, since {}", why.in_rust());
         self.launch(Some(Probe { suspect: culprit }));
-        Change::Lost { culprit, why }
+        WorldChange::Lost { culprit, why }
     }
 
     /// Waits until no process of any world is left. `unread` drains the events that nobody handled.
-    pub(super) async fn end(mut self, unread: impl Iterator<Item = Event>) {
+    pub(in crate::driver) async fn end(mut self, unread: impl Iterator<Item = Event>) {
         self.ending.send_replace(true);
-        self.world.take().map(|world| self.chores.spawn(world.end()));
+        if let Some(world) = self.world.take() {
+            self.chores.spawn(world.end());
+        }
         self.chores.join_all().await;
         for event in unread {
             if let Event::World(WorldEvent::Launched(world)) = event

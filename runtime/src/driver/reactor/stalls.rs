@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::supervisor::TICK;
+use crate::driver::TICK;
 use crate::task::TaskId;
 use crate::text::message::{Mention, Message, message};
 use crate::wire::protocol::Stall;

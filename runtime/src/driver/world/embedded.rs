@@ -14,7 +14,7 @@ use crate::worker::{self, RankIdentity};
 /// A thread cannot be killed, so one that is still busy after this is left to finish.
 const THREAD_EXIT_LIMIT: Duration = Duration::from_secs(2);
 
-pub(crate) struct Threads {
+pub(super) struct Threads {
     streams: Vec<UnixStream>,
     /// Closes when the last thread has ended.
     alive: mpsc::Receiver<()>,
@@ -26,7 +26,8 @@ impl Threads {
         let address_space = machine::free_address_space().map(|bytes| bytes / (size as usize + 1));
         let (life, alive) = mpsc::channel(1);
         let start = |(rank, transport)| {
-            let ((ours, theirs), life) = (UnixStream::pair()?, life.clone());
+            let (ours, theirs) = UnixStream::pair()?;
+            let life = life.clone();
             let identity = RankIdentity {
                 rank,
                 size,

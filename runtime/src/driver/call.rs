@@ -1,0 +1,191 @@
+//! A call before it is submitted: its task, its options and its arguments.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::CallHandle;
+use crate::cache;
+use crate::error::{Error, Result, bad_input, failed_dependency};
+use crate::module::{LoadedModule, Loading};
+use crate::scheduler::Needs;
+use crate::task::Digest;
+use crate::task::options::Options;
+use crate::text::units::KIB;
+use crate::value::{
+    FutureValue, Schema, check_result_type, encode_arguments, path_of_failed_input,
+};
+
+/// Larger arguments are not sent to a rank that might give them back.
+const BULKY_BYTES: usize = 64 * KIB;
+
+/// What a caller expects back from a call.
+#[derive(Clone, Copy)]
+pub struct Expected {
+    /// True for a list of every rank's value, false for rank 0's value.
+    gather: bool,
+    /// Says whether the caller's type can hold what one rank returns.
+    check: fn(&Schema) -> Result<(), String>,
+}
+
+impl Expected {
+    /// A `T` from rank 0, or with `gather` one from every rank.
+    pub fn of_type<T: DeserializeOwned>(gather: bool) -> Self {
+        Self { gather, check: check_result_type::<T> }
+    }
+
+    /// Whatever rank 0 returns, or with `gather` whatever every rank does.
+    pub fn anything(gather: bool) -> Self {
+        Self { gather, check: |_| Ok(()) }
+    }
+}
+
+/// A task that has been found and whose options have been checked, ready for any number of calls.
+#[derive(Clone)]
+pub struct PreparedTask {
+    pub(super) module: LoadedModule,
+    /// The task's position among the module's.
+    pub(super) position: u32,
+    /// The caller's options, completed with the bundle's defaults.
+    pub(super) options: Arc<Options>,
+    pub(super) gather: bool,
+}
+
+impl PreparedTask {
+    pub(super) fn new(
+        module: &LoadedModule,
+        name: &str,
+        options: &Arc<Options>,
+        expected: Expected,
+    ) -> Result<Self> {
+        let position = module.package().find(name)?;
+        (expected.check)(&module.tasks()[position]).map_err(bad_input)?;
+        Ok(Self {
+            module: module.clone(),
+            position: position as u32,
+            options: module.package().complete(options)?,
+            gather: expected.gather,
+        })
+    }
+
+    /// The options that its calls run with.
+    pub fn options(&self) -> &Arc<Options> {
+        &self.options
+    }
+
+    /// The signature that its calls' values follow, in which a gathered result is a list.
+    pub fn schema(&self) -> &Arc<Schema> {
+        let schema = &self.module.tasks()[self.position as usize];
+        if self.gather { schema.gathered() } else { schema }
+    }
+
+    /// A call with arguments that [`encode_arguments`] has made for this task.
+    pub fn with_encoded(self, arguments: Bytes) -> Call {
+        Call::Encoded(EncodedCall { task: self, arguments })
+    }
+
+    pub(super) fn encode(
+        self,
+        arguments: &impl Serialize,
+        inputs: &[FutureValue],
+    ) -> Result<EncodedCall> {
+        let schema = &self.module.tasks()[self.position as usize];
+        let arguments = encode_arguments(schema, arguments, inputs).map_err(bad_input)?;
+        Ok(EncodedCall { task: self, arguments: arguments.into() })
+    }
+}
+
+/// A task with its arguments.
+pub enum Call {
+    /// A call that can be sent to ranks as it is.
+    Encoded(EncodedCall),
+    /// A call that the driver will encode later.
+    Deferred(Box<DeferredCall>),
+}
+
+impl Call {
+    /// The size of its encoded arguments, without the values of pending inputs. It is unknown
+    /// while the module is loading.
+    pub fn argument_bytes(&self) -> Option<usize> {
+        match self {
+            Self::Encoded(call) => Some(call.arguments.len()),
+            Self::Deferred(call) => call.trial.as_ref().map(|trial| trial.argument_bytes),
+        }
+    }
+
+    /// The signature that its value will follow. It is unknown while the module is loading.
+    pub(super) fn schema(&self) -> Option<&Arc<Schema>> {
+        match self {
+            Self::Encoded(call) => Some(call.task.schema()),
+            Self::Deferred(call) => call.trial.as_ref().map(|trial| &trial.schema),
+        }
+    }
+}
+
+/// A call whose arguments have been checked against the signature and encoded.
+#[derive(Clone)]
+pub struct EncodedCall {
+    pub(super) task: PreparedTask,
+    pub(super) arguments: Bytes,
+}
+
+impl EncodedCall {
+    pub(super) fn needs(&self) -> Needs {
+        let options = &self.task.options;
+        let needs_idle_rank = self.arguments.len() > BULKY_BYTES;
+        Needs { ranks: options.ranks(), gpus: options.reserved_gpus(), needs_idle_rank }
+    }
+
+    pub(super) fn cache_key(&self) -> Digest {
+        let PreparedTask { module, options, gather, position: _ } = &self.task;
+        cache::key(module.digest(), self.task.schema(), &self.arguments, *gather, options)
+    }
+}
+
+/// A call that waits for its module or its inputs, with a copy of its arguments.
+pub struct DeferredCall {
+    pub(super) module: Loading,
+    pub(super) name: String,
+    pub(super) arguments: serde_content::Value<'static>,
+    /// The calls whose values stand among its arguments.
+    pub(super) inputs: Vec<CallHandle>,
+    pub(super) options: Arc<Options>,
+    pub(super) expected: Expected,
+    pub(super) trial: Option<Trial>,
+}
+
+/// What was learnt by encoding a deferred call when it was made.
+pub(super) struct Trial {
+    pub(super) schema: Arc<Schema>,
+    pub(super) argument_bytes: usize,
+}
+
+impl DeferredCall {
+    /// Encodes the call, or gives `None` while its module is loading. While inputs are pending,
+    /// the outcome only shows whether their types fit.
+    pub(super) fn encode(&self) -> Option<Result<EncodedCall>> {
+        Some(self.module.get()?.and_then(|module| self.encode_for(module)))
+    }
+
+    fn encode_for(&self, module: &LoadedModule) -> Result<EncodedCall> {
+        let Some((position, error)) = self.failed_input() else {
+            let inputs: Vec<_> = self.inputs.iter().map(CallHandle::as_input).collect();
+            let task = PreparedTask::new(module, &self.name, &self.options, self.expected)?;
+            return task.encode(&self.arguments, &inputs);
+        };
+        let schema = &module.tasks()[module.package().find(&self.name)?];
+        let path = path_of_failed_input(schema, &self.arguments, self.inputs.len(), position);
+        let task =
+            self.inputs[position].schema().map(|schema| format!(" (task `{}`)", schema.name()));
+        let input = format!("`{}`{}", path.map_err(bad_input)?, task.unwrap_or_default());
+        Err(failed_dependency(input, error))
+    }
+
+    /// The first input that has failed, and its position.
+    pub(super) fn failed_input(&self) -> Option<(usize, &Error)> {
+        let mut inputs = self.inputs.iter().enumerate();
+        inputs.find_map(|(position, input)| Some((position, input.result()?.as_ref().err()?)))
+    }
+}

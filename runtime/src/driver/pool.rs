@@ -1,0 +1,194 @@
+//! The one way in which every front end starts a pool and gives it calls.
+//!
+//! Arguments are encoded here, on the caller's thread. Only if the module is still loading, or they
+//! hold other calls, are they copied for the driver to encode later.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use serde::Serialize;
+
+use super::admission::Admission;
+use super::call::{DeferredCall, Trial};
+use super::reactor::{Job, ReactorEvent};
+use super::thread::{Abort, DriverThread};
+use super::{Backlog, Call, CallHandle, Expected, Info, PreparedTask, Promise, inputs};
+use crate::cluster::{PoolConfig, canonical_path};
+use crate::error::{Result, bad_input};
+use crate::module::{LoadedModule, Loading, ModuleFiles, ModuleName};
+use crate::task::Digest;
+use crate::task::options::Options;
+
+/// A pool whose ranks may not all have connected yet.
+pub struct StartingPool {
+    driver: DriverThread,
+    defaults: Options,
+}
+
+impl StartingPool {
+    /// Gives a way to end the pool from another thread, whether or not it has started by then.
+    pub fn abort_handle(&self) -> Abort {
+        self.driver.abort.clone()
+    }
+
+    /// Waits until every rank is ready.
+    pub async fn ready(self) -> Result<Pool> {
+        let Self { driver, mut defaults } = self;
+        let (started, layout) = driver.started().await?;
+        let worker = layout.admit(started.cores_per_worker, started.gpus_per_worker);
+        worker.map_err(|why| bad_input(format_args!("the pool cannot serve one worker: {why}")))?;
+        defaults.cores_per_worker = Some(started.cores_per_worker);
+        defaults.gpus = started.gpus_per_worker;
+        Ok(Pool {
+            driver,
+            started,
+            admission: Admission::new(layout),
+            defaults: Arc::new(defaults),
+            files: ModuleFiles::default(),
+            next_id: AtomicU64::new(0),
+            is_draining: AtomicBool::new(false),
+        })
+    }
+}
+
+/// Ranks that run calls. Dropping it stops them, and resolves what is pending as cancelled.
+pub struct Pool {
+    driver: DriverThread,
+    started: Arc<Info>,
+    /// Knows only the pool as it started. The driver checks again, against the pool as it is.
+    admission: Admission,
+    defaults: Arc<Options>,
+    files: ModuleFiles,
+    next_id: AtomicU64,
+    is_draining: AtomicBool,
+}
+
+impl Pool {
+    /// Begins to launch the ranks, and returns at once.
+    pub fn start(config: PoolConfig) -> Result<StartingPool> {
+        let mut defaults = Options::default();
+        for plugin in &config.plugins {
+            let path = canonical_path(plugin, "find the plug-in")?;
+            // Now and not when a cache asks, by when the file may not be what the ranks have loaded.
+            defaults.plugin_digests.push(Digest::of_file(&path).map_err(|error| {
+                bad_input(format_args!("cannot read the plug-in {}: {error}", path.display()))
+            })?);
+            defaults.sandbox_mut().grants.plugins.push(path.into());
+        }
+        Ok(StartingPool { driver: DriverThread::spawn(config)?, defaults })
+    }
+
+    /// The pool's settings and ranks as they are now.
+    pub fn info(&self) -> Arc<Info> {
+        self.driver.info().unwrap_or_else(|| self.started.clone())
+    }
+
+    /// The pool's settings and ranks as they were when it started.
+    pub fn info_at_start(&self) -> &Info {
+        &self.started
+    }
+
+    /// The options of a call that has been given none of its own.
+    pub fn default_options(&self) -> &Arc<Options> {
+        &self.defaults
+    }
+
+    /// Finds a task, and refuses now whatever would fail every call of it.
+    pub fn prepare(
+        &self,
+        module: &LoadedModule,
+        name: &str,
+        options: &Arc<Options>,
+        expected: Expected,
+    ) -> Result<PreparedTask> {
+        options.check().map_err(bad_input)?;
+        let task = PreparedTask::new(module, name, options, expected)?;
+        self.admission.check(&task.options)?;
+        Ok(task)
+    }
+
+    /// Prepares a task and gives it arguments, without waiting for its module to load. A
+    /// [`CallHandle`] may stand anywhere among the arguments for its value.
+    pub fn call(
+        &self,
+        module: &ModuleName,
+        name: &str,
+        options: &Arc<Options>,
+        expected: Expected,
+        arguments: &impl Serialize,
+    ) -> Result<Call> {
+        let module = self.load(module)?;
+        match module.get().transpose()? {
+            Some(module) => {
+                let task = self.prepare(module, name, options, expected)?;
+                let (call, inputs) = inputs::collect(|| task.encode(arguments, &[]));
+                if inputs.is_empty() {
+                    return call.map(Call::Encoded);
+                }
+            }
+            None => options.check().map_err(bad_input)?,
+        }
+        let (arguments, inputs) =
+            inputs::collect(|| serde_content::Serializer::new().serialize(arguments));
+        if inputs.iter().any(|input| input.is_pending_elsewhere(&self.driver.events)) {
+            let why = "an argument is a future of another executor: wait for it first";
+            return Err(bad_input(why));
+        }
+        let mut call = DeferredCall {
+            module,
+            name: name.to_owned(),
+            arguments: arguments.map_err(bad_input)?,
+            inputs,
+            options: options.clone(),
+            expected,
+            trial: None,
+        };
+        // A mistake shows now, and not after the inputs have run for an hour.
+        call.trial = call.encode().transpose()?.map(|encoded| Trial {
+            schema: encoded.task.schema().clone(),
+            argument_bytes: encoded.arguments.len(),
+        });
+        Ok(Call::Deferred(Box::new(call)))
+    }
+
+    fn load(&self, module: &ModuleName) -> Result<Loading> {
+        match module {
+            ModuleName::Loaded(module) => Ok(Loading::Done(module.clone())),
+            ModuleName::File(path) => self.files.get(path, || {
+                let events = self.driver.events.clone();
+                move || events.tell_reactor(ReactorEvent::ModuleLoaded)
+            }),
+        }
+    }
+
+    /// Hands a call to the driver. If it could not be made, its handle resolves with that error.
+    /// The calls of one sweep share a `backlog`.
+    pub fn submit(&self, call: Result<Call>, backlog: Option<&Arc<Backlog>>) -> CallHandle {
+        let id = self.next_id.fetch_add(1, Ordering::Relaxed);
+        let promise = Promise::new(id, self.driver.events.clone(), backlog.cloned());
+        let handle = promise.handle().clone();
+        match call {
+            _ if self.is_draining.load(Ordering::Relaxed) => {
+                promise.fail(bad_input("the executor has been shut down"));
+            }
+            // Without a driver the event is dropped, which resolves the promise as cancelled.
+            Ok(call) => {
+                self.driver.events.tell_reactor(ReactorEvent::Submit(Job::new(promise, call)))
+            }
+            Err(error) => promise.fail(error),
+        }
+        handle
+    }
+
+    /// Waits for everything that was submitted, then stops the ranks. It fails only if they were
+    /// lost and could not be started again.
+    pub async fn drain(&self) -> Result<()> {
+        self.is_draining.store(true, Ordering::Relaxed);
+        self.driver.drain().await
+    }
+
+    /// Stops the ranks now, and resolves what is pending as cancelled.
+    pub fn abort(&self) {
+        self.driver.abort.now();
+    }
+}

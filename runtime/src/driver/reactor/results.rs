@@ -1,0 +1,151 @@
+//! What ranks say of the calls that they were sent, and the result that is made of it.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use rustc_hash::FxHashSet;
+
+use super::team_run::TeamRun;
+use super::{Job, Outbox, PendingStore, Reactor};
+use crate::driver::{Call, Origin, Value};
+use crate::error::{self, Error};
+use crate::scheduler::Booking;
+use crate::task::{Fault, TaskId};
+use crate::text::message::message;
+use crate::text::notice;
+use crate::wire::protocol::{Finished, ToDriver, ToRank};
+
+/// A guest may meet a broken GPU or plug-in late. One that has run for longer than this is not
+/// sent on from node to node.
+const QUICK_REFUSAL: Duration = Duration::from_secs(10);
+
+impl<O: Outbox> Reactor<O> {
+    pub(super) fn receive(&mut self, from: u32, message: ToDriver, payload: Bytes) {
+        let Some(world) = &mut self.world else { return };
+        match message {
+            ToDriver::Finished(finished) => {
+                world.stalls.note(from, None);
+                self.note_finished(finished, payload);
+            }
+            ToDriver::Heartbeat(stall) => world.stalls.note(from, stall),
+            ToDriver::Unstarted(ids) => ids.into_iter().for_each(|id| self.scheduler.returned(id)),
+            ToDriver::Printed(id, lines) => {
+                if let Some(job) = self.jobs.get(id) {
+                    job.promise.add_live_output(&lines);
+                    job.promise.wake_for_output();
+                }
+            }
+            ToDriver::Unpacked(bundle, folder) => {
+                world.supplies.note_unpacked(from, bundle, &folder, &mut self.outbox);
+                let find_in_use = || -> FxHashSet<_> {
+                    let calls = self.jobs.iter().filter_map(|(_, job)| job.encoded());
+                    calls.map(|call| call.task.module.digest()).collect()
+                };
+                let mut in_use = None;
+                let is_needed = |bundle| in_use.get_or_insert_with(find_in_use).contains(&bundle);
+                world.supplies.discard_spare_data(is_needed, &mut self.outbox);
+            }
+            ToDriver::Blocked(id, report) => {
+                if let Some(team_run) = world.team_runs.get_mut(&id) {
+                    team_run.note_blocked(report);
+                }
+            }
+            ToDriver::Failing { id, rank } => {
+                if world.team_runs.get_mut(&id).is_some_and(|team_run| team_run.note_failed(rank)) {
+                    self.scheduler.cancel_attempt(id);
+                }
+            }
+            ToDriver::CancelledBeforeStart(id) => {
+                let count = world.team_runs.get_mut(&id).map(TeamRun::note_cancelled_before_start);
+                // Its ranks will get to it only after the calls before it, which may be long.
+                if count == self.scheduler.booking(id).map(Booking::len)
+                    && let Some(job) = self.jobs.get(id)
+                {
+                    job.promise.resolve(Err(Error::Cancelled), 0, Origin::Nowhere);
+                    self.scheduler.release_dependants(id, false);
+                }
+            }
+        }
+    }
+
+    /// Takes one rank's part of a call, and finishes the call if that was the last.
+    fn note_finished(&mut self, part: Finished, value: Bytes) {
+        let Some(world) = &mut self.world else { return };
+        let id = part.id;
+        let Some(team_run) = world.team_runs.get_mut(&id) else {
+            let error = part.fault.clone().map(|fault| error::from_fault(*fault, None));
+            return self.finish(id, error, &[part], &[value]);
+        };
+        let finished = team_run.note_finished(part, value);
+        if let Some(booking) = self.scheduler.booking(id).filter(|seats| seats.len() == finished)
+            && let Some(team_run) = world.team_runs.remove(&id)
+        {
+            self.send_to_seats(&booking.clone(), || ToRank::Disband(id));
+            let (error, parts, values) = team_run.conclude();
+            self.finish(id, error, &parts, &values);
+        }
+    }
+
+    /// Resolves a call of which every rank has finished, or hands it to its cache to be resolved.
+    fn finish(&mut self, id: TaskId, error: Option<Error>, parts: &[Finished], values: &[Bytes]) {
+        if error.is_some() && self.send_elsewhere(id, parts) {
+            return;
+        }
+        let run_time = parts.iter().map(|part| part.run_time).max().unwrap_or_default();
+        let Some((booking, attempts)) = self.scheduler.finished(id, run_time) else { return };
+        let Some(world) = &self.world else { return };
+        let Some(Job { promise, call: Call::Encoded(call), key }) = self.jobs.remove(id) else {
+            return;
+        };
+        if call.task.options.sandbox.streams_output {
+            for part in parts {
+                promise.add_live_output(part.live_output.as_deref().unwrap_or(&part.output));
+            }
+        }
+        let ran = world.roster.record(booking, parts);
+        // Streamed output is held a second time until it is shown.
+        let held = values.iter().map(Bytes::len).sum::<usize>() + 2 * ran.output.len();
+        promise.handle().add_to_backlog(held);
+        self.saw_call = true;
+        let result = match error {
+            None => Ok(Value::of_ranks(call.task.schema(), values, call.task.gather)),
+            Some(error) => Err(error),
+        };
+        match (result, key) {
+            (Ok(value), Some(key)) => {
+                self.being_stored += 1;
+                self.outbox.store(PendingStore { promise, call, key: *key, value, attempts, ran });
+            }
+            (result, _) => {
+                self.scheduler.end(id, result.is_ok());
+                promise.resolve(result, attempts, Origin::Ran(ran));
+            }
+        }
+    }
+
+    /// Queues a call again if a node's own fault has failed it and others are left to try.
+    fn send_elsewhere(&mut self, id: TaskId, parts: &[Finished]) -> bool {
+        let Some(world) = &self.world else { return false };
+        let Some(booking) = self.scheduler.booking(id) else { return false };
+        let refusals =
+            booking.iter().zip(parts).filter_map(|(seat, part)| match part.fault.as_deref() {
+                Some(Fault::Unfit(_, why)) if part.run_time < QUICK_REFUSAL => {
+                    Some((seat.rank, why))
+                }
+                _ => None,
+            });
+        let (ranks, reasons): (Vec<_>, Vec<_>) = refusals.unzip();
+        if ranks.is_empty() || !self.scheduler.refused(id, &ranks) {
+            return false;
+        }
+        let host = world.roster.host(ranks[0]);
+        // With one host, the call's own error will say it all.
+        let is_news = !self.unfit_hosts.contains(host)
+            && world.roster.info.ranks.iter().any(|rank| rank.host != host);
+        if is_news {
+            self.unfit_hosts.insert(host.to_owned());
+            notice::give(message![host, ": ", reasons[0].clone(), ". Its tasks go to other nodes"]);
+        }
+        true
+    }
+}

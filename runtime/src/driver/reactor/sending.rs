@@ -1,0 +1,48 @@
+//! What is sent to the ranks that a call has been given.
+
+use bytes::Bytes;
+
+use super::team_run::TeamRun;
+use super::{Job, Outbox, Reactor};
+use crate::driver::PreparedTask;
+use crate::scheduler::Booking;
+use crate::task::TaskId;
+use crate::wire::protocol::{Run, Team, ToRank};
+
+impl<O: Outbox> Reactor<O> {
+    /// Sends each seat the call, after whatever it lacks of the call's module.
+    pub(super) fn send_call(&mut self, id: TaskId, booking: &Booking) {
+        let Some(call) = self.jobs.get(id).and_then(Job::encoded) else { return };
+        let Some(world) = &mut self.world else { return };
+        let PreparedTask { module, position, options, gather } = &call.task;
+        let mut local_ranks = Vec::new();
+        if booking.len() > 1 {
+            world.team_runs.insert(id, TeamRun::default());
+            local_ranks = world.roster.local_ranks(booking);
+        }
+        for (rank, seat) in (0..).zip(booking) {
+            let team = local_ranks.get(rank as usize).map(|local_rank| Team {
+                members: booking.iter().map(|seat| seat.rank).collect(),
+                rank,
+                local_rank: *local_rank,
+                sends_result: rank == 0 || *gather,
+            });
+            let run = Run {
+                id,
+                module: module.digest(),
+                task: *position,
+                sandbox: options.sandbox.clone(),
+                devices: world.roster.visible_gpus(booking, seat, options.affinity()),
+                team: team.map(Box::new),
+            };
+            world.supplies.provide(seat.rank, module, &mut self.outbox);
+            self.outbox.send(seat.rank, ToRank::Run(run), &call.arguments);
+        }
+    }
+
+    pub(super) fn send_to_seats(&mut self, booking: &Booking, message: impl Fn() -> ToRank) {
+        for seat in booking {
+            self.outbox.send(seat.rank, message(), &Bytes::new());
+        }
+    }
+}

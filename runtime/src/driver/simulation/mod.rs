@@ -1,0 +1,207 @@
+//! A seeded simulation of a pool: the real [`Reactor`] and real rank states, with no I/O between.
+//!
+//! Each step does one thing, chosen at random: a call is submitted or cancelled, a message arrives,
+//! a guest gets on, time passes, a world is lost. Only the guests, the links and the cache's disk
+//! are imitated. A failure names its seed.
+
+mod calls;
+mod outboxes;
+mod ranks;
+mod world;
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use fastrand::Rng;
+
+use super::events::Inbox;
+use super::reactor::{Job, Reactor, ReactorEvent, WorldChange};
+use super::{Event, Events, Promise};
+use crate::task::{Digest, TaskId};
+use calls::{Behaviour, PlannedCall};
+use outboxes::ReactorOutbox;
+use world::{Cluster, World};
+
+/// Calls are submitted and cancelled for so many steps. After that they only have to end.
+const BUSY_STEPS: u32 = 5000;
+const MAX_STEPS: u32 = 400_000;
+
+/// The rarer things that have happened, by name.
+type Seen = BTreeSet<&'static str>;
+
+struct Simulation {
+    random: Rng,
+    now: Instant,
+    cluster: Cluster,
+    /// Whether worlds are lost, and nodes refuse calls, for no call's fault.
+    has_accidents: bool,
+    reactor: Reactor<ReactorOutbox>,
+    events: Events,
+    inbox: Inbox,
+    world: Option<World>,
+    cache: HashMap<Digest, Bytes>,
+    /// Every call so far, at the position of its id.
+    calls: Vec<PlannedCall>,
+    seen: Seen,
+}
+
+impl Simulation {
+    fn new(seed: u64) -> Self {
+        let mut random = Rng::with_seed(seed);
+        let (events, inbox) = Events::queue();
+        Self {
+            now: Instant::now(),
+            cluster: Cluster::draw(&mut random),
+            has_accidents: random.bool(),
+            reactor: Reactor::new(ReactorOutbox::default(), Duration::from_secs(10)),
+            events,
+            inbox,
+            world: None,
+            cache: HashMap::new(),
+            calls: Vec::new(),
+            seen: Seen::new(),
+            random,
+        }
+    }
+
+    fn run(mut self) -> Seen {
+        (0..BUSY_STEPS).for_each(|_| self.step(true));
+        self.events.tell_reactor(ReactorEvent::Drain);
+        let is_over = |_| {
+            self.step(false);
+            self.reactor.is_done() && self.world.as_ref().is_some_and(World::is_idle)
+        };
+        assert!((0..MAX_STEPS).any(is_over), "some call never ends, or some rank is never idle");
+        assert!(self.reactor.holds_nothing());
+        for call in &self.calls {
+            self.seen.insert(call.check_result(self.has_accidents));
+        }
+        self.seen
+    }
+
+    fn step(&mut self, is_busy: bool) {
+        match self.random.u32(..1000) {
+            0..25 if is_busy => self.submit(),
+            25..30 if is_busy && !self.calls.is_empty() => {
+                let recent = self.calls.len().saturating_sub(20)..self.calls.len();
+                self.calls[self.random.usize(recent)].cancel();
+            }
+            30 if self.has_accidents && self.random.bool() => {
+                let rank = self.random.u32(..self.cluster.size());
+                let culprit = self.random.bool().then_some(rank);
+                self.lose_world(culprit);
+            }
+            31..40 => {
+                assert!(self.reactor.tick().is_none());
+                self.reactor.dispatch();
+            }
+            40..80 => self.answer_for_the_cache(),
+            80..120 => self.handle_next_event(),
+            120..220 => self.reactor.dispatch(),
+            _ => self.step_world(),
+        }
+        for (rank, message, payload) in self.reactor.outbox.sent.drain(..) {
+            let world = self.world.as_mut().expect("nothing is sent while there is no world");
+            world.post(rank, message, payload, &self.calls, &mut self.seen);
+        }
+    }
+
+    fn submit(&mut self) {
+        let promise = Promise::new(self.calls.len() as TaskId, self.events.clone(), None);
+        let handle = promise.handle().clone();
+        let (planned, call) =
+            PlannedCall::draw(handle, &self.calls, &self.cluster, &mut self.random);
+        self.calls.push(planned);
+        self.events.tell_reactor(ReactorEvent::Submit(Job::new(promise, call)));
+    }
+
+    fn handle_next_event(&mut self) {
+        if let Ok(Event::Reactor(event)) = self.inbox.try_recv() {
+            self.reactor.handle(event);
+        }
+    }
+
+    fn answer_for_the_cache(&mut self) {
+        let ReactorOutbox { lookups, stores, .. } = &mut self.reactor.outbox;
+        let mut answers = Vec::new();
+        for result in stores.drain(..) {
+            let stored = self.cache.entry(result.key).or_insert_with(|| result.value.bytes.clone());
+            answers.push(result.conclude(Ok(stored.clone())));
+        }
+        for lookup in lookups.drain(..) {
+            answers.push(lookup.answer(|_, key| Ok(self.cache.get(key).cloned())));
+        }
+        if !answers.is_empty() {
+            self.events.tell_reactor(ReactorEvent::Cache(answers));
+        }
+    }
+
+    /// Lets one rank, or its link, do one thing. Without a world, it starts one.
+    fn step_world(&mut self) {
+        let Some(world) = &mut self.world else {
+            let broken_node = self.random.usize(..3 * self.cluster.nodes.len());
+            let world =
+                World::new(&self.cluster, self.has_accidents.then_some(broken_node), self.now);
+            let roster = Arc::clone(&self.world.insert(world).roster);
+            return self.reactor.handle(ReactorEvent::World(WorldChange::Started(roster)));
+        };
+        let rank = self.random.u32(..self.cluster.size());
+        match self.random.u32(..10) {
+            0..3 => world.deliver_to_rank(rank, self.now),
+            3..5 => {
+                let messages = world.take_from_rank(rank, &mut self.seen);
+                self.reactor.handle(ReactorEvent::Received(rank, messages));
+            }
+            5 => {
+                self.now += Duration::from_millis(self.random.u64(..4));
+                world.inspect(rank, self.now);
+            }
+            _ => {
+                let killer =
+                    world.advance(rank, self.now, &self.calls, &mut self.random, &mut self.seen);
+                if let Some(id) = killer {
+                    let call = &mut self.calls[id as usize];
+                    assert_eq!(call.behaviour, Behaviour::KillsItsRank);
+                    call.kills += 1;
+                    self.lose_world(Some(rank));
+                }
+            }
+        }
+    }
+
+    fn lose_world(&mut self, culprit: Option<u32>) {
+        if self.world.take().is_some() {
+            let lost = WorldChange::Lost { culprit, why: "it was simulated".into() };
+            self.reactor.handle(ReactorEvent::World(lost));
+        }
+    }
+}
+
+#[test]
+fn every_call_ends_as_it_should_and_nothing_is_booked_twice() {
+    let mut seen = Seen::new();
+    for seed in 0..200 {
+        let outcome = std::panic::catch_unwind(|| Simulation::new(seed).run());
+        seen.extend(outcome.unwrap_or_else(|_| panic!("it fails for the seed {seed}")));
+    }
+    let hoped_for = Seen::from([
+        "a cache hit",
+        "a call given back",
+        "a refusal",
+        "a shared GPU",
+        "a team cancelled before its start",
+        "a team sent ahead",
+        "a value",
+        "a value after a retry",
+        "cancelled",
+        "comm",
+        "data unpacked",
+        "dependency",
+        "task",
+        "timeout",
+        "worker_lost",
+    ]);
+    assert_eq!(seen, hoped_for);
+}

@@ -1,0 +1,107 @@
+//! The driver's end of a rank's connection.
+
+use std::io;
+use std::time::Instant;
+
+use bytes::Bytes;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::sync::mpsc;
+use tokio::task::{AbortHandle, JoinSet};
+
+use super::{RankId, WorldEvent};
+use crate::cluster::RankSocket;
+use crate::driver::{Event, Events};
+use crate::wire::frame::{FrameReader, FrameWriter};
+use crate::wire::protocol::{Greeting, Hello, ToRank, VERSION, wrong_version};
+
+/// A connection whose rank has said who it is.
+pub(super) struct Greeted {
+    pub(super) hello: Hello,
+    pub(super) at: Instant,
+    stream: RankSocket,
+    inbox: FrameReader,
+}
+
+impl Greeted {
+    /// Reads a rank's greeting. It gives `None` for a connection that says nothing, as a worker's
+    /// does if it reaches us by two routes.
+    pub(super) async fn listen(mut stream: RankSocket) -> Option<Result<Self, String>> {
+        let mut inbox = FrameReader::default();
+        let (version, _) = inbox.read_async::<String>(&mut stream.reader).await.ok()?;
+        if version != VERSION {
+            return Some(Err(wrong_version(&version)));
+        }
+        let (greeting, _) = inbox.read_async::<Greeting>(&mut stream.reader).await.ok()?;
+        Some(greeting.map(|hello| Self { hello, at: Instant::now(), stream, inbox }))
+    }
+}
+
+/// An open connection to a rank. Dropping it hangs up.
+pub(super) struct Connection {
+    outbox: FrameWriter,
+    writer: mpsc::UnboundedSender<Bytes>,
+    process: Option<i32>,
+    reader: AbortHandle,
+    _pumps: JoinSet<()>,
+}
+
+impl Connection {
+    pub(super) fn open(
+        Greeted { stream, inbox, .. }: Greeted,
+        rank_id: RankId,
+        events: Events,
+    ) -> Self {
+        let RankSocket { reader: from_rank, writer: to_rank, process } = stream;
+        let (writer, chunks) = mpsc::unbounded_channel();
+        let mut pumps = JoinSet::new();
+        pumps.spawn(write_all(to_rank, chunks));
+        let reader = pumps.spawn(async move {
+            let error = read_all(from_rank, inbox, rank_id, &events).await.err();
+            let refusal = error.filter(|error| error.kind() == io::ErrorKind::InvalidData);
+            events.send(Event::World(WorldEvent::HungUp(rank_id, refusal)));
+        });
+        Self { outbox: FrameWriter::default(), writer, process, reader, _pumps: pumps }
+    }
+
+    /// The rank's process, unless it has hung up, after which its id could be another's.
+    pub(super) fn live_process(&self) -> Option<i32> {
+        self.process.filter(|_| !self.reader.is_finished())
+    }
+
+    pub(super) fn has_unsent(&self) -> bool {
+        !self.outbox.is_empty()
+    }
+
+    pub(super) fn send(&mut self, message: &ToRank, payload: &Bytes) {
+        self.outbox.push(message, payload);
+    }
+
+    pub(super) fn flush(&mut self) {
+        while let Some(chunk) = self.outbox.pop() {
+            let _ = self.writer.send(chunk);
+        }
+    }
+}
+
+async fn read_all(
+    mut stream: impl AsyncRead + Unpin,
+    mut inbox: FrameReader,
+    rank_id: RankId,
+    events: &Events,
+) -> io::Result<()> {
+    loop {
+        events.send(Event::Received(rank_id, inbox.frames().collect::<io::Result<_>>()?));
+        inbox.fill_async(&mut stream).await?;
+    }
+}
+
+async fn write_all(
+    mut stream: impl AsyncWrite + Unpin,
+    mut chunks: mpsc::UnboundedReceiver<Bytes>,
+) {
+    while let Some(chunk) = chunks.recv().await {
+        if stream.write_all(&chunk).await.is_err() || stream.flush().await.is_err() {
+            return;
+        }
+    }
+}
