@@ -21,7 +21,7 @@ fn frame(message: &impl serde::Serialize, out: &mut Vec<u8>) {
 
 async fn serve(stream: UnixStream, rank: u32, size: u32, run_time: Duration) -> io::Result<()> {
     let (mut stream, mut out, mut bytes) = (BufReader::new(stream), Vec::new(), Vec::new());
-    frame(&wasmpi::__private::VERSION, &mut out);
+    frame(&wasmpi_core::wire::protocol::VERSION, &mut out);
     frame(
         &Ok::<_, ()>((rank, size, format!("node{}", rank / 100), 0u32, Vec::<()>::new())),
         &mut out,

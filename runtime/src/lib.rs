@@ -15,48 +15,26 @@
 //! # }
 //! ```
 
-// Each module that needs it says so.
-#![deny(unsafe_code)]
+#![forbid(unsafe_code)]
 
-mod cache;
-mod cli;
-mod cluster;
-mod comm;
-mod driver;
-mod error;
+mod builder;
 mod executor;
-#[cfg(fuzzing)]
-mod fuzz;
-mod gpu;
+mod future;
+mod map;
 mod module;
-mod os;
-mod sandbox;
-mod scheduler;
 mod task;
-#[cfg(any(test, fuzzing))]
-mod testing;
-mod text;
-mod value;
-mod wire;
-mod worker;
 
-pub use cluster::{Allocation, ClusterSpec, ClusterSpecOptions, Launcher, Node, Scheduler};
-pub use driver::{Info, RankInfo, Report};
-pub use error::{Error, Result};
-pub use executor::{Builder, Executor, Map, Module, ModuleSource, Task, TaskFuture, all};
-pub use task::options::GpuAffinity;
 pub use wasmpi_abi::{Array, Bytes, Element, Raw};
+pub use wasmpi_core::cluster::{
+    Allocation, ClusterSpec, ClusterSpecOptions, Launcher, Node, Scheduler,
+};
+pub use wasmpi_core::driver::{Info, RankInfo, Report};
+pub use wasmpi_core::error::{Error, Result};
+pub use wasmpi_core::task::options::GpuAffinity;
 
-/// What this project's own programs are built from. Not an interface: it changes without notice.
-#[doc(hidden)]
-pub mod __private {
-    pub use crate::cli::main as command;
-    pub use crate::comm::{Reduction, Staging, Transport};
-    #[cfg(fuzzing)]
-    pub use crate::fuzz::PROPERTIES;
-    pub use crate::task::TASK_TAGS;
-    pub use crate::wire::protocol::VERSION;
-    pub use crate::worker::child_modes::run_child_mode;
-    pub use crate::worker::{RankIdentity, serve_driver, spawn_rank};
-    pub use wasmpi_abi::{Op, Pattern};
-}
+pub use builder::Builder;
+pub use executor::Executor;
+pub use future::{TaskFuture, all};
+pub use map::Map;
+pub use module::{Module, ModuleSource};
+pub use task::Task;

@@ -117,7 +117,7 @@ tests! {
         // No real worker sends one. This one greets, waits for its task, and claims 8 GiB.
         let frame = |message: Vec<u8>| [&(message.len() as u64).to_le_bytes()[..], &message].concat();
         let hello = Ok::<_, ()>((0u32, 1u32, "here", 1u32, [0u8; 0].as_slice()));
-        let greeting = [postcard::to_stdvec(wasmpi::__private::VERSION), postcard::to_stdvec(&hello)];
+        let greeting = [postcard::to_stdvec(wasmpi_core::wire::protocol::VERSION), postcard::to_stdvec(&hello)];
         let folder = Folder::new();
         let greeting = folder.write("greeting", greeting.map(|message| frame(message.unwrap())).concat());
         let rank = folder.write("rank.py", format!(

@@ -9,7 +9,9 @@ use std::time::Duration;
 
 use mpi::Threading;
 use mpi::traits::Communicator;
-use wasmpi::__private::{RankIdentity, VERSION, run_child_mode, serve_driver, spawn_rank};
+use wasmpi_core::wire::protocol::VERSION;
+use wasmpi_core::worker::child_modes::run_child_mode;
+use wasmpi_core::worker::{RankIdentity, serve_driver, spawn_rank};
 
 /// How long a rank may take to end by itself once its driver has gone.
 const EXIT_LIMIT: Duration = Duration::from_secs(2);

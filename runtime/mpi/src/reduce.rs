@@ -12,7 +12,8 @@ use std::{ptr, slice};
 use mpi::ffi;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{AsRaw, Communicator};
-use wasmpi::__private::{Op, Reduction};
+use wasmpi_abi::Op;
+use wasmpi_core::comm::Reduction;
 
 // SAFETY: `in_place.c` defines it with this type.
 unsafe extern "C" {

@@ -14,7 +14,9 @@ use mpi::datatype::{Partition, PartitionMut};
 use mpi::ffi;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{AsRaw, Communicator, CommunicatorCollectives, Group, Root, Source};
-use wasmpi::__private::{Pattern, Reduction, Staging, TASK_TAGS, Transport};
+use wasmpi_abi::Pattern;
+use wasmpi_core::comm::{Reduction, Staging, Transport};
+use wasmpi_core::task::TASK_TAGS;
 
 use crate::reduce::Reducer;
 

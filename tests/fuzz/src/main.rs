@@ -6,7 +6,7 @@
 #[cfg(fuzzing)]
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let name = std::env::var("WASMPI_PROPERTY").expect("scripts/fuzz sets it");
-    let properties = wasmpi::__private::PROPERTIES.iter();
+    let properties = wasmpi_core::fuzz::PROPERTIES.iter().chain(wasmpi_cli::PROPERTIES);
     let names = || properties.clone().map(|(name, _)| *name).collect::<Vec<_>>();
     let found = properties.clone().find(|(known, _)| *known == name);
     let (_, property) = found.unwrap_or_else(|| panic!("the properties are {:?}", names()));

@@ -1,0 +1,96 @@
+//! The files that commands write, none of which may cost the user one that they gave.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use clap::builder::{PathBufValueParser, TypedValueParser};
+use wasmpi_core::error::{Error, Result, bad_input};
+
+#[derive(PartialEq)]
+enum Identity {
+    Existing { device: u64, inode: u64 },
+    New(PathBuf),
+}
+
+/// None for a pipe or a device, which holds nothing to lose.
+fn identity(path: &Path, dash: &dyn AsFd) -> Option<Identity> {
+    let file = match path == Path::new("-") {
+        true => File::from(dash.as_fd().try_clone_to_owned().ok()?).metadata(),
+        false => path.metadata(),
+    };
+    match file {
+        Ok(file) => {
+            file.is_file().then(|| Identity::Existing { device: file.dev(), inode: file.ino() })
+        }
+        Err(_) => Some(Identity::New(folder_of(path).canonicalize().ok()?.join(path.file_name()?))),
+    }
+}
+
+pub(crate) fn folder_of(file: &Path) -> &Path {
+    file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."))
+}
+
+pub(crate) fn is_inside(file: &Path, folder: &Path) -> bool {
+    let (parent, folder) = (folder_of(file).canonicalize(), folder.canonicalize());
+    matches!((parent, folder), (Ok(parent), Ok(folder)) if parent.starts_with(&folder))
+}
+
+/// Refuses an output that is an input or another output, under any name. `-` is stdout or stdin.
+pub(crate) fn protect<'a>(
+    outputs: impl IntoIterator<Item = &'a PathBuf>,
+    inputs: impl IntoIterator<Item = &'a PathBuf>,
+) -> Result<()> {
+    let input = |path: &'a PathBuf| Some((identity(path, &io::stdin())?, "input", path));
+    let mut taken: Vec<_> = inputs.into_iter().filter_map(input).collect();
+    for output in outputs {
+        let Some(own) = identity(output, &io::stdout()) else { continue };
+        if let Some((_, role, path)) = taken.iter().find(|(other, ..)| *other == own) {
+            return Err(bad_input(format_args!(
+                "the output {} is the same file as the {role} {}: name another",
+                output.display(),
+                path.display()
+            )));
+        }
+        taken.push((own, "output", output));
+    }
+    Ok(())
+}
+
+pub(crate) fn create(path: &Path) -> Result<File> {
+    File::create(path).map_err(|error| cannot_write(path, &error))
+}
+
+/// In one step, so that a running pool never reads half a module.
+pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
+    let write = || {
+        if path.metadata().is_ok_and(|existing| !existing.is_file()) {
+            return fs::write(path, bytes);
+        }
+        fs::create_dir_all(folder_of(path))?;
+        let ordinary = fs::Permissions::from_mode(0o666);
+        let mut file =
+            tempfile::Builder::new().permissions(ordinary).tempfile_in(folder_of(path))?;
+        file.write_all(bytes)?;
+        file.persist(path).map(drop).map_err(io::Error::from)
+    };
+    write().map_err(|error| cannot_write(path, &error))
+}
+
+fn cannot_write(path: &Path, error: &io::Error) -> Error {
+    bad_input(format_args!("cannot write {}: {error}", path.display()))
+}
+
+/// Prints where a file was written, unless that was a pipe, which may be stdout itself.
+pub(crate) fn announce(path: &Path) -> io::Result<()> {
+    let is_stdout = identity(path, &io::stdout()) == identity(Path::new("-"), &io::stdout());
+    if path.is_file() && !is_stdout { crate::terminal::print(path.display()) } else { Ok(()) }
+}
+
+/// For a flag that cannot write to stdout.
+pub(crate) fn named() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new()
+        .try_map(|path| if path == Path::new("-") { Err("name a file") } else { Ok(path) })
+}

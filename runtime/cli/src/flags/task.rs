@@ -1,0 +1,169 @@
+//! The flags that give a call its options.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::Args;
+use wasmpi_core::cache;
+use wasmpi_core::driver::{Expected, Pool, PreparedTask};
+use wasmpi_core::error::Result;
+use wasmpi_core::module::LoadedModule;
+use wasmpi_core::task::options::{DirGrant, GpuAffinity, Options};
+use wasmpi_core::text::units::{self, parse_duration, parse_size};
+
+use super::{assignment, flag, one_of};
+
+const AFFINITIES: &[(GpuAffinity, &str)] = &[
+    (GpuAffinity::PerTask, "Its own consecutive share of the call's GPUs on its node"),
+    (GpuAffinity::On, "All of the call's GPUs on its node"),
+    (GpuAffinity::Off, "All of the pool's GPUs on its node, and none is reserved"),
+];
+
+/// The flags that any guest can be given, a plain command too.
+#[derive(Args)]
+#[command(next_help_heading = "Task")]
+pub(crate) struct SandboxFlags {
+    /// Stop a call after this long, such as 1.5s or 10min
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    timeout: Option<Duration>,
+    /// Cap a call's memory, such as 256MiB [default: a share of the node's, up to 4GiB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    memory: Option<u64>,
+    /// Grant a folder, read-only without :rw; may be repeated
+    #[arg(long, value_name = "HOST::GUEST[:rw]", value_parser = dir)]
+    dir: Vec<DirGrant>,
+    /// Set an environment variable; may be repeated
+    #[arg(long, value_name = "K=V", value_parser = assignment)]
+    env: Vec<(String, String)>,
+    /// Make random numbers follow from this, the task, its arguments and its rank alone
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+}
+
+/// The flags of a task that a bundle can hold.
+#[derive(Args)]
+#[command(next_help_heading = "Task")]
+pub(crate) struct TaskFlags {
+    /// The ranks that each call takes [default: --cores-per-worker]
+    #[arg(long, value_name = "N")]
+    ranks: Option<u32>,
+    /// How often a call runs again after its worker was lost [default: 2]
+    #[arg(long, value_name = "N")]
+    retries: Option<u32>,
+    /// The GPUs that each call takes
+    #[arg(long, value_name = "N")]
+    gpus: Option<u32>,
+    /// Which GPUs each rank of a call sees [default: per-task]
+    #[arg(long, value_parser = one_of(AFFINITIES))]
+    gpu_affinity: Option<GpuAffinity>,
+    /// Let the task run its own GPU kernels, which the sandbox does not contain
+    #[arg(long)]
+    allow_gpu_kernels: bool,
+    #[command(flatten)]
+    sandbox: SandboxFlags,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Task")]
+pub(crate) struct CallFlags {
+    /// Give every rank's result, as an array, and not only rank 0's
+    #[arg(long)]
+    gather: bool,
+    /// Keep results in this folder, and run only the calls that it lacks
+    #[arg(long, value_name = "DIR")]
+    cache: Option<PathBuf>,
+    #[command(flatten)]
+    task: TaskFlags,
+}
+
+impl SandboxFlags {
+    /// Sets the options that these flags give. Granted folders are relative to `cwd`.
+    pub(crate) fn apply(&self, options: &mut Options, cwd: &Path) {
+        let sandbox = options.sandbox_mut();
+        sandbox.timeout = self.timeout;
+        sandbox.memory = self.memory;
+        sandbox.seed = self.seed;
+        sandbox.grants.env.extend(self.env.iter().cloned());
+        sandbox.grants.dirs.extend(
+            self.dir.iter().map(|dir| DirGrant { host: cwd.join(&dir.host), ..dir.clone() }),
+        );
+    }
+}
+
+impl TaskFlags {
+    pub(crate) fn apply(&self, options: &mut Options, cwd: &Path) {
+        options.ranks = self.ranks;
+        options.retries = self.retries;
+        options.affinity = self.gpu_affinity;
+        options.gpus = self.gpus.unwrap_or(options.gpus);
+        options.sandbox_mut().grants.gpu_kernels = self.allow_gpu_kernels;
+        self.sandbox.apply(options, cwd);
+    }
+}
+
+impl CallFlags {
+    /// Prepares the task with these flags, and refuses now what would fail every call.
+    pub(crate) fn prepare(
+        &self,
+        pool: &Pool,
+        module: &LoadedModule,
+        task: &str,
+    ) -> Result<PreparedTask> {
+        let mut options = Options::clone(pool.default_options());
+        self.task.apply(&mut options, &pool.info_at_start().cwd);
+        if let Some(folder) = &self.cache {
+            options.set_cache(folder);
+        }
+        options.sandbox_mut().streams_output = true;
+        let task =
+            pool.prepare(module, task, &Arc::new(options), Expected::anything(self.gather))?;
+        if let Some(folder) = &self.cache {
+            cache::prepare(folder).map_err(|error| cache::failure(folder, &error))?;
+        }
+        Ok(task)
+    }
+
+    /// The flags that bear on a call's outcome, with what the pool's flags made of them.
+    pub(crate) fn words(&self, options: &Options) -> Vec<String> {
+        // Every field is named, so that a new flag does not compile until it is dealt with here.
+        let Self { gather, cache: _, task } = self;
+        let TaskFlags { ranks, retries: _, gpus: _, gpu_affinity, allow_gpu_kernels, sandbox } =
+            task;
+        let SandboxFlags { timeout, memory, dir, env, seed } = sandbox;
+        let dir = dir.iter().map(|dir| {
+            format!(
+                "{}::{}{}",
+                dir.host.display(),
+                dir.guest,
+                if dir.writable { ":rw" } else { "" }
+            )
+        });
+        let switches = [("--gather", *gather), ("--allow-gpu-kernels", *allow_gpu_kernels)];
+        [
+            flag("--ranks", ranks.or(Some(options.ranks()).filter(|ranks| *ranks > 1))),
+            flag("--gpus", Some(options.gpus).filter(|gpus| *gpus > 0)),
+            flag("--gpu-affinity", gpu_affinity),
+            flag("--timeout", timeout.map(humantime::format_duration)),
+            flag("--memory", memory.map(units::exact_size)),
+            flag("--seed", seed),
+            flag("--dir", dir),
+            flag("--env", env.iter().map(|(name, value)| format!("{name}={value}"))),
+            switches.into_iter().filter(|(_, is_on)| *is_on).map(|(name, _)| name.into()).collect(),
+        ]
+        .concat()
+    }
+}
+
+fn dir(text: &str) -> Result<DirGrant, String> {
+    let (paths, writable) = match text.rsplit_once(':') {
+        Some((paths, mode @ ("rw" | "ro"))) if !paths.ends_with(':') => (paths, mode == "rw"),
+        _ => (text, false),
+    };
+    match paths.rsplit_once("::").unwrap_or((paths, paths)) {
+        (host, guest) if !host.is_empty() && !guest.is_empty() && !guest.contains(':') => {
+            Ok(DirGrant { host: host.into(), guest: guest.into(), writable })
+        }
+        _ => Err("write HOST::GUEST, and :rw after it to allow writing".into()),
+    }
+}

@@ -1,0 +1,135 @@
+//! The `wasmpi` command. Its stdout carries results alone.
+//!
+//! This crate is internal to wasmpi, and changes without notice.
+
+// Each module that needs it says so.
+#![deny(unsafe_code)]
+
+mod argument;
+mod columns;
+mod commands;
+mod files;
+mod flags;
+mod hints;
+mod logging;
+mod normalize;
+mod records;
+mod row_file;
+mod signals;
+mod spelling;
+mod sweep;
+mod terminal;
+#[cfg(any(test, fuzzing))]
+#[path = "../../core/src/testing.rs"]
+mod testing;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use wasmpi_core::error::Error;
+
+use commands::{
+    build, bundle, cache, cluster, completions, doctor, exec, info, inspect, map, new, run,
+};
+
+/// This crate's properties by name, for `scripts/fuzz`.
+#[cfg(fuzzing)]
+pub const PROPERTIES: &[(&str, wasmpi_core::fuzz::Property)] =
+    &[("lines", sweep::read::fuzz::lines), ("rows", sweep::read::fuzz::rows)];
+
+/// Runs WebAssembly task functions in sandboxes on a pool of MPI workers.
+#[derive(Parser)]
+#[command(name = "wasmpi", version, after_help = "Example:\n  wasmpi run examples/calc calc 21")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    New(new::New),
+    Build(build::Build),
+    Inspect(inspect::Inspect),
+    Run(Box<run::Run>),
+    Map(Box<map::Map>),
+    Exec(exec::Exec),
+    Bundle(bundle::Bundle),
+    Cache(cache::Cache),
+    Info(info::Info),
+    Allocation(cluster::Allocation),
+    ClusterSpec(cluster::ClusterSpec),
+    Doctor(doctor::Doctor),
+    Completions(completions::Completions),
+}
+
+/// Why the command does not succeed.
+enum Failure {
+    Error(Error),
+    /// There is nothing more to say.
+    Status(u8),
+    Output(io::Error),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Error(error)
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::Output(error)
+    }
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    if let Some(status) = wasmpi_core::worker::child_modes::run_child_mode() {
+        return status;
+    }
+    logging::start();
+    let (mut words, mut whole) = (std::env::args_os().collect::<Vec<_>>(), Cli::command());
+    run::mark_negative_numbers(&mut words, &whole);
+    let matches = whole.try_get_matches_from_mut(words);
+    let cli = matches.and_then(|mut matches| Cli::from_arg_matches_mut(&mut matches));
+    let ended = match cli.unwrap_or_else(|error| error.exit()).command {
+        Command::New(command) => command.execute(),
+        Command::Build(command) => command.execute(),
+        Command::Inspect(command) => command.execute(),
+        Command::Run(command) => command.execute(),
+        Command::Map(command) => command.execute(),
+        Command::Exec(command) => command.execute(),
+        Command::Bundle(command) => command.execute(),
+        Command::Cache(command) => command.execute(),
+        Command::Info(command) => command.execute(),
+        Command::Allocation(command) => command.execute(),
+        Command::ClusterSpec(command) => command.execute(),
+        Command::Doctor(command) => command.execute(),
+        Command::Completions(command) => command.execute(Cli::command()),
+    };
+    ExitCode::from(match (signals::received(), ended) {
+        (Some(signal), Err(Failure::Status(_))) => signals::exit_status(signal),
+        (Some(signal), _) => {
+            signals::stopped_by().into_iter().for_each(terminal::note);
+            signals::exit_status(signal)
+        }
+        (None, Ok(())) => 0,
+        (None, Err(Failure::Status(status))) => status,
+        (None, Err(Failure::Output(error))) if error.kind() == io::ErrorKind::BrokenPipe => {
+            signals::exit_status(libc::SIGPIPE)
+        }
+        (None, Err(Failure::Output(error))) => {
+            terminal::note(format_args!("error: cannot write the output: {error}"));
+            2
+        }
+        (None, Err(Failure::Error(error))) => {
+            terminal::note(hints::explain(&error));
+            match error {
+                Error::BadInput { .. } | Error::Cache { .. } => 2,
+                Error::Start { .. } => 3,
+                _ => 1,
+            }
+        }
+    })
+}

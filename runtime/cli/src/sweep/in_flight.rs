@@ -1,0 +1,145 @@
+//! The rows between the reader, which submits them, and the writer, which takes them as they finish.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::task::{Context, Wake, Waker};
+use std::time::Duration;
+
+use bytes::Bytes;
+use parking_lot::{Condvar, Mutex};
+use wasmpi_core::driver::{Backlog, CallHandle, Window};
+
+use super::read::row::RowPosition;
+
+/// The writer waits this long for more rows, so that the driver does not wake it for each.
+const GATHER: Duration = Duration::from_millis(2);
+const LOOK_FOR_SIGNALS: Duration = Duration::from_millis(50);
+
+pub(crate) struct SubmittedRow {
+    pub(crate) index: u64,
+    pub(crate) task: CallHandle,
+    /// None for a row that could not be read.
+    pub(crate) arguments: Option<Bytes>,
+    /// Where it is in the input, such as `line 7`, if that is worth saying.
+    pub(crate) place: Option<RowPosition>,
+    /// Its input cells, if the output repeats them.
+    pub(crate) cells: Vec<String>,
+}
+
+pub(crate) struct InFlightRows {
+    state: Mutex<State>,
+    has_room: Condvar,
+    has_finished: Condvar,
+}
+
+struct State {
+    window: Window,
+    /// With their weights in the window.
+    finished: Vec<(SubmittedRow, usize)>,
+    running: usize,
+    /// By index, the tasks that have printed while they run.
+    printing: BTreeMap<u64, CallHandle>,
+    /// No more rows will come, or none is wanted.
+    is_closed: bool,
+    /// The writer is waiting for this many.
+    wanted: usize,
+}
+
+/// Hands a call to the writer when its task has finished.
+struct Watch(Mutex<Option<(SubmittedRow, usize)>>, Arc<InFlightRows>);
+
+impl Wake for Watch {
+    fn wake(self: Arc<Self>) {
+        let (mut watched, mut state) = (self.0.lock(), self.1.state.lock());
+        let Some(call) = watched.take_if(|(call, _)| call.task.result().is_some()) else {
+            return state
+                .printing
+                .extend(watched.iter().map(|(call, _)| (call.index, call.task.clone())));
+        };
+        state.finished.push(call);
+        state.running -= 1;
+        if state.is_worth_waking() {
+            self.1.has_finished.notify_one();
+        }
+    }
+}
+
+impl State {
+    fn is_worth_waking(&self) -> bool {
+        self.finished.len() >= self.wanted.min(self.running / 2).max(1)
+    }
+}
+
+impl InFlightRows {
+    pub(crate) fn new(ranks: usize) -> Arc<Self> {
+        let state = State {
+            window: Window::new(ranks),
+            finished: Vec::new(),
+            running: 0,
+            printing: BTreeMap::new(),
+            is_closed: false,
+            wanted: 1,
+        };
+        Arc::new(Self {
+            state: Mutex::new(state),
+            has_room: Condvar::new(),
+            has_finished: Condvar::new(),
+        })
+    }
+
+    pub(crate) fn backlog(&self) -> Arc<Backlog> {
+        self.state.lock().window.backlog()
+    }
+
+    /// Returns when there is room for the next.
+    pub(crate) fn push(self: &Arc<Self>, call: SubmittedRow) -> ControlFlow<()> {
+        let cells: usize = call.cells.iter().map(String::len).sum();
+        let (task, bytes) =
+            (call.task.clone(), cells + call.arguments.as_ref().map_or(0, Bytes::len));
+        let mut state = self.state.lock();
+        let weight = state.window.enter(&task, Some(bytes));
+        state.running += 1;
+        drop(state);
+        let waker = Waker::from(Arc::new(Watch(Mutex::new(Some((call, weight))), self.clone())));
+        if task.poll(&mut Context::from_waker(&waker)).is_ready() {
+            waker.wake();
+        }
+        let mut state = self.state.lock();
+        while !state.is_closed && !state.window.has_room() {
+            self.has_room.wait(&mut state);
+        }
+        if state.is_closed { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
+
+    pub(crate) fn close(&self) {
+        self.state.lock().is_closed = true;
+        self.has_room.notify_one();
+        self.has_finished.notify_one();
+    }
+
+    pub(crate) fn take_printing(&self) -> BTreeMap<u64, CallHandle> {
+        std::mem::take(&mut self.state.lock().printing)
+    }
+
+    /// What has finished, which may be nothing after a short wait. None when all is over.
+    pub(crate) fn take_finished(&self) -> Option<Vec<SubmittedRow>> {
+        let mut state = self.state.lock();
+        for (wanted, limit) in [(usize::MAX, GATHER), (1, LOOK_FOR_SIGNALS)] {
+            if state.is_closed && state.running == 0 && state.finished.is_empty() {
+                return None;
+            }
+            state.wanted = wanted;
+            if !state.is_worth_waking() {
+                self.has_finished.wait_for(&mut state, limit);
+            }
+        }
+        let finished = std::mem::take(&mut state.finished);
+        finished.iter().for_each(|(call, weight)| state.window.leave(*weight, &call.task));
+        if state.window.wants_refill() {
+            self.has_room.notify_one();
+        }
+        drop(state);
+        Some(finished.into_iter().map(|(call, _)| call).collect())
+    }
+}

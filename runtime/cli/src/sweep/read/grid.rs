@@ -1,0 +1,258 @@
+//! Arguments that the command line adds to every row: `--range`, `--grid` and `--set`.
+
+use std::borrow::Cow;
+use std::ops::ControlFlow;
+
+use serde_json::value::RawValue;
+use wasmpi_abi::{Field, Type};
+use wasmpi_core::error::{Result, bad_input};
+use wasmpi_core::value::{Schema, Text, TextArguments, listed};
+
+use super::row::{Emit, Row};
+use super::steps::Steps;
+use crate::argument::Argument;
+use crate::columns::Columns;
+
+/// Every combination of its axes' values, with the last axis changing fastest.
+#[derive(Default)]
+pub(crate) struct Grid {
+    fields_of_sole_struct: bool,
+    axes: Vec<Axis>,
+}
+
+struct Axis {
+    field: Field,
+    parts: Vec<Part>,
+}
+
+enum Part {
+    /// With the word that gave it.
+    One(String, Argument),
+    Steps(Steps),
+}
+
+impl Part {
+    fn count(&self) -> u128 {
+        match self {
+            Self::One(..) => 1,
+            Self::Steps(steps) => steps.count,
+        }
+    }
+}
+
+impl Axis {
+    fn count(&self) -> u128 {
+        self.parts.iter().map(Part::count).fold(0, u128::saturating_add)
+    }
+
+    /// The word at this position among its values, unless that lies in a range.
+    fn word_at(&self, mut position: u128) -> Option<&str> {
+        for part in &self.parts {
+            match (position.checked_sub(part.count()), part) {
+                (Some(later), _) => position = later,
+                (None, Part::One(word, _)) => return Some(word),
+                (None, Part::Steps(_)) => break,
+            }
+        }
+        None
+    }
+
+    /// A value's word, and its contents if that names a file.
+    fn values(&self) -> impl Iterator<Item = (Cow<'_, str>, Option<&Argument>)> {
+        self.parts.iter().flat_map(|part| {
+            (0..part.count()).map(move |position| match part {
+                Part::One(word, argument) => (word.into(), Some(argument)),
+                Part::Steps(steps) => (steps.nth(position).into(), None),
+            })
+        })
+    }
+
+    /// If a range's first two values and its last are right, so are the rest.
+    fn check(&self, schema: &Schema) -> Result<(), String> {
+        self.parts.iter().try_for_each(|part| match part {
+            Part::One(_, argument) => argument.text().check(schema, &self.field),
+            Part::Steps(steps) => [0, 1, steps.count.saturating_sub(1)]
+                .into_iter()
+                .filter(|position| *position < steps.count)
+                .try_for_each(|position| {
+                    Text::Json(&steps.nth(position)).check(schema, &self.field)
+                }),
+        })
+    }
+}
+
+/// Splits at commas, but not at those inside a word that is JSON.
+pub(crate) fn split_values(mut list: &str) -> Vec<String> {
+    let mut words = Vec::new();
+    loop {
+        list = list.trim_start();
+        let mut json = serde_json::Deserializer::from_str(list).into_iter::<&RawValue>();
+        let quoted =
+            if list.starts_with(['"', '[', '{']) { json.next().and_then(Result::ok) } else { None };
+        let skipped = quoted.map_or(0, |json| json.get().len());
+        let end = list[skipped..].find(',').map(|comma| skipped + comma);
+        words.push(list[..end.unwrap_or(list.len())].trim_end().to_owned());
+        let Some(end) = end else { return words };
+        list = &list[end + 1..];
+    }
+}
+
+/// Refuses what is more likely a slip than a wish.
+fn list_item(schema: &Schema, field: &Field, word: String) -> Result<Part> {
+    let refuse = |why: &str| bad_input(format_args!("--grid {}: {why}", field.name));
+    let is_number = matches!(schema.without_option(field.ty), Type::Number(_));
+    if word.is_empty() {
+        return Err(refuse("a value is empty: remove a comma, or write \"\" for an empty string"));
+    }
+    if is_number
+        && word.len() == 3
+        && word.starts_with('0')
+        && word.bytes().all(|byte| byte.is_ascii_digit())
+    {
+        return Err(refuse(&format!(
+            "`,{word}` may be thousands: write numbers without a separator"
+        )));
+    }
+    if !is_number || !word.contains("..") || word.starts_with('@') {
+        return Argument::read(schema, field, &word).map(|argument| Part::One(word, argument));
+    }
+    match Steps::parse(&word).map_err(|why| refuse(&why))? {
+        Steps { count: 0, .. } => {
+            Err(refuse(&format!("{word} is empty, as a range leaves out its end")))
+        }
+        steps => Ok(Part::Steps(steps)),
+    }
+}
+
+impl Grid {
+    /// `range` goes to the one argument that the others leave.
+    pub(crate) fn new(
+        schema: &Schema,
+        range: Option<Steps>,
+        lists: &[(String, String)],
+        constants: &[(String, String)],
+    ) -> Result<Self> {
+        let refuse = |why: String| bad_input(format_args!("{schema}: {why}"));
+        let names: Vec<_> = lists.iter().chain(constants).map(|(name, _)| name).collect();
+        let columns = Columns::of(schema, &names).map_err(refuse)?;
+        let mut grid = Self {
+            fields_of_sole_struct: columns.fields_of_sole_struct
+                && (!names.is_empty() || range.is_some()),
+            axes: Vec::new(),
+        };
+        let fields = columns.fields(schema);
+        for (position, (name, text)) in lists.iter().chain(constants).enumerate() {
+            let Some((field, _)) = columns.matched.iter().find(|(_, named)| *named == position)
+            else {
+                let known = listed(fields.iter().map(|field| field.name.as_str()));
+                return Err(refuse(format!("it takes no `{name}`, only {known}")));
+            };
+            let field = fields[*field].clone();
+            let parts = match position < lists.len() {
+                true => split_values(text)
+                    .into_iter()
+                    .map(|word| list_item(schema, &field, word))
+                    .collect::<Result<_>>()?,
+                false => vec![Part::One(text.clone(), Argument::read(schema, &field, text)?)],
+            };
+            grid.axes.push(Axis { field, parts });
+        }
+        if let Some(range) = range {
+            let mut left = grid.fields_left(schema);
+            if left.len() > 1 {
+                left.retain(|field| schema.is_required(field));
+            }
+            let [field] = left[..] else {
+                return Err(refuse(format!(
+                    "--range gives one argument, and {} are left: name them with --grid or --set",
+                    left.len()
+                )));
+            };
+            grid.axes.insert(0, Axis { field: field.clone(), parts: vec![Part::Steps(range)] });
+        }
+        let checked = grid.axes.iter().try_for_each(|axis| axis.check(schema));
+        checked.map(|()| grid).map_err(|why| refuse(format!("argument {why}")))
+    }
+
+    pub(crate) fn names(&self) -> impl Iterator<Item = &String> {
+        self.axes.iter().map(|axis| &axis.field.name)
+    }
+
+    pub(crate) fn gives(&self, field: &Field) -> bool {
+        self.names().any(|name| *name == field.name)
+    }
+
+    pub(crate) fn gives_fields_of_sole_struct(&self) -> bool {
+        self.fields_of_sole_struct
+    }
+
+    /// What a row is still to give.
+    pub(crate) fn fields_left<'a>(&self, schema: &'a Schema) -> Vec<&'a Field> {
+        let columns =
+            Columns { fields_of_sole_struct: self.fields_of_sole_struct, matched: Vec::new() };
+        columns.fields(schema).iter().filter(|field| !self.gives(field)).collect()
+    }
+
+    /// Refuses a column for what the command line gives too, since one of them would be ignored.
+    pub(crate) fn check_columns(&self, schema: &Schema, columns: &Columns) -> Result<(), String> {
+        let fields = columns.fields(schema);
+        let is_mixed = self.names().next().is_some()
+            && columns.fields_of_sole_struct != self.fields_of_sole_struct;
+        match columns
+            .matched
+            .iter()
+            .map(|(field, _)| &fields[*field])
+            .find(|field| is_mixed || self.gives(field))
+        {
+            Some(field) => {
+                Err(format!("`{}` is given here and by --grid or --set: keep one", field.name))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// The names of what is required and has no column, as a list for a message.
+    pub(crate) fn missing(&self, schema: &Schema, columns: &Columns) -> Option<String> {
+        let is_missing = |(index, field): &(usize, &Field)| {
+            !columns.matched.iter().any(|(matched, _)| matched == index)
+                && !self.gives(field)
+                && schema.is_required(field)
+        };
+        let missing = columns.fields(schema).iter().enumerate().filter(is_missing);
+        Some(listed(missing.map(|(_, field)| field.name.as_str())))
+            .filter(|names| !names.is_empty())
+    }
+
+    pub(crate) fn points(&self) -> Option<u64> {
+        let times = |product: u64, axis: &Axis| product.checked_mul(axis.count().try_into().ok()?);
+        self.axes.iter().try_fold(1, times)
+    }
+
+    /// The words of the command line that gave arguments to the call with this index.
+    pub(crate) fn words_at(&self, index: u64) -> impl Iterator<Item = (&Field, &str)> {
+        let mut rest = u128::from(index);
+        self.axes.iter().rev().filter_map(move |axis| {
+            let position = rest.checked_rem(axis.count())?;
+            rest /= axis.count();
+            Some((&axis.field, axis.word_at(position)?))
+        })
+    }
+
+    /// Emits the row once for each point. A bad one too, so that an index always means the same.
+    pub(crate) fn expand(&self, row: Row, emit: &mut Emit) -> ControlFlow<()> {
+        expand(&self.axes, row, emit)
+    }
+}
+
+fn expand(axes: &[Axis], row: Row, emit: &mut Emit) -> ControlFlow<()> {
+    let Some((axis, inner)) = axes.split_first() else { return emit(row) };
+    axis.values().try_for_each(|(word, argument)| {
+        let given = row.arguments.as_ref().map_or(&[][..], |arguments| arguments.values);
+        let own = (&axis.field, argument.map_or(Text::Json(&word), Argument::text));
+        let values: smallvec::SmallVec<[_; 8]> = given.iter().copied().chain([own]).collect();
+        let arguments =
+            row.arguments.clone().map(|given| TextArguments { values: &values, ..given });
+        let echo = || [(row.echo)(), vec![word.to_string()]].concat();
+        expand(inner, Row { arguments, echo: &echo, ..row }, emit)
+    })
+}

@@ -1,0 +1,124 @@
+//! What a sweep says on stderr: a bar on a terminal, the guests' output and a summary.
+
+use std::io::{self, IsTerminal};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use indicatif::{ProgressBar, ProgressStyle};
+use wasmpi_core::driver::CallHandle;
+use wasmpi_core::error::Error;
+use wasmpi_core::value::start_of_arguments;
+
+use super::repeat::Repeat;
+use super::tally::Tally;
+use crate::hints;
+use crate::sweep::in_flight::SubmittedRow;
+use crate::sweep::read::input::RowSource;
+use crate::terminal::note;
+
+const COUNTING: &str = "{spinner} {human_pos} rows  {elapsed}  {msg}";
+const BAR: &str = "{wide_bar} {human_pos}/{human_len}  {eta} left  {msg}";
+
+pub(crate) struct Progress {
+    bar: Option<ProgressBar>,
+    started: Instant,
+    pub(crate) failed: u64,
+    /// Each of these with its index.
+    slowest: Option<(Duration, u64)>,
+    first_failure: Option<(u64, Error)>,
+    first_unfinished: Option<(u64, Option<Bytes>)>,
+    /// The arguments of the first failure that was a call and not an unreadable row.
+    repeatable: Option<(u64, (Bytes, Error))>,
+}
+
+impl Progress {
+    /// There is no bar if results go to the terminal too, since they are the progress then.
+    pub(crate) fn new(input: &mut RowSource, results_on_stdout: bool) -> Self {
+        let is_shown =
+            io::stderr().is_terminal() && !(results_on_stdout && io::stdout().is_terminal());
+        let style =
+            |template| ProgressStyle::with_template(template).expect("the templates are valid");
+        let bar = is_shown.then(|| ProgressBar::no_length().with_style(style(COUNTING)));
+        if let Some(bar) = bar.clone() {
+            bar.enable_steady_tick(Duration::from_millis(100));
+            input.count_rows(move |total| {
+                bar.set_length(total);
+                bar.set_style(style(BAR));
+            });
+        }
+        Self {
+            bar,
+            started: Instant::now(),
+            failed: 0,
+            slowest: None,
+            first_failure: None,
+            first_unfinished: None,
+            repeatable: None,
+        }
+    }
+
+    pub(crate) fn show_output(&self, index: u64, task: &CallHandle) {
+        let Some(output) = task.take_live_output() else { return };
+        let print = || output.lines().for_each(|line| note(format_args!("[{index}] {line}")));
+        match &self.bar {
+            Some(bar) => bar.suspend(print),
+            None => print(),
+        }
+    }
+
+    pub(crate) fn advance(
+        &mut self,
+        SubmittedRow { index, task, arguments, .. }: SubmittedRow,
+        error: Option<Error>,
+    ) {
+        self.slowest = self.slowest.max(task.ran().map(|ran| (ran.run_time(), index)));
+        if let Some(error) = error {
+            self.failed += 1;
+            keep_first(&mut self.first_failure, index, error.clone());
+            arguments.into_iter().for_each(|arguments| {
+                keep_first(&mut self.repeatable, index, (arguments, error.clone()))
+            });
+            self.bar.iter().for_each(|bar| bar.set_message(format!("{} failed", self.failed)));
+        }
+        self.bar.iter().for_each(|bar| bar.inc(1));
+    }
+
+    pub(crate) fn note_unfinished(&mut self, call: &SubmittedRow) {
+        keep_first(&mut self.first_unfinished, call.index, call.arguments.clone());
+    }
+
+    pub(crate) fn clear(&self) {
+        self.bar.iter().for_each(ProgressBar::finish_and_clear);
+    }
+
+    pub(crate) fn summarise(self, Tally { done, cached, failed, .. }: Tally, repeat: &Repeat) {
+        let seconds = self.started.elapsed().as_secs_f64();
+        let rate = (done + cached + failed) as f64 / seconds;
+        let decimals = if rate < 10.0 { 2 } else { 0 };
+        let slowest =
+            self.slowest.map(|(time, index)| format!("; slowest {time:.1?}, at index {index}"));
+        note(format_args!(
+            "{done} done, {cached} cached, {failed} failed in {seconds:.2} s ({rate:.decimals$} a second){}",
+            slowest.unwrap_or_default()
+        ));
+        if let Some((index, arguments)) = self.first_unfinished {
+            let json = arguments.map(|bytes| start_of_arguments(&repeat.schema, &bytes, 200));
+            note(format_args!("first unfinished, at index {index}: {}", json.unwrap_or_default()));
+        }
+        let Some((first, error)) = self.first_failure else { return };
+        note(format_args!("first failure, at index {first}: {}", hints::explain(&error)));
+        let Some((index, (arguments, error))) = self.repeatable else { return };
+        let which =
+            if index == first { "it".into() } else { format!("the failure at index {index}") };
+        match repeat.command(index, &arguments, &error) {
+            Ok(command) => note(format_args!("to repeat {which}:\n{command}")),
+            Err(why) => note(format_args!("there is no command to repeat {which}: {why}")),
+        }
+    }
+}
+
+fn keep_first<T>(first: &mut Option<(u64, T)>, index: u64, value: T) {
+    if first.as_ref().is_none_or(|(earlier, _)| index < *earlier) {
+        *first = Some((index, value));
+    }
+}

@@ -1,0 +1,84 @@
+//! Takes calls as they finish, and writes their lines until the sweep is over or has to stop.
+
+use wasmpi_core::driver::Pool;
+use wasmpi_core::error::Error;
+
+use super::order::Order;
+use super::output::OutputFormat;
+use super::progress::Progress;
+use super::tally::Tally;
+use crate::records::Records;
+use crate::row_file::RowFile;
+use crate::sweep::in_flight::InFlightRows;
+use crate::{Failure, signals};
+
+pub(crate) struct Writer {
+    pub(crate) format: OutputFormat,
+    pub(crate) order: Order,
+    pub(crate) is_ordered: bool,
+    pub(crate) out: RowFile,
+    pub(crate) progress: Progress,
+    pub(crate) records: Records,
+}
+
+impl Writer {
+    /// Gives the error that made it stop, if one came that was no row's own.
+    pub(crate) fn write_all(
+        &mut self,
+        in_flight: &InFlightRows,
+        pool: &Pool,
+    ) -> Result<Option<Error>, Failure> {
+        let (mut line, mut fatal) = (Vec::new(), None);
+        self.format.write_header(&mut line)?;
+        self.out.add(&line)?;
+        while let Some(calls) = in_flight.take_finished() {
+            in_flight
+                .take_printing()
+                .iter()
+                .for_each(|(index, task)| self.progress.show_output(*index, task));
+            for mut call in calls {
+                self.progress.show_output(call.index, &call.task);
+                let is_interrupted = match call.task.wait() {
+                    Err(error @ (Error::Cache { .. } | Error::Start { .. })) => {
+                        fatal.get_or_insert_with(|| error.clone());
+                        pool.abort();
+                        true
+                    }
+                    // A scheduler signals the workers too.
+                    Err(Error::WorkerLost { .. }) => signals::received().is_some(),
+                    Err(Error::Cancelled) => signals::received().is_some() || fatal.is_some(),
+                    _ => false,
+                };
+                let index = if self.is_ordered { call.index } else { self.order.next() };
+                let mut tally = Tally { interrupted: is_interrupted.into(), ..Tally::default() };
+                line.clear();
+                if is_interrupted {
+                    self.progress.note_unfinished(&call);
+                } else {
+                    let error = self.format.write(&mut call, &mut line)?;
+                    match (&error, call.task.is_cache_hit()) {
+                        (Some(_), _) => tally.failed = 1,
+                        (None, true) => tally.cached = 1,
+                        (None, false) => tally.done = 1,
+                    }
+                    self.records.add(call.index, &call.task, error.as_ref())?;
+                    self.progress.advance(call, error);
+                }
+                self.order.add(index, tally, &line, &mut |rows| self.out.add(rows))?;
+            }
+            self.out.flush()?;
+            self.records.flush()?;
+            if self.order.is_over() {
+                break;
+            }
+            if self.progress.failed >= self.order.max_failures
+                || fatal.is_some()
+                || signals::received().is_some()
+            {
+                in_flight.close();
+            }
+        }
+        self.out.flush()?;
+        Ok(fatal)
+    }
+}

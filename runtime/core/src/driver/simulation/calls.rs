@@ -1,0 +1,172 @@
+//! The calls that the simulation makes, and the results that each may rightly have.
+//!
+//! All are of the task `sum`, on a number of their own and the values of their inputs.
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use bytes::Bytes;
+use fastrand::Rng;
+
+use super::world::Cluster;
+use crate::driver::call::DeferredCall;
+use crate::driver::{Call, CallHandle, Expected, inputs};
+use crate::error::Error;
+use crate::module::bundle::{Bundle, Manifest};
+use crate::module::{LoadedModule, Loading};
+use crate::task::options::Options;
+
+/// A plain module, and a bundle of it whose calls have to wait for its data.
+static MODULES: LazyLock<[LoadedModule; 2]> = LazyLock::new(|| {
+    let wasm = include_bytes!("../../../../../tests/fixtures/abi-v1/calc.wasm");
+    let data = [("table".into(), Some(Bytes::new()))].into();
+    let bundle = Bundle { manifest: Manifest::default(), wasm: Bytes::from_static(wasm), data };
+    [wasm.to_vec(), bundle.to_bytes().unwrap()].map(|file| LoadedModule::from_bytes(file).unwrap())
+});
+
+/// What a call's guest does whenever it runs.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Behaviour {
+    Succeeds,
+    /// Its last rank returns an error, and the others wait for that one.
+    Fails,
+    /// Each rank waits for the next.
+    Deadlocks,
+    /// It runs until its time limit.
+    Loops,
+    /// Its rank 0 takes the process down.
+    KillsItsRank,
+}
+
+pub(super) struct PlannedCall {
+    pub(super) handle: CallHandle,
+    pub(super) behaviour: Behaviour,
+    pub(super) options: Arc<Options>,
+    pub(super) inputs: Vec<CallHandle>,
+    /// Its value, if it succeeds.
+    sum: u64,
+    is_cancelled: bool,
+    /// How many worlds it has taken down.
+    pub(super) kills: u32,
+}
+
+impl PlannedCall {
+    pub(super) fn draw(
+        handle: CallHandle,
+        earlier: &[Self],
+        cluster: &Cluster,
+        random: &mut Rng,
+    ) -> (Self, Call) {
+        let mut options = draw_options(cluster, random);
+        let behaviour = match random.u32(..60) {
+            0..4 => Behaviour::Fails,
+            4..10 if options.ranks() > 1 => Behaviour::Deadlocks,
+            10 | 11 => Behaviour::Loops,
+            12 => Behaviour::KillsItsRank,
+            _ => Behaviour::Succeeds,
+        };
+        if behaviour == Behaviour::Loops {
+            options.sandbox_mut().timeout = Some(Duration::from_millis(random.u64(1..100)));
+        }
+        // Only calls that succeed share their numbers, and so their keys in the cache.
+        let number =
+            if behaviour == Behaviour::Succeeds { random.u64(..4) } else { 4 + handle.id() };
+        let recent = &earlier[earlier.len().saturating_sub(8)..];
+        let count = if random.u32(..3) == 0 { random.usize(1..=3) } else { 0 };
+        let inputs: Vec<_> = (0..count).filter_map(|_| random.choice(recent)).collect();
+        let planned = Self {
+            handle,
+            behaviour,
+            options: Arc::new(options),
+            sum: number + inputs.iter().map(|input| input.sum).sum::<u64>(),
+            inputs: inputs.iter().map(|input| input.handle.clone()).collect(),
+            is_cancelled: false,
+            kills: 0,
+        };
+        let call = planned.call(number, &MODULES[usize::from(random.u32(..5) == 0)]);
+        (planned, call)
+    }
+
+    fn call(&self, number: u64, module: &LoadedModule) -> Call {
+        let serialize = || serde_content::Serializer::new().serialize(&self.inputs).unwrap();
+        let (serde_content::Value::Seq(mut terms), inputs) = inputs::collect(serialize) else {
+            panic!("a list is serialised as a sequence");
+        };
+        terms.push(number.into());
+        let call = DeferredCall {
+            module: Loading::Done(module.clone()),
+            name: "sum".into(),
+            arguments: serde_content::Value::Tuple(vec![serde_content::Value::Seq(terms)]),
+            inputs,
+            options: self.options.clone(),
+            expected: Expected::of_type::<u64>(false),
+            trial: None,
+        };
+        match call.inputs.is_empty() {
+            true => Call::Encoded(call.encode().unwrap().unwrap()),
+            false => Call::Deferred(Box::new(call)),
+        }
+    }
+
+    pub(super) fn cancel(&mut self) {
+        self.is_cancelled = true;
+        self.handle.cancel();
+    }
+
+    /// Checks the result of a call that has ended, and says what kind it is.
+    pub(super) fn check_result(&self, has_accidents: bool) -> &'static str {
+        let id = self.handle.id();
+        let retries = self.options.retries();
+        // One more, since a loss is not charged to a call that had company on its rank.
+        assert!(self.kills <= retries + 2, "call {id} took down {} worlds", self.kills);
+        let error = match self.handle.result().expect("every call has ended") {
+            Ok(value) => {
+                assert_eq!((self.behaviour, value.decode()), (Behaviour::Succeeds, Ok(self.sum)));
+                return match self.handle.report().unwrap().attempts {
+                    0 if self.handle.is_cache_hit() && self.options.cache.is_some() => {
+                        "a cache hit"
+                    }
+                    0 => panic!("call {id} has a value without running"),
+                    1 => "a value",
+                    _ => "a value after a retry",
+                };
+            }
+            Err(error) => error,
+        };
+        let is_deserved = match error {
+            Error::Cancelled => self.is_cancelled,
+            Error::Comm { .. } => self.behaviour == Behaviour::Deadlocks,
+            Error::Timeout { .. } => self.behaviour == Behaviour::Loops,
+            Error::Task { rank, .. } => {
+                let last = self.options.ranks() - 1;
+                self.behaviour == Behaviour::Fails && rank.unwrap_or(0) == last
+            }
+            Error::WorkerLost { .. } => has_accidents || self.kills > retries,
+            Error::Dependency { .. } => self.inputs.iter().any(|input| input.wait().is_err()),
+            Error::BadInput { .. } if has_accidents => return "a refusal",
+            _ => false,
+        };
+        assert!(is_deserved, "call {id}, which {:?}, ended with: {error}", self.behaviour);
+        error.kind()
+    }
+}
+
+/// Options that the cluster can serve.
+fn draw_options(cluster: &Cluster, random: &mut Rng) -> Options {
+    loop {
+        let options = Options {
+            ranks: Some(match random.u32(..8) {
+                0 => random.u32(1..=cluster.size()),
+                1 => cluster.size(),
+                _ => 1,
+            }),
+            gpus: if random.u32(..4) == 0 { random.u32(1..5) } else { 0 },
+            retries: Some(random.u32(..3)),
+            cache: (random.u32(..4) == 0).then(|| "cache".into()),
+            ..Options::default()
+        };
+        if cluster.layout.admit(options.ranks(), options.gpus).is_ok() {
+            return options;
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! A module that has been read and checked, with the signatures of its tasks.
+
+pub mod bundle;
+mod command;
+mod contents;
+mod describe;
+mod files;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
+mod init;
+mod linking;
+mod package;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use crate::error::{Result, bad_input};
+use crate::task::{Digest, Output};
+use crate::value::Schema;
+
+pub use files::ModuleName;
+pub(crate) use files::{Loading, ModuleFiles};
+pub(crate) use package::Code;
+pub use package::Package;
+
+/// A [`Package`] of tasks whose `#[init]` has run, so that ranks can be sent it. Cloning it is cheap.
+#[derive(Clone)]
+pub struct LoadedModule(Arc<Loaded>);
+
+struct Loaded {
+    package: Package,
+    /// The code that ranks run: the package's own, or its snapshot after `#[init]`.
+    code: Code,
+    init_output: Output,
+}
+
+impl LoadedModule {
+    /// Reads and checks a `.wasm` file or a bundle, and runs its `#[init]` if it has one.
+    pub fn load(path: &Path) -> Result<Self> {
+        Self::from_file(path, files::read(path)?)
+    }
+
+    /// Does what [`load`](Self::load) does for a file that is already in memory.
+    pub fn from_bytes(bytes: Vec<u8>) -> Result<Self> {
+        Package::check(bytes.into()).and_then(Self::new).map_err(bad_input)
+    }
+
+    fn from_file(path: &Path, bytes: Bytes) -> Result<Self> {
+        Package::check(bytes).and_then(Self::new).map_err(|why| package::refuse(path, &why))
+    }
+
+    /// Runs the package's `#[init]`, if it has one.
+    pub fn new(package: Package) -> Result<Self, String> {
+        package.require_tasks()?;
+        let (code, init_output) = match package.has_init {
+            true => init::run(&package)?,
+            false => (package.code.clone(), Output::default()),
+        };
+        Ok(Self(Arc::new(Loaded { package, code, init_output })))
+    }
+
+    pub(crate) fn package(&self) -> &Package {
+        &self.0.package
+    }
+
+    pub(crate) fn code(&self) -> &Code {
+        &self.0.code
+    }
+
+    /// What `#[init]` printed. It is empty if the snapshot came from the cache.
+    pub fn init_output(&self) -> &Output {
+        &self.0.init_output
+    }
+
+    /// The digest of the file that it was read from.
+    pub fn digest(&self) -> Digest {
+        self.package().digest
+    }
+
+    /// Its tasks' signatures, in order of name.
+    pub(crate) fn tasks(&self) -> &[Arc<Schema>] {
+        &self.package().tasks
+    }
+}

@@ -1,0 +1,10 @@
+//! The operating system. All that is particular to Linux is here, so a port changes only this room.
+
+pub(crate) mod cleanup_process;
+pub(crate) mod countdown;
+pub mod ending_signals;
+pub(crate) mod huge_pages;
+pub(crate) mod interrupt;
+pub mod machine;
+pub mod process;
+pub(crate) mod spin;

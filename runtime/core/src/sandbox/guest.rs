@@ -1,0 +1,120 @@
+//! What the host keeps for one call: its inputs, its limits and what it has produced.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use chacha20::ChaCha20Rng;
+use wasmtime::ModuleExport;
+
+use super::wasi::Wasi;
+use super::{GuestOutcome, LiveOutput, Sink};
+use crate::comm::Session;
+use crate::gpu::{Helper, HelperRequest};
+use crate::task::options::Grants;
+use crate::task::{Digest, Fault, GpuDevice, Sharing, Stop};
+
+#[derive(Default)]
+pub(crate) struct GuestCall {
+    pub(crate) arguments: Bytes,
+    /// The cap in bytes, if not the default.
+    pub(crate) memory: Option<u64>,
+    /// The key of its random numbers, if they are to repeat.
+    pub(crate) seed: Option<Digest>,
+    pub(crate) grants: Grants,
+    pub(crate) command: Option<Box<PlainCommand>>,
+    pub(crate) live_output: Option<Arc<LiveOutput>>,
+    pub(crate) place: Placement,
+    /// A rank that is alone gets one when it first communicates.
+    pub(crate) session: Option<Box<Session>>,
+    /// What an earlier task with the same cards left.
+    pub(crate) helper: Option<Box<Helper>>,
+}
+
+/// A plain WASI program, which reads this process's standard input.
+pub struct PlainCommand {
+    /// The first is its name.
+    pub arguments: Vec<String>,
+    pub stdout: Sink,
+    pub stderr: Sink,
+}
+
+/// What a guest is told about where it runs. The default, of size 0, is nowhere.
+#[derive(Default)]
+pub(crate) struct Placement {
+    pub(crate) rank: u32,
+    pub(crate) size: u32,
+    pub(crate) local_rank: u32,
+    pub(crate) pool_rank: u32,
+    pub(crate) processor_name: Arc<str>,
+    pub(crate) devices: Vec<GpuDevice>,
+}
+
+pub(super) struct Guest {
+    pub(super) call: GuestCall,
+    pub(super) result_so_far: Vec<u8>,
+    pub(super) result: Option<Vec<u8>>,
+    pub(super) memory: ModuleExport,
+    pub(super) memory_cap: usize,
+    pub(super) peak_memory: usize,
+    pub(super) stop: Arc<Stop>,
+    pub(super) used_helper: bool,
+    pub(super) plugin_output: Bytes,
+    pub(super) exit_status: Option<i32>,
+    pub(super) random: Option<Box<ChaCha20Rng>>,
+    /// Made on first use, since most short tasks never call WASI.
+    wasi: Option<Box<Wasi>>,
+}
+
+impl Guest {
+    pub(super) fn new(
+        call: GuestCall,
+        memory_cap: usize,
+        memory: ModuleExport,
+        stop: Arc<Stop>,
+    ) -> Self {
+        Self {
+            call,
+            result_so_far: Vec::new(),
+            result: None,
+            memory,
+            memory_cap,
+            peak_memory: 0,
+            stop,
+            used_helper: false,
+            plugin_output: Bytes::new(),
+            exit_status: None,
+            random: None,
+            wasi: None,
+        }
+    }
+
+    pub(super) fn open_dirs(&mut self) -> Result<(), Fault> {
+        if !self.call.grants.dirs.is_empty() {
+            self.wasi = Some(Box::new(Wasi::with_dirs(&self.call, &self.stop)?));
+        }
+        Ok(())
+    }
+
+    pub(super) fn wasi(&mut self) -> &mut Wasi {
+        self.wasi.get_or_insert_with(|| Box::new(Wasi::new(&self.call, &self.stop)))
+    }
+
+    pub(super) fn finish(mut self, mut ended: Result<(), Fault>) -> GuestOutcome {
+        // Kernels that are still running are part of the task, and so are their faults.
+        if self.used_helper {
+            ended = ended.and_then(|()| self.ask_helper(&HelperRequest::Finish, &[]).map(drop));
+            let blocks_others =
+                self.call.place.devices.iter().any(|device| device.sharing == Sharing::One);
+            self.call.helper.take_if(|_| ended.is_err() || blocks_others);
+        }
+        let missing = || Fault::trap("the task returned without calling `set_result`");
+        GuestOutcome {
+            result: ended.and_then(|()| self.result.ok_or_else(missing)),
+            peak_memory: self.peak_memory as u64,
+            output: self.wasi.map(|wasi| wasi.into_output()).unwrap_or_default(),
+            exit_status: self.exit_status,
+            session: self.call.session,
+            helper: self.call.helper,
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! Runs one call in a fresh instance. Nothing outside this module touches guest memory.
+
+mod backtrace;
+pub(crate) mod compile;
+mod diagnostics;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
+mod guest;
+mod imports;
+mod limiter;
+mod live_output;
+mod program;
+mod run_in_process;
+mod wasi;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use wasmtime::{CallHook, Engine, Instance, Linker, Store, Trap, UpdateDeadline};
+
+use crate::comm::Session;
+use crate::gpu::Helper;
+use crate::os::interrupt;
+use crate::task::{Fault, Lack, Output, Stop};
+use crate::text::message::{Mention, message};
+use crate::text::units;
+use compile::code_cache::CodeCache;
+use compile::engine;
+use guest::Guest;
+use imports::{comm_calls, host_calls, native_calls};
+use program::function;
+
+pub(crate) use compile::compiler::LoadError;
+pub(crate) use compile::engine::{FEATURES, NodeShare};
+pub use diagnostics::diagnostics;
+pub use guest::PlainCommand;
+pub(crate) use guest::{GuestCall, Placement};
+pub(crate) use live_output::LiveOutput;
+pub(crate) use program::Program;
+pub(crate) use run_in_process::run_in_process;
+pub(crate) use wasi::WASI_MODULE;
+pub use wasi::output::Sink;
+
+/// Where a plain WASI program starts.
+pub(crate) const COMMAND_EXPORT: &str = "_start";
+/// Runs the constructors of a module that is a library.
+pub(crate) const REACTOR_EXPORT: &str = "_initialize";
+
+/// The stack of a thread that runs guests: theirs, and room for the host calls below it.
+pub(crate) const THREAD_STACK_BYTES: usize = engine::GUEST_STACK_BYTES + 4 * units::MIB;
+
+/// Runs guests on the thread that made it, one at a time.
+pub(crate) struct Sandbox {
+    engine: Engine,
+    linker: Linker<Guest>,
+    cache: Option<CodeCache>,
+    stop: Arc<Stop>,
+    target: engine::Target,
+    default_memory: usize,
+}
+
+pub(crate) struct GuestOutcome {
+    pub(crate) result: Result<Vec<u8>, Fault>,
+    pub(crate) peak_memory: u64,
+    pub(crate) output: Output,
+    /// What it gave to `exit`, if it called that.
+    pub(crate) exit_status: Option<i32>,
+    /// These two are the call's, given back.
+    pub(crate) session: Option<Box<Session>>,
+    pub(crate) helper: Option<Box<Helper>>,
+}
+
+impl GuestOutcome {
+    /// Of a call that never started.
+    pub(crate) fn refused(call: GuestCall, fault: Fault) -> Self {
+        Self {
+            result: Err(fault),
+            peak_memory: 0,
+            output: Output::default(),
+            exit_status: None,
+            session: call.session,
+            helper: call.helper,
+        }
+    }
+}
+
+impl Sandbox {
+    /// The calling thread needs a stack of [`THREAD_STACK_BYTES`].
+    pub(crate) fn new(share: NodeShare) -> Result<Self, String> {
+        let by_signal = interrupt::choose_signals()?;
+        let (engine, target) = engine::create(share, by_signal)?;
+        let mut linker = Linker::new(&engine);
+        wasi::link(&mut linker)
+            .and_then(|()| host_calls::link(&mut linker))
+            .and_then(|()| comm_calls::link(&mut linker))
+            .and_then(|()| native_calls::link(&mut linker))
+            .map_err(|error| format!("cannot define the host calls: {error:#}"))?;
+        Ok(Self {
+            stop: Arc::new(Stop::for_this_thread(interrupt::of_this_thread(&engine, by_signal))),
+            cache: CodeCache::open(),
+            default_memory: share.default_memory().min(target.reservation),
+            engine,
+            linker,
+            target,
+        })
+    }
+
+    /// Lets another thread stop the running guest.
+    pub(crate) fn stop(&self) -> &Arc<Stop> {
+        &self.stop
+    }
+
+    pub(crate) fn memory_cap(&self, call: &GuestCall) -> usize {
+        call.memory.map_or(self.default_memory, |cap| cap as usize)
+    }
+
+    pub(crate) fn run(&self, program: &Program, entry: usize, call: GuestCall) -> GuestOutcome {
+        let (len, is_command) = (call.arguments.len() as u32, call.command.is_some());
+        self.run_with(program, call, |store, instance| {
+            let function = function(store, instance, &program.entries[entry])?;
+            if is_command {
+                store.data_mut().result = Some(Vec::new());
+                return function.typed::<(), ()>(&*store)?.call(store, ());
+            }
+            function.typed::<u32, ()>(&*store)?.call(store, len)
+        })
+    }
+
+    fn run_with(
+        &self,
+        program: &Program,
+        call: GuestCall,
+        body: impl FnOnce(&mut Store<Guest>, Instance) -> wasmtime::Result<()>,
+    ) -> GuestOutcome {
+        let memory_cap = self.memory_cap(&call);
+        if memory_cap > self.target.reservation {
+            let why = message![
+                format_args!(
+                    "a memory cap of {} is more than the {} that `ulimit -v` leaves for a task: ",
+                    units::size(memory_cap),
+                    units::size(self.target.reservation),
+                ),
+                "lower ",
+                Mention::Memory(None),
+                " or raise the limit"
+            ];
+            return GuestOutcome::refused(call, Fault::Unfit(Lack::AddressSpace, why));
+        }
+        let mut guest = Guest::new(call, memory_cap, program.memory, self.stop.clone());
+        if let Err(fault) = guest.open_dirs() {
+            return guest.finish(Err(fault));
+        }
+        let mut store = Store::new(&self.engine, guest);
+        store.limiter(|guest| guest);
+        // A guest that lives in host calls is seldom found in its own code by a signal. On the way
+        // out of a call, a stop would hide the call's own error.
+        store.call_hook(|store, hook| match hook {
+            CallHook::CallingHost | CallHook::CallingWasm => Ok(store.data().stop.check()?),
+            _ => Ok(()),
+        });
+        if !self.target.stops_by_signal {
+            store.set_epoch_deadline(1);
+            store.epoch_deadline_callback(|store| {
+                store.data().stop.check()?;
+                Ok(UpdateDeadline::Continue(1))
+            });
+        }
+        let ran = catch_unwind(AssertUnwindSafe(|| {
+            interrupt::while_stoppable(&program.code, self.stop.flag(), || {
+                let instance = program.instantiate(&mut store, self.target.reservation)?;
+                body(&mut store, instance)
+            })
+        }));
+        store.into_data().finish(match ran {
+            // A signal stops a guest by making it trap.
+            Ok(Err(error))
+                if error.downcast_ref() == Some(&Trap::UnreachableCodeReached)
+                    && self.stop.check().is_err() =>
+            {
+                Err(Fault::Cancelled)
+            }
+            Ok(ran) => {
+                ran.map_err(|error| backtrace::explain(&error, program.lines.as_ref(), &self.stop))
+            }
+            Err(_) => Err(Fault::trap("a host call panicked, which is a bug in wasmpi")),
+        })
+    }
+}

@@ -1,0 +1,32 @@
+//! A GPU as ranks describe it to the driver.
+
+use serde::{Deserialize, Serialize};
+use wasmpi_abi::Gpu;
+
+/// A GPU, or a MIG slice of one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct GpuDevice {
+    /// Its name in `CUDA_VISIBLE_DEVICES`.
+    pub id: String,
+    /// What NVML says of it, if it knows the GPU.
+    pub details: Option<Gpu>,
+    /// When the rank started.
+    pub(crate) free_memory: Option<u64>,
+    pub(crate) sharing: Sharing,
+}
+
+/// How many processes may use a card at a time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Sharing {
+    #[default]
+    Any,
+    One,
+    Nobody,
+}
+
+impl GpuDevice {
+    /// The same in every process, where NVML knows the card.
+    pub(crate) fn identity(&self) -> &str {
+        self.details.as_ref().map_or(&self.id, |gpu| &gpu.uuid)
+    }
+}

@@ -1,0 +1,23 @@
+//! The plain data of a call, which every layer shares: its number, options, limits, output and
+//! failure.
+
+mod digest;
+mod fault;
+mod gpu_device;
+mod id;
+pub mod limits;
+pub mod options;
+mod output;
+mod stop;
+mod waiting;
+
+pub use digest::Digest;
+pub use fault::Fault;
+pub use fault::Lack;
+pub use gpu_device::GpuDevice;
+pub(crate) use gpu_device::Sharing;
+pub use id::TASK_TAGS;
+pub(crate) use id::{TaskId, TaskMap};
+pub use output::Output;
+pub use stop::Stop;
+pub(crate) use waiting::{Blocked, PulseReading};

@@ -1,0 +1,69 @@
+//! What a caller lets a guest reach.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+/// Where a guest finds a bundle's data.
+pub const DATA_FOLDER: &str = "/data";
+
+/// What a guest may reach beyond computing, printing, the clock and random numbers.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Grants {
+    /// Its environment variables.
+    pub env: BTreeMap<String, String>,
+    /// The folders that it may open.
+    pub dirs: Vec<DirGrant>,
+    /// Whether it may load and launch GPU kernels.
+    pub gpu_kernels: bool,
+    /// The paths of the plug-ins that it may call.
+    pub(crate) plugins: Vec<OsString>,
+}
+
+/// A folder that a guest may open.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DirGrant {
+    /// The folder's path on the worker's node.
+    #[serde(with = "path_as_bytes")]
+    pub host: PathBuf,
+    /// The name that the guest knows it by.
+    pub guest: String,
+    /// Whether the guest may write there too.
+    pub writable: bool,
+}
+
+impl Grants {
+    /// Adds a bundle's unpacked data: first, so that it has the descriptor that it had in `#[init]`.
+    pub(crate) fn add_data(&mut self, unpacked: Option<&Path>) {
+        let grant = |host: &Path| DirGrant {
+            host: host.into(),
+            guest: DATA_FOLDER.into(),
+            writable: false,
+        };
+        self.dirs.splice(..0, unpacked.map(grant));
+    }
+}
+
+impl DirGrant {
+    pub(crate) fn is_named(&self, guest: &str) -> bool {
+        Path::new(&self.guest) == Path::new(guest)
+    }
+}
+
+/// serde refuses a path that is not UTF-8, but not an `OsString`.
+mod path_as_bytes {
+    use std::ffi::OsString;
+    use std::path::{Path, PathBuf};
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub(super) fn serialize<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
+        path.as_os_str().serialize(to)
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<PathBuf, D::Error> {
+        OsString::deserialize(from).map(PathBuf::from)
+    }
+}

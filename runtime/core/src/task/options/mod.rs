@@ -1,0 +1,146 @@
+//! A task's options.
+
+mod grants;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Digest, limits};
+use crate::text::units;
+
+pub use grants::DATA_FOLDER;
+pub use grants::DirGrant;
+pub use grants::Grants;
+
+const RETRIES: u32 = 2;
+
+/// Which GPUs each rank of a task sees.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum GpuAffinity {
+    /// Its own consecutive share of the task's GPUs on its node. Ranks share if there are too few.
+    #[default]
+    PerTask,
+    /// All of the task's GPUs on its node.
+    On,
+    /// All of the pool's GPUs on its node. None is reserved.
+    Off,
+}
+
+/// As `--gpu-affinity` spells it. Bundles and cache keys hold these words.
+impl fmt::Display for GpuAffinity {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::PerTask => "per-task",
+            Self::On => "on",
+            Self::Off => "off",
+        })
+    }
+}
+
+/// The options of a call. Where one is `None`, a bundle's default or the usual one applies.
+#[derive(Clone, Default)]
+pub struct Options {
+    /// How many ranks run it.
+    pub ranks: Option<u32>,
+    /// The pool's default for `ranks`, which a bundle's default replaces.
+    pub cores_per_worker: Option<u32>,
+    /// How many GPUs it takes, over all its ranks.
+    pub gpus: u32,
+    /// Which GPUs each of its ranks sees.
+    pub affinity: Option<GpuAffinity>,
+    /// How often it runs again after its own rank was lost.
+    pub retries: Option<u32>,
+    /// The folder of its result cache.
+    pub cache: Option<PathBuf>,
+    /// Of the plug-ins in `terms`.
+    pub plugin_digests: Vec<Digest>,
+    /// The options that travel to its ranks.
+    pub sandbox: Arc<SandboxOptions>,
+}
+
+/// The options of a task that its ranks enforce.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct SandboxOptions {
+    /// The time limit, counted from the guest's start.
+    pub timeout: Option<Duration>,
+    /// The memory cap in bytes.
+    pub memory: Option<u64>,
+    /// What its random numbers follow from.
+    pub seed: Option<u64>,
+    /// What it may reach.
+    pub grants: Grants,
+    /// Someone is showing its output, and wants it while it runs.
+    pub streams_output: bool,
+}
+
+impl Options {
+    /// The options that travel to ranks, copied first if other calls share them.
+    pub fn sandbox_mut(&mut self) -> &mut SandboxOptions {
+        Arc::make_mut(&mut self.sandbox)
+    }
+
+    /// The folder stays the same if the current one changes.
+    pub fn set_cache(&mut self, folder: &Path) {
+        self.cache = Some(std::path::absolute(folder).unwrap_or_else(|_| folder.into()));
+    }
+
+    /// How many ranks run it, with the default filled in.
+    pub fn ranks(&self) -> u32 {
+        self.ranks.or(self.cores_per_worker).unwrap_or(1)
+    }
+
+    pub(crate) fn retries(&self) -> u32 {
+        self.retries.unwrap_or(RETRIES)
+    }
+
+    pub(crate) fn affinity(&self) -> GpuAffinity {
+        self.affinity.unwrap_or_default()
+    }
+
+    /// The GPUs that it takes from other tasks.
+    pub(crate) fn reserved_gpus(&self) -> u32 {
+        if self.affinity() == GpuAffinity::Off { 0 } else { self.gpus }
+    }
+
+    /// Finds what is wrong whatever the pool.
+    pub fn check(&self) -> Result<(), String> {
+        let SandboxOptions { timeout, memory, grants: Grants { env, dirs, .. }, .. } =
+            &*self.sandbox;
+        if timeout.is_some_and(|limit| limit.is_zero()) {
+            return Err("a timeout of 0 stops every task: leave it out for no limit".into());
+        }
+        if let Some(bytes) = memory.filter(|bytes| *bytes > limits::MEMORY_BYTES as u64) {
+            return Err(format!(
+                "a memory cap of {} is more than the 4 GiB that a guest can address",
+                units::size(bytes as usize)
+            ));
+        }
+        let variables = env.iter().map(|(name, value)| name.len() + value.len() + 2);
+        let folders = dirs.iter().map(|dir| dir.host.as_os_str().len() + dir.guest.len());
+        if variables.chain(folders).sum::<usize>() > limits::GRANTS_BYTES {
+            let limit = units::size(limits::GRANTS_BYTES);
+            return Err(format!(
+                "a task's variables and folder names may take at most {limit}: pass data as an argument"
+            ));
+        }
+        for (name, value) in env {
+            if name.is_empty() || name.contains(['=', '\0']) || value.contains('\0') {
+                return Err(format!(
+                    "{name:?} cannot be set: a name is not empty and has no `=`, and neither part has a NUL"
+                ));
+            }
+        }
+        for (position, dir) in dirs.iter().enumerate() {
+            let guest = &dir.guest;
+            if guest.is_empty() || dirs[..position].iter().any(|earlier| earlier.is_named(guest)) {
+                return Err(format!("each granted folder needs a name of its own, not {guest:?}"));
+            }
+        }
+        Ok(())
+    }
+}

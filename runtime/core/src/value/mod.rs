@@ -1,0 +1,36 @@
+//! Values on their way to and from a guest.
+//!
+//! postcard is not self-describing, so nothing is written or read without the task's [`Schema`].
+//! One serializer and one deserializer, both directed by it, serve Rust values, JSON and CSV.
+
+mod canonical;
+mod decode;
+mod encode;
+mod fit;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
+mod json;
+mod mismatch;
+mod number;
+mod schema;
+pub(crate) mod seed;
+mod spelling;
+#[cfg(test)]
+mod tests;
+mod text;
+
+pub(crate) use canonical::call_digest;
+pub use decode::split_fields;
+pub(crate) use decode::{check_result_type, decode_result};
+pub use encode::FutureValue;
+pub use encode::encode_arguments;
+pub(crate) use encode::{INPUT_MARKER, path_of_failed_input};
+pub use json::arguments_as_json;
+pub use json::json_of;
+pub use json::json_within;
+pub use json::start_of_arguments;
+pub use json::write_json;
+pub use mismatch::listed;
+pub use schema::Schema;
+pub use text::Text;
+pub use text::TextArguments;

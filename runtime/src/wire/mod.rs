@@ -1,6 +1,0 @@
-//! Bytes between processes: frames, the messages of driver and rank, TLS, and requests to children.
-
-pub(crate) mod frame;
-pub(crate) mod protocol;
-pub(crate) mod subprocess;
-pub(crate) mod tls;
