@@ -3,7 +3,8 @@
 const WIDTH: f64 = 420.0;
 const LINE: usize = 20;
 
-/// Each panel has a title and named values. The first of those stands out.
+/// Draws a bar chart for each panel, which has a title and named values. The first value stands
+/// out.
 pub fn bars(panels: &[(&str, Vec<(&str, f64)>)]) -> String {
     let (mut body, mut y) = (String::new(), 0);
     for (title, values) in panels {

@@ -43,7 +43,8 @@ impl Drop for Native {
     }
 }
 
-/// The three take turns, so that a change in the machine's speed cancels out of each ratio.
+/// Times each kernel as a task and as two native builds. The three take turns, so that a change in
+/// the machine's speed cancels out of each ratio.
 pub fn against_native(setup: &Setup) {
     let mut plain = Native::start("plain", "");
     // Building it twice would show nothing more under `cargo test`.

@@ -27,7 +27,7 @@ const USUAL: [Section; 8] = [
     ("start", start::to_first_result),
     ("scale", scale::driver),
 ];
-/// These take long, so they are measured only when named.
+/// The sections that take long, and so are measured only when named.
 const LONG: [Section; 3] =
     [("peers", peers::compare), ("64-ranks", scale::real_ranks), ("soak", soak::run)];
 

@@ -8,7 +8,7 @@ use wasmpi::Bytes;
 use crate::pool::submit_all;
 use crate::setup::{Child, MPI_SETTINGS, NO_SCAN, Setup, median, seconds, stdout};
 
-/// With the number of no-ops that each runs, for about a second's work.
+/// The peers, each with the number of no-ops that is about a second's work for it.
 const PEERS: [(&str, u32); 5] = [
     ("ProcessPoolExecutor", 8000),
     ("mpi4py.futures", 8000),
@@ -18,7 +18,7 @@ const PEERS: [(&str, u32); 5] = [
 ];
 const PAIRS: &str = "executorlib, 2 ranks";
 
-/// By who and what. Each round adds a value.
+/// The measurements, by executor and by what was measured. Each round adds a value.
 type Figures = BTreeMap<(&'static str, String), Vec<f64>>;
 
 fn ours(setup: &Setup, bytes: usize) -> [(&'static str, f64); 7] {

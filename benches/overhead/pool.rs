@@ -8,13 +8,14 @@ use wasmpi::{Bytes, Task, TaskFuture};
 
 use crate::setup::{Child, NO_SCAN, Setup, median, seconds};
 
-/// As the worker measured it: the whole life of the instance, without the journey to it.
+/// A call's run time as its worker measured it: the whole life of the instance, without the journey
+/// to it.
 pub fn run_time<T: DeserializeOwned>(future: &TaskFuture<T>) -> Duration {
     future.wait().unwrap();
     future.report().unwrap().run_time
 }
 
-/// One `submit` for each, and then a wait for each.
+/// Submits `count` no-ops one by one, and then waits for each.
 pub fn submit_all(noop: &Task, count: u64) -> Vec<TaskFuture<()>> {
     let futures: Vec<_> = (0..count).map(|index| noop.submit((index,))).collect();
     futures.iter().for_each(|future| future.wait().unwrap());
@@ -68,7 +69,7 @@ pub fn without_pagemap_scan(setup: &Setup) {
     }
 }
 
-/// From `cancel()` until the rank has said that it is free.
+/// Measures the time from `cancel()` until the rank has said that it is free.
 pub fn cancellation(setup: &Setup) {
     let (exe, module) = setup.pool(2);
     println!("{:<16}{:>10}{:>10}", "cancel in", "median ms", "worst ms");
@@ -87,7 +88,7 @@ pub fn cancellation(setup: &Setup) {
     }
 }
 
-/// Against the same steps as one long task on each worker, which pays for nothing twice.
+/// Compares many short tasks with the same steps as one long task on each worker.
 pub fn efficiency(setup: &Setup) {
     let (exe, module) = setup.pool(2);
     let busy = exe.task(&module, "busy");

@@ -17,7 +17,8 @@ fn driver_seconds() -> f64 {
     read(driver.join("schedstat")).split(' ').next().unwrap().parse::<f64>().unwrap() / 1e9
 }
 
-/// Bytes for each queued task, its future included, and the driver's seconds for each.
+/// Measures the bytes that a queued task takes, its future included, and the driver's seconds for
+/// each.
 pub fn queue(setup: &Setup, tasks: u64) -> [f64; 2] {
     let (exe, module) = setup.pool(2);
     let blocker = exe.task(&module, "endless").ranks(2).submit::<()>(("sleep",));
@@ -34,7 +35,7 @@ pub fn queue(setup: &Setup, tasks: u64) -> [f64; 2] {
     [memory, driver_seconds() - cpu].map(|total| total / tasks as f64)
 }
 
-/// The driver's seconds for each task, and tasks a second.
+/// Measures the driver's seconds for each task, and tasks a second, on simulated ranks.
 pub fn simulated(setup: &Setup, ranks: u32, tasks: u64) -> [f64; 2] {
     let exe = Executor::builder().launcher(Launcher::Mpiexec).max_workers(ranks);
     let exe = exe.heartbeat_timeout(Duration::from_secs(3600)).start_blocking().unwrap();

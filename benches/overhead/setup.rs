@@ -28,7 +28,7 @@ pub struct Setup {
     pub command: PathBuf,
     pub launcher: Launcher,
     pub module_path: String,
-    /// False under `cargo test`.
+    /// True under `cargo bench`, and false under `cargo test`.
     pub measuring: bool,
 }
 
@@ -114,12 +114,12 @@ impl Setup {
         }
     }
 
-    /// The first when measuring, and the second under `cargo test`.
+    /// Picks `full` when measuring, and `token` under `cargo test`.
     pub fn size<T>(&self, full: T, token: T) -> T {
         if self.measuring { full } else { token }
     }
 
-    /// Every rank has compiled the module.
+    /// Starts a pool in which every rank has compiled the module.
     pub fn pool(&self, workers: u32) -> (Executor, Module) {
         let exe =
             Executor::builder().launcher(self.launcher).max_workers(workers).oversubscribe(true);

@@ -1,6 +1,7 @@
 //! This program as `mpiexec`: ranks that hold real connections and answer every task at once.
 //!
-//! It knows just enough of the private protocol in `runtime/src/protocol.rs`, and changes with it.
+//! It knows just enough of the private protocol in `runtime/core/src/wire/protocol.rs`, and changes
+//! with it.
 
 use std::io;
 use std::time::Duration;
@@ -8,8 +9,8 @@ use std::time::Duration;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 
-/// The microseconds that each task claims to have run. Short tasks are sent ahead, and long ones
-/// one at a time.
+/// The variable that gives the microseconds that each task claims to have run. Short tasks are sent
+/// ahead, and long ones one at a time.
 pub const RUN_TIME: &str = "WASMPI_BENCH_RUN_TIME";
 const RUN: u8 = 5;
 

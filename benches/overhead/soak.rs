@@ -4,7 +4,8 @@ use wasmpi::Module;
 
 use crate::setup::{Setup, resident_bytes};
 
-/// Its task `t` prints, grows its memory and returns nothing. Each `number` gives other code.
+/// A module whose task `t` prints, grows its memory and returns nothing. Each `number` gives other
+/// code.
 pub fn tiny_module(number: u32) -> Vec<u8> {
     let text = format!(
         r#"(module

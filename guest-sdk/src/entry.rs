@@ -64,13 +64,13 @@ pub fn parameter<T: Deserialize<'static>>(describer: &mut Describer, name: &str)
 }
 
 impl<T> Parameter<T> {
-    /// Never called: it lets `T` be inferred.
+    /// Stands for a value of the parameter, so that `T` can be inferred. It is never called.
     pub fn value(&self) -> T {
         unreachable!()
     }
 }
 
-/// Method lookup prefers this to [`Unwritable`].
+/// A parameter with `Serialize`. Method lookup prefers this to [`Unwritable`].
 pub trait Writable {
     /// Adds the defaults of its fields to the signature.
     fn find_defaults(&self, describer: &mut Describer);
@@ -83,7 +83,7 @@ impl<T: Serialize + Deserialize<'static>> Writable for Parameter<T> {
 
 /// A parameter without `Serialize`.
 pub trait Unwritable {
-    /// Its defaults cannot be learned.
+    /// Does nothing, since its defaults cannot be learned.
     fn find_defaults(&self, _: &mut Describer) {}
 }
 impl<T> Unwritable for &Parameter<T> {}
@@ -96,7 +96,8 @@ pub fn returns<R>(_task: &impl FnOnce(&mut Arguments) -> R) -> Returns<R> {
     Returns(PhantomData)
 }
 
-/// Method lookup prefers this to [`Infallible`], so a `Result` is known under any alias.
+/// A return type that is a `Result`. Method lookup prefers this to [`Infallible`], so a `Result` is
+/// known under any alias.
 pub trait Fallible<T, E> {
     /// How the task's return value is treated.
     fn kind(&self) -> MayFail<T, E> {
@@ -167,7 +168,8 @@ fn set_result<T: Serialize>(value: &T) {
     }
 }
 
-/// Hands a large block to the host from where it lies, and collects the rest.
+/// The output of a result's encoder. It hands a large block to the host from where it lies, and
+/// collects the rest.
 struct ResultWriter(Vec<u8>);
 
 impl Flavor for ResultWriter {

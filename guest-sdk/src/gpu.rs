@@ -24,7 +24,7 @@ use crate::sys::native_calls as sys;
 pub struct Device(u32);
 
 impl Device {
-    /// By its position in [`host::gpu_ids`](crate::host::gpu_ids).
+    /// The GPU at this position in [`host::gpu_ids`](crate::host::gpu_ids).
     pub fn new(index: u32) -> Self {
         Self(index)
     }
@@ -121,12 +121,12 @@ pub struct Shape {
 }
 
 impl Shape {
-    /// Without dynamic shared memory.
+    /// A shape without dynamic shared memory.
     pub fn new(grid: [u32; 3], block: [u32; 3]) -> Self {
         Self { grid, block, shared_bytes: 0 }
     }
 
-    /// At least `threads` along x, in blocks of `block`.
+    /// A shape of at least `threads` threads along x, in blocks of `block`.
     pub fn covering(threads: u32, block: u32) -> Self {
         Self::new([threads.div_ceil(block).max(1), 1, 1], [block, 1, 1])
     }

@@ -2,7 +2,7 @@
 
 #![forbid(unsafe_code)]
 
-/// A seventh of a short task's time is otherwise spent in glibc's allocator.
+/// The allocator. A seventh of a short task's time is otherwise spent in glibc's.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

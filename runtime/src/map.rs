@@ -12,7 +12,8 @@ use wasmpi_core::error::Result;
 
 use crate::{Task, TaskFuture};
 
-/// Submits a call for each input, and gives the size of its arguments if that is known.
+/// An iterator that submits a call for each input, and gives the size of its arguments if that is
+/// known.
 type Submissions<'a, T> = Box<dyn Iterator<Item = (TaskFuture<T>, Option<usize>)> + Send + 'a>;
 
 /// The results of [`Executor::map`](crate::Executor::map), in the order of the inputs.

@@ -14,7 +14,8 @@ fn len_of(index: u32) -> usize {
     if index < SMALL { 1 } else { 1 << 20 }
 }
 
-/// Tasks start in order, so one for the whole pool ends after all that the sweep may run.
+/// Waits until the sweep has run all that it may. Tasks start in order, so one for the whole pool
+/// ends after those.
 fn wait_until_idle(exe: &wasmpi::Executor) {
     assert_eq!(exe.task(guest(), "noop").ranks(2).submit::<()>(()).wait(), Ok(()));
 }

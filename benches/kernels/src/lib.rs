@@ -10,7 +10,7 @@ use wasmpi_guest::{Bytes, comm, host, task};
 pub struct Kernel {
     pub name: &'static str,
     pub native: fn(usize) -> f64,
-    /// Chosen for some tens of milliseconds.
+    /// The size to run it at, chosen to take some tens of milliseconds.
     pub size: usize,
 }
 
@@ -65,7 +65,7 @@ fn endless(how: &str) {
     }
 }
 
-/// Uniform in [0, 1).
+/// Endless random numbers, uniform in [0, 1).
 fn randoms() -> impl Iterator<Item = f64> {
     let next = |x: &u64| {
         let x = x ^ (x << 13);

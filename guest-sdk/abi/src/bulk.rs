@@ -135,7 +135,7 @@ impl<T: Serialize> Serialize for Raw<T> {
     }
 }
 
-/// Takes numbers as a block, or one by one from a format that has no blocks.
+/// A visitor that takes numbers as a block, or one by one from a format that has no blocks.
 struct Elements<T>(PhantomData<T>);
 
 impl<'de, T: Element> Visitor<'de> for Elements<T> {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// In place of a rank or a tag: any. In place of a root: all.
+/// The wildcard. In place of a rank or a tag it means any, and in place of a root it means all.
 pub const ANY: u32 = u32::MAX;
 
 /// How a reduction combines numbers. Integers wrap, and a NaN in `Min` or `Max` gives NaN.

@@ -13,9 +13,9 @@ pub struct Gpu {
     pub uuid: String,
     /// The product name.
     pub name: String,
-    /// Such as `00000000:3B:00.0`.
+    /// Its address on the PCI bus, such as `00000000:3B:00.0`.
     pub pci_bus_id: String,
-    /// Major and minor.
+    /// Its compute capability, major and minor.
     pub compute_capability: (u32, u32),
     /// Total memory in bytes.
     pub memory: u64,

@@ -17,9 +17,9 @@ pub use signature::{Field, Number, Signature, Type, TypeRef, Variant};
 
 /// The module that a guest imports host calls from.
 pub const IMPORT_MODULE: &str = "wasmpi_v1";
-/// Followed by a task's name, the export that runs it.
+/// The prefix that, followed by a task's name, is the export that runs the task.
 pub const CALL_PREFIX: &str = "wasmpi_v1_call_";
-/// Followed by a task's name, the export that returns its [`Signature`].
+/// The prefix that, followed by a task's name, is the export that returns its [`Signature`].
 pub const DESCRIBE_PREFIX: &str = "wasmpi_v1_describe_";
 /// The export that runs once for a module, before a snapshot is taken of it.
 pub const INIT_EXPORT: &str = "wasmpi_v1_init";

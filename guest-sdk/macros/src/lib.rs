@@ -163,7 +163,8 @@ fn parameter(input: &FnArg) -> Result<(String, &Type)> {
     }
 }
 
-/// serde can lend only bytes and text, so any other slice arrives as a `Vec`.
+/// The expression that passes `value` to a parameter of type `ty`. serde can lend only bytes and
+/// text, so any other slice arrives as a `Vec`.
 fn lent(ty: &Type, value: TokenStream) -> TokenStream {
     let Type::Reference(syn::TypeReference { elem, .. }) = ty else { return value };
     match &**elem {

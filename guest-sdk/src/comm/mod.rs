@@ -127,7 +127,8 @@ pub fn all_reduce<T: Element>(numbers: &mut [T], op: Op) {
     sys::reduce(ANY, op, numbers);
 }
 
-/// Rank 0's `rank - 1` wraps to the ABI's wildcard, and must not be taken for it.
+/// Refuses a number that is the ABI's wildcard. Rank 0's `rank - 1` wraps to that, and must not be
+/// taken for it.
 fn exact(number: u32) -> u32 {
     if number == ANY {
         sys::fail(&format!("{number} is out of range for a rank or a tag"));

@@ -62,7 +62,7 @@ struct Node {
     /// For an enum, a variant that has been built, and so leads out of any recursion.
     exit: Option<usize>,
     failures: usize,
-    /// For defaults.
+    /// Whether its fields have been searched for defaults.
     is_searched: bool,
 }
 
@@ -76,7 +76,7 @@ pub(crate) struct Tracer {
     obstacle: &'static str,
     stalls: usize,
     trial: Option<Trial>,
-    /// For a struct and one of its fields.
+    /// The defaults that were found, each with its struct's node and its field's position.
     defaults: Vec<(usize, usize, Option<Vec<u8>>)>,
 }
 
@@ -85,7 +85,8 @@ impl Tracer {
         self.trace_checking::<T>(|_| true)
     }
 
-    /// A result is written by `Serialize`, which must agree with the `Deserialize` traced.
+    /// Traces a result's type. A result is written by `Serialize`, which must agree with the
+    /// `Deserialize` traced.
     pub(crate) fn trace_result<T>(&mut self) -> Result<TypeRef, String>
     where
         T: Serialize + Deserialize<'static>,
@@ -161,7 +162,7 @@ impl Tracer {
         })
     }
 
-    /// False if the place already holds something else.
+    /// Fills a slot, or gives false if it already holds something else.
     fn fill(&mut self, place: Place, with: Slot) -> bool {
         match (place, with) {
             (Some((node, slot)), _) => {

@@ -49,7 +49,7 @@ impl Argument {
         })
     }
 
-    /// JSON may have Python's bare `NaN`, as it may in a row.
+    /// The argument that a word gives. Its JSON may have Python's bare `NaN`, as a row's may.
     fn of_word(word: String, form: &FileForm) -> Self {
         let may_have_one = matches!(form, FileForm::Json)
             && word.trim_start().starts_with(['[', '{'])

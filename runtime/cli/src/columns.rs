@@ -7,7 +7,7 @@ use wasmpi_core::value::Schema;
 #[derive(Clone, Default)]
 pub(crate) struct Columns {
     pub(crate) fields_of_sole_struct: bool,
-    /// A position among [`Columns::fields`], and one among the names.
+    /// The matches, each a position among [`Columns::fields`] and one among the names.
     pub(crate) matched: Vec<(usize, usize)>,
 }
 
@@ -60,7 +60,8 @@ pub(crate) fn sole_struct(schema: &Schema) -> Option<(&Field, &[Field])> {
     }
 }
 
-/// `Time Step`, `time-step` and `timeStep` all mean `time_step`.
+/// Whether two names differ only in style, as `Time Step`, `time-step`, `timeStep` and `time_step`
+/// do.
 pub(crate) fn is_alike(a: &str, b: &str) -> bool {
     let plain =
         |text| str::chars(text).filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase);

@@ -15,7 +15,8 @@ enum Identity {
     New(PathBuf),
 }
 
-/// None for a pipe or a device, which holds nothing to lose.
+/// What tells a file from every other. It is `None` for a pipe or a device, which holds nothing to
+/// lose.
 fn identity(path: &Path, dash: &dyn AsFd) -> Option<Identity> {
     let file = match path == Path::new("-") {
         true => File::from(dash.as_fd().try_clone_to_owned().ok()?).metadata(),
@@ -63,7 +64,7 @@ pub(crate) fn create(path: &Path) -> Result<File> {
     File::create(path).map_err(|error| cannot_write(path, &error))
 }
 
-/// In one step, so that a running pool never reads half a module.
+/// Writes a file in one step, so that a running pool never reads half a module.
 pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     let write = || {
         if path.metadata().is_ok_and(|existing| !existing.is_file()) {
@@ -89,7 +90,7 @@ pub(crate) fn announce(path: &Path) -> io::Result<()> {
     if path.is_file() && !is_stdout { crate::terminal::print(path.display()) } else { Ok(()) }
 }
 
-/// For a flag that cannot write to stdout.
+/// The parser of a path that may not be `-`, for a flag that cannot write to stdout.
 pub(crate) fn named() -> impl TypedValueParser<Value = PathBuf> {
     PathBufValueParser::new()
         .try_map(|path| if path == Path::new("-") { Err("name a file") } else { Ok(path) })

@@ -5,7 +5,8 @@ use wasmpi_core::task::options::Options;
 
 use crate::spelling::error_text;
 
-/// How Rust's standard library words each, and what to do. A miss only loses the advice.
+/// The ways in which Rust's standard library words each trouble, and the advice for it. If the
+/// wording changes, only the advice is lost.
 const HINTS: [(&[&str], &str); 6] = [
     (
         &["(os error 44)", "code: 44,"],

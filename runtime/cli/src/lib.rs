@@ -66,7 +66,7 @@ enum Command {
 /// Why the command does not succeed.
 enum Failure {
     Error(Error),
-    /// There is nothing more to say.
+    /// An exit status, with nothing more to say.
     Status(u8),
     Output(io::Error),
 }

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, Cursor, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-/// UTF-8 without its byte order mark, from UTF-8 or from UTF-16 that has one.
+/// Decodes UTF-8, or UTF-16 that has a byte order mark, to UTF-8 without one.
 pub(crate) fn decode_text(bytes: impl Read) -> impl Read {
     DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
 }
@@ -26,7 +26,7 @@ pub(crate) fn unix_lines(text: impl Read) -> impl BufRead {
     })
 }
 
-/// Python writes `NaN` and `Infinity` bare, which is not JSON. This gives them our spelling.
+/// Puts quotes around the bare `NaN` and `Infinity` that Python writes, which are not JSON.
 pub(crate) fn quoted_non_finite(json: impl BufRead) -> impl BufRead {
     let (mut in_string, mut escaped, mut word) = (false, false, Vec::new());
     let mut rewrite = move |byte: Option<u8>, out: &mut Vec<u8>| {
@@ -50,7 +50,7 @@ pub(crate) fn quoted_non_finite(json: impl BufRead) -> impl BufRead {
     })
 }
 
-/// Passes each chunk through a function, which gets an empty one at the end.
+/// A reader that passes each chunk through a function, and an empty chunk at the end.
 struct Filter<R, F> {
     input: R,
     rewrite: F,

@@ -31,7 +31,7 @@ pub(crate) struct Records {
     trace: Option<Trace>,
 }
 
-/// As reports and `map`'s output have it.
+/// An error as reports and `map`'s output have it.
 pub(crate) fn error_as_json(error: &Error) -> serde_json::Value {
     json!({"kind": error.kind(), "message": error_text(error)})
 }
@@ -41,7 +41,7 @@ impl RecordFlags {
         self.report.iter().chain(&self.trace)
     }
 
-    /// Times in the trace count from `began`.
+    /// Creates the files that the flags name. Times in the trace count from `began`.
     pub(crate) fn open(&self, info: &Info, task: &str, began: Instant) -> Result<Records, Failure> {
         let create = |path: &Option<PathBuf>| path.as_deref().map(RowFile::create).transpose();
         let (mut report, trace) = (create(&self.report)?, create(&self.trace)?);
@@ -98,7 +98,7 @@ impl Records {
 struct Trace {
     out: RowFile,
     began: Instant,
-    /// As JSON.
+    /// The task's name, as JSON.
     task: String,
     processes: HashMap<String, usize>,
 }

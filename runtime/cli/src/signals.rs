@@ -12,7 +12,7 @@ use wasmpi_core::driver::{Abort, CallHandle, Pool};
 use wasmpi_core::error::{Result, cannot_start};
 use wasmpi_core::os::ending_signals::ENDING_SIGNALS;
 
-/// After this the command exits even if it is stuck, as on a pipe that nobody reads.
+/// How long after a signal the command exits even if it is stuck, as on a pipe that nobody reads.
 const EXIT_LIMIT: Duration = Duration::from_secs(8);
 const CANCEL_LIMIT: Duration = Duration::from_millis(500);
 
@@ -20,7 +20,8 @@ static RECEIVED: OnceLock<i32> = OnceLock::new();
 
 static ONLY_TASK: OnceLock<CallHandle> = OnceLock::new();
 
-/// A signal stops this task before it ends the pool, so that what it has printed is not lost.
+/// Makes a signal stop this call before it ends the pool, so that what the call has printed is not
+/// lost.
 pub(crate) fn cancel_first(task: &CallHandle) {
     ONLY_TASK.get_or_init(|| task.clone());
 }
@@ -29,7 +30,7 @@ pub(crate) fn received() -> Option<i32> {
     RECEIVED.get().copied()
 }
 
-/// Such as `stopped by SIGTERM`, once a signal has come.
+/// A text such as `stopped by SIGTERM`, once a signal has come.
 pub(crate) fn stopped_by() -> Option<String> {
     let (_, name) = ENDING_SIGNALS.iter().find(|(signal, _)| Some(*signal) == received())?;
     Some(format!("stopped by SIG{name}"))
@@ -49,7 +50,8 @@ pub(crate) fn start_pool(config: PoolConfig) -> Result<Pool> {
     futures::executor::block_on(starting.ready())
 }
 
-/// The handlers are in place on return, before there is anything to clean up.
+/// Installs the handlers, before there is anything to clean up. The function that it gives takes
+/// the pool to abort.
 fn listen() -> io::Result<impl FnOnce(Abort)> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let entered = runtime.enter();

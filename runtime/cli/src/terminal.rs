@@ -17,7 +17,8 @@ pub(crate) fn escape_controls(text: &str) -> String {
     clean
 }
 
-/// The same for a stream. `unfinished` holds the start of a character that the next piece ends.
+/// [`escape_controls`] for one piece of a stream. `unfinished` holds the start of a character that
+/// the next piece ends.
 pub(crate) fn escape_controls_in_piece(unfinished: &mut Vec<u8>, piece: &[u8]) -> String {
     let mut bytes = [&std::mem::take(unfinished), piece].concat();
     let last = bytes.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
@@ -41,12 +42,12 @@ pub(crate) fn write_json(json: &[u8], out: &mut dyn Write) -> io::Result<()> {
     out.write_all(rest)
 }
 
-/// A line on stderr, which may be closed.
+/// Writes a line to stderr, which may be closed.
 pub(crate) fn note(line: impl Display) {
     let _ = io::stderr().write_all(escape_controls(&format!("{line}\n")).as_bytes());
 }
 
-/// A line on stdout.
+/// Writes a line to stdout.
 pub(crate) fn print(line: impl Display) -> io::Result<()> {
     io::stdout().write_all(escape_controls(&format!("{line}\n")).as_bytes())
 }

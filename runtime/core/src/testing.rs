@@ -25,7 +25,7 @@ pub(crate) fn damage(bytes: &[u8], u: &mut Unstructured) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// From none to `most` of them.
+/// Draws from none to `most` items.
 pub(crate) fn some<'a, T>(
     u: &mut Unstructured<'a>,
     most: usize,
@@ -51,7 +51,7 @@ pub(crate) fn check_seeded(property: fn(&mut Unstructured) -> Result<()>, cases:
 
     use chacha20::rand_core::{Rng, SeedableRng};
 
-    /// Deeply nested values take more than a test's own stack, unoptimised.
+    /// The stack for a property. Deeply nested values take more than a test's own, unoptimised.
     const STACK_BYTES: usize = 12 << 20;
     const DEADLINE: Duration = Duration::from_secs(60);
 

@@ -16,7 +16,7 @@ use wasmpi_core::worker::{RankIdentity, serve_driver, spawn_rank};
 /// How long a rank may take to end by itself once its driver has gone.
 const EXIT_LIMIT: Duration = Duration::from_secs(2);
 
-/// A seventh of a short task's time is otherwise spent in glibc's allocator.
+/// The allocator. A seventh of a short task's time is otherwise spent in glibc's.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -46,7 +46,8 @@ fn main() -> ExitCode {
     }
 }
 
-/// MPI starts before the sandbox, so that wasmtime's signal handlers are installed last.
+/// Works as one rank until the driver hangs up. MPI starts before the sandbox, so that wasmtime's
+/// signal handlers are installed last.
 fn rank() -> Result<(), String> {
     let (universe, _) =
         mpi::initialize_with_threading(Threading::Funneled).ok_or("MPI is already initialised")?;

@@ -20,7 +20,8 @@ unsafe extern "C" {
     static wasmpi_in_place: *const c_void;
 }
 
-/// What `fold` is to do. MPI passes it no context, and may call it on a thread of its own.
+/// The reduction that `fold` is to do. MPI passes it no context, and may call it on a thread of its
+/// own.
 static CURRENT: Mutex<Option<Reduction>> = Mutex::new(None);
 
 fn current() -> MutexGuard<'static, Option<Reduction>> {
@@ -84,6 +85,8 @@ impl Reducer {
     }
 }
 
+/// The operation that MPI calls for the reductions that are ours.
+///
 /// # Safety
 ///
 /// Only MPI calls it, within [`Reducer::reduce`].

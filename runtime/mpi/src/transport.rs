@@ -122,8 +122,8 @@ impl MpiTransport {
 }
 
 impl Drop for MpiTransport {
-    /// It is dropped in mid-task only when the world is ending. MPI may still use the buffers,
-    /// and freeing a communicator may wait for ranks that are gone.
+    /// Leaks what MPI may still use. A transport is dropped in mid-task only when the world is
+    /// ending, and freeing a communicator may then wait for ranks that are gone.
     fn drop(&mut self) {
         std::mem::forget((
             self.communicator.take(),

@@ -80,7 +80,7 @@ fn write_file(path: &str, text: &str) -> io::Result<()> {
     fs::write(path, text)
 }
 
-/// Each in one call, as C programs expect of a plain file.
+/// Writes a file and reads it back, each in one call, as C programs expect of a plain file.
 #[task]
 fn write_and_read_back(path: &str, len: usize) -> io::Result<bool> {
     let byte = |position: usize| (position % 251) as u8;

@@ -50,7 +50,7 @@ fn greet_after_go() {
     (0..host::size()).for_each(|from| comm::recv(from, 0));
 }
 
-/// The same numbers on every rank.
+/// A source of random numbers that are the same on every rank.
 struct Dice(u64);
 
 impl Dice {
@@ -65,7 +65,7 @@ struct Stream {
     from: u32,
     to: u32,
     tag: u32,
-    /// Of each message, in numbers.
+    /// The length of each message, in numbers.
     lens: Vec<usize>,
 }
 

@@ -1,4 +1,4 @@
-//! Outside a sandbox nothing grants a GPU or a plug-in.
+//! The GPU and plug-in calls outside a sandbox, where nothing grants either.
 
 macro_rules! absent {
     ($($name:ident($($ty:ty),*) $(-> $result:ty)?;)*) => {$(

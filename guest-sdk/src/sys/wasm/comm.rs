@@ -49,7 +49,7 @@ pub(crate) fn send(to: u32, tag: u32, label: &str, bytes: &[u8]) {
     comm_send(to, tag, label.as_ptr(), label.len(), bytes.as_ptr(), bytes.len());
 }
 
-/// The sender, the tag and the length.
+/// Waits for a message, and gives its sender, tag and length.
 pub(crate) fn receive(from: u32, tag: u32, label: &str, capacity: usize) -> [u32; 3] {
     let mut status = [0; 3];
     // SAFETY: the host writes the three numbers and nothing else.

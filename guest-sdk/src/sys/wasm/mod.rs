@@ -69,7 +69,8 @@ pub(crate) fn report_panics() {
     }));
 }
 
-/// libc asks for the environment and the granted folders once, and each task has its own.
+/// Makes libc forget the environment and the granted folders. It asks for them only once, and each
+/// task has its own.
 pub(crate) fn prepare_for_snapshot() {
     // SAFETY: wasi-libc defines both with this type.
     unsafe extern "C" {
@@ -84,7 +85,8 @@ pub(crate) fn prepare_for_snapshot() {
     }
 }
 
-/// The instance is thrown away without exit handlers, which would lose an unfinished line.
+/// Writes out an unfinished line, which would be lost when the instance is thrown away without its
+/// exit handlers.
 fn flush() {
     let _ = std::io::stdout().flush();
 }

@@ -16,11 +16,11 @@ use super::probe::{Halt, Probe, UNLIKE_SAMPLES};
 use super::{Shape, Slot, Tracer};
 use written::Written;
 
-/// A larger one is not offered, since a signature is limited in size.
+/// The largest default that is offered, since a signature is limited in size.
 const MAX_BYTES: usize = 16 << 10;
-/// Passes for one field. Types around it may reject their first samples.
+/// The most passes for one field. Types around it may reject their first samples.
 const TRIES: usize = 16;
-/// `None`, zero, empty or false.
+/// The encoding of `None`, zero, empty and false.
 const NOTHING: &[u8] = &[0];
 
 /// What a pass does with the field at the end of its route.
@@ -33,7 +33,7 @@ pub(super) enum Trial {
 type Build = fn(Probe) -> Result<Written, Halt>;
 
 impl Tracer {
-    /// `root` is what tracing `T` gave.
+    /// Learns the defaults of the fields that `T` reaches. `root` is what tracing `T` gave.
     pub(crate) fn find_defaults<T: Serialize + Deserialize<'static>>(&mut self, root: TypeRef) {
         self.search(root as usize, |probe| {
             Written::of(&probe.build(PhantomData::<T>)?).map_err(|_| Halt::Rejected)
@@ -71,7 +71,7 @@ struct Field<'a> {
 }
 
 impl Field<'_> {
-    /// What the signature has to say of it, if anything.
+    /// What the signature has to say of this field's default, if anything.
     fn default(&self, is_option: bool) -> Option<Option<Vec<u8>>> {
         let omitted: Vec<_> =
             UNLIKE_SAMPLES.iter().filter_map(|sample| self.omit(*sample)).collect();
@@ -94,7 +94,8 @@ impl Field<'_> {
         (is_option || found.is_some()).then_some(found)
     }
 
-    /// A pass that fails changes the samples, and a type may ask for other things by name than in order.
+    /// A copy of the tracer for one trial. It needs one, since a pass that fails changes the
+    /// samples, and a type may ask for other things by name than in order.
     fn copy(&self, tracer: &Tracer, trial: Trial) -> Tracer {
         let (nodes, samples) = (tracer.nodes.clone(), tracer.samples.clone());
         Tracer { nodes, samples, root: Some(self.root), trial: Some(trial), ..Tracer::default() }

@@ -9,7 +9,8 @@ use crate::trace::Tracer;
 
 type Found = Vec<(String, Option<Vec<u8>>)>;
 
-/// As `Struct.field`. The type is first met in a parameter that is not searched.
+/// The defaults that are found in `T`, by `Struct.field`. The type is first met in a parameter that
+/// is not searched.
 fn defaults<T: Serialize + Deserialize<'static>>() -> Found {
     let mut tracer = Tracer::default();
     tracer.trace::<(u8, Vec<T>)>().unwrap();

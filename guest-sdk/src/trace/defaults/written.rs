@@ -9,7 +9,7 @@ pub(super) struct Written {
     field: &'static str,
     /// What comes before the parts: all of a number, or the tag of a variant.
     head: Vec<u8>,
-    /// A list or a map. The count of its parts is its head.
+    /// True for a list or a map, whose head is the count of its parts.
     is_counted: bool,
     parts: Vec<Written>,
 }
@@ -29,7 +29,8 @@ impl Written {
         self.head.iter().copied().chain(self.parts.iter().flat_map(Self::bytes)).collect()
     }
 
-    /// For comparing, since each hash table has an order of its own.
+    /// The same value with its entries sorted, for comparing, since each hash table has an order of
+    /// its own.
     pub(super) fn sorted(mut self) -> Self {
         self.parts = self.parts.into_iter().map(Self::sorted).collect();
         if self.is_counted {

@@ -12,7 +12,7 @@ use wasmpi_abi::{Number, Type};
 use super::{Place, Shape, Slot, Tracer, untraceable};
 use slots::Slots;
 
-/// Deeper than this, a sample is taken to recurse without end.
+/// The depth beyond which a sample is taken to recurse without end.
 const MAX_DEPTH: usize = 256;
 const ALIASES: &str = "it has more names than members, as with `#[serde(alias)]`";
 
@@ -31,7 +31,7 @@ const SAMPLES: [Sample; 4] = [
     Sample { number: 0, elements: 0, text: "a", bytes: 32 },
     Sample { number: 0, elements: 1, text: "1970-01-01T00:00:00Z", bytes: 1 },
 ];
-/// Two that have no number or text in common, and keep lists empty.
+/// Two samples that have no number or text in common, and keep lists empty.
 pub(super) const UNLIKE_SAMPLES: [usize; 2] = [0, 2];
 static ZEROS: [u8; 64] = [0; 64];
 
@@ -39,7 +39,7 @@ static ZEROS: [u8; 64] = [0; 64];
 pub(super) enum Halt {
     /// A type did not like its sample.
     Rejected,
-    /// The same, once that type has been given another sample for the next pass.
+    /// A type did not like its sample, and has been given another for the next pass.
     Retry,
     /// A field that was left out has no default, which is no sample's fault.
     Missing,
@@ -124,7 +124,8 @@ impl<'a> Probe<'a> {
         Ok(self.sample())
     }
 
-    /// serde asks for a `usize` as a `u64`, but a guest's has 32 bits.
+    /// Notes that a number was asked for, and gives the sample. serde asks for a `usize` as a
+    /// `u64`, but a guest's has 32 bits.
     fn number<T>(self, number: Number) -> Result<u8, Halt> {
         let number = match typeid::of::<T>() {
             id if id == TypeId::of::<usize>() => Number::Usize,

@@ -12,7 +12,8 @@ use super::{ALIASES, Halt, Inside, Probe};
 use crate::trace::defaults::Trial;
 use crate::trace::{Names, Slot, untraceable};
 
-/// Hands out a run of a node's slots: as elements, as a key and a value, or as named fields.
+/// A run of a node's slots, which it hands out as elements, as a key and a value, or as named
+/// fields.
 pub(super) struct Slots<'a> {
     pub(super) inside: Inside<'a>,
     pub(super) left: Range<usize>,

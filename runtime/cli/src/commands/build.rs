@@ -14,14 +14,16 @@ use crate::files::{self, replace};
 use crate::{Failure, terminal};
 
 const TARGET: &str = "wasm32-wasip1";
-/// A profile of our own leaves the crate's release builds alone. Stripping only debug
-/// information keeps the names for backtraces.
+/// The settings of the cargo profile that modules are built with. One of our own leaves the crate's
+/// release builds alone. Stripping only debug information keeps the names for backtraces.
 const PROFILE: [&str; 4] =
     ["inherits='release'", "lto=true", "codegen-units=1", "strip='debuginfo'"];
-/// Other debug information is not used, and would make the module many times larger.
+/// The profile's settings under `--debug`. Only line tables are kept, since other debug information
+/// is not used, and would make the module many times larger.
 const DEBUG_PROFILE: [&str; 3] = ["inherits='dev'", "debug='line-tables-only'", "strip='none'"];
-/// Cranelift does not unroll vector loops, as LLVM expects of a wasm engine, and has too few
-/// registers for the counters that LLVM's strength reduction adds. Neither changes a result.
+/// The flags for rustc. Cranelift does not unroll vector loops, as LLVM expects of a wasm engine,
+/// and has too few registers for the counters that LLVM's strength reduction adds. Neither flag for
+/// that changes a result.
 const FLAGS: [&str; 3] = [
     "-Ctarget-feature=+simd128",
     "-Cllvm-args=-force-vector-interleave=4",
@@ -69,7 +71,7 @@ pub(crate) fn package(path: &Path, kind: Kind) -> Result<Package> {
     }
 }
 
-/// Runs its `#[init]`, if it has one.
+/// Runs a package's `#[init]`, if it has one.
 pub(crate) fn initialise(package: Package, path: &Path) -> Result<LoadedModule> {
     let module = LoadedModule::new(package)
         .map_err(|why| bad_input(format_args!("{}: {why}", path.display())))?;

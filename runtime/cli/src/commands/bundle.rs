@@ -54,7 +54,7 @@ impl Bundle {
         Ok(files::announce(&self.output)?)
     }
 
-    /// Refuses one that nobody could run.
+    /// The manifest that the flags give. It refuses one that nobody could run.
     fn manifest(&self, package: &Package, has_data: bool) -> Result<Manifest, String> {
         let mut manifest = package.manifest.clone().unwrap_or_default();
         let mut options = Options { gpus: manifest.requests.gpus, ..Options::default() };

@@ -145,7 +145,8 @@ fn short_digest(module: &Path) -> Result<[u8; 8]> {
     }
 }
 
-/// A bare number may be meant as days, and as seconds it would remove everything.
+/// Parses `--older-than`. It refuses a bare number, which may be meant as days, and as seconds
+/// would remove everything.
 fn age(text: &str) -> Result<Duration, String> {
     match text.trim().parse::<f64>() {
         Ok(_) => Err("write its unit, as in 30d or 12h".into()),

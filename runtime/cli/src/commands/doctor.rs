@@ -20,7 +20,7 @@ use crate::terminal::print;
 pub(crate) struct Doctor;
 
 impl Doctor {
-    /// It fails only if no pool starts, since all the rest is optional.
+    /// Prints the findings. It fails only if no pool starts, since all the rest is optional.
     pub(crate) fn execute(self) -> Result<(), Failure> {
         let show = |topic: &str, diagnosis: Result<String, String>| match diagnosis {
             Ok(text) => print(format_args!("ok       {topic:<14}{text}")),

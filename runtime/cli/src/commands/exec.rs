@@ -18,7 +18,7 @@ use super::build;
 use crate::flags::SandboxFlags;
 use crate::{Failure, terminal};
 
-/// A pipe that says it has room takes this much without blocking.
+/// The most that is written at once. A pipe that says it has room takes this much without blocking.
 const PIECE: usize = libc::PIPE_BUF;
 const LOOK_FOR_STOP: Duration = Duration::from_millis(10);
 
@@ -64,8 +64,9 @@ impl Exec {
     }
 }
 
-/// A terminal gets harmless text, and anything else the exact bytes. The first write that fails
-/// ends the guest, as SIGPIPE would, and leaves its number in `broken`.
+/// Passes a guest's output to a descriptor: escaped for a terminal, and otherwise exactly. The
+/// first write that fails ends the guest, as SIGPIPE would, and leaves its error's number in
+/// `broken`.
 fn sink(descriptor: BorrowedFd, broken: &Arc<OnceLock<i32>>) -> io::Result<Sink> {
     let (file, broken) = (File::from(descriptor.try_clone_to_owned()?), broken.clone());
     let unfinished = file.is_terminal().then(|| Mutex::new(Vec::new()));

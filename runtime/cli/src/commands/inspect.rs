@@ -82,7 +82,7 @@ fn files(package: &Package) -> impl Iterator<Item = (&String, usize)> {
     package.data.iter().filter_map(|(path, contents)| Some((path, contents.as_ref()?.len())))
 }
 
-/// As flags, like the next.
+/// A bundle's defaults, as the flags that would give them.
 fn defaults(manifest: &Manifest) -> Vec<String> {
     let Defaults { ranks, timeout, retries, seed } = manifest.defaults;
     let timeout = timeout.map(humantime::format_duration);
@@ -114,7 +114,7 @@ fn describe(task: &Schema) -> serde_json::Value {
     })
 }
 
-/// Its options as the manifest has them, but with the time in seconds.
+/// A bundle as JSON. Its options are as the manifest has them, but with the time in seconds.
 fn describe_bundle(manifest: &Manifest, package: &Package) -> serde_json::Value {
     let mut bundle = json!(manifest);
     bundle["defaults"]["timeout"] =

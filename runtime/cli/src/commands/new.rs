@@ -11,7 +11,8 @@ use wasmpi_core::text::shell::shell_words;
 
 use crate::{Failure, terminal};
 
-/// A file that cargo or git would act on here has the ending `.in`.
+/// The files of a new crate. One that cargo or git would act on in this repository has the ending
+/// `.in`.
 static TEMPLATE: Dir = include_dir!("$CARGO_MANIFEST_DIR/template");
 
 /// Names that a crate's own code or its dependencies need.

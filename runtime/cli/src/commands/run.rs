@@ -85,8 +85,8 @@ fn watch(task: &CallHandle) -> &Result<Value> {
 
 type Assigned<'a> = Vec<(&'a Field, &'a str)>;
 
-/// Words that name a parameter take it, and the others take the rest in order. The flag says that
-/// they name the fields of a sole struct parameter instead.
+/// Gives each word its parameter. Words that name one take it, and the others take the rest in
+/// order. The `bool` is true if they name the fields of a sole struct parameter instead.
 fn assign<'a>(schema: &'a Schema, words: &'a [String]) -> Result<(bool, Assigned<'a>)> {
     let names_one_of = |fields: &[Field], word: &String| {
         word.split_once('=').is_some_and(|(name, _)| fields.iter().any(|field| field.name == name))
@@ -125,7 +125,7 @@ fn assign<'a>(schema: &'a Schema, words: &'a [String]) -> Result<(bool, Assigned
     })
 }
 
-/// No word of a command line can hold it.
+/// What hides a negative number's dash from clap. No word of a command line can hold it.
 const MARK: &str = "\0";
 
 /// Hides the dash of a number among `run`'s arguments, since clap takes `-1e-3` and `-inf` for flags.

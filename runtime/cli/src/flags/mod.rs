@@ -24,7 +24,8 @@ pub(crate) fn assignment(text: &str) -> Result<(String, String), String> {
     Ok((name.into(), value.into()))
 }
 
-/// Takes one of these values by its name. Deriving that would make clap part of the library's interface.
+/// A parser that takes one of these values by its name. Deriving that would make clap part of the
+/// library's interface.
 fn one_of<T: Copy + Display + Send + Sync>(
     choices: &'static [(T, &'static str)],
 ) -> impl TypedValueParser<Value = T> {

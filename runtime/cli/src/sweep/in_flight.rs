@@ -12,14 +12,14 @@ use wasmpi_core::driver::{Backlog, CallHandle, Window};
 
 use super::read::row::RowPosition;
 
-/// The writer waits this long for more rows, so that the driver does not wake it for each.
+/// How long the writer waits for more rows, so that the driver does not wake it for each.
 const GATHER: Duration = Duration::from_millis(2);
 const LOOK_FOR_SIGNALS: Duration = Duration::from_millis(50);
 
 pub(crate) struct SubmittedRow {
     pub(crate) index: u64,
     pub(crate) task: CallHandle,
-    /// None for a row that could not be read.
+    /// Its encoded arguments, or `None` if it could not be read.
     pub(crate) arguments: Option<Bytes>,
     /// Where it is in the input, such as `line 7`, if that is worth saying.
     pub(crate) place: Option<RowPosition>,
@@ -35,18 +35,18 @@ pub(crate) struct InFlightRows {
 
 struct State {
     window: Window,
-    /// With their weights in the window.
+    /// The rows that have finished, with their weights in the window.
     finished: Vec<(SubmittedRow, usize)>,
     running: usize,
-    /// By index, the tasks that have printed while they run.
+    /// The calls that have printed while they run, by their rows' indices.
     printing: BTreeMap<u64, CallHandle>,
-    /// No more rows will come, or none is wanted.
+    /// True if no more rows will come, or none is wanted.
     is_closed: bool,
-    /// The writer is waiting for this many.
+    /// How many finished rows the writer is waiting for.
     wanted: usize,
 }
 
-/// Hands a call to the writer when its task has finished.
+/// A waker that hands a row to the writer when its call has finished.
 struct Watch(Mutex<Option<(SubmittedRow, usize)>>, Arc<InFlightRows>);
 
 impl Wake for Watch {
@@ -92,7 +92,7 @@ impl InFlightRows {
         self.state.lock().window.backlog()
     }
 
-    /// Returns when there is room for the next.
+    /// Adds a row that has been submitted, and returns when there is room for the next.
     pub(crate) fn push(self: &Arc<Self>, call: SubmittedRow) -> ControlFlow<()> {
         let cells: usize = call.cells.iter().map(String::len).sum();
         let (task, bytes) =
@@ -122,7 +122,8 @@ impl InFlightRows {
         std::mem::take(&mut self.state.lock().printing)
     }
 
-    /// What has finished, which may be nothing after a short wait. None when all is over.
+    /// Takes the rows that have finished, which may be none after a short wait. It gives `None`
+    /// when the sweep is over.
     pub(crate) fn take_finished(&self) -> Option<Vec<SubmittedRow>> {
         let mut state = self.state.lock();
         for (wanted, limit) in [(usize::MAX, GATHER), (1, LOOK_FOR_SIGNALS)] {

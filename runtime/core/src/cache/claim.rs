@@ -18,7 +18,8 @@ use crate::os::machine;
 use crate::task::Digest;
 use crate::text::units::KIB;
 
-/// A writer touches its segment every few seconds. This leaves room for clocks that differ.
+/// How long a writer may leave its segment untouched. It touches it every few seconds, so this
+/// leaves room for clocks that differ.
 const ABANDONED: Duration = Duration::from_secs(3600);
 
 /// Where a writer runs: its host's name, for people, and its [`machine::pid_space`].
@@ -78,7 +79,8 @@ impl Claim {
         Ok((Segment { scanned: claim.end, ..Segment::new(id, claim.path.clone()) }, claim))
     }
 
-    /// Takes a segment that is free. None if another was faster, or if it is not ours to write.
+    /// Claims a segment that is free. It gives `None` if another process was faster, or if the file
+    /// is not ours to write.
     pub(super) fn take(segment: &Segment) -> Option<Self> {
         let file = File::options().write(true).open(&segment.path).ok()?;
         // First, or it would look abandoned under its new name.
@@ -101,7 +103,7 @@ impl Claim {
         self.end
     }
 
-    /// Writes all of them or none, and gives each one's offset.
+    /// Appends all of these records or none, and gives each one's offset.
     pub(super) fn append<'a>(
         &mut self,
         results: impl Iterator<Item = (Digest, Label, &'a Bytes)>,
@@ -131,7 +133,8 @@ impl Claim {
         if std::mem::take(&mut self.is_dirty) { self.file.sync_data() } else { Ok(()) }
     }
 
-    /// False if the segment was taken away, as after a long suspension.
+    /// Syncs the segment to the disk and touches it. It gives false if the segment was taken away,
+    /// as after a long suspension.
     pub(super) fn sync_and_renew(&mut self) -> io::Result<bool> {
         if self.tended.elapsed() < SYNC_INTERVAL {
             return Ok(true);

@@ -31,7 +31,7 @@ pub struct Listing {
 pub struct Pruned {
     pub removed: u64,
     pub kept: u64,
-    /// Segments that were left as they are.
+    /// How many segments were left as they are, since someone writes to them.
     pub in_use: usize,
 }
 

@@ -32,17 +32,18 @@ pub use maintenance::list;
 pub use maintenance::prune;
 pub use record::Label;
 
-/// Between looks at what other runs have added, and between syncs to the disk.
+/// The time between looks at what other runs have added, and between syncs to the disk.
 pub(crate) const SYNC_INTERVAL: Duration = Duration::from_secs(2);
 const MAX_OPEN: usize = 64;
 
 pub(crate) struct Cache {
     folder: PathBuf,
     segments: Vec<Segment>,
-    /// By the first bytes of a key. Should two share those, one is a miss.
+    /// Where each record lies, by the first bytes of its key. Should two keys share those, one is a
+    /// miss.
     index: FxHashMap<u64, Location>,
     open: FxHashMap<usize, File>,
-    /// With its position in `segments`.
+    /// The segment that this run appends to, with its position in `segments`.
     writer: Option<(usize, Claim)>,
     refreshed: Instant,
 }
@@ -146,7 +147,8 @@ impl Cache {
         }
     }
 
-    /// A look costs a call to the file server for each segment.
+    /// How long to wait between looks at the folder, each of which costs a call to the file server
+    /// for each segment.
     fn patience(&self) -> Duration {
         SYNC_INTERVAL * (1 + self.segments.len() as u32 / 16)
     }
@@ -172,8 +174,9 @@ impl Cache {
         record::read(file, offset)
     }
 
-    /// Gives what now stands under each key, which is the earlier result if there was one. On
-    /// return the kernel has the records, so that killing the process cannot lose them.
+    /// Stores results, and gives what now stands under each key, which is the earlier result if
+    /// there was one. On return the kernel has the records, so that killing the process cannot lose
+    /// them.
     pub(crate) fn put(&mut self, results: Vec<(Digest, Label, Bytes)>) -> io::Result<Vec<Bytes>> {
         let (mut values, mut new, mut seen) =
             (Vec::<Bytes>::new(), Vec::new(), FxHashMap::default());
@@ -196,7 +199,7 @@ impl Cache {
         Ok(values)
     }
 
-    /// Finds a cache that cannot be written before any work is done for it.
+    /// Fails if the cache cannot be written, so that this is found before any work is done for it.
     pub(crate) fn check_writable(&mut self) -> io::Result<()> {
         self.writer().map(drop)
     }
@@ -206,7 +209,8 @@ impl Cache {
         Ok(self.writer.insert(writer))
     }
 
-    /// Goes on with an earlier run's segment if one is free, so that runs do not pile up files.
+    /// Claims a segment to append to. It is an earlier run's if one is free, so that runs do not
+    /// pile up files.
     fn claim(&mut self) -> io::Result<(usize, Claim)> {
         for position in (0..self.segments.len()).rev() {
             let segment = &self.segments[position];
@@ -225,7 +229,7 @@ impl Cache {
         Ok((self.segments.len() - 1, claim))
     }
 
-    /// To be called at least every few seconds.
+    /// Syncs what was stored and renews the claim. It has to be called at least every few seconds.
     pub(crate) fn sync_and_renew(&mut self) -> io::Result<()> {
         let is_held = self.writer.as_mut().map_or(Ok(true), |(_, claim)| claim.sync_and_renew())?;
         self.writer.take_if(|_| !is_held);

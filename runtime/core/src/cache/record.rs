@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 use crate::task::Digest;
 
 pub(super) const HEAD_BYTES: usize = size_of::<Head>();
-/// All of a label but the text of the task's name.
+/// The size of a label without the text of the task's name.
 const LABEL_NUMBERS_BYTES: usize = 16;
-/// Most records are read in one call.
+/// How much of a record is read at first, which for most is all of it.
 const SMALL: usize = 256;
 
 /// The length of the label and the value, the checksum, and the key in four parts.
@@ -26,7 +26,7 @@ pub struct Label {
     pub module: [u8; 8],
     /// The task's name.
     pub task: String,
-    /// Seconds since 1970.
+    /// When it was stored, in seconds since 1970.
     pub written: u64,
 }
 
@@ -58,7 +58,7 @@ pub(super) fn outline([len, _, key @ ..]: &Head, room: u64) -> Option<(u64, Dige
     (len <= room).then(|| (len, Digest(bytemuck::cast(*key))))
 }
 
-/// Gives its length.
+/// Writes a record, and gives its length.
 pub(super) fn write(
     key: &Digest,
     label: &Label,
@@ -74,7 +74,7 @@ pub(super) fn write(
     Ok(len + HEAD_BYTES as u64)
 }
 
-/// None if it is damaged.
+/// Reads the record at an offset, or gives `None` if it is damaged.
 pub(super) fn read(file: &File, offset: u64) -> io::Result<Option<Record>> {
     let mut bytes = vec![0; SMALL];
     let have = file.read_at(&mut bytes, offset)?;

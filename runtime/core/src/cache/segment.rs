@@ -29,9 +29,9 @@ pub(super) struct Segment {
     pub(super) path: PathBuf,
     /// Where the first record that has not been seen starts, or 0.
     pub(super) scanned: u64,
-    /// Something that is not a record follows that.
+    /// True if what lies at `scanned` is not a record.
     pub(super) is_torn: bool,
-    /// Another file has its ID, so it goes by its whole name.
+    /// True if another file has its ID, so that it goes by its whole name.
     pub(super) is_copy: bool,
 }
 
@@ -54,7 +54,7 @@ pub(super) fn new_id() -> io::Result<String> {
     Ok(format!("{now:08x}{:016x}", getrandom::u64().map_err(io::Error::other)?))
 }
 
-/// The oldest first. Other files in the folder are none of our business.
+/// The segments in a folder, the oldest first. Other files there are none of our business.
 pub(super) fn list(folder: &Path) -> io::Result<Vec<Segment>> {
     let mut segments = Vec::new();
     for entry in fs::read_dir(folder)? {
@@ -83,13 +83,14 @@ impl Segment {
         self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
     }
 
-    /// It has a segment's name and something else inside.
+    /// Whether the file has a segment's name and something else inside.
     pub(super) fn is_foreign(&self) -> io::Result<bool> {
         Ok(self.open()?.is_none()
             && self.path.metadata().is_ok_and(|file| file.len() >= header().len() as u64))
     }
 
-    /// None if it is gone or has no header, as when its writer was killed at once.
+    /// Opens the file, or gives `None` if it is gone or has no header, as when its writer was
+    /// killed at once.
     pub(super) fn open(&self) -> io::Result<Option<File>> {
         let file = match File::open(&self.path) {
             Err(error) if is_gone(&error) => return self.renamed()?.map_or(Ok(None), |s| s.open()),

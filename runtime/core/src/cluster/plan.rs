@@ -11,14 +11,15 @@ use crate::error::{Result, bad_input, cannot_start};
 use crate::os::machine;
 use crate::text::message::{Mention, message};
 
-/// A request with nothing left open.
+/// A [`PoolConfig`] with nothing left open.
 #[derive(Clone, Debug)]
 pub(crate) struct LaunchPlan {
     pub(crate) launcher: Launcher,
     pub(super) scheduler: Scheduler,
-    /// In the order of their ranks. With hosts named in the launcher's arguments, one for them all.
+    /// The nodes, in the order of their ranks. If the launcher's arguments name hosts, one stands
+    /// for them all.
     pub(super) nodes: Vec<NodePlan>,
-    /// Every rank will be on the driver's own node.
+    /// True if every rank will be on the driver's own node.
     pub(super) is_local: bool,
     pub(crate) threads_per_core: u32,
     pub(crate) cwd: PathBuf,
@@ -38,7 +39,7 @@ impl LaunchPlan {
 }
 
 impl PoolConfig {
-    /// It may run a scheduler's commands, and so take a while.
+    /// Makes the plan for this allocation. It may run a scheduler's commands, and so take a while.
     pub(crate) fn resolve(self) -> Result<LaunchPlan> {
         self.check().map_err(bad_input)?;
         let env = Env::of_process();

@@ -7,7 +7,8 @@ use super::{LaunchPlan, launchers};
 const AT_ONCE: usize = 32;
 
 impl LaunchPlan {
-    /// Asks every node, or only that of the rank `suspect`.
+    /// The plan without the nodes that do not answer. It asks every node, or only that of the rank
+    /// `suspect`.
     pub(crate) fn without_dead_nodes(mut self, suspect: Option<u32>) -> Self {
         let threads = rayon::ThreadPoolBuilder::new().num_threads(self.nodes.len().min(AT_ONCE));
         let Some(Ok(threads)) = (self.nodes.len() > 1).then(|| threads.build()) else {

@@ -23,9 +23,10 @@ use crate::text::units::KIB;
 use crate::wire::protocol::ADDRESS_VARIABLE;
 use crate::wire::tls::{self, KEYS_VARIABLE};
 
-/// For each way of asking a launcher to end, before the next and firmer one.
+/// How long a launcher has for each way of asking it to end, before the next and firmer one.
 const END_STEP_LIMIT: Duration = Duration::from_secs(3);
-/// For the last of its output, which a process that it left behind can hold open.
+/// How long to wait for the last of a launcher's output, which a process that it left behind can
+/// hold open.
 const FINAL_OUTPUT_LIMIT: Duration = Duration::from_millis(200);
 
 enum Listener {
@@ -35,7 +36,7 @@ enum Listener {
 }
 
 impl Listener {
-    /// Also tells the workers where to find it.
+    /// Starts to listen for workers, and puts the address in their `command`'s environment.
     fn open(plan: &LaunchPlan, scratch: &Scratch, command: &mut Command) -> Result<Self> {
         let asked = plan.config.listen.as_deref();
         if plan.is_local && asked.is_none() {
@@ -78,7 +79,8 @@ pub(crate) struct Process {
 }
 
 impl Process {
-    /// Call it on a thread that outlives the launch: the child is signalled when that thread ends.
+    /// Starts the launcher. Call it on a thread that outlives the launch: the child is signalled
+    /// when that thread ends.
     pub(crate) fn spawn(plan: &LaunchPlan) -> Result<Self> {
         let scratch = Scratch::create().map_err(|error| {
             cannot_start(format_args!("cannot make a temporary folder: {error}"))

@@ -11,7 +11,7 @@ pub fn run_for_output(command: &mut Command) -> Result<String, String> {
     ask_within(command, LIMIT)
 }
 
-/// Gives its stdout, or an error with its stderr.
+/// Runs a command for at most `limit`, and gives its stdout, or an error with its stderr.
 pub(super) fn ask_within(command: &mut Command, limit: Duration) -> Result<String, String> {
     let name = command.get_program().display().to_string();
     let mut run = || {

@@ -8,7 +8,8 @@ use tempfile::TempDir;
 
 use crate::os::cleanup_process::CleanupProcess;
 
-/// A socket's path has room for about 100 bytes, and MPI adds its own below ours.
+/// The longest path of a folder to make ours in. A socket's path has room for about 100 bytes, and
+/// MPI adds its own below ours.
 const LONGEST_PARENT: usize = 40;
 
 pub(super) struct Scratch {

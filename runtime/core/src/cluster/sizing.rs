@@ -3,7 +3,8 @@
 use super::PoolConfig;
 use crate::text::message::{Mention, Message, message};
 
-/// Far above any real pool, and far below what would exhaust the machine while being refused.
+/// The most that a pool may be oversubscribed. It is far above any real pool, and far below what
+/// would exhaust the machine while being refused.
 const MAX_RANKS_PER_CPU: u64 = 256;
 
 /// A node of the pool, and the ranks to start there.
@@ -49,7 +50,7 @@ impl Sizing<'_> {
         self.config.workers_served(self.usable_gpus(node).into()).min(by_cpus.into()) as u32
     }
 
-    /// The default size. A worker with GPUs spans nodes only if no node can hold one whole.
+    /// The default number of workers. One with GPUs spans nodes only if no node can hold one whole.
     fn most_workers(&self) -> u64 {
         let whole = self.total(|node| self.whole_workers(node));
         if self.config.gpus_per_worker > 0 && whole > 0 {

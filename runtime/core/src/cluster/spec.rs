@@ -25,7 +25,7 @@ pub struct ClusterSpec {
     pub master: String,
     /// How many GPUs each task has.
     pub gpus_per_task: u32,
-    /// This task's, as a value for `CUDA_VISIBLE_DEVICES`.
+    /// This task's GPUs, as a value for `CUDA_VISIBLE_DEVICES`.
     pub gpu_ids: Vec<String>,
 }
 
@@ -38,13 +38,13 @@ pub struct ClusterSpecOptions {
     pub jobs: BTreeMap<String, u32>,
     /// The port of a node's first task. The default is 8888.
     pub port_base: u16,
-    /// In place of the step's own counts.
+    /// The tasks on each node, in place of the step's own counts.
     pub tasks_per_node: Option<u32>,
-    /// In place of the number of visible GPUs.
+    /// The GPUs on each node, in place of the number that are visible.
     pub gpus_per_node: Option<u32>,
-    /// The default divides a node's GPUs by the most tasks on any node.
+    /// The GPUs for each task. The default divides a node's GPUs by the most tasks on any node.
     pub gpus_per_task: Option<u32>,
-    /// The default is `grpc`.
+    /// What goes before this task's address. The default is `grpc`.
     pub rpc_layer: String,
 }
 

@@ -13,7 +13,7 @@ use crate::task::Fault;
 /// Room for a round of a few small votes, so that it is allocated once.
 const ROUND_BYTES: usize = 128;
 
-/// What must be the same on every rank.
+/// A call of a collective, with all that must be the same on every rank.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) enum Collective {
     Barrier,
@@ -78,8 +78,9 @@ impl Session {
         }
     }
 
-    /// MPI moves a frame only while its sender calls MPI, and this rank may now compute for hours.
-    /// Those that wait for its rounds take frames in until they have them, so this ends.
+    /// Waits until this rank's rounds have left. MPI moves a frame only while its sender calls MPI,
+    /// and this rank may now compute for hours. Those that wait for its rounds take frames in until
+    /// they have them, so this ends.
     fn deliver_rounds(&mut self) -> Result<(), Fault> {
         let mut waiting = Waiting::default();
         for step in (0..self.size.next_power_of_two().ilog2()).map(|round| 1 << round) {

@@ -8,9 +8,9 @@ use super::{Reduction, Session, Staging, Transport};
 use crate::task::{Fault, limits};
 use crate::text::units::KIB;
 
-/// Up to this much of a rank's data rides along with its vote.
+/// The most of a rank's data that rides along with its vote.
 const INLINE: usize = 256;
-/// A collective on slices is copied through this much memory for each rank of the task. With few
+/// The memory that a collective on slices is copied through, for each rank of the task. With few
 /// ranks the copy stays in the processor's cache, and with many, MPI's messages stay long enough
 /// for the network.
 const STAGED_PER_RANK: usize = 128 * KIB;
@@ -118,7 +118,8 @@ impl Session {
         pattern.parts_given(root == self.rank, self.size) as usize
     }
 
-    /// Holds what arrives for [`take`](Self::take), and gives the length from each rank.
+    /// Gives and takes parts by a pattern. It holds what arrives for [`take`](Self::take), and
+    /// gives the length from each rank.
     pub(crate) fn exchange(
         &mut self,
         pattern: Pattern,
@@ -166,7 +167,8 @@ impl Session {
         Ok(taken_lens)
     }
 
-    /// Every rank comes to the same verdict, since all have the same votes.
+    /// Fails if some rank has no room for what it would take. Every rank comes to the same verdict,
+    /// since all have the same votes.
     fn check_sizes(&mut self, route: &Route) -> Result<(), Fault> {
         let everyone = (route.pattern == Pattern::AllGather).then(|| route.taken_by(0));
         for (rank, vote) in (0..).zip(route.votes) {

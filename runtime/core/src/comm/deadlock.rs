@@ -50,7 +50,8 @@ pub(crate) fn find_deadlock(reports: &BTreeMap<u32, Blocked>) -> Option<String> 
 mod tests {
     use super::*;
 
-    /// Each waits for one rank: (rank, for whom, frames had from it, frames sent to it).
+    /// Looks for a deadlock among ranks that each wait for one other. A wait is the rank, whom it
+    /// waits for, the frames that it has had from that one, and the frames that it has sent it.
     fn find(waits: &[(u32, u32, u64, u64)]) -> Option<String> {
         let report = |&(rank, other, received, sent)| {
             let (doing, sent) = (format!("waits for {other}"), BTreeMap::from([(other, sent)]));

@@ -8,7 +8,7 @@ use wasmpi_abi::{ExhaustiveOp, Number, Op};
 pub struct Reduction {
     /// The operation.
     pub op: Op,
-    /// The kind.
+    /// The kind of number.
     pub number: Number,
 }
 

@@ -32,7 +32,8 @@ pub(super) struct Ended {
 }
 
 impl Header<'_> {
-    /// The header goes last, so that taking it off moves nothing.
+    /// Makes a frame of a copy of `body`. The header goes last, so that taking it off moves
+    /// nothing.
     pub(super) fn frame(&self, body: &[u8]) -> Vec<u8> {
         let mut frame = Vec::with_capacity(body.len() + 64);
         frame.extend_from_slice(body);
@@ -93,13 +94,13 @@ pub(super) struct Mailbox {
     pub(super) peers: Vec<Peer>,
     /// The memory that messages hold.
     pub(super) bytes: usize,
-    /// Messages are being dropped: for lack of room, or because the task has ended.
+    /// True if messages are being dropped: for lack of room, or because the task has ended.
     pub(super) overflowed: bool,
     /// The peer that ended after the fewest agreements, and the first that failed.
     pub(super) earliest_end: Option<(u32, Ended)>,
     pub(super) any_failed: bool,
     pub(super) ended: usize,
-    /// Frames of any kind, from anyone.
+    /// How many frames have arrived, of any kind and from anyone.
     pub(super) arrivals: u64,
 }
 
@@ -117,7 +118,7 @@ impl Mailbox {
         }
     }
 
-    /// `room` is the most that messages may hold.
+    /// Files a frame that has arrived. `room` is the most that messages may hold.
     pub(super) fn accept(&mut self, from: u32, mut frame: Vec<u8>, room: usize) {
         let (rest, body) = frame.split_last_chunk().expect("a frame ends with its body's length");
         let body = u32::from_le_bytes(*body) as usize;

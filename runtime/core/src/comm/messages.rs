@@ -43,7 +43,8 @@ impl Session {
         self.make_room(0).and_then(|()| self.check_room())
     }
 
-    /// This cannot deadlock: a peer takes frames in whenever it waits, whatever for.
+    /// Waits until so many more bytes may be sent. This cannot deadlock: a peer takes frames in
+    /// whenever it waits, whatever for.
     fn make_room(&mut self, bytes: usize) -> Result<(), Fault> {
         self.stop.check()?;
         let mut waiting = Waiting::default();

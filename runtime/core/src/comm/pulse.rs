@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use crate::task::PulseReading;
 
-/// Written by the rank's own thread, which may be inside MPI, and read by its monitor.
+/// The signs that a rank's communication is moving. The rank's own thread writes them, and its
+/// monitor reads them even while that thread is inside MPI.
 #[derive(Default)]
 pub(crate) struct Pulse {
     steps: AtomicU64,

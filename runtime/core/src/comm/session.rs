@@ -13,7 +13,7 @@ use crate::text::units::MIB;
 /// multiple of every number's width.
 pub(super) const PIECE: usize = 16 * MIB;
 
-/// Far fewer frames than any MPI passes on without being called again.
+/// A number of frames that is far fewer than any MPI passes on without being called again.
 const FEW_FRAMES: u64 = 64;
 
 /// What a rank of a task with several needs in order to reach the others.
@@ -21,7 +21,7 @@ pub(crate) struct TeamLink {
     pub(crate) transport: Box<dyn Transport>,
     pub(crate) report: Box<dyn Fn(News) + Send>,
     pub(crate) pulse: Arc<Pulse>,
-    /// Ranks outnumber CPUs, so spinning would keep a peer from running.
+    /// True if ranks outnumber CPUs, so that spinning would keep a peer from running.
     pub(crate) crowded: bool,
 }
 
@@ -35,7 +35,8 @@ pub(crate) enum News {
 /// What a session leaves when every rank has ended.
 pub(crate) struct Closed {
     pub(crate) transport: Box<dyn Transport>,
-    /// It had so much traffic that the transport is likely to hold some that others wait for.
+    /// True if it had so much traffic that the transport is likely to hold some that others wait
+    /// for.
     pub(crate) was_busy: bool,
 }
 
@@ -51,12 +52,12 @@ pub(crate) struct Session {
     pub(super) room: usize,
     pub(super) stop: Arc<Stop>,
     pub(super) group: Option<TeamLink>,
-    /// It was ended while waiting for others, so it is not the one at fault.
+    /// True if it was ended while waiting for others, so that it is not the one at fault.
     pub(super) interrupted: bool,
 }
 
 impl Session {
-    /// `group` is `None` for a rank that is alone.
+    /// Opens the session of one rank of `size`. `group` is `None` for a rank that is alone.
     pub(crate) fn new(rank: u32, size: u32, group: Option<TeamLink>, stop: Arc<Stop>) -> Self {
         let (mailbox, held) = (Mailbox::new(size as usize), Vec::new());
         Self {
@@ -73,7 +74,7 @@ impl Session {
         }
     }
 
-    /// Messages count against the memory cap, beside the guest's own memory.
+    /// Sets the memory that messages may hold: what the guest's own memory leaves of the cap.
     pub(crate) fn set_budget(&mut self, cap: usize, guest_memory: usize) {
         (self.cap, self.room) = (cap, cap.saturating_sub(guest_memory + self.untaken_bytes()));
     }
@@ -125,7 +126,7 @@ impl Session {
         if self.mailbox.overflowed { Err(self.out_of_memory()) } else { Ok(()) }
     }
 
-    /// Whether a wait that can be given up should be.
+    /// Fails if a wait that can be given up should be.
     pub(super) fn check_alive(&mut self) -> Result<(), Fault> {
         self.check_room()?;
         self.interrupted = self.mailbox.any_failed || self.stop.check().is_err();
@@ -146,8 +147,8 @@ impl Session {
         }
     }
 
-    /// Waits until every rank has ended. Messages that nobody received are dropped. None if the
-    /// pool ends first.
+    /// Waits until every rank has ended, or gives `None` if the pool ends first. Messages that
+    /// nobody received are dropped.
     pub(crate) fn close(mut self, failed: bool) -> Option<Closed> {
         if let Some(group) = self.group.as_ref().filter(|_| failed) {
             (group.report)(News::Failing);

@@ -2,7 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 
-/// The widest number that is reduced.
+/// The alignment of the widest number that is reduced.
 const ALIGNMENT: usize = align_of::<u64>();
 
 /// Bytes of the host's own, aligned for any number. A transport's collectives take no other kind.
@@ -17,8 +17,8 @@ pub struct Staging {
 }
 
 impl Staging {
-    /// It allocates even for no bytes: an empty `Vec` has the address that Open MPI takes for
-    /// `MPI_IN_PLACE`.
+    /// Makes `len` zeroes. It allocates even for no bytes: an empty `Vec` has the address that Open
+    /// MPI takes for `MPI_IN_PLACE`.
     pub(super) fn zeroed(len: usize) -> Self {
         let mut bytes = vec![0; len + ALIGNMENT];
         let start = bytes.as_ptr().align_offset(ALIGNMENT);

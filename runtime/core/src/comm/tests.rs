@@ -13,7 +13,7 @@ fn addresses(bytes: &[u8]) -> Range<usize> {
     bytes.as_ptr().addr()..bytes.as_ptr_range().end.addr()
 }
 
-/// Records each buffer that it is given, by the call's name.
+/// A transport that records each buffer that it is given, by the call's name.
 struct Recording(ThreadTransport, mpsc::Sender<(&'static str, Range<usize>)>);
 
 impl Recording {

@@ -15,7 +15,7 @@ use super::{Reduction, Staging, Transport};
 type Parcel = (u32, Vec<u8>);
 
 struct Recipient {
-    /// With their task.
+    /// The channel for frames, each with its task's id.
     frames: Sender<(u64, Parcel)>,
     collectives: Sender<Parcel>,
     unsent: AtomicUsize,
@@ -77,7 +77,7 @@ impl ThreadTransport {
         let _ = self.address(to).collectives.send((self.rank, bytes.to_vec()));
     }
 
-    /// Gives nothing if the pool ends first.
+    /// Waits for a collective's parcel from one rank, or gives `None` if the pool ends first.
     fn get(&mut self, from: u32) -> Option<Vec<u8>> {
         loop {
             if let Some(position) = self.early.iter().position(|(sender, _)| *sender == from) {

@@ -4,7 +4,7 @@ use wasmpi_abi::Pattern;
 
 use super::{Reduction, Staging};
 
-/// Carries one task's traffic at a time. Ranks are numbered within the task.
+/// A rank's way to the others, for one task at a time. Ranks are numbered within the task.
 ///
 /// The collectives block. They are called only when every rank is making the same call, on less
 /// than 2 GiB.
@@ -13,7 +13,7 @@ pub trait Transport: Send {
     /// Some may still be ending the task before, whose id differs modulo `TASK_TAGS`.
     fn open(&mut self, task: u64, members: &[u32]);
 
-    /// Ends it. This rank has had every frame, and its own have been handed to the network.
+    /// Ends the task. This rank has had every frame, and its own have been handed to the network.
     fn close(&mut self);
 
     /// Lets frames move that count as sent, but that MPI still queues. It must not wait.

@@ -7,7 +7,7 @@ use super::pulse::LongWait;
 use super::{News, Session};
 use crate::task::Blocked;
 
-/// A wait spins, then gives way to other threads, then sleeps.
+/// How long a wait spins. Then it gives way to other threads, and then it sleeps.
 const SPIN: Duration = Duration::from_micros(20);
 const LOOKS_PER_READING: u64 = 32;
 const YIELD: Duration = Duration::from_millis(2);
@@ -22,7 +22,7 @@ pub(super) struct Waiting {
     /// The arrivals at the last look and at the last report.
     seen: u64,
     reported: Option<u64>,
-    /// From the report until the next arrival.
+    /// What the monitor sees of this wait, from the report until the next arrival.
     long: Option<LongWait>,
 }
 

@@ -12,7 +12,8 @@ pub(super) const BACKLOG_BYTES: usize = 256 * MIB;
 
 /// A count of one sweep's unread results, shared by its reader and the driver.
 pub struct Backlog {
-    /// So many results may wait whatever their size, or large ones would leave ranks idle.
+    /// How many results may wait whatever their size. Without that, large ones would leave ranks
+    /// idle.
     least_results: usize,
     state: Mutex<Unread>,
 }
@@ -21,9 +22,9 @@ pub struct Backlog {
 struct Unread {
     bytes: usize,
     results: usize,
-    /// The driver has put tasks off, and has to be told when it may go on.
+    /// True if the driver has put tasks off, and has to be told when it may go on.
     is_blocking: bool,
-    /// The reader can take nothing before this task's result.
+    /// The task before whose result the reader can take nothing.
     wanted: Option<TaskId>,
 }
 
@@ -48,7 +49,8 @@ impl Backlog {
         state.results += 1;
     }
 
-    /// True if the driver has to look again at the tasks that it has put off.
+    /// Counts a result as read. It gives true if the driver has to look again at the tasks that it
+    /// has put off.
     pub(super) fn remove(&self, bytes: usize) -> bool {
         let mut state = self.state.lock();
         state.bytes -= bytes;

@@ -36,7 +36,7 @@ pub(super) struct CacheThread {
 
 struct Running {
     batches: mpsc::Sender<Batch>,
-    /// Closes when the thread has ended.
+    /// A channel that closes when the thread has ended.
     ended: oneshot::Receiver<()>,
 }
 

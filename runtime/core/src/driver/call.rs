@@ -18,7 +18,7 @@ use crate::value::{
     FutureValue, Schema, check_result_type, encode_arguments, path_of_failed_input,
 };
 
-/// Larger arguments are not sent to a rank that might give them back.
+/// The size above which arguments are not sent to a rank that might give them back.
 const BULKY_BYTES: usize = 64 * KIB;
 
 /// What a caller expects back from a call.

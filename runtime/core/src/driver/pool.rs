@@ -55,7 +55,8 @@ impl StartingPool {
 pub struct Pool {
     driver: DriverThread,
     started: Arc<Info>,
-    /// Knows only the pool as it started. The driver checks again, against the pool as it is.
+    /// The check of calls against the pool as it started. The driver checks again, against the pool
+    /// as it is.
     admission: Admission,
     defaults: Arc<Options>,
     files: ModuleFiles,

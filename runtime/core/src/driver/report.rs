@@ -20,10 +20,10 @@ pub struct Report {
     pub ranks: Vec<u32>,
     /// The GPUs that were reserved for it.
     pub gpu_ids: Vec<String>,
-    /// From `submit` to the result, less `run_time`.
+    /// The time from `submit` to the result, less `run_time`.
     #[serde(with = "seconds")]
     pub queue_time: Duration,
-    /// From the guest's start to its end.
+    /// The time from the guest's start to its end.
     #[serde(with = "seconds")]
     pub run_time: Duration,
     /// The size in bytes that the guest's memory reached, on the rank where it was largest.
@@ -31,11 +31,11 @@ pub struct Report {
     /// How many times it was sent to run. More than one means that a worker was lost meanwhile, or
     /// that a node could not run it.
     pub attempts: u32,
-    /// Its result came from the cache, so it did not run and printed nothing.
+    /// True if its result came from the cache, so that it did not run and printed nothing.
     pub cache_hit: bool,
     /// What it printed, rank by rank. Past 64 KiB from a rank the middle is left out.
     pub stdout: String,
-    /// The same for its standard error.
+    /// What it printed to standard error, kept in the same way.
     pub stderr: String,
 }
 

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::backlog::BACKLOG_BYTES;
 use super::{Backlog, CallHandle};
 
-/// Enough for the other ranks to stay busy for seconds behind one slow task among short ones.
+/// The least width that a window grows to. It lets the other ranks stay busy for seconds behind one
+/// slow task among short ones.
 const MIN_TASKS: usize = 8192;
 const TASKS_PER_RANK: usize = 1024;
 

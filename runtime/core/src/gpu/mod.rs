@@ -14,7 +14,7 @@ use nvml::{installed, slice};
 
 pub(crate) use helper::{GpuHandle, Helper, HelperRequest, KernelArgument, KernelLaunch};
 
-/// What NVML finds within `CUDA_VISIBLE_DEVICES`, or without NVML what that lists.
+/// The GPUs that NVML finds within `CUDA_VISIBLE_DEVICES`, or without NVML those that it lists.
 pub fn devices() -> &'static [GpuDevice] {
     static CARDS: LazyLock<Vec<GpuDevice>> = LazyLock::new(|| {
         let listed = std::env::var_os("CUDA_VISIBLE_DEVICES")
@@ -24,7 +24,8 @@ pub fn devices() -> &'static [GpuDevice] {
         if matches!(listed.as_deref(), Some("" | "-1")) {
             return Vec::new();
         }
-        // By default CUDA numbers the fastest card first, which NVML cannot follow among unlike ones.
+        // By default CUDA numbers the fastest GPU first, which NVML cannot follow among unlike
+        // ones.
         let is_mixed = |devices: &Vec<Option<GpuDevice>>| {
             let names: HashSet<_> = devices
                 .iter()
@@ -47,7 +48,7 @@ pub fn devices() -> &'static [GpuDevice] {
     &CARDS
 }
 
-/// The order in which schedulers and NVML number cards.
+/// The variable that makes CUDA number GPUs as schedulers and NVML do.
 pub(crate) const SCHEDULERS_ORDER: (&str, &str) = ("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
 
 fn is_in_pci_order() -> bool {

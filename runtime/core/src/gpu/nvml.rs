@@ -1,4 +1,4 @@
-//! What NVML says of the cards.
+//! What NVML says of the GPUs.
 
 use nvml_wrapper::enum_wrappers::device::ComputeMode;
 use nvml_wrapper::{Device, Nvml};
@@ -6,19 +6,19 @@ use wasmpi_abi::Gpu;
 
 use crate::task::{GpuDevice, Sharing};
 
-/// By NVML's index. A card that this user may not open is `None`.
+/// The node's GPUs, by NVML's index. One that this user may not open is `None`.
 pub(super) fn installed(nvml: &Nvml) -> Option<Vec<Option<GpuDevice>>> {
     let card = |index: u32| describe(&nvml.device_by_index(index).ok()?, index.to_string());
     Some((0..nvml.device_count().ok()?).map(card).collect())
 }
 
-/// A MIG slice has no index, and is found by its name.
+/// Finds a MIG slice by its name, since it has no index.
 pub(super) fn slice(nvml: &Nvml, id: &str) -> Option<GpuDevice> {
     let device = id.starts_with("MIG-").then(|| nvml.device_by_uuid(id).ok())??;
     describe(&device, id.into())
 }
 
-/// Only the UUID is required: some cards and drivers lack the rest.
+/// Describes a GPU. Only the UUID is required: some GPUs and drivers lack the rest.
 fn describe(device: &Device, id: String) -> Option<GpuDevice> {
     let (mut gpu, memory) = (Gpu::default(), device.memory_info().ok());
     (gpu.id, gpu.uuid) = (id.clone(), device.uuid().ok()?);

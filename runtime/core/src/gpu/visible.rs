@@ -2,11 +2,12 @@
 
 use crate::task::GpuDevice;
 
-/// More than any node has. It bounds the work on a list of any length.
+/// More GPUs than any node has. It bounds the work on a list of any length.
 const MAX_CARDS: usize = 1024;
 
-/// An entry that names nothing ends the list, as does a switch between indices and names. A
-/// repeat empties it. Without `installed`, every well-formed entry is taken to name a card.
+/// The GPUs that a list selects. An entry that names nothing ends the list, as does a switch
+/// between indices and names. A repeat empties it. Without `installed`, every well-formed entry is
+/// taken to name a GPU.
 pub(super) fn select(
     listed: Option<&str>,
     installed: Option<&[Option<GpuDevice>]>,
@@ -39,7 +40,8 @@ pub(super) fn select(
     devices
 }
 
-/// As C's `strtol` reads it: space and a sign are allowed, and what follows is ignored.
+/// The number that an entry starts with, as C's `strtol` reads it: space and a sign are allowed,
+/// and what follows is ignored.
 fn leading_index(entry: &str) -> Option<usize> {
     let entry = entry.trim_start();
     let sign = usize::from(entry.starts_with(['+', '-']));

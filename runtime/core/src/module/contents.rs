@@ -15,12 +15,12 @@ use crate::value::Schema;
 pub(super) struct Contents {
     /// The tasks whose signatures are in custom sections.
     pub(super) tasks: Vec<Schema>,
-    /// The names of the others.
+    /// The names of the tasks whose signatures are not.
     pub(super) undescribed: Vec<String>,
-    /// As `module.name`.
+    /// What the module imports, as `module.name`.
     pub(super) imports: Vec<String>,
     pub(super) has_init: bool,
-    /// It is a plain WASI program.
+    /// Whether it is a plain WASI program.
     pub(super) is_command: bool,
     /// How many bytes the other signatures may take.
     pub(super) signature_room: usize,
@@ -159,7 +159,8 @@ fn takes_only(types: TypesRef, ty: EntityType, params: &[ValType]) -> bool {
     })
 }
 
-/// Every name of the guest ABI starts with `wasmpi_v` and its version.
+/// Refuses a name from another version of the guest ABI. Each starts with `wasmpi_v` and its
+/// version.
 fn check_version(name: &str) -> Result<(), String> {
     let version =
         name.strip_prefix("wasmpi_v").and_then(|rest| rest.split('_').next()?.parse().ok());

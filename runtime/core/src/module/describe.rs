@@ -10,7 +10,7 @@ use crate::sandbox::{self, GuestCall, Placement};
 use crate::task::{Digest, Fault};
 use crate::value::Schema;
 
-/// For all of a module's tasks together. Tracing one takes well under a millisecond.
+/// The time for describing all of a module's tasks. Tracing one takes well under a millisecond.
 const TIME_LIMIT: Duration = Duration::from_secs(5);
 
 pub(super) fn ask(code: &Code, tasks: &[String], mut room: usize) -> Result<Vec<Schema>, String> {

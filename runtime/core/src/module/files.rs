@@ -19,7 +19,8 @@ use crate::task::limits;
 use crate::text::units;
 
 const RECHECK: Duration = Duration::from_millis(50);
-/// Timestamps are coarse, so a file this new may change again without its own changing.
+/// The age below which a file may change again without its timestamp changing, since those are
+/// coarse.
 const UNSETTLED: Duration = Duration::from_secs(2);
 const MAX_FILES: usize = 64;
 
@@ -59,7 +60,8 @@ struct File {
 }
 
 impl ModuleFiles {
-    /// `on_loaded` makes the callback for a load that has to be started.
+    /// The module at a path, loaded or still loading. `on_loaded` makes the callback for a load
+    /// that has to be started.
     pub(crate) fn get<F>(&self, path: &Path, on_loaded: impl FnOnce() -> F) -> Result<Loading>
     where
         F: FnOnce() + Send + 'static,

@@ -13,7 +13,7 @@ use crate::text::units;
 const TIME_VARIABLE: &str = "WASMPI_INIT_TIMEOUT";
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
-/// Also gives what it printed, unless the snapshot was in the cache.
+/// Gives the snapshot, and what `#[init]` printed unless the snapshot was in the cache.
 pub(super) fn run(package: &Package) -> Result<(Code, Output), String> {
     let limit = units::from_env(TIME_VARIABLE, units::parse_duration)?.unwrap_or(TIME_LIMIT);
     sandbox::run_in_process(Some(limit), |sandbox, start_clock| {

@@ -6,7 +6,8 @@ use wasmpi_abi::CALL_PREFIX;
 use crate::sandbox::{COMMAND_EXPORT, REACTOR_EXPORT};
 use crate::text::units::KIB;
 
-/// Below this, a global that points past the data is more likely a hand-written heap's.
+/// The smallest stack that is believed. Below it, a global that points past the data is more likely
+/// a hand-written heap's.
 const LEAST_STACK_BYTES: usize = 4 * KIB;
 const STACK_ALIGNMENT: usize = 16;
 

@@ -20,14 +20,14 @@ use crate::value::Schema;
 pub struct Package {
     /// The whole file.
     pub file: Bytes,
-    /// Of `file`.
+    /// The digest of the whole file.
     pub digest: Digest,
     pub(crate) code: Code,
-    /// Only a bundle has one.
+    /// A bundle's options. A plain module has none.
     pub manifest: Option<Manifest>,
     /// A bundle's files. A plain module has none.
     pub data: Data,
-    /// In order of name.
+    /// Its tasks' signatures, in order of name.
     pub tasks: Vec<Arc<Schema>>,
     /// What the module imports, as `module.name`.
     pub imports: Vec<String>,
@@ -37,7 +37,8 @@ pub struct Package {
     pub is_command: bool,
     /// The tasks whose signatures had to be asked for.
     described: Vec<String>,
-    /// So that the calls of a sweep share one set of options.
+    /// The options that were last completed, and the outcome, so that the calls of a sweep share
+    /// one set.
     last_completed: Mutex<Option<(Arc<Options>, Arc<Options>)>>,
 }
 

@@ -6,11 +6,13 @@ use std::process::{Child, Command, Stdio};
 
 use super::ending_signals::ENDING_SIGNALS;
 
-/// Waits for its input to close, which happens however we die. It outlives the signals that a
-/// scheduler sends to a whole job. The second attempt is for a launcher that was still writing.
+/// What the cleanup process runs. It waits for its input to close, which happens however we die,
+/// and outlives the signals that a scheduler sends to a whole job. The second attempt is for a
+/// launcher that was still writing.
 const SCRIPT: &str = r#"read -r _; rm -rf -- "$@"; sleep 1; rm -rf -- "$@""#;
 
-/// Dropping it dismisses the janitor and leaves the folders.
+/// A shell that removes folders when this process ends. Dropping this dismisses it, and leaves the
+/// folders.
 pub(crate) struct CleanupProcess(Option<Child>);
 
 impl CleanupProcess {

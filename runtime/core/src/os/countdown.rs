@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-/// Its owner looks at it at least this often.
+/// The longest time between two looks by a countdown's owner.
 pub(crate) const LOOK_EVERY: Duration = Duration::from_millis(10);
-/// No clock of the system's leaves out `SIGSTOP` or a frozen cgroup. But a gap between two looks
-/// that is longer than this means that the process was not running, and counts only this much.
+/// The most that the gap between two looks counts for. No clock of the system's leaves out
+/// `SIGSTOP` or a frozen cgroup, but a longer gap means that the process was not running.
 const LONGEST_GAP: Duration = Duration::from_millis(100);
 
 pub(crate) struct Countdown {

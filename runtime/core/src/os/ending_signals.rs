@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-/// Each with its name, as the shell's `trap` takes it.
+/// The signals, each with its name as the shell's `trap` takes it.
 pub const ENDING_SIGNALS: [(c_int, &str); 7] = [
     (libc::SIGINT, "INT"),
     (libc::SIGTERM, "TERM"),

@@ -8,7 +8,7 @@ use crate::text::units::MIB;
 
 const HUGE_PAGE: usize = 2 * MIB;
 
-/// Like `try_reserve_exact`.
+/// Reserves room as `try_reserve_exact` does, in huge pages if it is large.
 pub(crate) fn reserve(buffer: &mut Vec<u8>, more: usize) -> Result<(), TryReserveError> {
     let before = buffer.capacity();
     buffer.try_reserve_exact(more)?;

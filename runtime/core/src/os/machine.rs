@@ -28,14 +28,15 @@ pub(crate) fn pid_space() -> Option<String> {
     Some(hex::encode(&hasher.finalize()[..8]))
 }
 
-/// Beside the running program, or else on `PATH`.
+/// Finds a program beside the running one, or else on `PATH`.
 pub(crate) fn find_program(name: &str) -> Option<PathBuf> {
     let beside =
         std::env::current_exe().ok().and_then(|own| which::which(own.with_file_name(name)).ok());
     beside.or_else(|| which::which(name).ok())
 }
 
-/// The driver holds a descriptor for each rank, and the usual soft limit is 1024.
+/// Raises the limit on open files. The driver holds one for each rank, and the usual soft limit is
+/// 1024.
 pub(crate) fn allow_open_files(files: u64) {
     let limit = getrlimit(Resource::Nofile);
     if limit.current.is_some_and(|current| current < files) {

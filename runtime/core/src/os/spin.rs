@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-/// About one round trip, which is all that an idle thread wastes.
+/// How long to stay awake. It is about one round trip, which is all that an idle thread wastes.
 pub(crate) const LIMIT: Duration = Duration::from_micros(60);
 
-/// Gives way to other threads between tries.
+/// Waits until `is_done` or for [`LIMIT`], and gives way to other threads between tries.
 pub(crate) fn briefly_until(is_done: impl Fn() -> bool) {
     let mut since = None;
     while !is_done() && since.get_or_insert_with(Instant::now).elapsed() < LIMIT {

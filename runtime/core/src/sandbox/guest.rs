@@ -24,15 +24,15 @@ pub(crate) struct GuestCall {
     pub(crate) command: Option<Box<PlainCommand>>,
     pub(crate) live_output: Option<Arc<LiveOutput>>,
     pub(crate) place: Placement,
-    /// A rank that is alone gets one when it first communicates.
+    /// Its communication with its team. A rank that is alone gets one when it first communicates.
     pub(crate) session: Option<Box<Session>>,
-    /// What an earlier task with the same cards left.
+    /// The helper that an earlier task with the same GPUs has left.
     pub(crate) helper: Option<Box<Helper>>,
 }
 
 /// A plain WASI program, which reads this process's standard input.
 pub struct PlainCommand {
-    /// The first is its name.
+    /// Its command line, starting with its name.
     pub arguments: Vec<String>,
     pub stdout: Sink,
     pub stderr: Sink,
@@ -61,7 +61,7 @@ pub(super) struct Guest {
     pub(super) plugin_output: Bytes,
     pub(super) exit_status: Option<i32>,
     pub(super) random: Option<Box<ChaCha20Rng>>,
-    /// Made on first use, since most short tasks never call WASI.
+    /// Its WASI state, which is made on first use, since most short tasks never call WASI.
     wasi: Option<Box<Wasi>>,
 }
 

@@ -11,7 +11,8 @@ pub(super) enum OutputKind {
     Stderr,
 }
 
-/// It serves a rank's tasks in turn. A guest never waits for it: past a bound the middle is left out.
+/// The copy of output for one rank's tasks in turn. A guest never waits for it: past a bound the
+/// middle is left out.
 #[derive(Default)]
 pub(crate) struct LiveOutput(Mutex<Option<Streams>>);
 

@@ -41,15 +41,15 @@ pub(crate) use run_in_process::run_in_process;
 pub(crate) use wasi::WASI_MODULE;
 pub use wasi::output::Sink;
 
-/// Where a plain WASI program starts.
+/// The export at which a plain WASI program starts.
 pub(crate) const COMMAND_EXPORT: &str = "_start";
-/// Runs the constructors of a module that is a library.
+/// The export that runs the constructors of a module that is a library.
 pub(crate) const REACTOR_EXPORT: &str = "_initialize";
 
 /// The stack of a thread that runs guests: theirs, and room for the host calls below it.
 pub(crate) const THREAD_STACK_BYTES: usize = engine::GUEST_STACK_BYTES + 4 * units::MIB;
 
-/// Runs guests on the thread that made it, one at a time.
+/// A wasmtime engine that runs guests on the thread that made it, one at a time.
 pub(crate) struct Sandbox {
     engine: Engine,
     linker: Linker<Guest>,
@@ -65,13 +65,13 @@ pub(crate) struct GuestOutcome {
     pub(crate) output: Output,
     /// What it gave to `exit`, if it called that.
     pub(crate) exit_status: Option<i32>,
-    /// These two are the call's, given back.
+    /// The call's session, which is given back, as its helper is.
     pub(crate) session: Option<Box<Session>>,
     pub(crate) helper: Option<Box<Helper>>,
 }
 
 impl GuestOutcome {
-    /// Of a call that never started.
+    /// The outcome of a call that never started.
     pub(crate) fn refused(call: GuestCall, fault: Fault) -> Self {
         Self {
             result: Err(fault),
@@ -85,7 +85,7 @@ impl GuestOutcome {
 }
 
 impl Sandbox {
-    /// The calling thread needs a stack of [`THREAD_STACK_BYTES`].
+    /// Makes a sandbox for the calling thread, which needs a stack of [`THREAD_STACK_BYTES`].
     pub(crate) fn new(share: NodeShare) -> Result<Self, String> {
         let by_signal = interrupt::choose_signals()?;
         let (engine, target) = engine::create(share, by_signal)?;
@@ -105,7 +105,7 @@ impl Sandbox {
         })
     }
 
-    /// Lets another thread stop the running guest.
+    /// The handle with which another thread stops the running guest.
     pub(crate) fn stop(&self) -> &Arc<Stop> {
         &self.stop
     }

@@ -141,8 +141,8 @@ impl TaskScheduler {
         }
     }
 
-    /// Every rank of a task has finished. Gives its seats, and how often it was sent to run. Its
-    /// dependants wait for its [`end`](Self::end).
+    /// Notes that every rank of a task has finished, and gives its seats and how often it was sent
+    /// to run. Its dependants wait for its [`end`](Self::end).
     pub(crate) fn finished(&mut self, id: TaskId, run_time: Duration) -> Option<(Booking, u32)> {
         let task =
             self.tasks.get_mut(id).filter(|task| matches!(task.stage, Stage::Dispatched(_)))?;
@@ -154,15 +154,16 @@ impl TaskScheduler {
         Some((booking, task.interruptions + 1))
     }
 
-    /// A rank gave a task back without starting it.
+    /// Queues a task again that a rank gave back without starting it.
     pub(crate) fn returned(&mut self, id: TaskId) {
         let Some(booking) = self.booking(id).cloned() else { return };
         self.occupancy.release(id, &booking, None);
         self.requeue(id, false);
     }
 
-    /// Every rank of a task has finished, and these could not run it for a fault of their node's.
-    /// True if it is queued again for others. Otherwise it is still to be [`finished`](Self::finished).
+    /// Notes that these ranks could not run a task for a fault of their node's, once all its ranks
+    /// have finished. It gives true if the task is queued again for others. Otherwise it is still
+    /// to be [`finished`](Self::finished).
     pub(crate) fn refused(&mut self, id: TaskId, ranks: &[u32]) -> bool {
         let Some(task) = self.tasks.get_mut(id) else { return false };
         let has_hope = self.refusals.add(id, task.needs, ranks);
@@ -188,7 +189,7 @@ impl TaskScheduler {
         }
     }
 
-    /// Every rank is gone, and `culprit` went first, if that is known.
+    /// Notes that every rank is gone, and that `culprit` went first, if that is known.
     ///
     /// A task is charged an attempt only if it was alone on the culprit. Several that were there
     /// together run alone from now on, so that the next loss tells them apart. With no culprit, or

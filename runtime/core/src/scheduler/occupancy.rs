@@ -12,7 +12,7 @@ use crate::task::{TASK_TAGS, TaskId};
 
 /// How much work to keep queued on a rank, so that it never waits for the driver.
 const LOOKAHEAD: Duration = Duration::from_millis(8);
-/// A task longer than this gains nothing from having another queued behind it.
+/// The run time beyond which a task gains nothing from having another queued behind it.
 const LONG: Duration = Duration::from_millis(10);
 const MAX_DEPTH: u32 = 512;
 
@@ -20,7 +20,7 @@ const MAX_DEPTH: u32 = 512;
 pub(crate) struct Needs {
     pub(crate) ranks: u32,
     pub(crate) gpus: u32,
-    /// It is never queued on a rank, and nothing is queued behind it.
+    /// True if the task is never to be queued on a rank, nor anything behind it.
     pub(crate) needs_idle_rank: bool,
 }
 
@@ -34,7 +34,7 @@ impl Needs {
 pub(crate) struct Seat {
     pub(crate) rank: u32,
     pub(crate) node: u32,
-    /// Positions among the node's GPUs.
+    /// The rank's GPUs, as positions among its node's.
     pub(crate) gpus: Box<[u32]>,
 }
 
@@ -58,7 +58,7 @@ struct PrefetchDepth {
 }
 
 impl PrefetchDepth {
-    /// `run_time` is `None` for a task that was given back.
+    /// Adjusts the depth to a task's run time, which is `None` for a task that was given back.
     fn learn(&mut self, run_time: Option<Duration>) {
         self.depth = match run_time {
             Some(run_time) if run_time < LONG => {
@@ -92,7 +92,7 @@ impl NodeLoad {
         (0..).zip(&self.vacancies).filter(|(_, vacancies)| **vacancies > 0).map(|(gpu, _)| gpu)
     }
 
-    /// The least busy, in ascending order.
+    /// Takes the least busy GPUs, and gives them in ascending order.
     fn take_gpus(&mut self, count: u32) -> Vec<u32> {
         let mut gpus: Vec<u32> = self.free_gpus().collect();
         gpus.sort_by_key(|gpu| std::cmp::Reverse(self.vacancies[*gpu as usize]));
@@ -189,7 +189,7 @@ impl Occupancy {
         Some(booking)
     }
 
-    /// Whether it would have to wait even if every rank were idle.
+    /// Whether a task would have to wait for GPUs even if every rank were idle.
     pub(super) fn lacks_gpus(&self, needs: Needs, avoided: &Avoided) -> bool {
         needs.gpus > 0 && self.place(needs, avoided, |node| avoided.left[node].ranks).is_none()
     }
@@ -253,7 +253,7 @@ impl Occupancy {
         self.ranks[rank as usize].assigned
     }
 
-    /// `run_time` is `None` for a task that the rank gave back.
+    /// Frees a task's seats. `run_time` is `None` for a task that the rank gave back.
     pub(super) fn release(&mut self, id: TaskId, booking: &Booking, run_time: Option<Duration>) {
         if self.pipeline.tasks.pop_front_if(|first| *first == id).is_some() {
             self.pipeline.prefetch.learn(run_time);

@@ -20,7 +20,7 @@ pub(super) const REST_TICKS: u32 = 300;
 #[derive(Clone)]
 pub(super) struct Avoided {
     ranks: BTreeSet<u32>,
-    /// What each node has without them.
+    /// What each node has without those ranks.
     pub(super) left: Vec<Resources>,
 }
 
@@ -52,13 +52,13 @@ impl Avoided {
     }
 }
 
-/// Those of one world.
+/// The refusals in one world.
 pub(super) struct Refusals {
     layout: WorldLayout,
     by_task: FxHashMap<TaskId, BTreeSet<u32>>,
     /// The resting ranks, with the ticks that each has left.
     resting: BTreeMap<u32, u32>,
-    /// What follows from `resting`.
+    /// The ranks that a task avoids unless it has been refused itself. They follow from `resting`.
     usually_avoided: Avoided,
 }
 
@@ -110,7 +110,8 @@ impl Refusals {
         self.usually_avoided = Avoided::of(&self.layout, self.resting.keys().copied().collect());
     }
 
-    /// A task that cannot do without the resting ranks is given them.
+    /// The ranks that a task is to avoid. One that cannot do without the resting ranks is given
+    /// them.
     pub(super) fn avoided_by(&self, id: TaskId, needs: Needs) -> Cow<'_, Avoided> {
         let own = self.by_task.get(&id).cloned().unwrap_or_default();
         let with_resting = if own.is_empty() {

@@ -9,7 +9,7 @@ use crate::task::TaskId;
 
 const SHORT: Duration = Duration::from_micros(10);
 
-/// Takes each node's ranks and GPUs, and each task's.
+/// A scheduler with these nodes and queued tasks, each given as its ranks and GPUs.
 fn scheduler(nodes: &[(u32, u32)], tasks: &[(u32, u32)]) -> TaskScheduler {
     let mut layout = WorldLayout::default();
     for (node, (ranks, gpus)) in nodes.iter().enumerate() {

@@ -7,7 +7,7 @@ use std::{fmt, io};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
-/// SHA-256.
+/// A SHA-256 digest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Digest(pub [u8; 32]);
 
@@ -17,13 +17,13 @@ impl Digest {
         Self(parts.iter().fold(Sha256::new(), Sha256::chain_update).finalize().into())
     }
 
-    /// Of `start`, and of `start` followed by `rest`, in one pass.
+    /// The digests of `start`, and of `start` followed by `rest`, in one pass.
     pub(crate) fn of_start_and_whole(start: &[u8], rest: &[u8]) -> [Self; 2] {
         let hasher = Sha256::new_with_prefix(start);
         [hasher.clone(), hasher.chain_update(rest)].map(|hasher| Self(hasher.finalize().into()))
     }
 
-    /// Of a value as postcard, followed by `rest`.
+    /// The digest of a value as postcard, followed by `rest`.
     pub(crate) fn of_value(value: &impl Serialize, rest: &[u8]) -> Self {
         Self::of(&[&postcard::to_stdvec(value).expect("plain values serialise"), rest])
     }

@@ -1,4 +1,4 @@
-//! Why a call failed on a rank. The private form, on the wire, of [`Error`](crate::Error).
+//! Why a call failed on a rank. The private form, on the wire, of [`Error`](crate::error::Error).
 
 use std::fmt;
 use std::time::Duration;

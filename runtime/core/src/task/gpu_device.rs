@@ -10,12 +10,12 @@ pub struct GpuDevice {
     pub id: String,
     /// What NVML says of it, if it knows the GPU.
     pub details: Option<Gpu>,
-    /// When the rank started.
+    /// The bytes that were free when the rank started.
     pub(crate) free_memory: Option<u64>,
     pub(crate) sharing: Sharing,
 }
 
-/// How many processes may use a card at a time.
+/// How many processes may use a GPU at a time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Sharing {
     #[default]
@@ -25,7 +25,7 @@ pub(crate) enum Sharing {
 }
 
 impl GpuDevice {
-    /// The same in every process, where NVML knows the card.
+    /// A name that is the same in every process, where NVML knows the GPU.
     pub(crate) fn identity(&self) -> &str {
         self.details.as_ref().map_or(&self.id, |gpu| &gpu.uuid)
     }

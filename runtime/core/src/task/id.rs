@@ -2,17 +2,17 @@
 
 use rustc_hash::FxHashMap;
 
-/// Tasks are numbered in the order of their submission.
+/// A submitted call's number. They count up in the order of submission.
 pub(crate) type TaskId = u64;
 
-/// Tasks whose traffic can overlap on a rank have ids less than this apart, so MPI can tell them
-/// apart by a tag. It is half of the tags that MPI promises.
+/// How many MPI tags tell tasks apart, which is half of those that MPI promises. Tasks whose
+/// traffic can overlap on a rank have ids less than this apart.
 pub const TASK_TAGS: u64 = 1 << 14;
 
 const PAGE: TaskId = 32;
 
-/// Ids come in order and mostly leave in order, so neighbours share a page, and a million tasks
-/// cost no more each than a hundred. In a hash map each would be a cache miss.
+/// A map by task id. Ids come in order and mostly leave in order, so neighbours share a page, and a
+/// million tasks cost no more each than a hundred. In a hash map each would be a cache miss.
 pub(crate) struct TaskMap<T>(FxHashMap<TaskId, Box<Page<T>>>);
 
 struct Page<T> {
@@ -62,7 +62,7 @@ impl<T> TaskMap<T> {
         Some(value)
     }
 
-    /// In no particular order.
+    /// Its entries, in no particular order.
     pub(crate) fn iter(&self) -> impl Iterator<Item = (TaskId, &T)> {
         let places = self.0.iter().flat_map(|(page, held)| (page * PAGE..).zip(&held.values));
         places.filter_map(|(id, value)| Some((id, value.as_ref()?)))

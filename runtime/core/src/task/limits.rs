@@ -8,7 +8,7 @@ pub(crate) const MODULE_BYTES: usize = GIB;
 /// The memory for compiling a module, and what each of its bytes adds.
 pub(crate) const COMPILE_BYTES: usize = 2 * GIB;
 pub(crate) const COMPILE_BYTES_PER_BYTE: usize = 256;
-/// The CPU time for compiling each MiB of it.
+/// The CPU time for compiling each MiB of a module.
 pub(crate) const COMPILE_TIME: Duration = Duration::from_secs(120);
 pub(crate) const BUNDLE_BYTES: usize = 3 * GIB;
 pub(crate) const DATA_FILES: usize = 100_000;
@@ -16,9 +16,9 @@ pub(crate) const DATA_PATH_BYTES: usize = KIB;
 /// A guest's memory after its `#[init]`.
 pub(crate) const SNAPSHOT_BYTES: usize = GIB;
 pub(crate) const SIGNATURE_BYTES: usize = MIB;
-/// Those of all of a module's tasks.
+/// The signatures of all of a module's tasks.
 pub(crate) const SIGNATURES_BYTES: usize = 64 * MIB;
-/// Between a module's data segments. wasmtime keeps an image of all that they span.
+/// The gap between a module's data segments. wasmtime keeps an image of all that they span.
 pub(crate) const DATA_GAP_BYTES: usize = 256 * MIB;
 /// A module's DWARF line tables, and one of them. Larger ones are not read.
 pub(crate) const LINE_TABLES_BYTES: usize = 256 * MIB;

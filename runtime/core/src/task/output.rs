@@ -13,7 +13,7 @@ pub struct Output {
 }
 
 impl Output {
-    /// Those of stdout, and then those of stderr.
+    /// The lines of stdout, and then those of stderr.
     pub fn lines(&self) -> impl Iterator<Item = &str> {
         self.stdout.lines().chain(self.stderr.lines())
     }
@@ -26,7 +26,7 @@ impl Output {
         self.len() == 0
     }
 
-    /// Adds another rank's, up to a bound for the whole task.
+    /// Adds another rank's output, up to a bound for the whole task.
     pub(crate) fn append(&mut self, other: &Self) {
         for (ours, theirs) in [(&mut self.stdout, &other.stdout), (&mut self.stderr, &other.stderr)]
         {

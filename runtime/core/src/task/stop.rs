@@ -11,27 +11,29 @@ use super::Fault;
 /// The flag that asks one thread's guest to stop, and the means to make it notice.
 pub struct Stop {
     requested: AtomicBool,
-    /// The pool is ending, so even a wait that other ranks rely on is given up.
+    /// True if the pool is ending, so that even a wait that other ranks rely on is given up.
     is_final: AtomicBool,
     thread: Thread,
     interrupt: Box<dyn Fn() + Send + Sync>,
 }
 
 impl Stop {
-    /// `interrupt` makes a guest that is in its own code notice a request.
+    /// Makes the flag for this thread's guests. `interrupt` makes a guest that is in its own code
+    /// notice a request.
     pub(crate) fn for_this_thread(interrupt: Box<dyn Fn() + Send + Sync>) -> Self {
         let (requested, is_final) = Default::default();
         Self { requested, is_final, thread: thread::current(), interrupt }
     }
 
-    /// One attempt, to be repeated until the guest has ended.
+    /// Makes one attempt to stop the guest. It is to be repeated until the guest has ended.
     pub(crate) fn request(&self) {
         self.requested.store(true, Ordering::SeqCst);
         self.thread.unpark();
         (self.interrupt)();
     }
 
-    /// Between guests. A signal still on its way then does nothing, unless this one is to stop too.
+    /// Sets the flag for the next guest. A signal that is still on its way then does nothing,
+    /// unless that guest is to stop too.
     pub(crate) fn reset(&self, requested: bool) {
         self.requested.store(requested, Ordering::SeqCst);
     }
@@ -48,7 +50,8 @@ impl Stop {
         &self.requested
     }
 
-    /// Whoever asked for the stop knows the real reason, and replaces this fault with it.
+    /// Fails as cancelled once a stop has been requested. Whoever asked for it knows the real
+    /// reason, and replaces this fault with that.
     pub fn check(&self) -> Result<(), Fault> {
         if self.requested.load(Ordering::Relaxed) { Err(Fault::Cancelled) } else { Ok(()) }
     }

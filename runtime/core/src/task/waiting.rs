@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Blocked {
     pub(crate) rank: u32,
-    /// Such as `waits in a barrier`.
+    /// What it is doing, such as `waits in a barrier`.
     pub(crate) doing: String,
     /// How many frames it has sent to each rank.
     pub(crate) sent: BTreeMap<u32, u64>,

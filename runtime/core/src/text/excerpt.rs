@@ -27,7 +27,7 @@ impl Excerpt {
         String::from_utf8_lossy(&self.bytes()).into_owned()
     }
 
-    /// Starts afresh, with only the line that is not yet whole.
+    /// Takes the whole lines, and keeps only the one that is not yet whole.
     pub(crate) fn take_lines(&mut self) -> String {
         let bytes = std::mem::replace(self, Self::new(2 * self.half)).bytes();
         let (lines, rest) = bytes.split_at(memchr::memrchr(b'\n', &bytes).map_or(0, |end| end + 1));

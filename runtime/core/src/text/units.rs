@@ -21,7 +21,7 @@ pub fn exact_size(bytes: u64) -> String {
     unit.map_or_else(|| format!("{bytes}B"), |(unit, name)| format!("{}{name}", bytes / unit))
 }
 
-/// A time as people write it. A bare number is seconds.
+/// Parses a time as people write it. A bare number is seconds.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     if has_unit(text, "M") {
         return Err("`M` could be minutes or months: write `min` or `months`".into());
@@ -38,7 +38,8 @@ pub fn has_unit(text: &str, unit: &str) -> bool {
     text.split(|c: char| !c.is_alphabetic()).any(|word| word == unit)
 }
 
-/// `8G` is 8 GiB, as it is to Slurm. A bare number is refused, since Slurm would take it for MiB.
+/// Parses a size. `8G` is 8 GiB, as it is to Slurm. A bare number is refused, since Slurm would
+/// take it for MiB.
 pub fn parse_size(text: &str) -> Result<u64, String> {
     let size = match text.trim_end().chars().next_back().map(|unit| unit.to_ascii_uppercase()) {
         Some('K' | 'M' | 'G' | 'T') => format!("{}iB", text.trim_end()).parse().ok(),
@@ -49,7 +50,7 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
         .ok_or_else(|| "write a size with its unit, such as 256MiB or 2G".into())
 }
 
-/// None if the variable is unset or empty.
+/// Parses a variable, or gives `None` if it is unset or empty.
 pub(crate) fn from_env<T>(
     name: &str,
     parse: fn(&str) -> Result<T, String>,

@@ -12,7 +12,7 @@ use super::mismatch::Mismatch;
 use super::number::{NumberLayout, Scalar, put, take};
 use crate::task::{Digest, limits};
 
-/// The same for equal calls in an equal `context`.
+/// A digest that is the same for equal calls in an equal `context`.
 pub(crate) fn call_digest(context: &impl Serialize, task: &Schema, arguments: &[u8]) -> Digest {
     Digest::of_value(&(context, task.name()), &canonical(task, arguments))
 }

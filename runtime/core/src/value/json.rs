@@ -8,7 +8,8 @@ use super::mismatch::Mismatch;
 use super::{Schema, decode_result};
 use crate::text::units;
 
-/// Names come from the signature, so a few bytes can stand for a great deal of JSON.
+/// The JSON that any value may grow to. Names come from the signature, so a few bytes can stand for
+/// a great deal of it.
 const FREE_BYTES: usize = 64 * units::MIB;
 const BYTES_PER_BYTE: usize = 32;
 
@@ -25,7 +26,7 @@ pub fn arguments_as_json(schema: &Schema, bytes: &[u8]) -> Option<String> {
     json_of(schema, schema.arguments(), bytes)
 }
 
-/// The first `room` bytes of that, at no more cost than they take.
+/// The first `room` bytes of [`arguments_as_json`], at no more cost than they take.
 pub fn start_of_arguments(schema: &Schema, bytes: &[u8], room: usize) -> String {
     let mut json = Vec::new();
     let mut writer = serde_json::Serializer::new(Bounded { out: &mut json, room });
@@ -33,12 +34,12 @@ pub fn start_of_arguments(schema: &Schema, bytes: &[u8], room: usize) -> String 
     format!("{}{}", String::from_utf8_lossy(&json), if is_whole { "" } else { "…" })
 }
 
-/// None if it is too large as JSON.
+/// A value as JSON, or `None` if that is too large.
 pub fn json_of(schema: &Schema, ty: &Type, bytes: &[u8]) -> Option<String> {
     json_within(schema, ty, bytes, room_for(bytes))
 }
 
-/// None if it takes more than `room` bytes.
+/// A value as JSON, or `None` if that takes more than `room` bytes.
 pub fn json_within(schema: &Schema, ty: &Type, bytes: &[u8], room: usize) -> Option<String> {
     let mut json = Vec::new();
     let mut writer = serde_json::Serializer::new(Bounded { out: &mut json, room });

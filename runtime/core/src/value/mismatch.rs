@@ -19,7 +19,7 @@ pub(super) enum Mismatch {
 #[derive(Debug)]
 pub(super) struct Wrong {
     why: String,
-    /// Innermost first.
+    /// The steps to the value at fault, innermost first.
     path: Vec<String>,
 }
 
@@ -47,7 +47,7 @@ impl Mismatch {
         self
     }
 
-    /// Such as `.grid[3].x`, or nothing at the top.
+    /// The way to the value at fault, such as `.grid[3].x`, or nothing at the top.
     pub(super) fn path(&self) -> String {
         let Self::Wrong(wrong) = self else { return String::new() };
         let mut text = String::new();

@@ -10,7 +10,7 @@ use super::mismatch::{Mismatch, quoted};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Scalar {
     Natural(u128),
-    /// Always below zero.
+    /// An integer below zero.
     Negative(i128),
     F32(f32),
     F64(f64),
@@ -166,7 +166,7 @@ pub(super) fn take<'de, T: serde::Deserialize<'de>>(input: &mut &'de [u8]) -> Re
     Ok(value)
 }
 
-/// `D` is Fortran's exponent.
+/// The letters that start an exponent. `D` is Fortran's.
 const EXPONENTS: [char; 4] = ['e', 'E', 'd', 'D'];
 
 fn parse_float<F: std::str::FromStr + Copy>(text: &str, is_infinite: fn(F) -> bool) -> Option<F> {
@@ -175,7 +175,8 @@ fn parse_float<F: std::str::FromStr + Copy>(text: &str, is_infinite: fn(F) -> bo
     (!overflowed).then_some(value)
 }
 
-/// Also takes `3.0` and `1e3`, digit by digit, since a float would round a long one.
+/// Parses an integer. It also takes `3.0` and `1e3`, digit by digit, since a float would round a
+/// long one.
 fn parse_integer(text: &str) -> Option<Scalar> {
     if let Ok(value) = text.parse() {
         return Some(Scalar::Natural(value));

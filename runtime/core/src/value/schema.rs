@@ -9,7 +9,7 @@ use super::decode::check_defaults;
 use crate::task::limits;
 use crate::text::units;
 
-/// Newtypes around newtypes. More than this is taken for a cycle.
+/// The most newtypes around one another. More than this is taken for a cycle.
 const MAX_WRAPPERS: usize = 32;
 
 /// A task's signature that has been checked, so that its types can be followed without further
@@ -23,7 +23,8 @@ pub struct Schema {
 }
 
 impl Schema {
-    /// It takes its bytes from `room`, which is for all of a module's signatures.
+    /// Decodes and checks a signature. It takes its bytes from `room`, which is for all of a
+    /// module's signatures.
     pub(crate) fn decode(bytes: &[u8], room: &mut usize) -> Result<Self, String> {
         if bytes.len() > limits::SIGNATURE_BYTES {
             return Err(format!("it is larger than {}", units::size(limits::SIGNATURE_BYTES)));

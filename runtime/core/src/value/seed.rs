@@ -3,12 +3,12 @@
 use super::{Schema, call_digest};
 use crate::task::Digest;
 
-/// Rebuilding the module does not change it.
+/// The key for a call of a task. Rebuilding the module does not change it.
 pub(crate) fn of_call(seed: u64, task: &Schema, arguments: &[u8]) -> Digest {
     call_digest(&("wasmpi seed 1", seed), task, arguments)
 }
 
-/// For a plain WASI command.
+/// The key for a plain WASI command.
 pub(crate) fn of_command(seed: u64, arguments: &[String]) -> Digest {
     Digest::of_value(&("wasmpi command seed 1", seed, arguments), &[])
 }

@@ -8,7 +8,7 @@ use wasmpi_abi::{Field, Type, TypeRef};
 use super::Schema;
 use super::json::json_within;
 
-/// A type is spelled up to about this many bytes, since a small table can unfold without end.
+/// About the most bytes that a type is spelled in, since a small table can unfold without end.
 const MAX_SPELLING: usize = 200;
 
 impl Schema {

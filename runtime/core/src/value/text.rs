@@ -17,9 +17,10 @@ use super::mismatch::quoted;
 pub enum Text<'a> {
     /// A JSON value.
     Json(&'a str),
-    /// A string is the cell as it stands, and an empty cell is `None` or else the default.
+    /// A table's cell. A string is the cell as it stands, and an empty cell is `None` or else the
+    /// default.
     Cell(&'a str),
-    /// JSON, or bare text for a string.
+    /// A word of the command line: JSON, or bare text for a string.
     Word(&'a str),
     /// A string, even if it is empty or looks like JSON.
     Verbatim(&'a str),
@@ -28,7 +29,7 @@ pub enum Text<'a> {
 }
 
 impl<'a> Text<'a> {
-    /// Whether it can be the value of one parameter or field.
+    /// Refuses text that cannot be the value of this parameter or field.
     pub fn check(self, schema: &Schema, field: &Field) -> Result<(), String> {
         let ty = schema.get(field.ty);
         let typed = Typed { schema, ty, text: self };
@@ -168,7 +169,8 @@ impl Serialize for Json<'_> {
     }
 }
 
-/// Visits an array's items one by one. A list of them would take eight times the text of zeroes.
+/// A visitor of an array's items one by one. Collecting them first would take eight times the
+/// memory of the text, for an array of zeroes.
 struct JsonItems<F>(F);
 
 impl<'de, F: FnMut(&'de str) -> Result<(), ()>> Visitor<'de> for JsonItems<F> {

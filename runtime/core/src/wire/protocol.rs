@@ -13,8 +13,8 @@ use wasmpi_abi::Signature;
 use crate::task::options::SandboxOptions;
 use crate::task::{Blocked, Digest, Fault, GpuDevice, Output, PulseReading, TaskId};
 
-/// A frame of its own, so that every version can read it. Raise the last number whenever a
-/// message changes.
+/// The version that a rank sends first, as a frame of its own, so that every version can read it.
+/// Raise the last number whenever a message changes.
 pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 9)");
 
 pub(crate) fn wrong_version(version: &str) -> String {
@@ -23,9 +23,11 @@ pub(crate) fn wrong_version(version: &str) -> String {
     )
 }
 
-/// Where a worker finds its driver: a socket's path, or with keys a list of TCP addresses.
+/// The variable that tells a worker where its driver is: a socket's path, or with keys a list of
+/// TCP addresses.
 pub(crate) const ADDRESS_VARIABLE: &str = "WASMPI_DRIVER";
-/// `1` if ranks outnumber CPUs, which a rank that is pinned to one cannot tell.
+/// The variable that is `1` if ranks outnumber CPUs, which a rank that is pinned to one cannot
+/// tell.
 pub(crate) const CROWDED_VARIABLE: &str = "WASMPI_CROWDED";
 
 /// How often a rank shows that it is alive.
@@ -45,15 +47,15 @@ pub(crate) struct Hello {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum ToRank {
-    /// The payload is the WebAssembly.
+    /// Hold this module. The payload is the WebAssembly.
     Load(Load),
     Forget(Digest),
-    /// The payload is a bundle, whose data this rank is to hold for its node.
+    /// Unpack this bundle's data for the rank's node. The payload is the bundle.
     Unpack(Digest),
     Data(Digest, DataFolder),
     /// The bundle's data is no longer needed.
     Discard(Digest),
-    /// The payload is the arguments.
+    /// Run this call. The payload is its arguments.
     Run(Run),
     Cancel(TaskId),
     /// Every rank of this task has finished, so none waits for what this one has sent.
@@ -66,10 +68,10 @@ pub(crate) type DataFolder = Result<OsString, String>;
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Load {
     pub(crate) module: Digest,
-    /// Of the payload.
+    /// The digest of the payload.
     pub(crate) code: Digest,
     pub(crate) tasks: Vec<Signature>,
-    /// Its tasks wait for [`ToRank::Data`].
+    /// True for a bundle with data, whose tasks wait for [`ToRank::Data`].
     pub(crate) has_data: bool,
 }
 
@@ -77,7 +79,7 @@ pub(crate) struct Load {
 pub(crate) struct Run {
     pub(crate) id: TaskId,
     pub(crate) module: Digest,
-    /// A position among the module's tasks.
+    /// The task, as a position among the module's.
     pub(crate) task: u32,
     pub(crate) sandbox: Arc<SandboxOptions>,
     pub(crate) devices: Vec<GpuDevice>,
@@ -87,7 +89,7 @@ pub(crate) struct Run {
 /// A rank's place in a task that has several.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Team {
-    /// Ranks of the world, in ascending order.
+    /// The team's ranks in the world, in ascending order.
     pub(crate) members: Vec<u32>,
     pub(crate) rank: u32,
     pub(crate) local_rank: u32,
@@ -96,7 +98,7 @@ pub(crate) struct Team {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum ToDriver {
-    /// The payload is the result.
+    /// A call has ended on this rank. The payload is its result.
     Finished(Finished),
     /// Tasks that waited too long behind another, and were not started.
     Unstarted(Vec<TaskId>),
@@ -108,7 +110,7 @@ pub(crate) enum ToDriver {
     /// A team's task was cancelled before it began here, and its guest will not start.
     CancelledBeforeStart(TaskId),
     Blocked(TaskId, Blocked),
-    /// Lines of a watched task that is still running.
+    /// Lines of a task that streams its output and is still running.
     Printed(TaskId, Output),
     Unpacked(Digest, DataFolder),
     Heartbeat(Option<Stall>),
@@ -125,12 +127,12 @@ pub(crate) struct Stall {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Finished {
     pub(crate) id: TaskId,
-    /// Within the task.
+    /// The rank's number within the task.
     pub(crate) rank: u32,
     pub(crate) fault: Option<Box<Fault>>,
-    /// It was ended while waiting for other ranks.
+    /// True if it was ended while waiting for other ranks.
     pub(crate) was_waiting: bool,
-    /// Counted from the rank's greeting, since the clocks of nodes differ.
+    /// When its guest started, counted from the rank's greeting, since the clocks of nodes differ.
     pub(crate) started: Duration,
     pub(crate) run_time: Duration,
     pub(crate) peak_memory: u64,

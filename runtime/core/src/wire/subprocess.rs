@@ -22,7 +22,7 @@ use crate::os::machine;
 use crate::os::process::{NO_SIGPIPE, OWN_PROGRAM};
 use crate::task::Stop;
 
-/// Between looks at the stop flag. A signal cuts it short.
+/// The time between looks at the stop flag. A signal cuts it short.
 const STOP_POLL: Duration = Duration::from_millis(5);
 
 static IS_OURS: OnceLock<()> = OnceLock::new();
@@ -36,7 +36,7 @@ pub(crate) fn is_this_program() -> bool {
     IS_OURS.get().is_some()
 }
 
-/// Dropping it kills the process.
+/// A child process that answers requests. Dropping this kills it.
 pub(crate) struct Child {
     process: Option<process::Child>,
     stream: UnixStream,
@@ -44,7 +44,7 @@ pub(crate) struct Child {
 }
 
 impl Child {
-    /// `role` is its first argument.
+    /// Starts a child with `mode` as its first argument.
     pub(crate) fn start(mode: &str, prepare: impl FnOnce(&mut Command)) -> io::Result<Self> {
         let own = is_this_program().then(|| OWN_PROGRAM.into());
         let program = own.or_else(|| machine::find_program("wasmpi")).ok_or_else(|| {
@@ -59,7 +59,8 @@ impl Child {
         Ok(Self { process: Some(command.spawn()?), stream, inbox: FrameReader::default() })
     }
 
-    /// It gives up on a stop. After an error the child must be dropped.
+    /// Sends a request and waits for the reply, or gives up on a stop. After an error the child
+    /// must be dropped.
     pub(crate) fn ask<Reply: DeserializeOwned>(
         &mut self,
         request: &impl Serialize,
@@ -80,7 +81,7 @@ impl Child {
         self.inbox.read(&self.stream, go_on)
     }
 
-    /// How it ended.
+    /// Kills the child, and gives how it ended.
     pub(crate) fn kill(&mut self) -> Option<ExitStatus> {
         self.process.as_mut().and_then(|process| process.kill().and_then(|()| process.wait()).ok())
     }
@@ -104,7 +105,8 @@ pub(crate) struct Parent {
 }
 
 impl Parent {
-    /// From now on this process ends with its parent, whatever this thread is doing.
+    /// Connects to the parent. From now on this process ends with it, whatever this thread is
+    /// doing.
     pub(crate) fn connect() -> io::Result<Self> {
         let stream = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
         let watched = stream.try_clone()?;
@@ -116,7 +118,7 @@ impl Parent {
         Ok(Self { stream, inbox: FrameReader::default() })
     }
 
-    /// None once the parent has hung up.
+    /// Waits for the next request, or gives `None` once the parent has hung up.
     pub(crate) fn request<T: DeserializeOwned>(&mut self) -> io::Result<Option<(T, Bytes)>> {
         match self.inbox.read(&self.stream, || Ok(())) {
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(None),

@@ -20,11 +20,12 @@ use tokio_rustls::{TlsAcceptor, TlsConnector, client, server};
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
 pub(crate) const KEYS_VARIABLE: &str = "WASMPI_KEYS";
-/// In both certificates. It is never looked up.
+/// The name in both certificates. It is never looked up.
 const NAME: &str = "wasmpi.invalid";
-/// Unfinished handshakes beyond those of the ranks. Past it the oldest is dropped.
+/// How many unfinished handshakes are kept beyond those of the ranks. Past that the oldest is
+/// dropped.
 const SPARE_HANDSHAKES: usize = 256;
-/// Between attempts at the driver's addresses, and for all of them.
+/// The time between attempts at the driver's addresses, and then the time for all of them.
 const STAGGER: Duration = Duration::from_millis(250);
 const DIAL_LIMIT: Duration = Duration::from_secs(30);
 
@@ -54,7 +55,7 @@ pub(crate) struct TlsListener {
 }
 
 impl TlsListener {
-    /// `address` is `HOST` or `HOST:PORT`. The default is any port of every IPv4 interface.
+    /// Listens at `HOST` or `HOST:PORT`. The default is any port of every IPv4 interface.
     pub(crate) fn bind(address: Option<&str>, ranks: u32) -> Result<Self> {
         let address = match address {
             None => SocketAddr::from((Ipv4Addr::UNSPECIFIED, 0)),

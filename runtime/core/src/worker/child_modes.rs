@@ -6,7 +6,8 @@ use crate::gpu::helper;
 use crate::sandbox::compile::compiler;
 use crate::wire::subprocess::{self, Parent};
 
-/// Our programs call this first, and so can be their own helpers and compilers.
+/// Works as a helper or a compiler if this process was started as one, and gives the status to exit
+/// with. Our programs call this first.
 pub fn run_child_mode() -> Option<ExitCode> {
     subprocess::use_this_program();
     let mut arguments = std::env::args_os().skip(1);

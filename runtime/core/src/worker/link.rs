@@ -15,7 +15,8 @@ use crate::os::process::NO_SIGPIPE;
 use crate::wire::frame::{self, FrameReader, FrameWriter};
 use crate::wire::protocol::ToRank;
 
-/// The monitor never waits for the driver, or a stalled driver could keep a guest running.
+/// Whether a read or a write may block. The monitor's never do, or a stalled driver could keep a
+/// guest running.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Wait {
     Yes,
@@ -32,7 +33,7 @@ pub(super) struct Link {
     stream: UnixStream,
     inbox: Mutex<FrameReader>,
     outbox: Mutex<FrameWriter>,
-    /// Held across a write, so that `outbox` need not be.
+    /// The lock that is held across a write, so that `outbox` need not be.
     writing: Mutex<()>,
 }
 
@@ -61,7 +62,7 @@ impl Link {
         self.outbox.lock().is_empty()
     }
 
-    /// A broken connection is left for the reader to find.
+    /// Writes the queued messages. A broken connection is left for the reader to find.
     pub(super) fn flush(&self, wait: Wait) {
         let Some(_writing) = wait.lock(&self.writing) else { return };
         let flags = if wait == Wait::Yes { SendFlags::empty() } else { SendFlags::DONTWAIT };

@@ -138,7 +138,8 @@ pub(crate) fn serve(
     });
 }
 
-/// Ends the monitor however the loop ends, so that a panic is a lost rank and not a hung one.
+/// A guard that ends the monitor however the loop ends, so that a panic is a lost rank and not a
+/// hung one.
 struct Dismiss<'a>(&'a SharedRank, &'a Thread);
 
 impl Drop for Dismiss<'_> {

@@ -10,9 +10,9 @@ use super::link::Wait;
 use super::state::Status;
 use crate::wire::protocol::{HEARTBEAT, ToDriver};
 
-/// Between looks while tasks come and go. It bounds how long a result stays unsent.
+/// The time between looks while tasks come and go. It bounds how long a result stays unsent.
 const BUSY_POLL: Duration = Duration::from_millis(4);
-/// Between attempts to stop a guest, at first and once they have failed for a while.
+/// The time between attempts to stop a guest: at first, and then once they have failed for a while.
 const STOP_RETRY: Duration = Duration::from_micros(20);
 const QUICK_RETRIES: u32 = 2000;
 /// Once the driver has gone, how long a rank waits for the rest of its team, who may be dead.

@@ -17,12 +17,13 @@ use crate::task::{Fault, Lack, TaskId};
 use crate::value::seed;
 use crate::wire::protocol::{Finished, Team, ToDriver};
 
-/// Between calls of MPI by a rank whose team has not all finished. A message wakes it sooner.
+/// The time between calls of MPI by a rank whose team has not all finished. A message wakes it
+/// sooner.
 const LINGERING_NAP: Duration = Duration::from_micros(200);
 
 pub(super) struct Runner<'a> {
     pub(super) sandbox: Sandbox,
-    /// Lent to each task that has several ranks.
+    /// The way to the other ranks, which is lent to each task that has several.
     pub(super) transport: Option<Box<dyn Transport>>,
     pub(super) helper: Option<Box<Helper>>,
     pub(super) crowded: bool,
@@ -67,8 +68,9 @@ impl Runner<'_> {
         }
     }
 
-    /// Open MPI calls a small send complete while it still queues it, and then moves it only when
-    /// it is called. So only the driver can tell a rank that the others need nothing more.
+    /// Keeps calling MPI until the driver disbands the team. Open MPI calls a small send complete
+    /// while it still queues it, and then moves it only when it is called. So only the driver can
+    /// tell a rank that the others need nothing more.
     fn linger(&mut self) {
         if let Some(transport) = &mut self.transport {
             transport.keep_moving();

@@ -17,9 +17,10 @@ use crate::sandbox::LiveOutput;
 use crate::task::{Digest, Fault, PulseReading, Stop, TaskId};
 use crate::wire::protocol::{Finished, Run, Stall, ToDriver, ToRank};
 
-/// A task that has waited this long behind others goes back to the driver, for any idle rank.
+/// How long a task waits behind others before it goes back to the driver, for any idle rank.
 const RETURN_QUEUED_AFTER: Duration = Duration::from_millis(20);
-/// How often a watched task's lines are sent. Those of a shorter task come with its result.
+/// How often the lines of a task that streams its output are sent. Those of a shorter task come
+/// with its result.
 const SHOW_EVERY: Duration = Duration::from_secs(1);
 
 /// Everything that a rank's state does to the world outside it, besides stopping its guest.
@@ -55,7 +56,7 @@ struct Running {
     countdown: Option<(Countdown, Duration)>,
     /// Why it is being stopped.
     verdict: Option<Fault>,
-    /// Its guest has ended, and it is only waiting for its other ranks to.
+    /// True once its guest has ended, and it only waits for its other ranks to.
     settled: bool,
     /// When its lines were last sent, or else when the monitor first saw it.
     shown: Option<Instant>,
@@ -64,7 +65,7 @@ struct Running {
 /// A task that has ended here, but perhaps not on its other ranks.
 struct Lingering {
     id: TaskId,
-    /// The next task has to wait too, since it might not call MPI for hours.
+    /// True if the next task has to wait too, since it might not call MPI for hours.
     holds_queue: bool,
 }
 
@@ -85,7 +86,7 @@ pub(crate) struct RankState<O> {
     closed: bool,
     /// How many tasks have been begun.
     pub(crate) begun: u64,
-    /// The monitor has found nothing to watch, and has to be woken for the next task.
+    /// True if the monitor has found nothing to watch, and has to be woken for the next task.
     pub(crate) monitor_asleep: bool,
 }
 

@@ -145,7 +145,7 @@ fn table(rows: &[Row], delimiter: u8) -> String {
     String::from_utf8(writer.into_inner().unwrap()).unwrap()
 }
 
-/// Each row's encoded arguments.
+/// Reads a file, and gives each row's encoded arguments.
 fn read(
     schema: &Schema,
     name: &str,
@@ -164,7 +164,7 @@ fn read(
     Ok(rows)
 }
 
-/// Gives at most so many bytes at a time, as a pipe may.
+/// A reader that gives at most so many bytes at a time, as a pipe may.
 struct Trickle(Cursor<Vec<u8>>, u64);
 
 impl Read for Trickle {

@@ -26,7 +26,7 @@ struct Axis {
 }
 
 enum Part {
-    /// With the word that gave it.
+    /// One value, with the word that gave it.
     One(String, Argument),
     Steps(Steps),
 }
@@ -57,7 +57,7 @@ impl Axis {
         None
     }
 
-    /// A value's word, and its contents if that names a file.
+    /// Each value's word, and its contents if that names a file.
     fn values(&self) -> impl Iterator<Item = (Cow<'_, str>, Option<&Argument>)> {
         self.parts.iter().flat_map(|part| {
             (0..part.count()).map(move |position| match part {
@@ -67,7 +67,8 @@ impl Axis {
         })
     }
 
-    /// If a range's first two values and its last are right, so are the rest.
+    /// Refuses values that do not fit the parameter. If a range's first two values and its last are
+    /// right, so are the rest.
     fn check(&self, schema: &Schema) -> Result<(), String> {
         self.parts.iter().try_for_each(|part| match part {
             Part::One(_, argument) => argument.text().check(schema, &self.field),
@@ -97,7 +98,7 @@ pub(crate) fn split_values(mut list: &str) -> Vec<String> {
     }
 }
 
-/// Refuses what is more likely a slip than a wish.
+/// Parses one item of a `--grid` list, and refuses what is more likely a slip than a wish.
 fn list_item(schema: &Schema, field: &Field, word: String) -> Result<Part> {
     let refuse = |why: &str| bad_input(format_args!("--grid {}: {why}", field.name));
     let is_number = matches!(schema.without_option(field.ty), Type::Number(_));
@@ -125,7 +126,7 @@ fn list_item(schema: &Schema, field: &Field, word: String) -> Result<Part> {
 }
 
 impl Grid {
-    /// `range` goes to the one argument that the others leave.
+    /// Makes the grid of these flags. `range` goes to the one argument that the others leave.
     pub(crate) fn new(
         schema: &Schema,
         range: Option<Steps>,
@@ -186,7 +187,7 @@ impl Grid {
         self.fields_of_sole_struct
     }
 
-    /// What a row is still to give.
+    /// The parameters or fields that a row is still to give.
     pub(crate) fn fields_left<'a>(&self, schema: &'a Schema) -> Vec<&'a Field> {
         let columns =
             Columns { fields_of_sole_struct: self.fields_of_sole_struct, matched: Vec::new() };

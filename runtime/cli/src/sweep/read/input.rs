@@ -107,7 +107,7 @@ impl RowSource {
         }
     }
 
-    /// A bad row is a row like any other. An error means that the rest cannot be read.
+    /// Emits every row, the bad ones too. An error means that the rest cannot be read.
     pub(crate) fn for_each(self, emit: &mut Emit) -> Result<()> {
         let (mut last, mut unused) = (None, Unused::new(&self.name, &self.schema));
         let expand: &mut Emit = &mut |row| {

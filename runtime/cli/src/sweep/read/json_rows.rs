@@ -65,7 +65,7 @@ impl<'a, 'e> Rows<'a, 'e> {
         Ok(())
     }
 
-    /// One array of rows, or rows one after another, read as a stream.
+    /// Reads one array of rows, or rows one after another, as a stream.
     pub(crate) fn of_values(&mut self, source: Source) -> io::Result<()> {
         let is_array = source.head.trim_ascii().starts_with(b"[");
         let mut json = serde_json::Deserializer::from_reader(quoted_non_finite(source.rewound()));
@@ -145,8 +145,8 @@ fn as_json(line: &[u8]) -> serde_json::Result<&str> {
 
 type Values<'a> = Vec<(&'a Field, Text<'a>)>;
 
-/// The flag says that the values are the fields of a sole struct parameter. Names that match
-/// nothing go to `unused`.
+/// Splits a row into the text of each argument. The `bool` is true if those are the fields of a
+/// sole struct parameter. Names that match nothing go to `unused`.
 fn split<'a>(
     json: &'a str,
     schema: &'a Schema,

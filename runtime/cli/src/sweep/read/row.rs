@@ -34,7 +34,8 @@ pub(crate) type Emit<'e> = dyn FnMut(Row) -> ControlFlow<()> + 'e;
 /// Takes a remark on the input that is no error.
 pub(crate) type Note<'n> = dyn FnMut(&str) + 'n;
 
-/// A string stands for itself, `null` is empty, and anything else stays JSON.
+/// A JSON value as a table's cell. A string stands for itself, `null` is empty, and anything else
+/// stays JSON.
 pub(crate) fn cell_of_json(json: &str) -> String {
     if !json.starts_with(['"', 'n']) {
         return json.to_owned();

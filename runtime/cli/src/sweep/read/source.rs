@@ -18,7 +18,7 @@ const HEAD_BYTES: usize = MIB;
 /// A file whose start can be looked at and then read again.
 pub(crate) struct Source {
     pub(crate) head: Vec<u8>,
-    /// Reading ahead cannot block.
+    /// True for a plain file, in which reading ahead cannot block.
     pub(crate) is_file: bool,
     pub(crate) meter: Meter,
     head_limit: usize,
@@ -26,7 +26,7 @@ pub(crate) struct Source {
 }
 
 impl Source {
-    /// `-` is stdin.
+    /// Opens a file, or stdin for `-`.
     pub(crate) fn open(path: &Path) -> io::Result<Self> {
         if path == Path::new("-") {
             return Ok(Self::new(io::stdin(), false));
@@ -71,7 +71,8 @@ impl Source {
     }
 }
 
-/// Counts the text since the last row, so that no parser can be made to hold a file as one.
+/// A count of the text since the last row, so that no parser can be made to hold a whole file as
+/// one.
 #[derive(Clone, Default)]
 pub(crate) struct Meter(Arc<AtomicUsize>);
 

@@ -10,7 +10,7 @@ pub(crate) struct Steps {
 }
 
 impl Steps {
-    /// `A..B` or `A..B:STEP`, without B itself, or either with `..=` and with it.
+    /// Parses `A..B` or `A..B:STEP`, which leave B out, or either with `..=`, which includes it.
     pub(crate) fn parse(text: &str) -> Result<Self, String> {
         Self::try_parse(text).ok_or_else(|| {
             "write A..B, two integers with A no greater than B, or A..B:STEP with a step above 0".into()

@@ -8,7 +8,7 @@ use super::row::Row;
 use crate::columns::Columns;
 use crate::terminal;
 
-/// Every row may have other names.
+/// The most names that are noted, since every row may have others.
 const MOST_NOTED: usize = 20;
 
 pub(crate) struct Unused<'a> {
@@ -22,7 +22,7 @@ impl<'a> Unused<'a> {
         Self { file, schema, noted: Vec::new() }
     }
 
-    /// `left` are the fields that have no value.
+    /// Tells the user of these names. `left` are the fields that have no value.
     pub(crate) fn note(&self, names: &[&str], left: &[&Field]) {
         let is_near = |field: &&&Field| {
             names.iter().any(|name| {
@@ -41,7 +41,7 @@ impl<'a> Unused<'a> {
         }
     }
 
-    /// Says each name once.
+    /// Notes those of a row's unused names that have not been noted yet.
     pub(crate) fn note_those_of(&mut self, row: &Row) {
         let new = row.unused.iter().filter(|name| !self.noted.contains(name));
         let new: Vec<_> = new.take(MOST_NOTED - self.noted.len()).map(String::as_str).collect();

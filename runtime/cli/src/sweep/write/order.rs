@@ -13,13 +13,13 @@ const MEMORY_BYTES: usize = 4 * MIB;
 /// About what holding a row costs beside its text.
 const OVERHEAD: usize = 128;
 
-/// Takes one or more whole rows.
+/// The output, which takes one or more whole rows at a time.
 pub(crate) type Out<'a> = dyn FnMut(&[u8]) -> io::Result<()> + 'a;
 
 pub(crate) struct Order {
-    /// Of the rows that have been written.
+    /// The counts of the rows that have been written.
     pub(crate) written: Tally,
-    /// Nothing is written after this many failures.
+    /// The number of failures after which nothing is written.
     pub(crate) max_failures: u64,
     held: BTreeMap<u64, (Tally, Vec<u8>)>,
     held_bytes: usize,
@@ -27,7 +27,7 @@ pub(crate) struct Order {
 }
 
 impl Order {
-    /// `folders` are where to try to spill, before the temporary folder.
+    /// An empty order. `folders` are where to try to spill, before the temporary folder.
     pub(crate) fn new(max_failures: u64, folders: Vec<PathBuf>) -> Self {
         let (written, held) = Default::default();
         Self { written, max_failures, held, held_bytes: 0, spill: Spill::new(folders) }

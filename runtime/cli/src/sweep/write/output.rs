@@ -61,7 +61,7 @@ fn delimiter(path: &Path) -> Option<u8> {
 
 pub(crate) struct OutputFormat {
     table: Option<TableOutput>,
-    /// What arguments are written by, if they are.
+    /// The signature to write each call's arguments by, if they are written.
     arguments: Option<Arc<Schema>>,
     json: Vec<u8>,
 }
@@ -96,7 +96,7 @@ impl OutputFormat {
         self.table.as_ref().map_or(Ok(()), |table| table.write(table.header.clone(), out))
     }
 
-    /// Gives back the row's error, if it has one.
+    /// Writes a row's line, and gives back the row's error if it has one.
     pub(crate) fn write(
         &mut self,
         call: &mut SubmittedRow,

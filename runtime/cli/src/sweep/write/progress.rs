@@ -23,7 +23,7 @@ pub(crate) struct Progress {
     bar: Option<ProgressBar>,
     started: Instant,
     pub(crate) failed: u64,
-    /// Each of these with its index.
+    /// The slowest row's run time. This and the next two come with the row's index.
     slowest: Option<(Duration, u64)>,
     first_failure: Option<(u64, Error)>,
     first_unfinished: Option<(u64, Option<Bytes>)>,
@@ -32,7 +32,8 @@ pub(crate) struct Progress {
 }
 
 impl Progress {
-    /// There is no bar if results go to the terminal too, since they are the progress then.
+    /// Starts to show progress. There is no bar if results go to the terminal too, since they are
+    /// the progress then.
     pub(crate) fn new(input: &mut RowSource, results_on_stdout: bool) -> Self {
         let is_shown =
             io::stderr().is_terminal() && !(results_on_stdout && io::stdout().is_terminal());

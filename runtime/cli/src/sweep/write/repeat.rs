@@ -18,7 +18,7 @@ use crate::flags::flag;
 use crate::sweep::read::grid::Grid;
 use crate::{files, terminal};
 
-/// Linux allows 128 KiB for a word, and nobody wants that much in a log.
+/// The longest word that is printed. Linux allows 128 KiB, and nobody wants that much in a log.
 const LONGEST_WORD: usize = 4 * KIB;
 
 pub(crate) struct Repeat {

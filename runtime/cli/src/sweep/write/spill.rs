@@ -17,9 +17,10 @@ use wasmpi_core::text::units::MIB;
 use super::tally::Tally;
 
 const LEAST_FILE_BYTES: u64 = 2 * MIB as u64;
-/// A file is full at this fraction of all that waits, so that even terabytes need few descriptors.
+/// The fraction of all that waits at which a file is full, so that even terabytes need few
+/// descriptors.
 const FILE_SHARE: u64 = 8;
-/// Six varints.
+/// The most that a [`Head`] takes, which is six varints.
 const HEAD_BYTES: usize = 60;
 
 /// The lines of consecutive rows.
@@ -49,7 +50,7 @@ struct Batch {
 pub(crate) struct Spill {
     /// Where to try to make files, the best first.
     folders: Vec<PathBuf>,
-    /// By the index of their next row.
+    /// The batches, by the index of their next row.
     batches: BTreeMap<u64, Batch>,
     newest_file: Weak<File>,
     waiting_bytes: u64,
@@ -65,7 +66,7 @@ impl Spill {
         self.batches.is_empty()
     }
 
-    /// `runs` are in order.
+    /// Writes runs to the disk. They have to be in order.
     pub(crate) fn put(&mut self, runs: &[SortedRun]) -> io::Result<()> {
         let file = self.file_with_room()?;
         let mut out = BufWriter::new(&*file);

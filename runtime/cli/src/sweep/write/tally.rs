@@ -8,7 +8,7 @@ pub(crate) struct Tally {
     pub(crate) done: u64,
     pub(crate) cached: u64,
     pub(crate) failed: u64,
-    /// They have no line.
+    /// The rows that were cut short, and have no line.
     pub(crate) interrupted: u64,
 }
 

@@ -22,7 +22,8 @@ pub(crate) struct Writer {
 }
 
 impl Writer {
-    /// Gives the error that made it stop, if one came that was no row's own.
+    /// Writes rows until the sweep ends. It gives the error that made it stop, if one came that was
+    /// no row's own.
     pub(crate) fn write_all(
         &mut self,
         in_flight: &InFlightRows,

@@ -46,7 +46,8 @@ pub(super) fn is_outermost() -> bool {
         .is_ok_and(|level| level == "0")
 }
 
-/// The hosts belong to the ranks in ascending order, whatever the order of the entries.
+/// The nodes that an R lists. The hosts belong to the ranks in ascending order, whatever the order
+/// of the entries.
 pub(in crate::cluster) fn nodes(json: &str) -> Result<Vec<Node>, String> {
     let ResourceSet { version, execution } =
         serde_json::from_str(json).map_err(|error| error.to_string())?;

@@ -1,9 +1,10 @@
 //! The compressed lists of hosts, counts and ids that Slurm and Flux write.
 
-/// More than any machine has of anything. Checked before a list is expanded.
+/// The most items in a list, which is more than any machine has of anything. It is checked before a
+/// list is expanded.
 const MAX_ITEMS: usize = 1 << 20;
 const MAX_HOST_BYTES: usize = 64 << 20;
-/// Slurm's own limit.
+/// The most hosts in one range, which is Slurm's own limit.
 const MAX_IN_RANGE: u64 = 1 << 16;
 
 fn too_many<T>() -> Result<T, String> {
@@ -17,7 +18,7 @@ fn number(text: &str) -> Result<u64, String> {
         .ok_or_else(|| format!("`{text:.20}` is not a number in range"))
 }
 
-/// Such as `wren[08-11],kite`.
+/// Expands a list of hosts, such as `wren[08-11],kite`.
 pub(crate) fn hosts(list: &str) -> Result<Vec<String>, String> {
     let (mut hosts, mut bytes, mut in_group) = (Vec::new(), 0, false);
     let is_separator = |c: char| {
@@ -93,7 +94,7 @@ fn groups(mut item: &str) -> Result<(Vec<Bracket<'_>>, &str), String> {
     if item.contains(']') { Err("a `]` closes nothing".into()) } else { Ok((groups, item)) }
 }
 
-/// Such as `2(x3),1`.
+/// Expands a list of counts, such as `2(x3),1`.
 pub(crate) fn counts(list: &str) -> Result<Vec<u32>, String> {
     let mut counts = Vec::new();
     for item in list.split(',') {
@@ -110,7 +111,7 @@ pub(crate) fn counts(list: &str) -> Result<Vec<u32>, String> {
     Ok(counts)
 }
 
-/// Flux's ascending sets, such as `0-3,8`.
+/// Expands one of Flux's ascending sets of ids, such as `0-3,8`.
 pub(crate) fn ids(set: &str) -> Result<Vec<u32>, String> {
     let set = set.strip_prefix('[').and_then(|set| set.strip_suffix(']')).unwrap_or(set);
     let id = |text: &str| match number(text)? {

@@ -23,7 +23,7 @@ pub(super) use slurm::{cpus_per_task, gpus_per_task, paired};
 pub struct Allocation {
     /// Who granted them.
     pub scheduler: Scheduler,
-    /// In the scheduler's order.
+    /// The nodes, in the scheduler's order.
     pub nodes: Vec<Node>,
 }
 
@@ -73,7 +73,7 @@ impl Env {
         self.0.get(name).map(String::as_str)
     }
 
-    /// The error names the variable.
+    /// Parses a variable, if it is set. The error names the variable.
     pub(super) fn parse<T, E: fmt::Display>(
         &self,
         name: &str,
@@ -83,7 +83,7 @@ impl Env {
         parse(value).map_err(|why| format!("{name} is `{value:.80}`: {why}"))
     }
 
-    /// Flux comes first, since it may run inside a Slurm job.
+    /// The scheduler whose job this is. Flux comes first, since it may run inside a Slurm job.
     pub(super) fn scheduler(&self) -> Scheduler {
         match (self.get("FLUX_URI"), self.get("SLURM_JOB_ID")) {
             (Some(_), _) => Scheduler::Flux,

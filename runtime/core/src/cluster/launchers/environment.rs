@@ -28,15 +28,16 @@ const DEFAULTS: &[(&str, &str)] = &[
     ("HFI_NO_BACKTRACE", "1"),
 ];
 
-/// One node needs no network, and probing for one takes most of MPI's start-up time.
+/// The settings for a pool of one node. That needs no network, and probing for one takes most of
+/// MPI's start-up time.
 const ONE_NODE: &[(&str, &str)] = &[
     ("OMPI_MCA_pml", "ob1"),
     ("OMPI_MCA_btl", "self,vader"),
     ("OMPI_MCA_oob_tcp_if_include", "lo"),
 ];
 
-/// What an outer launcher leaves, which would make this one join its job or refuse to start. A
-/// name ends in `*` if it is a prefix.
+/// The variables that an outer launcher leaves, which would make this one join its job or refuse to
+/// start. A name ends in `*` if it is a prefix.
 const INHERITED: &[&str] = &[
     "OMPI_COMM_WORLD_*",
     "OMPI_UNIVERSE_SIZE",
@@ -75,7 +76,7 @@ const INHERITED: &[&str] = &[
     "OMPI_MCA_btl_vader_backing_directory",
 ];
 
-/// What Slurm would take as options for our step, or as this process's place in it.
+/// The variables that Slurm would take as options for our step, or as this process's place in it.
 const SLURM_REQUESTS: &[&str] = &[
     "SLURM_CPU_BIND*",
     "SLURM_MEM_BIND*",
@@ -102,7 +103,7 @@ const SLURM_REQUESTS: &[&str] = &[
     "SLURM_EXPORT_ENV",
 ];
 
-/// A user's tuning, among the above.
+/// The variables that match the lists above but are kept, since they are a user's tuning.
 const KEPT: &[&str] = &[
     "PMIX_MCA_*",
     "PMIX_INSTALL_PREFIX",
@@ -115,7 +116,8 @@ const KEPT: &[&str] = &[
     "SLURM_PMIX_FENCE",
 ];
 
-/// What would make `mpiexec` ask a scheduler. From 23.11 on Slurm itself sets Hydra's.
+/// The variables that would make `mpiexec` ask a scheduler. From 23.11 on Slurm itself sets
+/// Hydra's.
 const SCHEDULERS: &[&str] =
     &["SLURM_*", "PBS_*", "HYDRA_BOOTSTRAP", "HYDRA_LAUNCHER_EXTRA_ARGS", "I_MPI_HYDRA_BOOTSTRAP*"];
 
@@ -149,7 +151,7 @@ pub(super) fn prepare(command: &mut Command, plan: &LaunchPlan, scratch: Option<
     }
 }
 
-/// Those that a worker on another node needs.
+/// The names of the variables that a worker on another node needs.
 pub(super) fn to_forward() -> impl Iterator<Item = &'static str> {
     DEFAULTS
         .iter()

@@ -5,8 +5,9 @@ use std::process::Command;
 
 use super::{LaunchPlan, NodePlan, hosts, total};
 
-/// A job outlives a `flux run` that is killed, so it is submitted, followed and cancelled by id.
-/// The shell gets SIGTERM even if the driver is killed outright, and holds it until it has the id.
+/// The shell script that submits the job, follows it and cancels it by id, since a job outlives a
+/// `flux run` that is killed. The shell gets SIGTERM even if the driver is killed outright, and
+/// holds it until it has the id.
 const WRAPPER: &str = r#"flux=$1; shift
 trap 'ending=1' TERM
 id=$(trap '' TERM; "$flux" submit "$@") || exit

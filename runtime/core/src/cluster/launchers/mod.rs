@@ -71,7 +71,7 @@ pub fn find(launcher: Launcher) -> Result<PathBuf> {
     })
 }
 
-/// What starts the pool's workers.
+/// The command that starts the pool's workers.
 pub(super) fn command(plan: &LaunchPlan, scratch: &Scratch) -> Result<Command> {
     let program = find(plan.launcher)?;
     // One node under mpiexec is the case that has to start fastest, and needs to know nothing.
@@ -97,7 +97,7 @@ pub(super) fn reaches(plan: &LaunchPlan, node: &NodePlan) -> bool {
     probe().is_some()
 }
 
-/// All of a command but the program to run.
+/// The launcher's command for these nodes, without the program to run.
 fn on(
     plan: &LaunchPlan,
     program: PathBuf,

@@ -10,7 +10,8 @@ use crate::gpu;
 
 const NO_GPUS: &str = "--gres=none";
 
-/// `--overlap` lets it share with a driver that is itself a step, and with a step that is dying.
+/// The options of every step. `--overlap` lets it share with a driver that is itself a step, and
+/// with a step that is dying.
 const ALWAYS: [&str; 4] = ["--overlap", "--mem=0", "--kill-on-bad-exit=1", "--export=ALL"];
 
 pub(super) fn arguments(
@@ -74,12 +75,12 @@ pub(in crate::cluster) fn gpus_depend_on_shape() -> bool {
         || ["SLURM_NTASKS_PER_GPU", "SLURM_GPUS"].iter().any(|name| env.get(name).is_some())
 }
 
-/// For each node, if a step has to say: as many as the poorest has.
+/// The GPUs to ask for on each node, if a step has to say: as many as the poorest node has.
 pub(super) fn gpus_to_ask_for(nodes: &[NodePlan]) -> Option<u32> {
     nodes.iter().map(|node| node.gpus).min().filter(|_| gpus_depend_on_shape())
 }
 
-/// What gives each rank all of the job's GPUs on its node, or as many as Slurm allows.
+/// The option that gives each rank all of the job's GPUs on its node, or as many as Slurm allows.
 fn gpu_option(command: &Command, arguments: &[String], nodes: &[NodePlan]) -> Option<String> {
     let fewest = gpus_to_ask_for(nodes)?;
     // No option asks for unequal numbers, so those have to come by inheritance if they can.
@@ -107,7 +108,8 @@ fn gpu_option(command: &Command, arguments: &[String], nodes: &[NodePlan]) -> Op
     Some(if fewest == 0 { NO_GPUS.into() } else { format!("--gpus-per-node={fewest}") })
 }
 
-/// Slurm's variables tell only of this node's GPUs, so the controller is asked.
+/// Fills in each node's number of GPUs. Slurm's variables tell only of this node's, so the
+/// controller is asked.
 pub(in crate::cluster) fn count_gpus(nodes: &mut [NodePlan]) -> Result<(), String> {
     let job = env::var("SLURM_JOB_ID").unwrap_or_default();
     let shown = run_for_output(Command::new("scontrol").args(["--details", "show", "job", &job]))?;
@@ -116,7 +118,8 @@ pub(in crate::cluster) fn count_gpus(nodes: &mut [NodePlan]) -> Result<(), Strin
     Ok(())
 }
 
-/// From lines such as `Nodes=n[1-2] CPU_IDs=0-1 Mem=2000 GRES=gpu:a100:2(IDX:0,2)`.
+/// Each host's number of GPUs, from lines such as `Nodes=n[1-2] CPU_IDs=0-1 Mem=2000
+/// GRES=gpu:a100:2(IDX:0,2)`.
 pub(in crate::cluster) fn gpus_by_host(
     shown: &str,
     job: &str,

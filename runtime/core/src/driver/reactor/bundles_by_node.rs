@@ -7,11 +7,11 @@ use rustc_hash::FxHashMap;
 use crate::task::Digest;
 use crate::wire::protocol::DataFolder;
 
-/// Beyond this many, the data of bundles that no task needs is removed.
+/// The number of bundles beyond which the data of those that no task needs is removed.
 const MAX_BUNDLES: usize = 8;
 
 enum Delivery {
-    /// With the ranks that wait for it.
+    /// One rank is unpacking the data, and these ranks wait for it.
     Unpacking(Vec<u32>),
     Done(DataFolder),
 }
@@ -24,7 +24,7 @@ pub(super) enum Step {
 
 #[derive(Default)]
 pub(super) struct BundlesByNode {
-    /// The latest first. For each host, how far it has come.
+    /// The bundles, the latest first, each with how far it has come on each host.
     bundles: VecDeque<(Digest, FxHashMap<String, Delivery>)>,
 }
 
@@ -47,7 +47,8 @@ impl BundlesByNode {
         }
     }
 
-    /// Gives the ranks to tell. A failure is forgotten, so that the next task tries again.
+    /// Notes where a host has unpacked a bundle, and gives the ranks to tell. A failure is
+    /// forgotten, so that the next task tries again.
     pub(super) fn arrived(&mut self, bundle: Digest, host: &str, folder: &DataFolder) -> Vec<u32> {
         let hosts = self.bundles.iter_mut().find(|(digest, _)| *digest == bundle);
         let replace = |(_, hosts): &mut (_, FxHashMap<_, _>)| match folder {

@@ -124,7 +124,7 @@ pub(super) struct Reactor<O> {
     /// The error of every call, once there will be no other world.
     broken: Option<Error>,
     is_draining: bool,
-    /// A call has been submitted or has ended since [`take_lockstep`](Self::take_lockstep).
+    /// True if a call has been submitted or has ended since [`take_lockstep`](Self::take_lockstep).
     saw_call: bool,
 }
 

@@ -15,8 +15,8 @@ use crate::text::message::message;
 use crate::text::notice;
 use crate::wire::protocol::{Finished, ToDriver, ToRank};
 
-/// A guest may meet a broken GPU or plug-in late. One that has run for longer than this is not
-/// sent on from node to node.
+/// The run time beyond which a refused call is not sent on from node to node. A guest may meet a
+/// broken GPU or plug-in late.
 const QUICK_REFUSAL: Duration = Duration::from_secs(10);
 
 impl<O: Outbox> Reactor<O> {

@@ -12,11 +12,13 @@ use crate::task::TaskId;
 use crate::text::message::{Mention, Message, message};
 use crate::wire::protocol::Stall;
 
-/// Added to every limit, since ending a GPU helper may take this long.
+/// The time that ending a GPU helper may take, which is added to every limit.
 const HELPER_EXIT_LIMIT: Duration = Duration::from_secs(5);
-/// Ranks that were not told to stop have this many heartbeat timeouts, as MPI may be connecting them.
+/// How many heartbeat timeouts ranks have if they were not told to stop, as MPI may be connecting
+/// them.
 const TIMEOUTS_FOR_WAITING: u32 = 3;
-/// Slower than any cluster's network. Nothing is seen to move while one large transfer does.
+/// A rate that is slower than any cluster's network. Nothing is seen to move while one large
+/// transfer does, so it is given this long.
 const BYTES_PER_SECOND: u64 = 10_000_000;
 
 /// For each stalled rank, its last report and the ticks for which that has not changed.
@@ -71,7 +73,7 @@ impl Stalls {
 }
 
 impl Standstill {
-    /// None while it is within its limit.
+    /// What is wrong with the task, or `None` while it is within its limit.
     fn complaint(&self, heartbeat_timeout: Duration) -> Option<Message> {
         let timeouts = if self.is_told_to_stop { 1 } else { TIMEOUTS_FOR_WAITING };
         let for_transfers = Duration::from_secs(self.moving_bytes / BYTES_PER_SECOND);
@@ -104,7 +106,8 @@ mod tests {
     use super::*;
     use crate::task::PulseReading;
 
-    /// When a task of two ranks is given up, if within ten minutes. `report` gets a rank and a tick.
+    /// The seconds after which a task of two ranks is given up, if within ten minutes. `report`
+    /// gets a rank and a tick.
     fn seconds_until_lost(report: impl Fn(u32, u64) -> Option<Stall>) -> Option<u64> {
         let mut stalls = Stalls::default();
         let is_lost = |tick: &u64| {

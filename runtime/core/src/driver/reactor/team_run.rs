@@ -27,19 +27,20 @@ impl TeamRun {
         self.blocked.insert(report.rank, report);
     }
 
-    /// Gives how many ranks have withheld it.
+    /// Notes that a rank will not start its guest, and gives how many have said so.
     pub(super) fn note_cancelled_before_start(&mut self) -> usize {
         self.cancelled_before_start += 1;
         self.cancelled_before_start
     }
 
-    /// True for the first failure, which is when the others have to be stopped.
+    /// Notes a rank's failure. It gives true for the first, which is when the others have to be
+    /// stopped.
     pub(super) fn note_failed(&mut self, rank: u32) -> bool {
         self.failed.push(rank);
         self.failed.len() == 1
     }
 
-    /// True when a deadlock has just been found.
+    /// Looks for a deadlock, and gives true when one has just been found.
     pub(super) fn look_for_deadlock(&mut self) -> bool {
         if !std::mem::take(&mut self.has_news) || self.deadlock.is_some() || !self.failed.is_empty()
         {
@@ -53,7 +54,7 @@ impl TeamRun {
         self.parts.len()
     }
 
-    /// Gives how many ranks have finished.
+    /// Notes a rank's part, and gives how many ranks have finished.
     pub(super) fn note_finished(&mut self, finished: Finished, value: Bytes) -> usize {
         self.parts.insert(finished.rank, (finished, value));
         self.parts.len()

@@ -24,7 +24,7 @@ use calls::{Behaviour, PlannedCall};
 use outboxes::ReactorOutbox;
 use world::{Cluster, World};
 
-/// Calls are submitted and cancelled for so many steps. After that they only have to end.
+/// The steps in which calls are submitted and cancelled. After that they only have to end.
 const BUSY_STEPS: u32 = 5000;
 const MAX_STEPS: u32 = 400_000;
 

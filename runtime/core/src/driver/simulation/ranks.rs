@@ -17,7 +17,7 @@ pub(super) struct SimulatedRank {
     /// The messages that are on their way to it.
     pub(super) downlink: VecDeque<(ToRank, Bytes)>,
     pub(super) guest: Option<Guest>,
-    /// Its node cannot run anything.
+    /// True if its node cannot run anything.
     is_unfit: bool,
 }
 

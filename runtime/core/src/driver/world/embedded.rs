@@ -11,12 +11,13 @@ use crate::error::{Result, cannot_start};
 use crate::os::machine;
 use crate::worker::{self, RankIdentity};
 
-/// A thread cannot be killed, so one that is still busy after this is left to finish.
+/// How long to wait for the ranks to end. A thread cannot be killed, so one that is still busy then
+/// is left to finish.
 const THREAD_EXIT_LIMIT: Duration = Duration::from_secs(2);
 
 pub(super) struct Threads {
     streams: Vec<UnixStream>,
-    /// Closes when the last thread has ended.
+    /// A channel that closes when the last thread has ended.
     alive: mpsc::Receiver<()>,
 }
 

@@ -29,7 +29,7 @@ impl Launch {
         }
     }
 
-    /// Once every rank is connected, there is no port or socket left to knock at.
+    /// Closes the port or socket once every rank is connected, so that nothing is left to knock at.
     pub(super) fn stop_listening(&mut self) {
         if let Self::Process(process) = self {
             process.stop_listening();

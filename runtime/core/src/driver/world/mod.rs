@@ -26,7 +26,7 @@ use launch::Launch;
 
 pub(super) use supervisor::{Supervisor, WorldEvent};
 
-/// A rank that has been silent for so many ticks, which are several heartbeats, is taken for frozen.
+/// The ticks of silence, which are several heartbeats, after which a rank is taken for frozen.
 const FROZEN_TICKS: u32 = 15;
 
 /// A rank of one of the pool's launches.

@@ -34,7 +34,8 @@ pub(in crate::driver) struct Supervisor {
     events: Events,
     progress: watch::Sender<Progress>,
     world: Option<World>,
-    /// Counts launches, so that what an old world said is not taken for the new one's.
+    /// The number of the current launch, so that what an old world said is not taken for the new
+    /// one's.
     generation: u32,
     /// Launches that may still fail. None may before the first has succeeded.
     spare_launches: u32,

@@ -10,7 +10,7 @@ use crate::gpu;
 use crate::task::{Fault, GpuDevice, Stop};
 use crate::wire::subprocess::Child;
 
-/// Dropping it kills the process, which frees all that it held on the GPUs.
+/// A rank's helper process. Dropping this kills it, which frees all that it held on the GPUs.
 pub(crate) struct Helper {
     child: Child,
     /// Its `CUDA_VISIBLE_DEVICES`.
@@ -35,7 +35,7 @@ impl Helper {
         self.visible == visible_list(devices)
     }
 
-    /// After an error the helper must be dropped.
+    /// Sends a request and waits for the reply. After an error the helper must be dropped.
     pub(crate) fn ask(
         &mut self,
         request: &HelperRequest,

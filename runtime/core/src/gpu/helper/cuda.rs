@@ -9,9 +9,10 @@ use super::cuda_api::{self, DevicePointer, Opaque, cuda};
 use super::{GpuHandle, HelperRequest, KernelArgument, KernelLaunch};
 use crate::task::limits;
 
-/// A kernel has to ask for more dynamic shared memory than this.
+/// The most dynamic shared memory that a kernel gets without asking for it.
 const PLAIN_SHARED_BYTES: u32 = 48 << 10;
-/// CUDA reads one pointer for each of the kernel's parameters, however many were given.
+/// The length of the list of a kernel's arguments. CUDA reads one pointer for each parameter,
+/// however many were given.
 const ARGUMENT_SLOTS: usize = 4096;
 
 #[derive(Clone, Copy)]
@@ -24,10 +25,10 @@ enum Thing {
 pub(super) struct Cuda {
     /// Each device's primary context, which plug-ins that use the CUDA runtime share.
     contexts: BTreeMap<u32, Opaque>,
-    /// With the device of each.
+    /// What the task holds, by handle, with the device of each.
     things: HashMap<GpuHandle, (u32, Thing)>,
     last_handle: GpuHandle,
-    /// A plug-in may have launched kernels of its own.
+    /// True once a plug-in has been called, which may have launched kernels of its own.
     lent_to_plugins: bool,
 }
 
@@ -84,7 +85,7 @@ impl Cuda {
         Ok(0)
     }
 
-    /// A plug-in starts on device 0, whichever was used last.
+    /// Gets ready for a plug-in's call, which starts on device 0 whichever was used last.
     pub(super) fn lend_to_plugin(&mut self) -> Result<(), String> {
         self.lent_to_plugins = true;
         if self.contexts.is_empty() { Ok(()) } else { self.select(0) }
@@ -145,7 +146,7 @@ impl Cuda {
         Ok(self.last_handle)
     }
 
-    /// Also makes its device the current one.
+    /// Finds what a handle stands for, and makes its device the current one.
     fn get(&mut self, handle: GpuHandle) -> Result<(u32, Thing), String> {
         let (device, thing) = *self
             .things
@@ -234,6 +235,8 @@ impl Cuda {
     }
 }
 
+/// Refuses a number of arguments that the driver knows to be wrong for a kernel.
+///
 /// # Safety
 ///
 /// `function` is one that the driver gave.

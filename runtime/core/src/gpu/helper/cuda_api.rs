@@ -21,7 +21,7 @@ macro_rules! cuda_api {
         #[expect(non_snake_case, reason = "they are CUDA's names")]
         pub(super) struct CudaApi {
             $(pub(super) $name: unsafe extern "C" fn($($ty),*) -> c_int,)*
-            /// From CUDA 12.4 on.
+            /// The size of a kernel's parameter. Drivers have this function from CUDA 12.4 on.
             pub(super) cuFuncGetParamInfo: Option<unsafe extern "C" fn(Opaque, usize, *mut usize, *mut usize) -> c_int>,
             _library: Library,
         }

@@ -1,8 +1,8 @@
-//! The child process in which CUDA and plug-ins run.
+//! The helper: the child process in which CUDA and plug-ins run.
 //!
-//! A kernel cannot be stopped, an illegal address spoils CUDA until its process ends, and a
-//! plug-in can crash. So a rank runs them in a child that sees only the task's cards, keeps it
-//! from one task to the next, and kills it after a fault or a stop.
+//! A kernel cannot be stopped, an illegal address spoils CUDA until its process ends, and a plug-in
+//! can crash. So a rank runs them in a child that sees only the task's GPUs, keeps it from one task
+//! to the next, and kills it after a fault or a stop.
 
 #![expect(unsafe_code, reason = "the helper calls into C")]
 
@@ -36,7 +36,7 @@ pub(crate) enum HelperRequest {
         bytes: u64,
     },
     Free(GpuHandle),
-    /// The payload is the bytes.
+    /// Copies the payload into a buffer.
     Write {
         buffer: GpuHandle,
         offset: u64,
@@ -46,7 +46,7 @@ pub(crate) enum HelperRequest {
         offset: u64,
         len: u32,
     },
-    /// The payload is PTX or a cubin.
+    /// Loads the payload, which is PTX or a cubin.
     Load {
         device: u32,
     },
@@ -54,7 +54,7 @@ pub(crate) enum HelperRequest {
     Synchronize {
         device: u32,
     },
-    /// The payload is the input.
+    /// Calls a plug-in's function, with the payload as its input.
     Call {
         name: String,
         gpu_ids: Vec<String>,
@@ -75,11 +75,12 @@ pub(crate) struct KernelLaunch {
 #[derive(Serialize, Deserialize)]
 pub(crate) enum KernelArgument {
     Buffer(GpuHandle),
-    /// The kernel reads as many of its low bytes as its parameter has.
+    /// A number, of which the kernel reads as many low bytes as its parameter has.
     Value(u64),
 }
 
-/// A new handle where there is one. The payload is what was read or returned.
+/// The answer to a request, with a new handle where there is one. The payload is what was read or
+/// returned.
 type Reply = Result<GpuHandle, Fault>;
 
 pub(crate) fn serve(mut parent: Parent, plugins: Vec<PathBuf>) -> io::Result<()> {

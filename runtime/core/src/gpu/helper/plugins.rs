@@ -93,6 +93,8 @@ impl Plugins {
     }
 }
 
+/// Gives a plug-in room for its output.
+///
 /// # Safety
 ///
 /// `call` is the one that is running, and one thread at a time uses it, as the header asks.

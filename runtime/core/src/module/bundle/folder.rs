@@ -14,7 +14,7 @@ use crate::os::cleanup_process::CleanupProcess;
 use crate::os::machine;
 use crate::task::limits;
 
-/// A folder this new may be another process's that it has not locked yet.
+/// The age below which a folder may be another process's that it has not locked yet.
 const JUST_MADE: Duration = Duration::from_secs(60);
 
 /// Reads a folder's files as a bundle's data.
@@ -48,7 +48,7 @@ pub fn read_folder(root: &Path) -> io::Result<Data> {
     Ok(data)
 }
 
-/// A private copy on this node's own disk, which lasts as long as this value.
+/// A private copy of a bundle's data on this node's own disk, which lasts as long as this value.
 pub(crate) struct Unpacked {
     folder: TempDir,
     _in_use: File,
@@ -93,7 +93,8 @@ impl Unpacked {
     }
 }
 
-/// A scheduler may kill a janitor along with its worker.
+/// Removes the folders that dead processes have left. A scheduler may kill a cleanup process along
+/// with its worker.
 fn remove_abandoned(parent: &Path, prefix: &str) {
     let is_ours_and_old = |folder: fs::Metadata| {
         folder.is_dir()

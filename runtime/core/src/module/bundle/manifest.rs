@@ -12,9 +12,9 @@ use crate::text::units;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Manifest {
-    /// Those that apply unless the caller says otherwise.
+    /// The options that apply unless the caller says otherwise.
     pub defaults: Defaults,
-    /// Those that only the caller can give.
+    /// The options that only the caller can give.
     pub requests: Requests,
 }
 
@@ -37,12 +37,12 @@ pub struct Defaults {
 #[serde(default, deny_unknown_fields)]
 pub struct Requests {
     pub gpus: u32,
-    /// As `--gpu-affinity` spells it.
+    /// The GPU affinity, as `--gpu-affinity` spells it.
     pub gpu_affinity: Option<String>,
     pub gpu_kernels: bool,
     pub(crate) memory: Option<u64>,
     pub(crate) env: BTreeMap<String, String>,
-    /// By the name that the guest uses.
+    /// The folders to be granted, by the name that the guest uses.
     pub(crate) dirs: BTreeMap<String, DirRequest>,
 }
 

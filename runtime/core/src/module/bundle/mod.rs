@@ -20,13 +20,14 @@ pub use folder::read_folder;
 pub use manifest::Defaults;
 pub use manifest::Manifest;
 
-/// A tar file starts with its first entry's name, so every version can tell which one it has.
+/// The start of the first entry's name. A tar file starts with that name, so every release can tell
+/// which version it has.
 const MAGIC: &str = "wasmpi-bundle-v";
 const VERSION: u32 = 1;
 const MODULE: &str = "module.wasm";
 const DATA: &str = "data/";
 const SEAL: &str = "SHA256";
-/// The seal's one block, and the two empty ones that end a tar file.
+/// The size of the seal's one block, and of the two empty ones that end a tar file.
 const TAIL_BYTES: usize = 3 * 512;
 
 /// Files by their path under `/data`, and folders, which have no contents.
@@ -47,7 +48,7 @@ impl Bundle {
         file.starts_with(MAGIC.as_bytes())
     }
 
-    /// Also gives the file's digest.
+    /// Reads and checks a bundle's file, and also gives the file's digest.
     pub(crate) fn read(file: &Bytes) -> Result<(Self, Digest), String> {
         check_version(file)?;
         if file.len() > limits::BUNDLE_BYTES {
@@ -97,7 +98,8 @@ impl Bundle {
         Ok(Self { manifest: Manifest::read(manifest)?, wasm: wasm.clone(), data })
     }
 
-    /// Nothing of the time, the user or the machine goes in, so equal bundles have equal bytes.
+    /// Writes the bundle's file. Nothing of the time, the user or the machine goes in, so equal
+    /// bundles have equal bytes.
     pub fn to_bytes(&self) -> io::Result<Vec<u8>> {
         let mut archive = tar::Builder::new(Vec::new());
         let mut append = |name: &str, contents: Option<&[u8]>| {
@@ -154,7 +156,8 @@ fn tail_for(seal: Digest) -> Vec<u8> {
     tail
 }
 
-/// The one way into [`Data`], so that every path stays inside and unpacking cannot clash.
+/// Adds a file or a folder. It is the one way into [`Data`], so that every path stays inside and
+/// unpacking cannot clash.
 fn add(data: &mut Data, path: &str, contents: Option<Bytes>) -> Result<(), &'static str> {
     if path.split('/').any(|part| matches!(part, "" | "." | "..")) || path.contains('\0') {
         return Err("is not a plain path inside the data folder");

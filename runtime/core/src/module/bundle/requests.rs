@@ -28,7 +28,7 @@ impl Manifest {
         Ok(options)
     }
 
-    /// Records what was given, over what it held.
+    /// Records the options that were given, over those that the manifest held.
     pub fn record(&mut self, given: &Options, has_data: bool) -> Result<(), String> {
         let Self { defaults, requests } = self;
         // Every field is named, so that a new option does not compile until it is dealt with here.

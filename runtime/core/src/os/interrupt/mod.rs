@@ -43,7 +43,8 @@ impl CodeMap {
 type Stoppable<'a> = (&'a CodeMap, &'a AtomicBool);
 
 thread_local! {
-    /// One word, constant and without a destructor, so that a signal handler may read it.
+    /// The guest that runs on this thread, or null. It is one word, constant and without a
+    /// destructor, so that a signal handler may read it.
     static RUNNING: AtomicPtr<Stoppable<'static>> = const { AtomicPtr::new(ptr::null_mut()) };
 }
 

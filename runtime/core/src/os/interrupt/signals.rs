@@ -12,7 +12,8 @@ use wasmtime::{Config, Engine, Instance, Module, Store, Trap};
 
 use super::{CodeMap, RUNNING, while_stoppable};
 
-/// Ignored by default and seldom used, so a stray one is harmless.
+/// The signal that stops a guest. It is ignored by default and seldom used, so a stray one is
+/// harmless.
 const SIGNAL: c_int = libc::SIGURG;
 const UD2: [u8; 2] = [0x0f, 0x0b];
 /// The trap to land on, and a loop for the self-test that ends by itself in a second or two.
@@ -24,7 +25,7 @@ const LANDING: &str = r#"(module
 struct Installed {
     trap: usize,
     previous: libc::sigaction,
-    /// Keeps `trap` mapped and known to wasmtime.
+    /// The module that holds `trap`, which keeps it mapped and known to wasmtime.
     module: Module,
 }
 
@@ -114,7 +115,8 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut
     }
 }
 
-/// The program that embeds us may use the signal too.
+/// Calls the handler that was there before ours, since the program that embeds us may use the
+/// signal too.
 fn pass_on(to: &libc::sigaction, signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     type Plain = extern "C" fn(c_int);
     type WithInfo = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);

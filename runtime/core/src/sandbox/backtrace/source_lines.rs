@@ -92,7 +92,8 @@ pub(in crate::sandbox) fn look_up(
     places.into_iter().map(Option::flatten).collect()
 }
 
-/// There is a table for each unit of compilation, which starts with its length.
+/// Splits a section into its tables. There is one for each unit of compilation, which starts with
+/// its length.
 fn split(mut tables: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
         let len = u32::from_le_bytes(*tables.first_chunk()?) as usize;

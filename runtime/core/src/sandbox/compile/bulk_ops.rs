@@ -11,10 +11,11 @@ use wasmparser::{BinaryReader, FunctionBody, Operator, Parser, Payload, Validato
 
 use crate::sandbox::FEATURES;
 
-/// Part of the code cache's key: change it with the rewrite.
+/// The version of this rewrite. It is part of the code cache's key, so raise it with any change.
 pub(in crate::sandbox) const VERSION: u32 = 1;
 
-/// Up to here an operation is so short that signals soon find the guest in its own code.
+/// The length up to which an operation is so short that signals soon find the guest in its own
+/// code.
 const SHORT: i32 = 16 << 10;
 const CHUNK: i32 = 16 << 20;
 
@@ -93,7 +94,8 @@ pub(in crate::sandbox) fn origin(
     rewrite(wasm, body, functions, note).ok().and(origin)
 }
 
-/// `on_instruction` is told where each starts, in the new body and in `wasm`.
+/// Rewrites one function. `on_instruction` is told where each instruction starts, in the new body
+/// and in `wasm`.
 fn rewrite(
     wasm: &[u8],
     body: &FunctionBody,
@@ -133,7 +135,8 @@ fn check_for_stop(code: &mut InstructionSink) {
     code.i32_const(0).memory_grow(0).drop();
 }
 
-/// `(to, from or byte, len)`, with the meaning of the instruction that it replaces.
+/// The function that replaces a bulk instruction. It takes the same `(to, from or byte, len)`, and
+/// means the same.
 fn chunked(bulk: Bulk) -> Function {
     let operate = |code: &mut InstructionSink| match bulk {
         Bulk::Fill => _ = code.memory_fill(0),

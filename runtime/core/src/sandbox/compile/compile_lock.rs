@@ -13,9 +13,9 @@ use std::time::{Duration, Instant, SystemTime};
 
 use crate::task::Stop;
 
-/// The holder touches the file this often.
+/// The time between the holder's touches of the file.
 const TOUCH_INTERVAL: Duration = Duration::from_secs(1);
-/// A holder that has not for this long is taken to be frozen.
+/// How long a holder may leave the file untouched before it is taken to be frozen.
 const LOCK_STALE_AFTER: Duration = Duration::from_secs(20);
 
 const RELEASED: u32 = 0o700;
@@ -23,12 +23,13 @@ const RELEASED: u32 = 0o700;
 pub(in crate::sandbox) struct CompileLock {
     path: PathBuf,
     lock: Option<Arc<File>>,
-    /// Dropping it ends the heartbeat.
+    /// A channel whose closing ends the thread that touches the file.
     _alive: mpsc::Sender<()>,
 }
 
 impl CompileLock {
-    /// It fails on a stop, and with the holder's error if that failed meanwhile.
+    /// Waits for the lock. It fails on a stop, and with the holder's error if the holder failed
+    /// meanwhile.
     pub(in crate::sandbox) fn wait(path: PathBuf, stop: &Stop) -> Result<Self, String> {
         let lock =
             File::options().read(true).append(true).create(true).open(&path).ok().map(Arc::new);
@@ -50,14 +51,15 @@ impl CompileLock {
         Ok(Self { path, lock, _alive })
     }
 
-    /// Lets them all go ahead at once, as there will be nothing in the cache for them. The sign is
-    /// the file's mode, which needs no room on the disk.
+    /// Lets every waiting process go ahead at once, as there will be nothing in the cache for them.
+    /// The sign is the file's mode, which needs no room on the disk.
     pub(in crate::sandbox) fn release_those_waiting(&self) {
         let _ =
             self.lock.as_ref().map(|file| file.set_permissions(Permissions::from_mode(RELEASED)));
     }
 
-    /// Or each would fail in turn. The file loses its name first, so that no later run reads it.
+    /// Passes the compile error to the processes that wait on this lock, which would otherwise each
+    /// fail in turn. The file is unlinked first, so later runs do not see the error.
     pub(in crate::sandbox) fn tell_those_waiting(&self, why: &str) {
         let _ = fs::remove_file(&self.path);
         let has_no_name = |file: &&File| {

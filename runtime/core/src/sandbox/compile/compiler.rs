@@ -28,9 +28,10 @@ use crate::wire::subprocess::{self, Child, Parent};
 pub(crate) const MODE: &str = "--compiler";
 const MEMORY_VARIABLE: &str = "WASMPI_COMPILE_MEMORY";
 const TIME_VARIABLE: &str = "WASMPI_COMPILE_TIMEOUT";
-/// The system may kill a compiler for a shortage that is another process's doing.
+/// How often a compiler is started for one module. The system may kill one for a shortage that is
+/// another process's doing.
 const ATTEMPTS: u32 = 2;
-/// Between looks at what the compiler has used.
+/// The time between looks at what the compiler has used.
 const USAGE_POLL: Duration = Duration::from_millis(5);
 
 /// Why a module could not be made ready to run.
@@ -38,7 +39,7 @@ const USAGE_POLL: Duration = Duration::from_millis(5);
 pub(crate) enum LoadError {
     /// The module is at fault, so another attempt would end the same way.
     Refused(String),
-    /// With how the compiler ended.
+    /// The compiler's process died, and this says how.
     CompilerDied(String),
 }
 
@@ -60,7 +61,8 @@ impl std::fmt::Display for LoadError {
     }
 }
 
-/// The payload of its request is the WebAssembly, and that of a good reply the compiled module.
+/// The request to a compiler, which says what it may use. Its payload is the WebAssembly, and that
+/// of a good reply is the compiled module.
 #[derive(Serialize, Deserialize)]
 struct Allowance {
     memory: usize,
@@ -93,7 +95,7 @@ impl Allowance {
     }
 }
 
-/// Gives what [`wasmtime::Module::deserialize`] takes. A stop makes it fail.
+/// Compiles a module to what [`wasmtime::Module::deserialize`] takes. A stop makes it fail.
 pub(in crate::sandbox) fn compile(
     engine: &Engine,
     target: Target,
@@ -165,7 +167,8 @@ pub(crate) fn serve(mut parent: Parent) -> io::Result<()> {
     }
 }
 
-/// On threads that end afterwards, as every rank of a node could otherwise keep one for each core.
+/// Compiles in this process, on threads that end afterwards, as every rank of a node could
+/// otherwise keep one for each core.
 fn precompile(engine: &Engine, wasm: &[u8]) -> Result<Vec<u8>, String> {
     let threads = match machine::free_address_space() {
         // Each thread's allocator reserves address space.

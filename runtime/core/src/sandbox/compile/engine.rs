@@ -9,8 +9,9 @@ use crate::os::machine;
 use crate::task::limits;
 use crate::text::units::{GIB, KIB, MIB};
 
-/// An explicit list, so that a new wasmtime enables nothing by itself. Tail calls must stay
-/// off (see `interrupt`), and relaxed SIMD would make results differ between CPUs.
+/// The WebAssembly proposals that are allowed, as an explicit list, so that a new wasmtime enables
+/// nothing by itself. Tail calls must stay off (see `interrupt`), and relaxed SIMD would make
+/// results differ between CPUs.
 pub(crate) const FEATURES: WasmFeatures = WasmFeatures::WASM2
     .difference(WasmFeatures::GC_TYPES)
     .union(WasmFeatures::EXTENDED_CONST)
@@ -18,14 +19,15 @@ pub(crate) const FEATURES: WasmFeatures = WasmFeatures::WASM2
 
 pub(in crate::sandbox) const GUEST_STACK_BYTES: usize = 8 * MIB;
 
-/// One instance runs at a time. The other slots keep recent modules' images mapped.
+/// The slots in the pool of instances. One instance runs at a time, and the other slots keep recent
+/// modules' images mapped.
 const SLOTS: u32 = 4;
-/// What is wiped between calls and not given back. Huge pages start above it.
+/// The memory that is wiped between calls and not given back. Huge pages start above it.
 pub(in crate::sandbox) const RESIDENT_BYTES: usize = 4 * MIB;
 const TABLES: u32 = 4;
 const SMALLEST_RESERVATION: usize = 16 * MIB;
 
-/// Who else draws on the node's memory and on the process's address space.
+/// A sandbox's share of the node's memory and of the process's address space.
 #[derive(Clone, Copy)]
 pub(crate) struct NodeShare {
     pub(crate) ranks_on_node: u32,
@@ -34,7 +36,8 @@ pub(crate) struct NodeShare {
 }
 
 impl NodeShare {
-    /// A quarter of the node stays free for arguments, results and the system.
+    /// The default memory cap. A quarter of the node stays free for arguments, results and the
+    /// system.
     pub(in crate::sandbox) fn default_memory(self) -> usize {
         (machine::memory() / 4 * 3 / self.ranks_on_node.max(1) as usize / MIB * MIB).max(MIB)
     }
@@ -63,7 +66,7 @@ pub(in crate::sandbox) fn uses_pagemap_scan() -> Result<bool, String> {
 pub(in crate::sandbox) struct Target {
     /// The most that a guest's memory can grow to.
     pub(in crate::sandbox) reservation: usize,
-    /// And otherwise by epochs.
+    /// True if guests are stopped by a signal, false if by epoch checks.
     pub(in crate::sandbox) stops_by_signal: bool,
 }
 
@@ -85,7 +88,8 @@ pub(in crate::sandbox) fn create(
     }
 }
 
-/// With the scan only dirty pages are reset. Without it all that is kept is rewritten.
+/// The settings of the pool of instances. With `scan` only dirty pages are reset, and without it
+/// all that is kept is rewritten.
 fn pool(slots: u32, reservation: usize, scan: bool) -> PoolingAllocationConfig {
     let mut pool = PoolingAllocationConfig::new();
     pool.total_core_instances(slots)
@@ -109,7 +113,7 @@ pub(in crate::sandbox) fn config(Target { reservation, stops_by_signal }: Target
         .wasm_features(FEATURES, true)
         .memory_reservation(reservation as u64)
         .memory_may_move(false)
-        // Or a snapshot with gaps in it would be copied for each call.
+        // Otherwise a snapshot with gaps in it would be copied for each call.
         .memory_guaranteed_dense_image_size(limits::SNAPSHOT_BYTES as u64)
         .max_wasm_stack(GUEST_STACK_BYTES)
         .async_stack_size(crate::sandbox::THREAD_STACK_BYTES)
@@ -122,14 +126,15 @@ pub(in crate::sandbox) fn config(Target { reservation, stops_by_signal }: Target
     config
 }
 
-/// Equal for engines that can run each other's code. It covers wasmtime's version and the CPU's features.
+/// Bytes that are equal for engines that can run each other's code. They cover wasmtime's version
+/// and the CPU's features.
 pub(in crate::sandbox) fn fingerprint(engine: &Engine) -> Vec<u8> {
     let mut recorder = Recorder(Vec::new());
     engine.precompile_compatibility_hash().hash(&mut recorder);
     recorder.0
 }
 
-/// Keeps what is hashed, for a digest that is the same in every process.
+/// A hasher that keeps what is hashed, for a digest that is the same in every process.
 struct Recorder(Vec<u8>);
 
 impl Hasher for Recorder {

@@ -10,7 +10,8 @@ use crate::sandbox::{LoadError, Program, Sandbox};
 use crate::task::Digest;
 
 impl Sandbox {
-    /// `entries` are the exports that [`run`](Self::run) may call. A stop makes it fail.
+    /// Compiles and links a module, or takes it from the cache. `entries` are the exports that
+    /// [`run`](Self::run) may call. A stop makes it fail.
     pub(crate) fn load(
         &self,
         wasm: &[u8],

@@ -12,12 +12,12 @@ use crate::sandbox::{GuestCall, GuestOutcome, Sandbox};
 use crate::task::{Digest, Fault, limits};
 use crate::text::units::KIB;
 
-/// The only imports of ours that say nothing of a caller.
+/// The imports of ours that `#[init]` may call, which are those that say nothing of a caller.
 const ALLOWED: [&str; 3] = ["fail", "reject", "panic"];
 const PAGE: usize = 4 * KIB;
 
 impl Sandbox {
-    /// The result is the new module.
+    /// Runs a module's `#[init]`. The call's result is the module that starts where that ended.
     pub(crate) fn snapshot(
         &self,
         wasm: &[u8],
@@ -85,9 +85,9 @@ impl InstanceState for InstanceCopy<'_> {
         }
     }
 
-    /// Wizer looks twice: for runs of bytes that are not zero, and then to copy them. It keeps 24
-    /// bytes for each run, many times the size of a table of small integers, so the first look
-    /// is shown only which pages are in use.
+    /// Shows Wizer the memory. It looks twice: for runs of bytes that are not zero, and then to
+    /// copy them. It keeps 24 bytes for each run, many times the size of a table of small integers,
+    /// so the first look is shown only which pages are in use.
     async fn memory_contents(&mut self, name: &str, look: impl FnOnce(&[u8]) + Send) {
         let memory = self.instance.get_memory(&mut *self.store, name);
         let memory = memory.expect("wizer has exported it").data(&*self.store);

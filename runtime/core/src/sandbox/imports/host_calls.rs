@@ -128,7 +128,8 @@ fn panic(mut host: Host, message: u32, len: u32, at: u32, at_len: u32) -> Result
     Err(Fault::Panic { message, location, backtrace: Vec::new() }.into())
 }
 
-/// A default that depended on it would be the same for every call.
+/// Where the guest runs. It traps while a signature is traced: a field's default must not depend on
+/// the rank or host.
 fn place(guest: &Guest) -> Result<&Placement, Fault> {
     let place = Some(&guest.call.place).filter(|place| place.size > 0);
     place.ok_or_else(|| Fault::trap("it asked where it runs before any task or rank exists"))
@@ -138,7 +139,7 @@ fn number(get: fn(&Placement) -> u32) -> impl Fn(Host) -> Result<u32> {
     move |host| Ok(get(place(host.data())?))
 }
 
-/// Returns the value's length, and writes it only if it fits.
+/// Makes an import that returns a value's length, and writes the value only if it fits.
 fn getter(get: fn(&Placement) -> Result<Vec<u8>>) -> impl Fn(Host, u32, u32) -> Result<u32> {
     move |mut host, to, capacity| {
         let (mut memory, guest) = split(&mut host)?;

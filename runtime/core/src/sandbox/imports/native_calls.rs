@@ -11,7 +11,7 @@ use crate::task::{Fault, Lack, limits};
 use crate::text::message::{Mention, message};
 use crate::text::units::{self, MIB};
 
-/// Copies go in pieces of this size, so that neither process holds a second whole buffer.
+/// The size of the pieces that copies go in, so that neither process holds a second whole buffer.
 const PIECE: usize = 16 * MIB;
 const MAX_ARGUMENTS: u32 = 512;
 

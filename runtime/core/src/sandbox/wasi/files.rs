@@ -10,9 +10,9 @@ use crate::task::{Fault, Stop};
 use crate::text::units::MIB;
 
 const PIECE: usize = 4 * MIB;
-/// A buffer is named by its start and its length.
+/// The size of an entry, which names a buffer by its start and its length.
 const ENTRY_BYTES: usize = 8;
-/// In a scratch memory an entry comes first, then the count of bytes moved, and then the piece.
+/// Where the count of bytes moved lies in a scratch memory: after an entry, and before the piece.
 const DONE_AT: usize = ENTRY_BYTES;
 const PIECE_AT: usize = 16;
 
@@ -26,12 +26,13 @@ pub(in crate::sandbox) enum Direction {
 pub(in crate::sandbox) struct Transfer {
     pub(in crate::sandbox) direction: Direction,
     pub(in crate::sandbox) fd: i32,
-    /// Without one, the file's own position.
+    /// Where in the file to start, or `None` for the file's own position.
     pub(in crate::sandbox) offset: Option<i64>,
 }
 
 impl Transfer {
-    /// Like wasmtime-wasi, it serves only the first buffer that is not empty.
+    /// Does the read or the write. Like wasmtime-wasi, it serves only the first buffer that is not
+    /// empty.
     pub(in crate::sandbox) fn run(
         self,
         mut host: Host,
@@ -103,7 +104,7 @@ impl Transfer {
     }
 }
 
-/// With its position among the entries.
+/// The first buffer that is not empty, with its position among the entries.
 fn first_buffer(entries: &[u8], stop: &Stop) -> Result<Option<(usize, [u32; 2])>, Fault> {
     for (position, entry) in entries.chunks_exact(ENTRY_BYTES).enumerate() {
         stop.check()?;

@@ -28,10 +28,12 @@ pub(crate) const WASI_MODULE: &str = "wasi_snapshot_preview1";
 /// The bytes that one call may name, as a path or otherwise.
 const CALL_BYTES: usize = units::MIB;
 const NAME_TOO_LONG: i32 = 37;
-/// A call that was stopped on a pipe or a dead mount keeps its thread, so tokio's 512 could run out.
+/// The most threads for file operations. A call that was stopped on a pipe or a dead mount keeps
+/// its thread, so tokio's 512 could run out.
 const FILE_THREADS: usize = 1 << 20;
 
-/// Timers and file operations. Without it wasmtime-wasi starts a thread per core in every rank.
+/// The runtime for timers and file operations. Without it wasmtime-wasi starts a thread per core in
+/// every rank.
 static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
     Builder::new_multi_thread()
         .worker_threads(1)
@@ -47,7 +49,7 @@ pub(in crate::sandbox) fn enter_runtime() -> Result<EnterGuard<'static>, Fault> 
 
 pub(in crate::sandbox) struct Wasi {
     pub(in crate::sandbox) context: WasiP1Ctx,
-    /// By descriptor, of the folders that are being read.
+    /// The listings of the folders that are being read, by descriptor.
     pub(in crate::sandbox) listings: FxHashMap<i32, FolderListing>,
     stdout: Capture,
     stderr: Capture,
@@ -88,7 +90,7 @@ impl Wasi {
         Self { context, listings: FxHashMap::default(), stdout, stderr }
     }
 
-    /// For one call that may name so many bytes.
+    /// The WASI context, ready for one call that may name so many bytes.
     pub(in crate::sandbox) fn fuelled(&mut self, bytes: usize) -> &mut WasiP1Ctx {
         self.context.set_hostcall_fuel(bytes);
         &mut self.context

@@ -16,7 +16,7 @@ use crate::sandbox::live_output::{LiveOutput, OutputKind};
 use crate::task::{Fault, Stop, limits};
 use crate::text::excerpt::Excerpt;
 
-/// Takes output as it is written, so that none is kept. It must give up on a stop.
+/// A function that takes output as it is written, so that none is kept. It must give up on a stop.
 pub type Sink = Arc<dyn Fn(&[u8], &Stop) -> Result<(), Fault> + Send + Sync>;
 
 #[derive(Clone)]

@@ -11,7 +11,8 @@ use crate::sandbox::wasi;
 use crate::task::{Fault, limits};
 use crate::text::units::{self, KIB};
 
-/// An entry is the next one's cookie, an inode, its name's length and a kind, and then the name.
+/// Where an entry has the next one's cookie. An inode, its name's length and a kind follow, and
+/// then the name.
 const COOKIE: std::ops::Range<usize> = 0..8;
 const NAME_LEN_AT: usize = 16;
 const NAME_AT: usize = 24;
@@ -22,7 +23,8 @@ const MAX_PASSES: usize = 8;
 
 pub(in crate::sandbox) type FolderListing = Vec<Box<[u8]>>;
 
-/// The folder is read once for each pass, where wasmtime-wasi would read it for each few entries.
+/// WASI's `fd_readdir`. The folder is read once for each pass, where wasmtime-wasi would read it
+/// for each few entries.
 pub(in crate::sandbox) fn fd_readdir(
     mut host: Host,
     fd: i32,
@@ -58,7 +60,7 @@ pub(in crate::sandbox) fn fd_readdir(
     Ok(0)
 }
 
-/// The inner error is WASI's number for it.
+/// Reads a whole folder. The inner error is WASI's number for what went wrong.
 fn read(guest: &mut Guest, fd: i32) -> Result<Result<FolderListing, i32>> {
     let (stop, _entered, mut room) = (guest.stop.clone(), wasi::enter_runtime()?, 512 * KIB);
     let (scratch, len) = loop {

@@ -52,7 +52,7 @@ impl DirGrant {
     }
 }
 
-/// serde refuses a path that is not UTF-8, but not an `OsString`.
+/// Serialises a path as its bytes. serde refuses a path that is not UTF-8, but not an `OsString`.
 mod path_as_bytes {
     use std::ffi::OsString;
     use std::path::{Path, PathBuf};

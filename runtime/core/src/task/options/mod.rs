@@ -31,7 +31,7 @@ pub enum GpuAffinity {
     Off,
 }
 
-/// As `--gpu-affinity` spells it. Bundles and cache keys hold these words.
+/// Writes it as `--gpu-affinity` spells it. Bundles and cache keys hold these words.
 impl fmt::Display for GpuAffinity {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(match self {
@@ -57,7 +57,7 @@ pub struct Options {
     pub retries: Option<u32>,
     /// The folder of its result cache.
     pub cache: Option<PathBuf>,
-    /// Of the plug-ins in `terms`.
+    /// The digests of the plug-ins that `sandbox` grants.
     pub plugin_digests: Vec<Digest>,
     /// The options that travel to its ranks.
     pub sandbox: Arc<SandboxOptions>,
@@ -74,7 +74,7 @@ pub struct SandboxOptions {
     pub seed: Option<u64>,
     /// What it may reach.
     pub grants: Grants,
-    /// Someone is showing its output, and wants it while it runs.
+    /// True if someone is showing its output, and wants it while it runs.
     pub streams_output: bool,
 }
 
@@ -84,7 +84,8 @@ impl Options {
         Arc::make_mut(&mut self.sandbox)
     }
 
-    /// The folder stays the same if the current one changes.
+    /// Sets the cache's folder, as an absolute path, so that it stays the same if the current
+    /// folder changes.
     pub fn set_cache(&mut self, folder: &Path) {
         self.cache = Some(std::path::absolute(folder).unwrap_or_else(|_| folder.into()));
     }

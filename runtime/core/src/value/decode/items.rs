@@ -41,7 +41,8 @@ impl<'de> Items<'_, 'de> {
             .map_err(|m| m.at_index(index))
     }
 
-    /// A length is only a claim, so it may not reserve more than the bytes that back it.
+    /// How many items a reader may reserve room for. A length is only a claim, so this is no more
+    /// than the bytes that back it.
     fn remaining(&self) -> Option<usize> {
         Some(self.len - self.next).filter(|left| *left <= self.decoder.input.bytes.len())
     }

@@ -31,7 +31,8 @@ pub(crate) fn check_result_type<T: DeserializeOwned>(schema: &Schema) -> Result<
     }
 }
 
-/// They share one allowance of values, so that many of them cannot add up to a long wait.
+/// Checks that a signature's defaults can be decoded. They share one allowance of values, so that
+/// many of them cannot add up to a long wait.
 pub(super) fn check_defaults(schema: &Schema) -> Result<(), Mismatch> {
     let mut input = Cursor { bytes: &[], values_left: limits::VALUE_DEPTH, as_json: false };
     for ty in &schema.signature().types {
@@ -89,7 +90,7 @@ pub(super) fn explain(schema: &Schema, mismatch: &Mismatch) -> String {
 struct Cursor<'de> {
     bytes: &'de [u8],
     values_left: usize,
-    /// Gives what JSON cannot hold in a form that it can.
+    /// True if what JSON cannot hold is to be given in a form that it can.
     as_json: bool,
 }
 
@@ -205,7 +206,8 @@ impl<'de> Decoder<'_, 'de> {
             .ok_or_else(|| Mismatch::new(format_args!("there is no variant {index}")))
     }
 
-    /// JSON's keys are strings, so a map with any other key is a list of pairs.
+    /// Whether a map's key can be one of JSON's, which are strings. A map with any other key is a
+    /// list of pairs.
     fn is_json_key(&self, key: TypeRef) -> bool {
         match self.schema.get(key) {
             Type::Bool | Type::Number(_) | Type::Char | Type::String => true,

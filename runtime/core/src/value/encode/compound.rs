@@ -32,7 +32,7 @@ struct Member<'a> {
 }
 
 impl<'a> Compound<'a> {
-    /// For values given one after another.
+    /// Begins a compound whose values are given one after another.
     pub(super) fn list(encoder: Encoder<'a>, len: usize) -> Result<Self, Mismatch> {
         match encoder.ty {
             Type::Seq(_) | Type::Bytes | Type::Array(_) | Type::Tuple(_) => {}
@@ -48,7 +48,7 @@ impl<'a> Compound<'a> {
         Ok(Self::new(encoder, len, 0))
     }
 
-    /// For values given by key.
+    /// Begins a compound whose values are given by key.
     pub(super) fn entries(
         encoder: Encoder<'a>,
         len: usize,
@@ -196,7 +196,7 @@ impl<'a> Compound<'a> {
         Ok(())
     }
 
-    /// Fields came in the caller's order, and the wire has the guest's.
+    /// Moves the fields from the caller's order into the guest's, which the wire has.
     fn put_in_order(&mut self, fields: &[Field]) -> Result<(), Mismatch> {
         let start = self.prefix.end;
         let follows = |end, span: &Option<Range<usize>>| {

@@ -11,12 +11,13 @@ use crate::value::mismatch::Mismatch;
 use crate::value::number::NumberLayout;
 use crate::value::{Schema, decode};
 
-/// Wraps a position among a call's [`FutureValue`]s.
+/// The newtype name that wraps a position among a call's [`FutureValue`]s.
 pub(crate) const INPUT_MARKER: &str = "$wasmpi::Input";
 
 /// What is known of a future that is an argument.
 pub enum FutureValue {
-    /// The type is checked as soon as it is known, and nothing is written.
+    /// The input has no value yet. Its type is checked as soon as it is known, and nothing is
+    /// written.
     Pending(Option<Arc<Schema>>),
     /// The input's signature and its value.
     Done(Arc<Schema>, Bytes),

@@ -18,9 +18,10 @@ use compound::Compound;
 pub use input::FutureValue;
 pub(crate) use input::INPUT_MARKER;
 
-/// Wraps a value that follows JSON's conventions: `5` for `Some(5)`, `"A"` for a variant.
+/// The newtype name that wraps a value that follows JSON's conventions: `5` for `Some(5)`, `"A"`
+/// for a variant.
 pub(super) const DYNAMIC_MARKER: &str = "$wasmpi::Json";
-/// Wraps the digits of a number whose type is not known yet.
+/// The newtype name that wraps the digits of a number whose type is not known yet.
 pub(super) const DIGITS_MARKER: &str = "$wasmpi::Digits";
 
 /// Checks a call's arguments and encodes them. The error names the argument at fault.
@@ -61,7 +62,8 @@ fn encode(
     check_room(&out, 0).map(|()| out)
 }
 
-/// Before each value and each large copy, so that too much is refused before it is held.
+/// Refuses arguments that would grow too large. It is called before each value and each large copy,
+/// so before they are held.
 fn check_room(out: &[u8], more: usize) -> Result<(), Mismatch> {
     if out.len().saturating_add(more) > limits::VALUE_BYTES {
         return Err(Mismatch::new(
@@ -125,7 +127,7 @@ impl<'a> Encoder<'a> {
         std::ptr::eq(self.ty, self.schema.arguments())
     }
 
-    /// Anything but a tuple, given to a task of one parameter, is that parameter.
+    /// Signals that what was given is no tuple, and so is the task's one parameter itself.
     fn not_a_tuple(&self) -> Result<(), Mismatch> {
         match self.is_argument_list() && !self.dynamic && self.schema.params().len() == 1 {
             true => Err(Mismatch::BareArgument),
@@ -217,7 +219,7 @@ impl<'a> Encoder<'a> {
         }
     }
 
-    /// An `Array` where the guest has another element or a plain list: one number at a time.
+    /// Writes an `Array` one number at a time, where the guest has another element or a plain list.
     fn unpack(self, element: Number, mut block: &[u8]) -> Result<(), Mismatch> {
         let mut list = Compound::list(self, block.len() / element.width())?;
         while !block.is_empty() {

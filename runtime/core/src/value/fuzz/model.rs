@@ -8,9 +8,9 @@ use wasmpi_abi::{Element, Field, Number, RAW_MARKER, Signature, Type, TypeRef, V
 use crate::testing::{some, text};
 use crate::value::{INPUT_MARKER, Schema};
 
-/// Of fields and variants, by position.
+/// The names of fields and variants, by position.
 pub(super) static NAMES: [&str; 3] = ["a", "b", "c"];
-/// Deeper than this a value takes the shortest way out.
+/// The depth beyond which a value takes the shortest way out.
 const DEPTH: usize = 4;
 const ARRAYS: [(Number, &str); 4] = [
     (Number::U8, u8::MARKER),
@@ -23,7 +23,7 @@ pub(super) fn array_marker(element: Number) -> &'static str {
     ARRAYS.iter().find(|(number, _)| *number == element).unwrap().1
 }
 
-/// Of a task that gives back its argument.
+/// Draws the signature of a task that gives back its argument.
 pub(super) fn signature(u: &mut Unstructured) -> Result<Signature> {
     let (count, mut types) = (u.int_in_range(1..=7)?, Vec::new());
     for own in 0..count {
@@ -90,11 +90,11 @@ fn with_defaults(mut signature: Signature, u: &mut Unstructured) -> Result<Signa
 pub(super) enum Value {
     Unit,
     Bool(bool),
-    /// Its bits. Those that the type lacks are ignored.
+    /// A number as its bits. Those that the type lacks are ignored.
     Number(Number, u128),
     Char(char),
     String(String),
-    /// Under its marker, if it is an `Array` or a `Raw`.
+    /// Bytes, under their marker if they are an `Array` or a `Raw`.
     Block(Option<&'static str>, wasmpi_abi::Bytes),
     Option(Option<Box<Value>>),
     Seq(Vec<Value>),
@@ -165,7 +165,7 @@ impl Value {
         })
     }
 
-    /// With every struct's fields and every map's entries in the other order.
+    /// The same value with every struct's fields and every map's entries in the other order.
     pub(super) fn reversed(&self) -> Self {
         let boxed = |value: &Self| Box::new(value.reversed());
         match self {
@@ -188,7 +188,8 @@ impl Value {
         }
     }
 
-    /// JSON has one NaN, and one `null` for `None`, `Some(None)` and `Some(())`.
+    /// Whether JSON keeps the value exactly. It has one NaN, and one `null` for `None`,
+    /// `Some(None)` and `Some(())`.
     pub(super) fn is_exact_as_json(&self) -> bool {
         match self {
             Self::Number(Number::F32, bits) => !f32::from_bits(*bits as u32).is_nan(),
@@ -213,7 +214,7 @@ impl Value {
     }
 }
 
-/// Of every length, and often at an edge of the type.
+/// Draws a number's bits: of every length, and often at an edge of the type.
 fn bits(number: Number, u: &mut Unstructured) -> Result<u128> {
     let top = 1u128 << (8 * number.width() - 1);
     let (any, infinite) =
@@ -269,7 +270,7 @@ impl Serialize for Value {
     }
 }
 
-/// As a future among a call's arguments.
+/// A stand-in for a future among a call's arguments.
 pub(super) struct FirstInput;
 
 impl Serialize for FirstInput {

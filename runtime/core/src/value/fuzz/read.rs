@@ -12,7 +12,8 @@ use super::model::{NAMES, Value, array_marker};
 use crate::value::{Schema, decode_result};
 
 thread_local! {
-    /// `decode_result` takes a type, and so no seed.
+    /// The signature to read by. It is kept here since `decode_result` takes a type, and so no
+    /// seed.
     static SCHEMA: RefCell<Option<Arc<Schema>>> = const { RefCell::new(None) };
 }
 

@@ -123,7 +123,8 @@ impl FrameReader {
     }
 }
 
-/// Refuses a frame that is too large, before any room is made for it.
+/// The two lengths at the start of a frame, once they have arrived. It refuses a frame that is too
+/// large, before any room is made for it.
 fn lengths(bytes: &[u8]) -> io::Result<Option<(usize, usize)>> {
     let Some(prefix) = bytes.first_chunk::<PREFIX>() else { return Ok(None) };
     let [message, payload] = bytemuck::cast::<_, [u32; 2]>(*prefix).map(|len| len as usize);

@@ -87,7 +87,7 @@ impl Candidates {
         }
     }
 
-    /// The one that names the most arguments, for a table in which no line has been a row.
+    /// The candidate that names the most arguments, for a table in which no line has been a row.
     pub(super) fn into_fullest(self) -> Option<Candidate> {
         self.0.into_iter().max_by_key(|candidate| candidate.header.columns.matched.len())
     }

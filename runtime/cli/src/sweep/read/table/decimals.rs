@@ -7,10 +7,11 @@ use wasmpi_abi::Number;
 /// What a file has shown of how it writes decimals.
 #[derive(Clone)]
 pub(super) struct Decimals {
-    /// Spreadsheets use them exactly where the comma is the decimal mark.
+    /// Whether semicolons part its cells. Spreadsheets use them exactly where the comma is the
+    /// decimal mark.
     semicolons: bool,
     seen_comma: bool,
-    /// It has a point that cannot separate thousands, as in `0.5`.
+    /// Whether it has a point that cannot separate thousands, as in `0.5`.
     seen_point: bool,
     /// The last number whose point was taken for a decimal one without proof.
     pub(super) doubtful: Option<String>,

@@ -86,7 +86,8 @@ impl Header {
     }
 }
 
-/// Not where the mark is a value of the field's type, such as text or an enum's variant `None`.
+/// Whether a cell is a mark for a missing value. It is not where the mark is a value of the field's
+/// type, such as text or an enum's variant `None`.
 fn marks_missing(text: &str, schema: &Schema, field: &Field) -> bool {
     MISSING_MARKS.iter().any(|mark| mark.eq_ignore_ascii_case(text.trim()))
         && Text::Cell(text).check(schema, field).is_err()

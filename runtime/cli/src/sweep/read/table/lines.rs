@@ -19,7 +19,7 @@ pub(super) struct Lines {
 /// The start of a line. It is good until [`Lines::forget_earlier`].
 #[derive(Clone, Copy)]
 pub(super) struct Position {
-    /// Counted from 1.
+    /// The line's number, counted from 1.
     pub(super) line: u64,
     pub(super) offset: usize,
 }

@@ -35,11 +35,11 @@ const EMPTY_ROW: &str =
     "every cell is empty: delete the row, or fill one in if it is meant as a call";
 
 pub(crate) struct Table {
-    /// At the first line after the header.
+    /// The file's lines, from the first after the header.
     lines: Lines,
     header: Header,
     has_row_names: bool,
-    /// Reading ahead cannot block.
+    /// True for a plain file, in which reading ahead cannot block.
     is_file: bool,
 }
 
@@ -48,7 +48,7 @@ fn lossy<'a>(cells: impl IntoIterator<Item = &'a [u8]>) -> Vec<String> {
 }
 
 impl Table {
-    /// Lines that start with `comment` are skipped.
+    /// Reads as far as the header. Lines that start with `comment` are skipped.
     pub(crate) fn open(
         source: Source,
         comment: Option<char>,
@@ -80,7 +80,7 @@ impl Table {
         unused.map(|column| names[column].trim()).filter(|name| !name.is_empty())
     }
 
-    /// Those without a column.
+    /// The parameters or fields that have no column.
     pub(crate) fn fields_left<'a>(&self, schema: &'a Schema) -> Vec<&'a Field> {
         let columns = &self.header.columns;
         let is_left =

@@ -16,10 +16,10 @@ pub(super) struct TableRecords<'a> {
     splitter: Splitter,
     start: Position,
     second_line: Position,
-    /// The record is one line, which opens a quote that is not properly closed.
+    /// True if the record is one line, which opens a quote that is not properly closed.
     pub(super) has_stray_quote: bool,
-    /// A quote that is left open before this line would end as the last stray one did. Knowing
-    /// that keeps a file full of them linear.
+    /// The line before which an open quote would end as the last stray one did. Knowing that keeps
+    /// the time for a file full of them linear.
     stray_before: u64,
 }
 
@@ -55,7 +55,7 @@ impl<'a> TableRecords<'a> {
         Ok(true)
     }
 
-    /// False if there is no proper one.
+    /// Reads on to the end of an open quoted cell, and gives false if it has no proper end.
     fn read_to_closing_quote(&mut self) -> io::Result<bool> {
         if self.start.line < self.stray_before {
             return Ok(false);

@@ -12,7 +12,7 @@ use super::splitter::SPACES;
 
 const ROWS_LOOKED_AT: usize = 100;
 
-/// Looks at the rows that come next, and leaves them to be read again.
+/// Whether the rows that come next start with a name. It leaves them to be read again.
 pub(super) fn has_row_names(lines: &mut Lines, header: &Header, schema: &Schema) -> bool {
     let (body, shifted) = (lines.position(), header.with_row_names());
     let decimals = Decimals::new(header.delimiter);

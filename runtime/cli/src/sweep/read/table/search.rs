@@ -14,11 +14,12 @@ use crate::columns::Columns;
 use crate::sweep::read::grid::Grid;
 
 const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
-/// The header is among this many lines, not counting those that start with `#`.
+/// How many lines are searched for the header, not counting those that start with `#`.
 const HEADER_LINES: usize = 100;
 const HEADER_BYTES: usize = MIB;
 
-/// Leaves `lines` after the header, which is the first record that names what the task needs.
+/// Finds the header, which is the first record that names what the task needs, and leaves `lines`
+/// after it.
 pub(super) fn find_header(lines: &mut Lines, schema: &Schema, grid: &Grid) -> io::Result<Header> {
     let (top, mut search) = (lines.position(), Search { schema, grid, nearest: None });
     let mut found = search.run(lines, &DELIMITERS)?;
@@ -68,7 +69,7 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    /// Gives the header and where it ends.
+    /// Searches with these delimiters, and gives the header and where it ends.
     fn run(
         &mut self,
         lines: &mut Lines,
@@ -149,7 +150,7 @@ impl Search<'_> {
             && (!header.columns.matched.is_empty() || self.grid.fields_left(self.schema).is_empty())
     }
 
-    /// None if every cell is blank.
+    /// A record taken as a header, or `None` if every cell is blank.
     fn as_header(&self, record: &ByteRecord, delimiter: u8) -> io::Result<Option<Header>> {
         let has_mark = delimiter == SPACES && matches!(record.get(0), Some(b"#" | b"%"));
         let names = super::lossy(record.iter().skip(has_mark.into()));
@@ -195,7 +196,7 @@ impl Reading {
         self.alone.start(line);
     }
 
-    /// Those that end with the last line.
+    /// The records that end with the last line.
     fn records(&self) -> impl Iterator<Item = &ByteRecord> {
         let splitters = self.continued.iter().map(|(splitter, _)| splitter).chain([&self.alone]);
         splitters.filter(|splitter| !splitter.is_open).map(|splitter| &splitter.cells)

@@ -12,7 +12,7 @@ pub(super) struct Splitter {
     /// The cell that is being read.
     cell: Vec<u8>,
     pub(super) cells: ByteRecord,
-    /// The last line ended inside quotes, so `cells` is not whole.
+    /// True if the last line ended inside quotes, so that `cells` is not whole.
     pub(super) is_open: bool,
 }
 
