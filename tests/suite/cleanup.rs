@@ -78,49 +78,83 @@ fn interrupt(launcher: Launcher, phase: Phase, how: Signal, whole_group: bool) {
     assert!(!folders.iter().any(|folder| std::path::Path::new(folder).exists()), "{case}");
 }
 
-on_each_launcher! {
-    fn a_signal_to_the_driver_leaves_nothing(launcher) {
-        let phases = [Phase::Idle, Phase::Working].into_iter().chain((launcher == Mpiexec).then_some(Phase::Starting));
-        for phase in phases {
-            for (how, whole_group) in [(Signal::INT, true), (Signal::INT, false), (Signal::TERM, true), (Signal::TERM, false), (Signal::KILL, true), (Signal::KILL, false)] {
-                interrupt(launcher, phase, how, whole_group);
-            }
+fn a_signal_to_the_driver_leaves_nothing(launcher: Launcher) {
+    let phases = [Phase::Idle, Phase::Working]
+        .into_iter()
+        .chain((launcher == Mpiexec).then_some(Phase::Starting));
+    for phase in phases {
+        for (how, whole_group) in [
+            (Signal::INT, true),
+            (Signal::INT, false),
+            (Signal::TERM, true),
+            (Signal::TERM, false),
+            (Signal::KILL, true),
+            (Signal::KILL, false),
+        ] {
+            interrupt(launcher, phase, how, whole_group);
         }
     }
 }
 
-tests! {
-    fn dropping_the_executor_leaves_nothing_even_of_a_frozen_rank() {
-        for frozen in [false, true] {
-            let (exe, folder) = (pool(Mpiexec, 2), Folder::new());
-            let ranks = exe.info().ranks;
-            let launcher = processes::launcher_of(ranks[0].pid);
-            let variables = std::fs::read_to_string(format!("/proc/{launcher}/environ")).unwrap();
-            let scratch = variables.split('\0').find_map(|variable| variable.strip_prefix("TMPDIR=")).unwrap();
-            folder.task(&exe, "one_fails").ranks(2).submit::<()>(("spin", "barrier", "/t/started"));
-            folder.wait_for("started");
-            if frozen {
-                signal(ranks[1].pid, Signal::STOP);
-            }
-            drop(exe);
-            assert!(!is_alive(launcher) && !std::path::Path::new(scratch).exists());
-            wait_until("the ranks are gone", || !ranks.iter().any(|rank| is_alive(rank.pid)));
+fn dropping_the_executor_leaves_nothing_even_of_a_frozen_rank() {
+    for frozen in [false, true] {
+        let (exe, folder) = (pool(Mpiexec, 2), Folder::new());
+        let ranks = exe.info().ranks;
+        let launcher = processes::launcher_of(ranks[0].pid);
+        let variables = std::fs::read_to_string(format!("/proc/{launcher}/environ")).unwrap();
+        let scratch =
+            variables.split('\0').find_map(|variable| variable.strip_prefix("TMPDIR=")).unwrap();
+        folder.task(&exe, "one_fails").ranks(2).submit::<()>(("spin", "barrier", "/t/started"));
+        folder.wait_for("started");
+        if frozen {
+            signal(ranks[1].pid, Signal::STOP);
         }
-    }
-
-    fn the_driver_may_itself_be_an_mpi_rank() {
-        let command = program("wasmpi");
-        let arguments = ["-n", "1", command.to_str().unwrap(), "run", guest_path(), "sum", "[1,2]", "--workers", "2", "--ranks", "2"];
-        let outer = Invocation::of("mpiexec", &arguments).on(Mpiexec).env("OMPI_MCA_oob_tcp_if_include", "lo");
-        assert_eq!(outer.env("OMPI_ALLOW_RUN_AS_ROOT", "1").env("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1").run().ok(), "3.0");
-    }
-
-    fn two_pools_run_at_once_and_are_not_pinned() {
-        let (pools, folder) = ([pool(Mpiexec, 1), pool(Mpiexec, 1)], Folder::new());
-        let first = folder.task(&pools[0], "meet").submit::<u32>(("/t/a", "/t/b"));
-        let second = folder.task(&pools[1], "meet").submit::<u32>(("/t/b", "/t/a"));
-        assert_eq!((first.wait(), second.wait()), (Ok(0), Ok(0)));
-        let cpus = |pid| status_field(pid, "Cpus_allowed_list").unwrap();
-        assert!(pools.iter().all(|pool| cpus(pool.info().ranks[0].pid) == cpus(std::process::id())));
+        drop(exe);
+        assert!(!is_alive(launcher) && !std::path::Path::new(scratch).exists());
+        wait_until("the ranks are gone", || !ranks.iter().any(|rank| is_alive(rank.pid)));
     }
 }
+
+fn the_driver_may_itself_be_an_mpi_rank() {
+    let command = program("wasmpi");
+    let arguments = [
+        "-n",
+        "1",
+        command.to_str().unwrap(),
+        "run",
+        guest_path(),
+        "sum",
+        "[1,2]",
+        "--workers",
+        "2",
+        "--ranks",
+        "2",
+    ];
+    let outer =
+        Invocation::of("mpiexec", &arguments).on(Mpiexec).env("OMPI_MCA_oob_tcp_if_include", "lo");
+    assert_eq!(
+        outer
+            .env("OMPI_ALLOW_RUN_AS_ROOT", "1")
+            .env("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1")
+            .run()
+            .ok(),
+        "3.0"
+    );
+}
+
+fn two_pools_run_at_once_and_are_not_pinned() {
+    let (pools, folder) = ([pool(Mpiexec, 1), pool(Mpiexec, 1)], Folder::new());
+    let first = folder.task(&pools[0], "meet").submit::<u32>(("/t/a", "/t/b"));
+    let second = folder.task(&pools[1], "meet").submit::<u32>(("/t/b", "/t/a"));
+    assert_eq!((first.wait(), second.wait()), (Ok(0), Ok(0)));
+    let cpus = |pid| status_field(pid, "Cpus_allowed_list").unwrap();
+    assert!(pools.iter().all(|pool| cpus(pool.info().ranks[0].pid) == cpus(std::process::id())));
+}
+
+on_each_launcher!(a_signal_to_the_driver_leaves_nothing);
+
+tests!(
+    dropping_the_executor_leaves_nothing_even_of_a_frozen_rank,
+    the_driver_may_itself_be_an_mpi_rank,
+    two_pools_run_at_once_and_are_not_pinned
+);

@@ -34,44 +34,48 @@ impl Setup {
     }
 }
 
-tests! {
-    fn an_entry_is_used_again_unless_it_is_damaged() {
-        let setup = Setup::new();
-        setup.run(1, "");
-        let entry = setup.only_entry();
-        let (good, first) = (fs::read(&entry).unwrap(), entry.metadata().unwrap());
-        assert_eq!(first.mode() & 0o777, 0o600);
-        setup.run(1, "");
-        assert_eq!(entry.metadata().unwrap().ino(), first.ino());
+fn an_entry_is_used_again_unless_it_is_damaged() {
+    let setup = Setup::new();
+    setup.run(1, "");
+    let entry = setup.only_entry();
+    let (good, first) = (fs::read(&entry).unwrap(), entry.metadata().unwrap());
+    assert_eq!(first.mode() & 0o777, 0o600);
+    setup.run(1, "");
+    assert_eq!(entry.metadata().unwrap().ino(), first.ino());
 
-        let mut flipped = good.clone();
-        flipped[good.len() / 2] ^= 1;
-        for damaged in [&flipped, &good[..good.len() - 1], &[]] {
-            fs::write(&entry, damaged).unwrap();
-            setup.run(1, "");
-            assert!(fs::read(&entry).unwrap() == good);
-        }
-    }
-
-    fn an_entry_for_other_code_or_another_engine_is_a_miss() {
-        let ours = Setup::new();
-        ours.run(1, "");
-        let good = fs::read(ours.only_entry()).unwrap();
-        // The engine's settings are in the same part of the key as the CPU's features.
-        for (value, interrupt) in [(2, ""), (1, "epoch")] {
-            let theirs = Setup::new();
-            theirs.run(value, interrupt);
-            assert_ne!(theirs.only_entry().file_name(), ours.only_entry().file_name());
-            fs::copy(theirs.only_entry(), ours.only_entry()).unwrap();
-            ours.run(1, "");
-            assert!(fs::read(ours.only_entry()).unwrap() == good);
-        }
-    }
-
-    fn a_folder_that_others_can_write_is_not_used() {
-        let setup = Setup::new();
-        fs::set_permissions(setup.cache.path(), fs::Permissions::from_mode(0o777)).unwrap();
+    let mut flipped = good.clone();
+    flipped[good.len() / 2] ^= 1;
+    for damaged in [&flipped, &good[..good.len() - 1], &[]] {
+        fs::write(&entry, damaged).unwrap();
         setup.run(1, "");
-        assert!(setup.cache.entries().is_empty());
+        assert!(fs::read(&entry).unwrap() == good);
     }
 }
+
+fn an_entry_for_other_code_or_another_engine_is_a_miss() {
+    let ours = Setup::new();
+    ours.run(1, "");
+    let good = fs::read(ours.only_entry()).unwrap();
+    // The engine's settings are in the same part of the key as the CPU's features.
+    for (value, interrupt) in [(2, ""), (1, "epoch")] {
+        let theirs = Setup::new();
+        theirs.run(value, interrupt);
+        assert_ne!(theirs.only_entry().file_name(), ours.only_entry().file_name());
+        fs::copy(theirs.only_entry(), ours.only_entry()).unwrap();
+        ours.run(1, "");
+        assert!(fs::read(ours.only_entry()).unwrap() == good);
+    }
+}
+
+fn a_folder_that_others_can_write_is_not_used() {
+    let setup = Setup::new();
+    fs::set_permissions(setup.cache.path(), fs::Permissions::from_mode(0o777)).unwrap();
+    setup.run(1, "");
+    assert!(setup.cache.entries().is_empty());
+}
+
+tests!(
+    an_entry_is_used_again_unless_it_is_damaged,
+    an_entry_for_other_code_or_another_engine_is_a_miss,
+    a_folder_that_others_can_write_is_not_used
+);

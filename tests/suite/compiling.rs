@@ -3,7 +3,7 @@
 use std::process::Child;
 
 use rustix::process::Signal;
-use wasmpi::Module;
+use wasmpi::{Launcher, Module};
 
 use crate::support::hand_written::costly;
 use crate::support::processes::{busy_compiler, marked, status_field};
@@ -23,55 +23,75 @@ fn start(folder: &Folder) -> Child {
         .spawn()
 }
 
-on_each_launcher! {
-    fn past_a_limit_every_rank_refuses_the_module(launcher) {
-        let folder = Folder::new();
-        let module = folder.write("m.wasm", costly(""));
-        for (variable, value, limit) in [("WASMPI_COMPILE_MEMORY", "300MiB", "300.0 MiB of memory"), ("WASMPI_COMPILE_TIMEOUT", "1s", "1s of CPU time")] {
-            let command = wasmpi(&["map", &module, "t", "-", "--workers", "3"]).on(launcher).env(variable, value);
-            let ran = command.env("WASMPI_CODE_CACHE", folder.join("code")).feed(&"{}\n".repeat(6));
-            assert_eq!((ran.status, ran.stdout.matches(&format!("more than {limit}: split its largest functions, or set {variable}")).count()), (Some(1), 6), "{ran:?}");
-            assert_eq!(std::fs::read_dir(folder.join("code")).unwrap().count(), 0);
-        }
-    }
-
-    fn a_task_is_cancelled_while_its_module_compiles(launcher) {
-        let (exe, module) = (pool(launcher, 1), Module::from_bytes(costly(&launcher.to_string())).unwrap());
-        let rank = exe.info().ranks[0].pid;
-        // Under `embedded`, other tests' compilers are this rank's children too.
-        let is_large = |pid: &u32| resident_mebibytes(*pid) > 500;
-        // The second shows that a cancellation is not remembered as the module's fault.
-        for _ in 0..2 {
-            let task = exe.submit::<()>(&module, "t", ());
-            let compiler = busy_compiler(|| processes::children(rank).into_iter().filter(is_large).collect());
-            task.cancel();
-            assert_fails(task.wait(), "cancelled", &[]);
-            assert!(!is_alive(compiler));
-            assert_works(&exe);
-        }
+fn past_a_limit_every_rank_refuses_the_module(launcher: Launcher) {
+    let folder = Folder::new();
+    let module = folder.write("m.wasm", costly(""));
+    for (variable, value, limit) in [
+        ("WASMPI_COMPILE_MEMORY", "300MiB", "300.0 MiB of memory"),
+        ("WASMPI_COMPILE_TIMEOUT", "1s", "1s of CPU time"),
+    ] {
+        let command =
+            wasmpi(&["map", &module, "t", "-", "--workers", "3"]).on(launcher).env(variable, value);
+        let ran = command.env("WASMPI_CODE_CACHE", folder.join("code")).feed(&"{}\n".repeat(6));
+        assert_eq!(
+            (
+                ran.status,
+                ran.stdout
+                    .matches(&format!(
+                        "more than {limit}: split its largest functions, or set {variable}"
+                    ))
+                    .count()
+            ),
+            (Some(1), 6),
+            "{ran:?}"
+        );
+        assert_eq!(std::fs::read_dir(folder.join("code")).unwrap().count(), 0);
     }
 }
 
-tests! {
-    fn the_compiler_ends_with_its_parent() {
-        let folder = Folder::new();
-        let mut command = start(&folder);
+fn a_task_is_cancelled_while_its_module_compiles(launcher: Launcher) {
+    let (exe, module) =
+        (pool(launcher, 1), Module::from_bytes(costly(&launcher.to_string())).unwrap());
+    let rank = exe.info().ranks[0].pid;
+    // Under `embedded`, other tests' compilers are this rank's children too.
+    let is_large = |pid: &u32| resident_mebibytes(*pid) > 500;
+    // The second shows that a cancellation is not remembered as the module's fault.
+    for _ in 0..2 {
+        let task = exe.submit::<()>(&module, "t", ());
+        let compiler =
+            busy_compiler(|| processes::children(rank).into_iter().filter(is_large).collect());
+        task.cancel();
+        assert_fails(task.wait(), "cancelled", &[]);
+        assert!(!is_alive(compiler));
+        assert_works(&exe);
+    }
+}
+
+fn the_compiler_ends_with_its_parent() {
+    let folder = Folder::new();
+    let mut command = start(&folder);
+    let compiler = busy_compiler(|| marked(folder.path()));
+    command.kill().and_then(|()| command.wait()).unwrap();
+    wait_until("the compiler has ended", || {
+        assert!(resident_mebibytes(compiler) < 1800, "it ran on towards its limit");
+        !is_alive(compiler)
+    });
+}
+
+fn a_compiler_that_is_killed_is_started_once_more() {
+    let folder = Folder::new();
+    let command = start(&folder);
+    for _ in 0..2 {
         let compiler = busy_compiler(|| marked(folder.path()));
-        command.kill().and_then(|()| command.wait()).unwrap();
-        wait_until("the compiler has ended", || {
-            assert!(resident_mebibytes(compiler) < 1800, "it ran on towards its limit");
-            !is_alive(compiler)
-        });
+        signal(compiler, Signal::KILL);
+        wait_until("it has died", || !is_alive(compiler));
     }
-
-    fn a_compiler_that_is_killed_is_started_once_more() {
-        let folder = Folder::new();
-        let command = start(&folder);
-        for _ in 0..2 {
-            let compiler = busy_compiler(|| marked(folder.path()));
-            signal(compiler, Signal::KILL);
-            wait_until("it has died", || !is_alive(compiler));
-        }
-        Ran::of(command).fails(2, &["the compiler died", "SIGKILL"]);
-    }
+    Ran::of(command).fails(2, &["the compiler died", "SIGKILL"]);
 }
+
+on_each_launcher!(
+    past_a_limit_every_rank_refuses_the_module,
+    a_task_is_cancelled_while_its_module_compiles
+);
+
+tests!(the_compiler_ends_with_its_parent, a_compiler_that_is_killed_is_started_once_more);

@@ -33,70 +33,112 @@ fn in_folder(folder: &Folder, script: &str) -> Ran {
     shell.like_a_user_in(folder).with_gpus(1).run()
 }
 
-tests! {
-    fn the_shell_examples_run() {
-        // What runs these: CI itself, `scripts/test-install`, and the Slurm tests, which have the hosts.
-        let elsewhere = ["scripts/test", "cargo install", "--launcher-arg=--host"];
-        let script = blocks("sh").concat().replace("cargo run --release --", "wasmpi");
-        assert_has(&script, &elsewhere);
-        let lines = script.lines().filter(|line| !elsewhere.iter().any(|part| line.contains(part)));
-        let folder = Folder::new();
-        for name in ["examples", "guest-sdk"] {
-            std::os::unix::fs::symlink(root().join(name), folder.join(name)).unwrap();
+fn the_shell_examples_run() {
+    // What runs these: CI itself, `scripts/test-install`, and the Slurm tests, which have the hosts.
+    let elsewhere = ["scripts/test", "cargo install", "--launcher-arg=--host"];
+    let script = blocks("sh").concat().replace("cargo run --release --", "wasmpi");
+    assert_has(&script, &elsewhere);
+    let lines = script.lines().filter(|line| !elsewhere.iter().any(|part| line.contains(part)));
+    let folder = Folder::new();
+    for name in ["examples", "guest-sdk"] {
+        std::os::unix::fs::symlink(root().join(name), folder.join(name)).unwrap();
+    }
+    let ran = in_folder(&folder, &lines.collect::<Vec<_>>().join("\n"));
+    assert_eq!(ran.status, Some(0), "{}", ran.stderr);
+    assert_eq!(folder.read("ising.csv").lines().count(), 201);
+}
+
+fn the_tasks_in_the_manual_build() {
+    let tasks: Vec<_> =
+        blocks("rust").into_iter().filter(|block| block.contains("wasmpi_guest")).collect();
+    let folder = Folder::new();
+    wasmpi(&["new", &folder.join("manual")]).run().ok();
+    let modules = tasks
+        .iter()
+        .enumerate()
+        .map(|(number, block)| format!("mod example_{number} {{\n{block}}}\n"));
+    folder
+        .write("manual/src/lib.rs", format!("#![deny(warnings)]\n{}", modules.collect::<String>()));
+    let built = in_folder(&folder, "wasmpi inspect manual --json").json();
+    assert_eq!(built["tasks"].as_array().unwrap().len(), tasks.concat().matches("#[task]").count());
+}
+
+fn the_library_examples_run() {
+    let (exe, calc) = (pool(Launcher::Embedded, 2), build("examples/calc"));
+    let written = blocks("rust").iter().filter(|block| !block.contains("wasmpi_guest")).count();
+    assert_eq!(futures::executor::block_on(run_library_examples(&exe, &calc)), Ok(written));
+}
+
+fn the_hand_written_module_runs() {
+    let module = Module::from_bytes(wat::parse_str(blocks("wat").concat()).unwrap()).unwrap();
+    assert_eq!(
+        pool(Launcher::Embedded, 1).submit::<f64>(&module, "square", (1.5,)).wait(),
+        Ok(2.25)
+    );
+}
+
+fn every_block_is_run_or_is_output() {
+    let known: usize =
+        ["sh", "rust", "wat", "json", "text"].map(|language| blocks(language).len()).iter().sum();
+    assert_eq!(2 * known, pages().map(|(_, text)| text.matches("```").count()).sum::<usize>());
+}
+
+fn links_and_paths_lead_somewhere() {
+    for (path, text) in pages() {
+        for link in text.split("](").skip(1).map(|rest| rest.split(')').next().unwrap()) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
+            let target = fs::read_to_string(target)
+                .unwrap_or_else(|_| panic!("{link} in {path:?}"))
+                .to_lowercase()
+                .replace('-', " ");
+            assert!(
+                anchor.is_empty() || target.contains(&format!("# {}\n", anchor.replace('-', " "))),
+                "{link}"
+            );
         }
-        let ran = in_folder(&folder, &lines.collect::<Vec<_>>().join("\n"));
-        assert_eq!(ran.status, Some(0), "{}", ran.stderr);
-        assert_eq!(folder.read("ising.csv").lines().count(), 201);
-    }
-
-    fn the_tasks_in_the_manual_build() {
-        let tasks: Vec<_> = blocks("rust").into_iter().filter(|block| block.contains("wasmpi_guest")).collect();
-        let folder = Folder::new();
-        wasmpi(&["new", &folder.join("manual")]).run().ok();
-        let modules = tasks.iter().enumerate().map(|(number, block)| format!("mod example_{number} {{\n{block}}}\n"));
-        folder.write("manual/src/lib.rs", format!("#![deny(warnings)]\n{}", modules.collect::<String>()));
-        let built = in_folder(&folder, "wasmpi inspect manual --json").json();
-        assert_eq!(built["tasks"].as_array().unwrap().len(), tasks.concat().matches("#[task]").count());
-    }
-
-    fn the_library_examples_run() {
-        let (exe, calc) = (pool(Launcher::Embedded, 2), build("examples/calc"));
-        let written = blocks("rust").iter().filter(|block| !block.contains("wasmpi_guest")).count();
-        assert_eq!(futures::executor::block_on(run_library_examples(&exe, &calc)), Ok(written));
-    }
-
-    fn the_hand_written_module_runs() {
-        let module = Module::from_bytes(wat::parse_str(blocks("wat").concat()).unwrap()).unwrap();
-        assert_eq!(pool(Launcher::Embedded, 1).submit::<f64>(&module, "square", (1.5,)).wait(), Ok(2.25));
-    }
-
-    fn every_block_is_run_or_is_output() {
-        let known: usize = ["sh", "rust", "wat", "json", "text"].map(|language| blocks(language).len()).iter().sum();
-        assert_eq!(2 * known, pages().map(|(_, text)| text.matches("```").count()).sum::<usize>());
-    }
-
-    fn links_and_paths_lead_somewhere() {
-        for (path, text) in pages() {
-            for link in text.split("](").skip(1).map(|rest| rest.split(')').next().unwrap()) {
-                let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
-                let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
-                let target = fs::read_to_string(target).unwrap_or_else(|_| panic!("{link} in {path:?}")).to_lowercase().replace('-', " ");
-                assert!(anchor.is_empty() || target.contains(&format!("# {}\n", anchor.replace('-', " "))), "{link}");
-            }
-            let ours = ["runtime/", "guest-sdk/", "tests/", "examples/", "benches/", "scripts/"];
-            for code in text.split('`').filter(|code| ours.iter().any(|top| code.starts_with(top))) {
-                assert!(root().join(code.split(' ').next().unwrap()).exists(), "{code} in {path:?}");
-            }
-        }
-    }
-
-    fn every_flag_is_documented() {
-        let page = include_str!("../../docs/command.md");
-        for command in ["new", "completions", "build", "inspect", "run", "map", "exec", "bundle", "cache list", "cache prune", "info", "allocation", "cluster-spec", "doctor"] {
-            let help = wasmpi(&command.split(' ').collect::<Vec<_>>()).args(&["--help"]).run();
-            assert_has(help.ok(), &["Example:"]);
-            let flags = help.ok().lines().filter_map(|line| line.split_whitespace().next()).filter(|word| word.starts_with("--"));
-            assert_has(page, &flags.collect::<Vec<_>>());
+        let ours = ["runtime/", "guest-sdk/", "tests/", "examples/", "benches/", "scripts/"];
+        for code in text.split('`').filter(|code| ours.iter().any(|top| code.starts_with(top))) {
+            assert!(root().join(code.split(' ').next().unwrap()).exists(), "{code} in {path:?}");
         }
     }
 }
+
+fn every_flag_is_documented() {
+    let page = include_str!("../../docs/command.md");
+    for command in [
+        "new",
+        "completions",
+        "build",
+        "inspect",
+        "run",
+        "map",
+        "exec",
+        "bundle",
+        "cache list",
+        "cache prune",
+        "info",
+        "allocation",
+        "cluster-spec",
+        "doctor",
+    ] {
+        let help = wasmpi(&command.split(' ').collect::<Vec<_>>()).args(&["--help"]).run();
+        assert_has(help.ok(), &["Example:"]);
+        let flags = help
+            .ok()
+            .lines()
+            .filter_map(|line| line.split_whitespace().next())
+            .filter(|word| word.starts_with("--"));
+        assert_has(page, &flags.collect::<Vec<_>>());
+    }
+}
+
+tests!(
+    the_shell_examples_run,
+    the_tasks_in_the_manual_build,
+    the_library_examples_run,
+    the_hand_written_module_runs,
+    every_block_is_run_or_is_output,
+    links_and_paths_lead_somewhere,
+    every_flag_is_documented
+);

@@ -12,61 +12,84 @@ fn exec(arguments: &[&str]) -> Invocation {
     wasmpi(&["exec", &MODULE]).args(arguments)
 }
 
-tests! {
-    fn a_command_has_arguments_streams_and_a_status() {
-        assert_eq!(wasmpi(&["exec", "tests/command", "--", "--help", "a b"]).run().ok(), r#"["command", "--help", "a b"]"#);
-        for status in [0, 3, 200] {
-            let ran = exec(&["exit", &status.to_string()]).run();
-            assert_eq!((ran.status, ran.stderr.as_str()), (Some(status), "leaving\n"));
-        }
-        let mut child = exec(&["cat"]).spawn();
-        let (mut input, mut output) = (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()));
-        let mut line = Vec::new();
-        input.write_all(b"\x1b\xff\0\n").unwrap();
-        output.read_until(b'\n', &mut line).unwrap();
-        assert_eq!(line, b"\x1b\xff\0\n");
-        let feeder = std::thread::spawn(move || input.write_all(&vec![b'x'; 3 << 20]).unwrap());
-        assert_eq!(output.read_until(b'\n', &mut line).unwrap(), 3 << 20);
-        assert!(feeder.join().is_ok() && child.wait().unwrap().success());
+fn a_command_has_arguments_streams_and_a_status() {
+    assert_eq!(
+        wasmpi(&["exec", "tests/command", "--", "--help", "a b"]).run().ok(),
+        r#"["command", "--help", "a b"]"#
+    );
+    for status in [0, 3, 200] {
+        let ran = exec(&["exit", &status.to_string()]).run();
+        assert_eq!((ran.status, ran.stderr.as_str()), (Some(status), "leaving\n"));
     }
-
-    fn a_command_has_only_what_it_is_granted() {
-        let folder = Folder::new();
-        assert_eq!((exec(&["env"]).run().ok(), exec(&["--env", "A=b", "env"]).run().ok()), ("[]", r#"[("A", "b")]"#));
-        exec(&["cat", "/etc/hostname"]).run().fails(1, &["NotFound"]);
-        exec(&["--dir", &format!("{}::/t", folder.path()), "write", "/t/a"]).run().fails(1, &["PermissionDenied"]);
-        exec(&["--dir", &folder.grant(), "write", "/t/a"]).run().ok();
-        assert_eq!(folder.read("a"), "written");
-        let bundle = folder.bundle(&MODULE, &[("a", "bundled")], &["--seed", "4"]);
-        assert_eq!(wasmpi(&["exec", &bundle, "cat", "/data/a"]).run().ok(), "bundled");
-        let seeded = wasmpi(&["exec", &bundle, "random"]).run();
-        assert!(seeded.ok() == exec(&["--seed", "4", "random"]).run().ok() && seeded.ok() != exec(&["random"]).run().ok());
-    }
-
-    fn a_command_is_stopped_at_its_limits_whatever_it_waits_for() {
-        exec(&["--memory", "16MiB", "allocate"]).run().fails(1, &["error[out_of_memory]"]);
-        // Nothing is written to its stdin or read from its stdout until it has ended.
-        for what in ["spin", "cat", "yes"] {
-            let mut child = exec(&["--timeout", "300ms", what]).spawn();
-            wait_until("it has ended", || child.try_wait().unwrap().is_some());
-            assert_has(&Ran::of(child).stderr, &["error[timeout]"]);
-        }
-        let mut child = exec(&["yes"]).spawn();
-        drop(child.stdout.take());
-        let ran = Ran::of(child);
-        assert_eq!((ran.status, ran.stderr.as_str()), (Some(141), ""));
-    }
-
-    fn a_command_cannot_drive_a_terminal() {
-        let folder = Folder::new();
-        folder.write("a", format!("x{}\u{1b}[2J\u{9b}", "ä".repeat(5000)));
-        let line = format!("{} exec {} --dir {} cat /t/a", program("wasmpi").display(), *MODULE, folder.grant());
-        let shown = Invocation::of("script", &["-qec", &line, "/dev/null"]).run();
-        assert_has(shown.ok(), &[&format!("x{}\\u{{1b}}[2J\\u{{9b}}", "ä".repeat(5000))]);
-    }
-
-    fn commands_and_tasks_are_told_apart() {
-        wasmpi(&["exec", guest_path()]).run().fails(2, &["wasmpi run"]);
-        wasmpi(&["run", &MODULE, "main"]).run().fails(2, &["wasmpi exec"]);
-    }
+    let mut child = exec(&["cat"]).spawn();
+    let (mut input, mut output) =
+        (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()));
+    let mut line = Vec::new();
+    input.write_all(b"\x1b\xff\0\n").unwrap();
+    output.read_until(b'\n', &mut line).unwrap();
+    assert_eq!(line, b"\x1b\xff\0\n");
+    let feeder = std::thread::spawn(move || input.write_all(&vec![b'x'; 3 << 20]).unwrap());
+    assert_eq!(output.read_until(b'\n', &mut line).unwrap(), 3 << 20);
+    assert!(feeder.join().is_ok() && child.wait().unwrap().success());
 }
+
+fn a_command_has_only_what_it_is_granted() {
+    let folder = Folder::new();
+    assert_eq!(
+        (exec(&["env"]).run().ok(), exec(&["--env", "A=b", "env"]).run().ok()),
+        ("[]", r#"[("A", "b")]"#)
+    );
+    exec(&["cat", "/etc/hostname"]).run().fails(1, &["NotFound"]);
+    exec(&["--dir", &format!("{}::/t", folder.path()), "write", "/t/a"])
+        .run()
+        .fails(1, &["PermissionDenied"]);
+    exec(&["--dir", &folder.grant(), "write", "/t/a"]).run().ok();
+    assert_eq!(folder.read("a"), "written");
+    let bundle = folder.bundle(&MODULE, &[("a", "bundled")], &["--seed", "4"]);
+    assert_eq!(wasmpi(&["exec", &bundle, "cat", "/data/a"]).run().ok(), "bundled");
+    let seeded = wasmpi(&["exec", &bundle, "random"]).run();
+    assert!(
+        seeded.ok() == exec(&["--seed", "4", "random"]).run().ok()
+            && seeded.ok() != exec(&["random"]).run().ok()
+    );
+}
+
+fn a_command_is_stopped_at_its_limits_whatever_it_waits_for() {
+    exec(&["--memory", "16MiB", "allocate"]).run().fails(1, &["error[out_of_memory]"]);
+    // Nothing is written to its stdin or read from its stdout until it has ended.
+    for what in ["spin", "cat", "yes"] {
+        let mut child = exec(&["--timeout", "300ms", what]).spawn();
+        wait_until("it has ended", || child.try_wait().unwrap().is_some());
+        assert_has(&Ran::of(child).stderr, &["error[timeout]"]);
+    }
+    let mut child = exec(&["yes"]).spawn();
+    drop(child.stdout.take());
+    let ran = Ran::of(child);
+    assert_eq!((ran.status, ran.stderr.as_str()), (Some(141), ""));
+}
+
+fn a_command_cannot_drive_a_terminal() {
+    let folder = Folder::new();
+    folder.write("a", format!("x{}\u{1b}[2J\u{9b}", "ä".repeat(5000)));
+    let line = format!(
+        "{} exec {} --dir {} cat /t/a",
+        program("wasmpi").display(),
+        *MODULE,
+        folder.grant()
+    );
+    let shown = Invocation::of("script", &["-qec", &line, "/dev/null"]).run();
+    assert_has(shown.ok(), &[&format!("x{}\\u{{1b}}[2J\\u{{9b}}", "ä".repeat(5000))]);
+}
+
+fn commands_and_tasks_are_told_apart() {
+    wasmpi(&["exec", guest_path()]).run().fails(2, &["wasmpi run"]);
+    wasmpi(&["run", &MODULE, "main"]).run().fails(2, &["wasmpi exec"]);
+}
+
+tests!(
+    a_command_has_arguments_streams_and_a_status,
+    a_command_has_only_what_it_is_granted,
+    a_command_is_stopped_at_its_limits_whatever_it_waits_for,
+    a_command_cannot_drive_a_terminal,
+    commands_and_tasks_are_told_apart
+);

@@ -15,37 +15,52 @@ fn on_disk_of(mebibytes: u32, script: &str) -> Ran {
     shell.like_a_user_in(&disk).env("GUEST", guest_path()).env("SIGNS", signs.path()).run()
 }
 
-tests! {
-    fn an_output_that_does_not_fit_ends_with_a_whole_row() {
-        let rows = "sweep echo_u64 --range 100000000..101000000";
-        for (redirection, file, end) in [("-o x.csv", "x.csv", ",\n"), ("> x", "x", "}\n"), ("-o /dev/null --report x", "x", "}\n")] {
-            let ran = on_disk_of(1, &format!("{rows} {redirection} || echo $?; wc -c < {file}; tail -c 2 {file}"));
-            assert_has(&ran.stderr, &["No space left"]);
-            let [status, len, last] = ran.stdout.splitn(3, '\n').collect::<Vec<_>>()[..] else { panic!("{ran:?}") };
-            assert_eq!((status, last, len.parse::<u32>().unwrap() >> 10), ("2", end, 1023), "{redirection}");
-        }
-        let run = r#"wasmpi run "$GUEST" text_of 2000000 0 --launcher embedded > x || wc -c < x"#;
-        assert_eq!(on_disk_of(1, run).ok(), "0");
+fn an_output_that_does_not_fit_ends_with_a_whole_row() {
+    let rows = "sweep echo_u64 --range 100000000..101000000";
+    for (redirection, file, end) in
+        [("-o x.csv", "x.csv", ",\n"), ("> x", "x", "}\n"), ("-o /dev/null --report x", "x", "}\n")]
+    {
+        let ran = on_disk_of(
+            1,
+            &format!("{rows} {redirection} || echo $?; wc -c < {file}; tail -c 2 {file}"),
+        );
+        assert_has(&ran.stderr, &["No space left"]);
+        let [status, len, last] = ran.stdout.splitn(3, '\n').collect::<Vec<_>>()[..] else {
+            panic!("{ran:?}")
+        };
+        assert_eq!(
+            (status, last, len.parse::<u32>().unwrap() >> 10),
+            ("2", end, 1023),
+            "{redirection}"
+        );
     }
+    let run = r#"wasmpi run "$GUEST" text_of 2000000 0 --launcher embedded > x || wc -c < x"#;
+    assert_eq!(on_disk_of(1, run).ok(), "0");
+}
 
-    fn rows_behind_a_slow_one_need_little_more_room_than_their_output() {
-        let script = r#"
+fn rows_behind_a_slow_one_need_little_more_room_than_their_output() {
+    let script = r#"
             printf 'remark\n%020000d\n' 0 > "$SIGNS/in.csv"
             sweep held_back "$SIGNS/in.csv" --grid index=0..1000 --set slow=0 --set marks=999 --dir "$SIGNS::/t:rw" -o x.csv &
             sweep=$!
             until [[ -e $SIGNS/reached ]]; do kill -0 $sweep; sleep 0.01; done
             touch "$SIGNS/go"; wait $sweep; wc -l < x.csv"#;
-        assert_eq!(on_disk_of(27, script).ok(), "1001");
-    }
+    assert_eq!(on_disk_of(27, script).ok(), "1001");
+}
 
-    fn a_prune_without_room_says_how_much_it_needs_and_that_is_enough() {
-        let script = "
+fn a_prune_without_room_says_how_much_it_needs_and_that_is_enough() {
+    let script = "
             for task in sized text_of; do sweep $task --set len=10000 --range 0..300 --cache kept > /dev/null; done
             head -c 2M /dev/zero > other; before=$(du -b kept)
             wasmpi cache prune kept --task sized || [[ $(du -b kept) == \"$before\" ]]
             rm other; wasmpi cache prune kept --task sized";
-        let ran = on_disk_of(10, script);
-        assert_eq!(ran.ok(), "300 results removed, 300 kept");
-        assert_has(&ran.stderr, &["Pruning needs 4", "MiB free"]);
-    }
+    let ran = on_disk_of(10, script);
+    assert_eq!(ran.ok(), "300 results removed, 300 kept");
+    assert_has(&ran.stderr, &["Pruning needs 4", "MiB free"]);
 }
+
+tests!(
+    an_output_that_does_not_fit_ends_with_a_whole_row,
+    rows_behind_a_slow_one_need_little_more_room_than_their_output,
+    a_prune_without_room_says_how_much_it_needs_and_that_is_enough
+);

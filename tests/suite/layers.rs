@@ -39,18 +39,24 @@ fn references() -> BTreeMap<String, BTreeSet<String>> {
         .collect()
 }
 
-tests! {
-    fn no_modules_refer_to_each_other_in_a_cycle() {
-        let mut left = references();
-        assert!(left["worker"].contains("sandbox"));
-        assert_eq!(left["scheduler"], ["task_id".to_owned()].into());
-        for (module, used) in &left {
-            // A name that the crate exports would hide which module it comes from.
-            assert!(module == "cli" || used.iter().all(|name| left.contains_key(name)), "{module}: {used:?}");
-        }
-        while let Some(leaf) = left.iter().find(|(own, used)| used.iter().all(|name| name == *own || !left.contains_key(name))) {
-            left.remove(&leaf.0.clone());
-        }
-        assert_eq!(left, BTreeMap::new());
+fn no_modules_refer_to_each_other_in_a_cycle() {
+    let mut left = references();
+    assert!(left["worker"].contains("sandbox"));
+    assert_eq!(left["scheduler"], ["task_id".to_owned()].into());
+    for (module, used) in &left {
+        // A name that the crate exports would hide which module it comes from.
+        assert!(
+            module == "cli" || used.iter().all(|name| left.contains_key(name)),
+            "{module}: {used:?}"
+        );
     }
+    while let Some(leaf) = left
+        .iter()
+        .find(|(own, used)| used.iter().all(|name| name == *own || !left.contains_key(name)))
+    {
+        left.remove(&leaf.0.clone());
+    }
+    assert_eq!(left, BTreeMap::new());
 }
+
+tests!(no_modules_refer_to_each_other_in_a_cycle);

@@ -56,63 +56,91 @@ fn bad_modules() -> Vec<(Vec<u8>, &'static str)> {
     ]
 }
 
-on_each_launcher! {
-    fn a_bad_module_is_explained_and_the_pool_goes_on(launcher) {
-        let (exe, folder) = (pool(launcher, 1), Folder::new());
-        for (index, (bytes, why)) in bad_modules().into_iter().enumerate() {
-            let path = folder.write(&format!("{index}.wasm"), bytes);
-            assert_fails(exe.submit::<()>(path, "t", ()).wait(), "bad_input", &[why]);
-        }
-        rustix::fs::mkfifoat(rustix::fs::CWD, folder.join("pipe"), rustix::fs::Mode::RWXU).unwrap();
-        for (path, why) in [(folder.join("absent"), "No such file"), (folder.join(""), "folder"), (folder.join("pipe"), "regular")] {
-            assert_fails(exe.submit::<()>(&path, "t", ()).wait(), "bad_input", &[&path, why]);
-        }
-        assert_fails(exe.submit::<()>(guest(), "clac", ()).wait(), "bad_input", &["no task `clac`", "echo_u64, ", "noop"]);
-        assert_works(&exe);
+fn a_bad_module_is_explained_and_the_pool_goes_on(launcher: Launcher) {
+    let (exe, folder) = (pool(launcher, 1), Folder::new());
+    for (index, (bytes, why)) in bad_modules().into_iter().enumerate() {
+        let path = folder.write(&format!("{index}.wasm"), bytes);
+        assert_fails(exe.submit::<()>(path, "t", ()).wait(), "bad_input", &[why]);
     }
+    rustix::fs::mkfifoat(rustix::fs::CWD, folder.join("pipe"), rustix::fs::Mode::RWXU).unwrap();
+    for (path, why) in [
+        (folder.join("absent"), "No such file"),
+        (folder.join(""), "folder"),
+        (folder.join("pipe"), "regular"),
+    ] {
+        assert_fails(exe.submit::<()>(&path, "t", ()).wait(), "bad_input", &[&path, why]);
+    }
+    assert_fails(
+        exe.submit::<()>(guest(), "clac", ()).wait(),
+        "bad_input",
+        &["no task `clac`", "echo_u64, ", "noop"],
+    );
+    assert_works(&exe);
+}
 
-    fn one_pool_serves_more_modules_than_a_rank_keeps(launcher) {
-        let exe = pool(launcher, 2);
-        let modules: Vec<_> = (0..80).map(|value| Module::from_bytes(constant(value)).unwrap()).collect();
-        let futures: Vec<_> = modules.iter().chain(&modules).map(|module| exe.submit::<u8>(module, "t", ())).collect();
-        assert!(futures.iter().map(|future| future.wait()).eq((0..80).chain(0..80).map(Ok)));
+fn one_pool_serves_more_modules_than_a_rank_keeps(launcher: Launcher) {
+    let exe = pool(launcher, 2);
+    let modules: Vec<_> =
+        (0..80).map(|value| Module::from_bytes(constant(value)).unwrap()).collect();
+    let futures: Vec<_> =
+        modules.iter().chain(&modules).map(|module| exe.submit::<u8>(module, "t", ())).collect();
+    assert!(futures.iter().map(|future| future.wait()).eq((0..80).chain(0..80).map(Ok)));
+}
+
+fn a_changed_file_is_seen_within_a_tenth_of_a_second() {
+    let (exe, folder) = (pool(Launcher::Embedded, 1), Folder::new());
+    for value in 0..3 {
+        let path = folder.write("m.wasm", constant(value));
+        // The promise is about time, so here the test has to let it pass.
+        std::thread::sleep(Duration::from_millis(100));
+        assert_eq!(exe.submit::<u8>(path, "t", ()).wait(), Ok(value));
     }
 }
 
-tests! {
-    fn a_changed_file_is_seen_within_a_tenth_of_a_second() {
-        let (exe, folder) = (pool(Launcher::Embedded, 1), Folder::new());
-        for value in 0..3 {
-            let path = folder.write("m.wasm", constant(value));
-            // The promise is about time, so here the test has to let it pass.
-            std::thread::sleep(Duration::from_millis(100));
-            assert_eq!(exe.submit::<u8>(path, "t", ()).wait(), Ok(value));
-        }
-    }
+fn a_module_straight_from_cargo_is_traced_at_load() {
+    let plain = guest_path().replace("/wasmpi/test_guest", "/wasm32-wasip1/wasmpi/test_guest");
+    let [plain_json, stamped] =
+        [&plain, guest_path()].map(|path| wasmpi(&["inspect", path, "--json"]).run().json());
+    assert_ne!(plain_json["digest"], stamped["digest"]);
+    assert_eq!(plain_json["tasks"], stamped["tasks"]);
+    assert_eq!(pool(Launcher::Embedded, 1).submit::<u64>(plain, "echo_u64", (3,)).wait(), Ok(3));
+}
 
-    fn a_module_straight_from_cargo_is_traced_at_load() {
-        let plain = guest_path().replace("/wasmpi/test_guest", "/wasm32-wasip1/wasmpi/test_guest");
-        let [plain_json, stamped] = [&plain, guest_path()].map(|path| wasmpi(&["inspect", path, "--json"]).run().json());
-        assert_ne!(plain_json["digest"], stamped["digest"]);
-        assert_eq!(plain_json["tasks"], stamped["tasks"]);
-        assert_eq!(pool(Launcher::Embedded, 1).submit::<u64>(plain, "echo_u64", (3,)).wait(), Ok(3));
-    }
+fn build_refuses_a_type_that_postcard_cannot_carry() {
+    wasmpi(&["build", "tests/refused/untraceable"])
+        .run()
+        .fails(2, &["task `loose`", "`values`", "untraceable::Loose"]);
+}
 
-    fn build_refuses_a_type_that_postcard_cannot_carry() {
-        wasmpi(&["build", "tests/refused/untraceable"]).run().fails(2, &["task `loose`", "`values`", "untraceable::Loose"]);
-    }
-
-    fn misuse_of_the_macro_is_an_error_at_the_token() {
-        let ran = wasmpi(&["build", "tests/refused/misuse"]).env("CARGO_TERM_COLOR", "never").run();
-        ran.fails(2, &["cargo could not build"]);
-        let source = include_str!("../refused/misuse/src/lib.rs");
-        let marks = source.lines().enumerate().skip(1).filter_map(|(above, line)| Some((above, line.split_once("^ ")?)));
-        let marks: Vec<_> = marks.collect();
-        assert_eq!(marks.len(), 12);
-        for (line, (indent, message)) in marks {
-            let place = format!("src/lib.rs:{line}:{}\n", indent.len() + 1);
-            let found = ran.stderr.split("\nerror").any(|error| error.contains(&place) && error.contains(message));
-            assert!(found, "no {message:?} at {place}{}", ran.stderr);
-        }
+fn misuse_of_the_macro_is_an_error_at_the_token() {
+    let ran = wasmpi(&["build", "tests/refused/misuse"]).env("CARGO_TERM_COLOR", "never").run();
+    ran.fails(2, &["cargo could not build"]);
+    let source = include_str!("../refused/misuse/src/lib.rs");
+    let marks = source
+        .lines()
+        .enumerate()
+        .skip(1)
+        .filter_map(|(above, line)| Some((above, line.split_once("^ ")?)));
+    let marks: Vec<_> = marks.collect();
+    assert_eq!(marks.len(), 12);
+    for (line, (indent, message)) in marks {
+        let place = format!("src/lib.rs:{line}:{}\n", indent.len() + 1);
+        let found = ran
+            .stderr
+            .split("\nerror")
+            .any(|error| error.contains(&place) && error.contains(message));
+        assert!(found, "no {message:?} at {place}{}", ran.stderr);
     }
 }
+
+on_each_launcher!(
+    a_bad_module_is_explained_and_the_pool_goes_on,
+    one_pool_serves_more_modules_than_a_rank_keeps
+);
+
+tests!(
+    a_changed_file_is_seen_within_a_tenth_of_a_second,
+    a_module_straight_from_cargo_is_traced_at_load,
+    build_refuses_a_type_that_postcard_cannot_carry,
+    misuse_of_the_macro_is_an_error_at_the_token
+);

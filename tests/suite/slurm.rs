@@ -85,183 +85,326 @@ fn hosts(info: &Value) -> String {
         .join(" ")
 }
 
-tests! {
-    fn four_ranks_get_four_gpus_however_the_job_asked() {
-        let cluster = Cluster::up();
-        for request in ["--gpus-per-task=1", "--gres=gpu:2"] {
-            let flags = format!("-N2 --ntasks-per-node=2 {request}");
-            let pairs = cluster.batch(&flags, "wasmpi run guest.wasm my_gpus --ranks 4 --gpus 4 --gather").json();
-            assert_eq!(pairs, json!([["node01", ["0"]], ["node01", ["1"]], ["node02", ["0"]], ["node02", ["1"]]]), "{request}");
-        }
-        let script = "wasmpi info --json --gpus-per-worker 1 && wasmpi run guest.wasm my_gpus --gpus-per-worker 1 --ranks 2 --gpus 2 --gather";
-        let lines = cluster.batch("-N2 --ntasks-per-node=3 --gres=gpu:1", script).lines();
-        assert_eq!((hosts(&lines[0]), &lines[1]), ("node01:1 node02:1".into(), &json!([["node01", ["0"]], ["node02", ["0"]]])));
-        cluster.batch("-N2", "wasmpi run guest.wasm my_gpus --gpus 1").fails(2, &["the pool has 0"]);
+fn four_ranks_get_four_gpus_however_the_job_asked() {
+    let cluster = Cluster::up();
+    for request in ["--gpus-per-task=1", "--gres=gpu:2"] {
+        let flags = format!("-N2 --ntasks-per-node=2 {request}");
+        let pairs = cluster
+            .batch(&flags, "wasmpi run guest.wasm my_gpus --ranks 4 --gpus 4 --gather")
+            .json();
+        assert_eq!(
+            pairs,
+            json!([["node01", ["0"]], ["node01", ["1"]], ["node02", ["0"]], ["node02", ["1"]]]),
+            "{request}"
+        );
     }
+    let script = "wasmpi info --json --gpus-per-worker 1 && wasmpi run guest.wasm my_gpus --gpus-per-worker 1 --ranks 2 --gpus 2 --gather";
+    let lines = cluster.batch("-N2 --ntasks-per-node=3 --gres=gpu:1", script).lines();
+    assert_eq!(
+        (hosts(&lines[0]), &lines[1]),
+        ("node01:1 node02:1".into(), &json!([["node01", ["0"]], ["node02", ["0"]]]))
+    );
+    cluster.batch("-N2", "wasmpi run guest.wasm my_gpus --gpus 1").fails(2, &["the pool has 0"]);
+}
 
-    fn the_pool_reaches_the_jobs_gpus_whatever_its_own_shape() {
-        let cluster = Cluster::up();
-        for (flags, options, expected) in [
-            ("-N2 --ntasks-per-node=2 --gpus-per-task=1", "--gpus-per-worker 1", vec![2; 4]),
-            ("-N2 --ntasks-per-node=2 --gpus-per-task=1", "--workers 1", vec![2]),
-            ("-N2 -n4 --gpus-per-task=1", "", vec![3, 3, 3, 1]),
-            ("-n4 --ntasks-per-gpu=2", "", vec![2; 4]),
-            ("-N2 --ntasks-per-node=2 --gpus-per-task=1", "--launcher mpiexec", vec![2; 4]),
-            // Slurm gives this job 3 and 1, and then refuses a step that has them all.
-            ("-N2 --ntasks-per-node=2 --gpus=4", "", vec![1; 4]),
-        ] {
-            let info = cluster.batch(flags, &format!("wasmpi info --json {options}")).json();
-            let seen: Vec<_> = info["ranks"].as_array().unwrap().iter().map(|rank| rank["gpu_ids"].as_array().unwrap().len()).collect();
-            assert_eq!(seen, expected, "{flags} {options}");
-        }
-    }
-
-    fn the_pool_is_exactly_what_the_job_was_given() {
-        let cluster = Cluster::up();
-        for (flags, command, expected) in [
-            ("-N2 -n11", "wasmpi info --json", "node01:8 node02:3"),
-            ("-N2 --ntasks-per-node=2 -c2 --mem=1G", "wasmpi info --json", "node01:2 node02:2"),
-            ("-n3", "wasmpi info --json", "node01:3"),
-            ("-N2 --ntasks-per-node=2", "srun -N1 -n1 -w node02 wasmpi info --json", "node01:2 node02:2"),
-            ("-N2 --ntasks-per-node=2", "srun -N1 -n1 --mpi=pmi2 wasmpi info --json", "node01:2 node02:2"),
-            ("-N2 -n4", "wasmpi info --json --launcher mpiexec", "node01:3 node02:1"),
-            ("-N2 --ntasks-per-node=1", "wasmpi info --json --workers 4 --oversubscribe", "node01:2 node02:2"),
-        ] {
-            assert_eq!(hosts(&cluster.batch(flags, command).json()), expected, "{flags}: {command}");
-        }
-        let from_login = cluster.login("salloc -Q -N2 -n4 sh -c 'wasmpi info --json; wasmpi allocation --json'").lines();
-        assert_eq!((hosts(&from_login[0]), &from_login[0]["launcher"]), ("node01:3 node02:1".into(), &json!("srun")));
-        assert_eq!(from_login[1]["nodes"][1], json!({"host": "node02", "cpus": 1, "tasks": 1, "gpu_ids": []}));
-        assert_has(&cluster.batch("-c4", "wasmpi info").stderr, &["each rank 4 CPUs", "--threads-per-core 1"]);
-        cluster.batch("-n2", "srun wasmpi info").fails(2, &["2 copies of this driver"]);
-    }
-
-    fn collectives_span_three_nodes_without_a_shared_file_system() {
-        let cluster = Cluster::up();
-        let script = "! srun -N1 -n1 -w node03 test -e $PWD/guest.wasm && wasmpi run guest.wasm sum [1,2,4] --ranks 3 --gather \
-                      && wasmpi run guest.wasm collectives 20000 --ranks 3";
-        assert_eq!(cluster.batch("-p all -N3", script).ok(), "[7.0,7.0,7.0]\nnull");
-        let by_hand = "wasmpi run guest.wasm my_gpus --workers 2 --ranks 2 --gather --launcher-arg=--host --launcher-arg=node01,node02";
-        assert_eq!(cluster.login(by_hand).json(), json!([["node01", []], ["node02", []]]));
-    }
-
-    fn the_wrong_pmi_is_an_error_and_not_a_hang() {
-        Cluster::up().batch("-N2", "wasmpi info --launcher-arg=--mpi=none").fails(3, &["error[start]", "srun"]);
-    }
-
-    fn scancel_leaves_nothing_behind() {
-        let cluster = Cluster::up();
-        let script = "TMPDIR=$PWD/tmp exec wasmpi run guest.wasm one_fails spin barrier /t/started --ranks 4 --dir .::/t:rw";
-        fs::create_dir(cluster.work.join("tmp")).unwrap();
-        let job = cluster.submit("-N2 --ntasks-per-node=2", script);
-        cluster.work.wait_for("started");
-        let running = processes::marked(cluster.work.path());
-        let lines: Vec<_> = running.iter().map(|pid| fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default()).collect();
-        assert!(lines.iter().filter(|line| line.ends_with("wasmpi-worker\0")).count() >= 5 && lines.iter().all(|line| line.len() < 600), "{lines:?}");
-        cluster.login(&format!("scancel {job}")).ok();
-        wait_until("the job's processes are gone", || processes::marked(cluster.work.path()).is_empty());
-        assert_eq!(cluster.testbed(&["on", "node01", "sh", "-c", "find tmp /dev/shm -mindepth 1"]).run().ok(), "");
-    }
-
-    fn a_cancelled_sweep_of_a_bundle_resumes_where_it_stopped() {
-        let (cluster, root) = (Cluster::up(), root().display());
-        let (example, bundle) = (format!("{root}/examples/decay"), cluster.work.join("decay.bundle"));
-        wasmpi(&["bundle", &example, "--data", &format!("{example}/data"), "--seed", "7", "-o", &bundle]).run().ok();
-        let sweep = "map decay.bundle decay - --grid years=0..50:0.5 --set atoms=2e6";
-        let rows = rows_held_until_go(r"printf 'nuclide\nH-3\nCo-60\n'", "echo Cs-137");
-        let script = format!("! srun -N1 -n1 -w node03 test -e $PWD/decay.bundle && {rows} | RUST_LOG=wasmpi=debug wasmpi {sweep} --cache kept --report report");
-        let flags = "-p all -N3 --ntasks-per-node=2";
-
-        let job = cluster.submit(flags, &script);
-        wait_until("node03 has done rows", || fs::read_to_string(cluster.work.join("report")).is_ok_and(|text| text.matches("node03").count() > 10));
-        wait_until("rows are printed", || cluster.work.read("out").lines().count() > 10);
-        cluster.login(&format!("scancel {job}")).ok();
-        wait_until("the job's processes are gone", || processes::marked(cluster.work.path()).is_empty());
-        let printed = json_lines(&cluster.work.read("out"));
-
-        cluster.work.write("go", "");
-        let resumed = cluster.batch(flags, &script);
-        let mut whole = wasmpi(&sweep.split(' ').collect::<Vec<_>>()).embedded();
-        whole.0.current_dir(cluster.work.path());
-        assert_eq!(resumed.ok(), whole.feed("nuclide\nH-3\nCo-60\nCs-137\n").ok());
-        let reports = json_lines(&cluster.work.read("report"));
-        let hits: HashSet<_> = reports.iter().filter(|line| line["cache_hit"] == true).map(|line| &line["index"]).collect();
-        assert!(printed.iter().all(|row| hits.contains(&row["index"])) && hits.len() < 300);
-        assert!(reports.iter().any(|line| line["host"] == "node03"));
-        assert_eq!(resumed.stderr.matches("sending the data").count(), 3, "{}", resumed.stderr);
-    }
-
-    fn the_pool_goes_on_without_a_lost_node() {
-        let cluster = Cluster::up();
-        let rows = rows_held_until_go("seq 0 2999", "seq 3000 5999");
-        let script = format!("{rows} | wasmpi map guest.wasm slow_square - --heartbeat-timeout 4s --start-timeout 20s --report report");
-        cluster.submit("-p all -N3 --no-kill", &script);
-        wait_until("results come", || fs::metadata(cluster.work.join("out")).is_ok_and(|out| out.len() > 1000));
-        cluster.testbed(&["on", "node03", "ip", "link", "set", "eth0", "down"]).run().ok();
-        cluster.work.write("go", "");
-        let ran = cluster.outcome();
-        ran.ok();
-        assert!(ran.lines().iter().map(|line| line["result"].as_u64()).eq((0..6000).map(|i| Some(i * i))));
-        assert!(json_lines(&cluster.work.read("report")).iter().any(|line| line["attempts"] == 2), "no call was lost with the node");
-        assert_has(&ran.stderr, &["on node03) sent no heartbeat for 4s", "no answer from node03: the pool goes on with 2 of its 3 ranks"]);
-    }
-
-    fn a_team_whose_nodes_cannot_reach_each_other_is_a_lost_world() {
-        let cluster = Cluster::up();
-        // node03 shares only the testbed's own folder.
-        let gate = cluster.state.path().join("gate");
-        let entry = ["on", "node03", "ip", "neigh", "replace", "10.77.0.12", "lladdr", "02:00:00:00:00:01", "dev", "eth0"];
-        for (timeout, why) in [("--timeout 8s", "did not stop within 7s"), ("", "all waited for 11s")] {
-            fs::create_dir(&gate).unwrap();
-            let run = "wasmpi run guest.wasm greet_after_go --ranks 3 --retries 0 --heartbeat-timeout 2s";
-            cluster.submit("-p all -N3", &format!("{run} {timeout} --dir {}::/t:rw", gate.display()));
-            wait_until("every rank has started", || fs::read_dir(&gate).unwrap().count() == 3);
-            cluster.testbed(&entry).run().ok();
-            fs::write(gate.join("go"), "").unwrap();
-            cluster.outcome().fails(1, &["error[worker_lost]", why, "network"]);
-            cluster.testbed(&["on", "node03", "ip", "neigh", "del", "10.77.0.12", "dev", "eth0"]).run().ok();
-            fs::remove_dir_all(&gate).unwrap();
-        }
-    }
-
-    fn a_node_that_lacks_a_folder_swallows_no_rows() {
-        let cluster = Cluster::up();
-        let sweep = "wasmpi map guest.wasm slow_square --range 0..2000 --dir $PWD::/t";
-        for ranks in [1, 2] {
-            let ran = cluster.batch("-p all -N3 --ntasks-per-node=2", &format!("{sweep} --ranks {ranks}"));
-            assert_eq!(ran.results(), (0..2000).map(|i| i * i).collect::<Value>());
-            assert_eq!(ran.stderr.matches("note: node03: cannot grant the folder").count(), 1, "{}", ran.stderr);
-        }
-    }
-
-    fn a_crashed_rank_does_not_cost_a_gpu_job_its_node() {
-        let cluster = Cluster::up();
-        let script = "wasmpi run guest.wasm meet /t/started /t/go --ranks 2 --dir .::/t:rw";
-        cluster.submit("-N2 --gpus-per-node=1", script);
-        cluster.work.wait_for("started");
-        let worker = processes::worker_among(cluster.work.path());
-        signal(worker, rustix::process::Signal::KILL);
-        wait_until("it is gone", || !is_alive(worker));
-        cluster.work.write("go", "");
-        assert_eq!(cluster.outcome().ok(), "0");
-    }
-
-    fn every_task_of_a_step_finds_its_place_in_the_cluster_spec() {
-        let cluster = Cluster::up();
-        for (request, step) in [("--gres=gpu:2", ""), ("--gres=gpu:2", "-m cyclic"), ("--gpus-per-task=1", "")] {
-            let script = format!(r#"srun {step} sh -c 'echo "[\"$SLURMD_NODENAME\", $(wasmpi cluster-spec --jobs worker=3,ps=1)]"'"#);
-            let lines = cluster.batch(&format!("-N2 --ntasks-per-node=2 {request}"), &script).lines();
-            let expected = json!({"ps": ["node01:8888"], "worker": ["node01:8889", "node02:8888", "node02:8889"]});
-            assert!(lines.iter().all(|line| line[1]["cluster"] == expected && line[1]["master"].as_str().unwrap().contains(line[0].as_str().unwrap())));
-            let distinct = |field: &str| lines.iter().map(|line| (&line[0], &line[1][field])).collect::<HashSet<_>>().len();
-            assert!(distinct("master") == 4 && distinct("gpu_ids") == 4, "{request} {step}: {lines:?}");
-        }
-    }
-
-    fn the_example_batch_script_runs() {
-        let cluster = Cluster::up();
-        let examples = root().join("examples").display().to_string();
-        cluster.login(&format!("sbatch --wait {examples}/sweep.sbatch {} {examples}/ising/sweep.csv out.csv", build("examples/ising"))).ok();
-        assert_eq!(fs::read_to_string(cluster.work.join("out.csv")).unwrap().lines().filter(|row| row.ends_with(',')).count(), 200);
+fn the_pool_reaches_the_jobs_gpus_whatever_its_own_shape() {
+    let cluster = Cluster::up();
+    for (flags, options, expected) in [
+        ("-N2 --ntasks-per-node=2 --gpus-per-task=1", "--gpus-per-worker 1", vec![2; 4]),
+        ("-N2 --ntasks-per-node=2 --gpus-per-task=1", "--workers 1", vec![2]),
+        ("-N2 -n4 --gpus-per-task=1", "", vec![3, 3, 3, 1]),
+        ("-n4 --ntasks-per-gpu=2", "", vec![2; 4]),
+        ("-N2 --ntasks-per-node=2 --gpus-per-task=1", "--launcher mpiexec", vec![2; 4]),
+        // Slurm gives this job 3 and 1, and then refuses a step that has them all.
+        ("-N2 --ntasks-per-node=2 --gpus=4", "", vec![1; 4]),
+    ] {
+        let info = cluster.batch(flags, &format!("wasmpi info --json {options}")).json();
+        let seen: Vec<_> = info["ranks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|rank| rank["gpu_ids"].as_array().unwrap().len())
+            .collect();
+        assert_eq!(seen, expected, "{flags} {options}");
     }
 }
+
+fn the_pool_is_exactly_what_the_job_was_given() {
+    let cluster = Cluster::up();
+    for (flags, command, expected) in [
+        ("-N2 -n11", "wasmpi info --json", "node01:8 node02:3"),
+        ("-N2 --ntasks-per-node=2 -c2 --mem=1G", "wasmpi info --json", "node01:2 node02:2"),
+        ("-n3", "wasmpi info --json", "node01:3"),
+        (
+            "-N2 --ntasks-per-node=2",
+            "srun -N1 -n1 -w node02 wasmpi info --json",
+            "node01:2 node02:2",
+        ),
+        (
+            "-N2 --ntasks-per-node=2",
+            "srun -N1 -n1 --mpi=pmi2 wasmpi info --json",
+            "node01:2 node02:2",
+        ),
+        ("-N2 -n4", "wasmpi info --json --launcher mpiexec", "node01:3 node02:1"),
+        (
+            "-N2 --ntasks-per-node=1",
+            "wasmpi info --json --workers 4 --oversubscribe",
+            "node01:2 node02:2",
+        ),
+    ] {
+        assert_eq!(hosts(&cluster.batch(flags, command).json()), expected, "{flags}: {command}");
+    }
+    let from_login = cluster
+        .login("salloc -Q -N2 -n4 sh -c 'wasmpi info --json; wasmpi allocation --json'")
+        .lines();
+    assert_eq!(
+        (hosts(&from_login[0]), &from_login[0]["launcher"]),
+        ("node01:3 node02:1".into(), &json!("srun"))
+    );
+    assert_eq!(
+        from_login[1]["nodes"][1],
+        json!({"host": "node02", "cpus": 1, "tasks": 1, "gpu_ids": []})
+    );
+    assert_has(
+        &cluster.batch("-c4", "wasmpi info").stderr,
+        &["each rank 4 CPUs", "--threads-per-core 1"],
+    );
+    cluster.batch("-n2", "srun wasmpi info").fails(2, &["2 copies of this driver"]);
+}
+
+fn collectives_span_three_nodes_without_a_shared_file_system() {
+    let cluster = Cluster::up();
+    let script = "! srun -N1 -n1 -w node03 test -e $PWD/guest.wasm && wasmpi run guest.wasm sum [1,2,4] --ranks 3 --gather \
+                      && wasmpi run guest.wasm collectives 20000 --ranks 3";
+    assert_eq!(cluster.batch("-p all -N3", script).ok(), "[7.0,7.0,7.0]\nnull");
+    let by_hand = "wasmpi run guest.wasm my_gpus --workers 2 --ranks 2 --gather --launcher-arg=--host --launcher-arg=node01,node02";
+    assert_eq!(cluster.login(by_hand).json(), json!([["node01", []], ["node02", []]]));
+}
+
+fn the_wrong_pmi_is_an_error_and_not_a_hang() {
+    Cluster::up()
+        .batch("-N2", "wasmpi info --launcher-arg=--mpi=none")
+        .fails(3, &["error[start]", "srun"]);
+}
+
+fn scancel_leaves_nothing_behind() {
+    let cluster = Cluster::up();
+    let script = "TMPDIR=$PWD/tmp exec wasmpi run guest.wasm one_fails spin barrier /t/started --ranks 4 --dir .::/t:rw";
+    fs::create_dir(cluster.work.join("tmp")).unwrap();
+    let job = cluster.submit("-N2 --ntasks-per-node=2", script);
+    cluster.work.wait_for("started");
+    let running = processes::marked(cluster.work.path());
+    let lines: Vec<_> = running
+        .iter()
+        .map(|pid| fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default())
+        .collect();
+    assert!(
+        lines.iter().filter(|line| line.ends_with("wasmpi-worker\0")).count() >= 5
+            && lines.iter().all(|line| line.len() < 600),
+        "{lines:?}"
+    );
+    cluster.login(&format!("scancel {job}")).ok();
+    wait_until("the job's processes are gone", || {
+        processes::marked(cluster.work.path()).is_empty()
+    });
+    assert_eq!(
+        cluster.testbed(&["on", "node01", "sh", "-c", "find tmp /dev/shm -mindepth 1"]).run().ok(),
+        ""
+    );
+}
+
+fn a_cancelled_sweep_of_a_bundle_resumes_where_it_stopped() {
+    let (cluster, root) = (Cluster::up(), root().display());
+    let (example, bundle) = (format!("{root}/examples/decay"), cluster.work.join("decay.bundle"));
+    wasmpi(&[
+        "bundle",
+        &example,
+        "--data",
+        &format!("{example}/data"),
+        "--seed",
+        "7",
+        "-o",
+        &bundle,
+    ])
+    .run()
+    .ok();
+    let sweep = "map decay.bundle decay - --grid years=0..50:0.5 --set atoms=2e6";
+    let rows = rows_held_until_go(r"printf 'nuclide\nH-3\nCo-60\n'", "echo Cs-137");
+    let script = format!(
+        "! srun -N1 -n1 -w node03 test -e $PWD/decay.bundle && {rows} | RUST_LOG=wasmpi=debug wasmpi {sweep} --cache kept --report report"
+    );
+    let flags = "-p all -N3 --ntasks-per-node=2";
+
+    let job = cluster.submit(flags, &script);
+    wait_until("node03 has done rows", || {
+        fs::read_to_string(cluster.work.join("report"))
+            .is_ok_and(|text| text.matches("node03").count() > 10)
+    });
+    wait_until("rows are printed", || cluster.work.read("out").lines().count() > 10);
+    cluster.login(&format!("scancel {job}")).ok();
+    wait_until("the job's processes are gone", || {
+        processes::marked(cluster.work.path()).is_empty()
+    });
+    let printed = json_lines(&cluster.work.read("out"));
+
+    cluster.work.write("go", "");
+    let resumed = cluster.batch(flags, &script);
+    let mut whole = wasmpi(&sweep.split(' ').collect::<Vec<_>>()).embedded();
+    whole.0.current_dir(cluster.work.path());
+    assert_eq!(resumed.ok(), whole.feed("nuclide\nH-3\nCo-60\nCs-137\n").ok());
+    let reports = json_lines(&cluster.work.read("report"));
+    let hits: HashSet<_> = reports
+        .iter()
+        .filter(|line| line["cache_hit"] == true)
+        .map(|line| &line["index"])
+        .collect();
+    assert!(printed.iter().all(|row| hits.contains(&row["index"])) && hits.len() < 300);
+    assert!(reports.iter().any(|line| line["host"] == "node03"));
+    assert_eq!(resumed.stderr.matches("sending the data").count(), 3, "{}", resumed.stderr);
+}
+
+fn the_pool_goes_on_without_a_lost_node() {
+    let cluster = Cluster::up();
+    let rows = rows_held_until_go("seq 0 2999", "seq 3000 5999");
+    let script = format!(
+        "{rows} | wasmpi map guest.wasm slow_square - --heartbeat-timeout 4s --start-timeout 20s --report report"
+    );
+    cluster.submit("-p all -N3 --no-kill", &script);
+    wait_until("results come", || {
+        fs::metadata(cluster.work.join("out")).is_ok_and(|out| out.len() > 1000)
+    });
+    cluster.testbed(&["on", "node03", "ip", "link", "set", "eth0", "down"]).run().ok();
+    cluster.work.write("go", "");
+    let ran = cluster.outcome();
+    ran.ok();
+    assert!(
+        ran.lines().iter().map(|line| line["result"].as_u64()).eq((0..6000).map(|i| Some(i * i)))
+    );
+    assert!(
+        json_lines(&cluster.work.read("report")).iter().any(|line| line["attempts"] == 2),
+        "no call was lost with the node"
+    );
+    assert_has(
+        &ran.stderr,
+        &[
+            "on node03) sent no heartbeat for 4s",
+            "no answer from node03: the pool goes on with 2 of its 3 ranks",
+        ],
+    );
+}
+
+fn a_team_whose_nodes_cannot_reach_each_other_is_a_lost_world() {
+    let cluster = Cluster::up();
+    // node03 shares only the testbed's own folder.
+    let gate = cluster.state.path().join("gate");
+    let entry = [
+        "on",
+        "node03",
+        "ip",
+        "neigh",
+        "replace",
+        "10.77.0.12",
+        "lladdr",
+        "02:00:00:00:00:01",
+        "dev",
+        "eth0",
+    ];
+    for (timeout, why) in [("--timeout 8s", "did not stop within 7s"), ("", "all waited for 11s")] {
+        fs::create_dir(&gate).unwrap();
+        let run =
+            "wasmpi run guest.wasm greet_after_go --ranks 3 --retries 0 --heartbeat-timeout 2s";
+        cluster.submit("-p all -N3", &format!("{run} {timeout} --dir {}::/t:rw", gate.display()));
+        wait_until("every rank has started", || fs::read_dir(&gate).unwrap().count() == 3);
+        cluster.testbed(&entry).run().ok();
+        fs::write(gate.join("go"), "").unwrap();
+        cluster.outcome().fails(1, &["error[worker_lost]", why, "network"]);
+        cluster
+            .testbed(&["on", "node03", "ip", "neigh", "del", "10.77.0.12", "dev", "eth0"])
+            .run()
+            .ok();
+        fs::remove_dir_all(&gate).unwrap();
+    }
+}
+
+fn a_node_that_lacks_a_folder_swallows_no_rows() {
+    let cluster = Cluster::up();
+    let sweep = "wasmpi map guest.wasm slow_square --range 0..2000 --dir $PWD::/t";
+    for ranks in [1, 2] {
+        let ran =
+            cluster.batch("-p all -N3 --ntasks-per-node=2", &format!("{sweep} --ranks {ranks}"));
+        assert_eq!(ran.results(), (0..2000).map(|i| i * i).collect::<Value>());
+        assert_eq!(
+            ran.stderr.matches("note: node03: cannot grant the folder").count(),
+            1,
+            "{}",
+            ran.stderr
+        );
+    }
+}
+
+fn a_crashed_rank_does_not_cost_a_gpu_job_its_node() {
+    let cluster = Cluster::up();
+    let script = "wasmpi run guest.wasm meet /t/started /t/go --ranks 2 --dir .::/t:rw";
+    cluster.submit("-N2 --gpus-per-node=1", script);
+    cluster.work.wait_for("started");
+    let worker = processes::worker_among(cluster.work.path());
+    signal(worker, rustix::process::Signal::KILL);
+    wait_until("it is gone", || !is_alive(worker));
+    cluster.work.write("go", "");
+    assert_eq!(cluster.outcome().ok(), "0");
+}
+
+fn every_task_of_a_step_finds_its_place_in_the_cluster_spec() {
+    let cluster = Cluster::up();
+    for (request, step) in
+        [("--gres=gpu:2", ""), ("--gres=gpu:2", "-m cyclic"), ("--gpus-per-task=1", "")]
+    {
+        let script = format!(
+            r#"srun {step} sh -c 'echo "[\"$SLURMD_NODENAME\", $(wasmpi cluster-spec --jobs worker=3,ps=1)]"'"#
+        );
+        let lines = cluster.batch(&format!("-N2 --ntasks-per-node=2 {request}"), &script).lines();
+        let expected =
+            json!({"ps": ["node01:8888"], "worker": ["node01:8889", "node02:8888", "node02:8889"]});
+        assert!(lines.iter().all(|line| line[1]["cluster"] == expected
+            && line[1]["master"].as_str().unwrap().contains(line[0].as_str().unwrap())));
+        let distinct = |field: &str| {
+            lines.iter().map(|line| (&line[0], &line[1][field])).collect::<HashSet<_>>().len()
+        };
+        assert!(distinct("master") == 4 && distinct("gpu_ids") == 4, "{request} {step}: {lines:?}");
+    }
+}
+
+fn the_example_batch_script_runs() {
+    let cluster = Cluster::up();
+    let examples = root().join("examples").display().to_string();
+    cluster
+        .login(&format!(
+            "sbatch --wait {examples}/sweep.sbatch {} {examples}/ising/sweep.csv out.csv",
+            build("examples/ising")
+        ))
+        .ok();
+    assert_eq!(
+        fs::read_to_string(cluster.work.join("out.csv"))
+            .unwrap()
+            .lines()
+            .filter(|row| row.ends_with(','))
+            .count(),
+        200
+    );
+}
+
+tests!(
+    four_ranks_get_four_gpus_however_the_job_asked,
+    the_pool_reaches_the_jobs_gpus_whatever_its_own_shape,
+    the_pool_is_exactly_what_the_job_was_given,
+    collectives_span_three_nodes_without_a_shared_file_system,
+    the_wrong_pmi_is_an_error_and_not_a_hang,
+    scancel_leaves_nothing_behind,
+    a_cancelled_sweep_of_a_bundle_resumes_where_it_stopped,
+    the_pool_goes_on_without_a_lost_node,
+    a_team_whose_nodes_cannot_reach_each_other_is_a_lost_world,
+    a_node_that_lacks_a_folder_swallows_no_rows,
+    a_crashed_rank_does_not_cost_a_gpu_job_its_node,
+    every_task_of_a_step_finds_its_place_in_the_cluster_spec,
+    the_example_batch_script_runs
+);

@@ -37,73 +37,81 @@ fn hostile_loops() -> Vec<wasmpi::Module> {
     cases.iter().map(|(fields, body)| running(fields, &format!("(loop {body} (br 0))"))).collect()
 }
 
-on_each_launcher! {
-    fn a_timeout_and_a_cancel_stop_any_hang(launcher) {
-        let (exe, folder) = (pool(launcher, 1), Folder::new());
-        rustix::fs::mkfifoat(rustix::fs::CWD, folder.join("pipe"), rustix::fs::Mode::RWXU).unwrap();
-        let before = exe.info();
-        for how in WAYS_TO_HANG {
-            let limit = Duration::from_millis(150);
-            let timed = folder.task(&exe, "endless").timeout(limit).submit::<()>((how, ""));
-            assert!(matches!(timed.wait(), Err(Error::Timeout { limit: reported, .. }) if reported == limit), "{how}");
+fn a_timeout_and_a_cancel_stop_any_hang(launcher: Launcher) {
+    let (exe, folder) = (pool(launcher, 1), Folder::new());
+    rustix::fs::mkfifoat(rustix::fs::CWD, folder.join("pipe"), rustix::fs::Mode::RWXU).unwrap();
+    let before = exe.info();
+    for how in WAYS_TO_HANG {
+        let limit = Duration::from_millis(150);
+        let timed = folder.task(&exe, "endless").timeout(limit).submit::<()>((how, ""));
+        assert!(
+            matches!(timed.wait(), Err(Error::Timeout { limit: reported, .. }) if reported == limit),
+            "{how}"
+        );
 
-            let running = folder.task(&exe, "endless").submit::<()>((how, format!("/t/{how}.started")));
-            folder.wait_for(&format!("{how}.started"));
-            running.cancel();
-            assert_eq!(running.wait(), Err(Error::Cancelled), "{how}");
-            assert_works(&exe);
-        }
-        assert_eq!(exe.info(), before);
+        let running = folder.task(&exe, "endless").submit::<()>((how, format!("/t/{how}.started")));
+        folder.wait_for(&format!("{how}.started"));
+        running.cancel();
+        assert_eq!(running.wait(), Err(Error::Cancelled), "{how}");
+        assert_works(&exe);
     }
+    assert_eq!(exe.info(), before);
+}
 
-    fn a_queued_task_is_cancelled_without_running(launcher) {
-        let (exe, folder) = (pool(launcher, 1), Folder::new());
-        // Short tasks first, so that the driver queues the next ones on the rank itself.
-        assert_eq!(exe.map::<u64>(guest(), "echo_u64", 0..200).wait().count(), 200);
-        let blocker = folder.task(&exe, "meet").submit::<u32>(("", "/t/go"));
-        let queued = folder.task(&exe, "write_file").submit::<()>(("/t/ran", ""));
-        queued.cancel();
-        assert_eq!(queued.wait(), Err(Error::Cancelled));
-        folder.write("go", "");
-        assert_eq!(blocker.wait(), Ok(0));
-        exe.shutdown_blocking().unwrap();
-        assert_eq!(folder.entries().len(), 1);
-    }
+fn a_queued_task_is_cancelled_without_running(launcher: Launcher) {
+    let (exe, folder) = (pool(launcher, 1), Folder::new());
+    // Short tasks first, so that the driver queues the next ones on the rank itself.
+    assert_eq!(exe.map::<u64>(guest(), "echo_u64", 0..200).wait().count(), 200);
+    let blocker = folder.task(&exe, "meet").submit::<u32>(("", "/t/go"));
+    let queued = folder.task(&exe, "write_file").submit::<()>(("/t/ran", ""));
+    queued.cancel();
+    assert_eq!(queued.wait(), Err(Error::Cancelled));
+    folder.write("go", "");
+    assert_eq!(blocker.wait(), Ok(0));
+    exe.shutdown_blocking().unwrap();
+    assert_eq!(folder.entries().len(), 1);
+}
 
-    fn time_in_the_queue_does_not_count(launcher) {
-        let exe = pool(launcher, 1);
-        exe.submit::<u32>(guest(), "sleep", (2.5,));
-        let second = exe.task(guest(), "sleep").timeout(Duration::from_secs(2)).submit::<u32>((0.05,));
-        assert_eq!(second.wait(), Ok(0));
-        assert!(second.report().unwrap().queue_time > Duration::from_secs(2));
-    }
+fn time_in_the_queue_does_not_count(launcher: Launcher) {
+    let exe = pool(launcher, 1);
+    exe.submit::<u32>(guest(), "sleep", (2.5,));
+    let second = exe.task(guest(), "sleep").timeout(Duration::from_secs(2)).submit::<u32>((0.05,));
+    assert_eq!(second.wait(), Ok(0));
+    assert!(second.report().unwrap().queue_time > Duration::from_secs(2));
+}
 
-    fn thousands_of_stops_at_random_moments_hit_only_their_own_task(launcher) {
-        let (exe, loops, mut random) = (pool(launcher, 2), hostile_loops(), Random(1));
-        let rounds = std::env::var("WASMPI_TEST_STOPS").map_or(2000, |rounds| rounds.parse().unwrap());
-        for round in 0..rounds {
-            let hung = [(); 2].map(|()| exe.submit::<()>(&loops[random.below(loops.len() as u64) as usize], "t", ()));
-            let next = exe.submit::<u64>(guest(), "echo_u64", (round,));
-            std::thread::sleep(Duration::from_micros(random.below(1000)));
-            hung.iter().for_each(|future| future.cancel());
-            assert_eq!(next.wait(), Ok(round));
-            hung.iter().for_each(|future| assert_eq!(future.wait(), Err(Error::Cancelled)));
-        }
+fn thousands_of_stops_at_random_moments_hit_only_their_own_task(launcher: Launcher) {
+    let (exe, loops, mut random) = (pool(launcher, 2), hostile_loops(), Rng::with_seed(1));
+    let rounds = std::env::var("WASMPI_TEST_STOPS").map_or(2000, |rounds| rounds.parse().unwrap());
+    for round in 0..rounds {
+        let hung = [(); 2].map(|()| exe.submit::<()>(&loops[random.usize(..loops.len())], "t", ()));
+        let next = exe.submit::<u64>(guest(), "echo_u64", (round,));
+        std::thread::sleep(Duration::from_micros(random.u64(..1000)));
+        hung.iter().for_each(|future| future.cancel());
+        assert_eq!(next.wait(), Ok(round));
+        hung.iter().for_each(|future| assert_eq!(future.wait(), Err(Error::Cancelled)));
     }
 }
 
-tests! {
-    fn either_way_of_interrupting_works_when_it_is_demanded() {
-        let run = |method, how| {
-            let arguments = ["run", guest_path(), "endless", how, "", "--timeout", "0.1s"];
-            wasmpi(&arguments).on(Launcher::Embedded).env("WASMPI_INTERRUPT", method).run()
-        };
-        let signals = cfg!(all(target_arch = "x86_64", target_os = "linux"));
-        for method in ["epoch"].into_iter().chain(signals.then_some("signal")) {
-            for how in ["spin", "fill", "sleep"] {
-                run(method, how).fails(1, &["error[timeout]", "100ms"]);
-            }
+fn either_way_of_interrupting_works_when_it_is_demanded() {
+    let run = |method, how| {
+        let arguments = ["run", guest_path(), "endless", how, "", "--timeout", "0.1s"];
+        wasmpi(&arguments).on(Launcher::Embedded).env("WASMPI_INTERRUPT", method).run()
+    };
+    let signals = cfg!(all(target_arch = "x86_64", target_os = "linux"));
+    for method in ["epoch"].into_iter().chain(signals.then_some("signal")) {
+        for how in ["spin", "fill", "sleep"] {
+            run(method, how).fails(1, &["error[timeout]", "100ms"]);
         }
-        run("fuel", "spin").fails(3, &["`signal` or `epoch`"]);
     }
+    run("fuel", "spin").fails(3, &["`signal` or `epoch`"]);
 }
+
+on_each_launcher!(
+    a_timeout_and_a_cancel_stop_any_hang,
+    a_queued_task_is_cancelled_without_running,
+    time_in_the_queue_does_not_count,
+    thousands_of_stops_at_random_moments_hit_only_their_own_task
+);
+
+tests!(either_way_of_interrupting_works_when_it_is_demanded);

@@ -37,59 +37,103 @@ fn call(arguments: &str, launcher: Launcher) -> Invocation {
     command.in_folder(root().join("tests/fixtures/abi-v1")).on(launcher).with_gpus(2)
 }
 
-on_each_launcher! {
-    fn modules_of_abi_1_give_the_results_and_random_numbers_that_they_gave(launcher) {
-        for (arguments, result) in calls() {
-            assert_eq!(call(arguments, launcher).run().ok(), result, "{arguments}");
-        }
-    }
-
-    fn a_plug_in_for_the_first_header_runs(launcher) {
-        let plugin = libraries::compile("tests/fixtures/abi-v1/plugin.c", "libfirst.so");
-        let ran = call("sdk.wasm plugin describe in --gpus 1", launcher).args(&["--plugin", &plugin]).run();
-        assert_eq!(ran.json(), "in on 1 GPU(s), the first 0; all fields");
+fn modules_of_abi_1_give_the_results_and_random_numbers_that_they_gave(launcher: Launcher) {
+    for (arguments, result) in calls() {
+        assert_eq!(call(arguments, launcher).run().ok(), result, "{arguments}");
     }
 }
 
-tests! {
-    fn calls_of_abi_1_have_the_cache_keys_that_they_had() {
-        let cache = copy_of("tests/fixtures/abi-v1/cache");
-        for (arguments, result) in calls() {
-            let ran = call(arguments, Embedded).args(&["--cache", cache.path()]).run();
-            assert_eq!((ran.ok(), ran.stderr.contains("from the cache")), (result, true), "{arguments}");
-        }
-    }
+fn a_plug_in_for_the_first_header_runs(launcher: Launcher) {
+    let plugin = libraries::compile("tests/fixtures/abi-v1/plugin.c", "libfirst.so");
+    let ran =
+        call("sdk.wasm plugin describe in --gpus 1", launcher).args(&["--plugin", &plugin]).run();
+    assert_eq!(ran.json(), "in on 1 GPU(s), the first 0; all fields");
+}
 
-    fn the_source_of_a_released_module_gives_the_same_results_when_it_is_built_again() {
-        let rebuilt = build("tests/released/guest");
-        for (arguments, result) in calls().filter(|(arguments, _)| arguments.starts_with("sdk.wasm")) {
-            assert_eq!(call(&arguments.replace("sdk.wasm", &rebuilt), Embedded).run().ok(), result, "{arguments}");
-        }
-    }
-
-    fn a_bundle_of_version_1_gives_the_results_that_it_gave() {
-        assert_eq!(sweep("").stdout, include_str!("../fixtures/v1/results.jsonl"));
-        let inspected = wasmpi(&["inspect", BUNDLE]).run();
-        assert_has(inspected.ok(), &["--ranks 1 --timeout 1m --retries 3 --seed 42", "/data/half_lives.csv"]);
-        assert_eq!(wasmpi(&["inspect", BUNDLE, "--json"]).run().json()["bundle"]["defaults"]["timeout"], 60.0);
-        let asks = wasmpi(&["inspect", "tests/fixtures/v1/requests.bundle"]).run();
-        assert_has(asks.ok(), &["--gpus 2 --gpu-affinity on --allow-gpu-kernels --memory 1GiB --env A=b --dir FOLDER::/in --dir FOLDER::/out:rw"]);
-    }
-
-    fn a_cache_of_version_1_opens_whole() {
-        let cache = copy_of("tests/fixtures/v1/cache");
-        assert_eq!(wasmpi(&["cache", "list", cache.path(), "--json"]).run().json()["results"], 12);
-        for flags in ["", "--ranks 2 --gather --seed 1 --env A=b --dir /usr::/in --gpu-affinity on --allow-gpu-kernels"] {
-            let cached = sweep(&format!("{flags} --cache {}", cache.path()));
-            assert_has(&cached.stderr, &["0 done, 6 cached"]);
-            assert_eq!(cached.ok(), sweep(flags).ok());
-        }
-    }
-
-    // Worked out from docs/sweeps.md with another SHA-256 and ChaCha20. HashMap takes the first 16 bytes.
-    fn a_seed_gives_the_numbers_that_it_gave() {
-        let maps = r#"[{"b": {"2": 0.5, "1": 1}, "a": {}}]"#;
-        let ran = wasmpi(&["run", guest_path(), "random_for", maps, "--seed", "300", "--ranks", "2", "--workers", "2", "--gather"]);
-        assert_eq!(ran.embedded().run().ok(), "[10998468468160229746,16332103183271656036]");
+fn calls_of_abi_1_have_the_cache_keys_that_they_had() {
+    let cache = copy_of("tests/fixtures/abi-v1/cache");
+    for (arguments, result) in calls() {
+        let ran = call(arguments, Embedded).args(&["--cache", cache.path()]).run();
+        assert_eq!(
+            (ran.ok(), ran.stderr.contains("from the cache")),
+            (result, true),
+            "{arguments}"
+        );
     }
 }
+
+fn the_source_of_a_released_module_gives_the_same_results_when_it_is_built_again() {
+    let rebuilt = build("tests/released/guest");
+    for (arguments, result) in calls().filter(|(arguments, _)| arguments.starts_with("sdk.wasm")) {
+        assert_eq!(
+            call(&arguments.replace("sdk.wasm", &rebuilt), Embedded).run().ok(),
+            result,
+            "{arguments}"
+        );
+    }
+}
+
+fn a_bundle_of_version_1_gives_the_results_that_it_gave() {
+    assert_eq!(sweep("").stdout, include_str!("../fixtures/v1/results.jsonl"));
+    let inspected = wasmpi(&["inspect", BUNDLE]).run();
+    assert_has(
+        inspected.ok(),
+        &["--ranks 1 --timeout 1m --retries 3 --seed 42", "/data/half_lives.csv"],
+    );
+    assert_eq!(
+        wasmpi(&["inspect", BUNDLE, "--json"]).run().json()["bundle"]["defaults"]["timeout"],
+        60.0
+    );
+    let asks = wasmpi(&["inspect", "tests/fixtures/v1/requests.bundle"]).run();
+    assert_has(
+        asks.ok(),
+        &[
+            "--gpus 2 --gpu-affinity on --allow-gpu-kernels --memory 1GiB --env A=b --dir FOLDER::/in --dir FOLDER::/out:rw",
+        ],
+    );
+}
+
+fn a_cache_of_version_1_opens_whole() {
+    let cache = copy_of("tests/fixtures/v1/cache");
+    assert_eq!(wasmpi(&["cache", "list", cache.path(), "--json"]).run().json()["results"], 12);
+    for flags in [
+        "",
+        "--ranks 2 --gather --seed 1 --env A=b --dir /usr::/in --gpu-affinity on --allow-gpu-kernels",
+    ] {
+        let cached = sweep(&format!("{flags} --cache {}", cache.path()));
+        assert_has(&cached.stderr, &["0 done, 6 cached"]);
+        assert_eq!(cached.ok(), sweep(flags).ok());
+    }
+}
+
+// Worked out from docs/sweeps.md with another SHA-256 and ChaCha20. HashMap takes the first 16 bytes.
+fn a_seed_gives_the_numbers_that_it_gave() {
+    let maps = r#"[{"b": {"2": 0.5, "1": 1}, "a": {}}]"#;
+    let ran = wasmpi(&[
+        "run",
+        guest_path(),
+        "random_for",
+        maps,
+        "--seed",
+        "300",
+        "--ranks",
+        "2",
+        "--workers",
+        "2",
+        "--gather",
+    ]);
+    assert_eq!(ran.embedded().run().ok(), "[10998468468160229746,16332103183271656036]");
+}
+
+on_each_launcher!(
+    modules_of_abi_1_give_the_results_and_random_numbers_that_they_gave,
+    a_plug_in_for_the_first_header_runs
+);
+
+tests!(
+    calls_of_abi_1_have_the_cache_keys_that_they_had,
+    the_source_of_a_released_module_gives_the_same_results_when_it_is_built_again,
+    a_bundle_of_version_1_gives_the_results_that_it_gave,
+    a_cache_of_version_1_opens_whole,
+    a_seed_gives_the_numbers_that_it_gave
+);

@@ -14,35 +14,41 @@ use std::time::{Duration, Instant};
 
 use wasmpi::{Builder, Executor, Launcher, Module};
 
+pub use fastrand::Rng;
+
 pub use command::{Ran, json_lines, map, wasmpi};
 pub use processes::{is_alive, signal};
 
 const DEADLINE: Duration = Duration::from_secs(180);
 
-/// Defines tests that have a deadline.
+/// Makes each of these functions a test that has a deadline. One that is left out is dead code,
+/// which the linter refuses.
 macro_rules! tests {
-    ($(fn $name:ident() $body:block)*) => {$(
-        #[test]
-        fn $name() {
-            $crate::support::within_deadline(|| $body);
-        }
-    )*};
+    ($($name:ident),+ $(,)?) => {
+        mod tests {$(
+            #[test]
+            fn $name() {
+                $crate::support::within_deadline(super::$name);
+            }
+        )+}
+    };
 }
 
-/// Defines each test twice: under `embedded` and under real `mpiexec`.
+/// Makes two such tests of each of these functions: under `embedded` and under real `mpiexec`.
 macro_rules! on_each_launcher {
-    ($(fn $name:ident($launcher:ident) $body:block)*) => {$(
+    ($($name:ident),+ $(,)?) => {$(
         mod $name {
-            use super::*;
+            #[test]
+            fn embedded() {
+                $crate::support::within_deadline(|| super::$name(::wasmpi::Launcher::Embedded));
+            }
 
-            fn body($launcher: ::wasmpi::Launcher) $body
-
-            tests! {
-                fn embedded() { body(::wasmpi::Launcher::Embedded) }
-                fn mpiexec() { body(::wasmpi::Launcher::Mpiexec) }
+            #[test]
+            fn mpiexec() {
+                $crate::support::within_deadline(|| super::$name(::wasmpi::Launcher::Mpiexec));
             }
         }
-    )*};
+    )+};
 }
 
 pub fn within_deadline(test: fn()) {
@@ -214,15 +220,5 @@ impl Folder {
     /// A task of the test guest that has this folder as `/t`.
     pub fn task<'a>(&self, exe: &'a Executor, name: &str) -> wasmpi::Task<'a> {
         exe.task(guest(), name).dir_writable(self.path(), "/t")
-    }
-}
-
-/// A small seeded generator, so that a failure repeats.
-pub struct Random(pub u64);
-
-impl Random {
-    pub fn below(&mut self, bound: u64) -> u64 {
-        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (self.0 >> 33) % bound
     }
 }
