@@ -59,10 +59,8 @@ pub fn against_native(setup: &Setup) {
         let expected = (kernel.native)(kernel.size);
         let rounds: Vec<_> = (0..setup.size(21, 1))
             .map(|_| {
-                let (plain, task) = (
-                    plain.seconds(kernel.name),
-                    exe.submit::<f64>(&module, kernel.name, (kernel.size,)),
-                );
+                let plain = plain.seconds(kernel.name);
+                let task = exe.submit::<f64>(&module, kernel.name, (kernel.size,));
                 assert!(
                     (task.wait().unwrap() / expected - 1.0).abs() < 1e-9,
                     "{} differs",

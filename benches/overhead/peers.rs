@@ -26,7 +26,8 @@ fn ours(setup: &Setup, bytes: usize) -> [(&'static str, f64); 7] {
     let rate = |ranks, count| {
         count as f64 / seconds(|| drop(submit_all(&exe.task(&module, "noop").ranks(ranks), count)))
     };
-    let (single, pairs) = (rate(1, setup.size(200_000, 100)), rate(2, setup.size(50_000, 100)));
+    let single = rate(1, setup.size(200_000, 100));
+    let pairs = rate(2, setup.size(50_000, 100));
     let trips = (0..setup.size(5000, 1))
         .map(|_| seconds(|| exe.submit::<()>(&module, "noop", (0,)).wait().unwrap()));
     let block = Bytes(vec![1; bytes]);
@@ -35,7 +36,8 @@ fn ours(setup: &Setup, bytes: usize) -> [(&'static str, f64); 7] {
             assert_eq!(exe.submit::<Bytes>(&module, "echo", (&block,)).wait().unwrap().len(), bytes)
         })
     };
-    let (round_trip, echo) = (median(trips), median((0..5).map(echo)));
+    let round_trip = median(trips);
+    let echo = median((0..5).map(echo));
     drop(exe);
     [
         ("rate", single),
@@ -73,7 +75,8 @@ pub fn compare(setup: &Setup) {
         println!("only Python's own pool is here: benches/against-peers installs the others");
     }
     let peers = &PEERS[..if python.is_ok() { PEERS.len() } else { 1 }];
-    let (python, bytes) = (python.unwrap_or("/usr/bin/python3".into()), setup.size(64 << 20, 1000));
+    let python = python.unwrap_or("/usr/bin/python3".into());
+    let bytes = setup.size(64 << 20, 1000);
     let mut figures = Figures::new();
     for _ in 0..setup.size(5, 1) {
         for (what, value) in ours(setup, bytes) {

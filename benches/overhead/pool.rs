@@ -104,8 +104,9 @@ pub fn efficiency(setup: &Setup) {
             .concat();
     let rounds: Vec<_> = (0..setup.size(7, 1))
         .map(|_| {
-            let (before, ideal, after) =
-                (time(&alike), time(&[tasks as u64 / 2 * millisecond; 2]), time(&mixed));
+            let before = time(&alike);
+            let ideal = time(&[tasks as u64 / 2 * millisecond; 2]);
+            let after = time(&mixed);
             [ideal / before, ideal / after]
         })
         .collect();

@@ -22,7 +22,8 @@ fn driver_seconds() -> f64 {
 pub fn queue(setup: &Setup, tasks: u64) -> [f64; 2] {
     let (exe, module) = setup.pool(2);
     let blocker = exe.task(&module, "endless").ranks(2).submit::<()>(("sleep",));
-    let (memory, cpu) = (resident_bytes(std::process::id()), driver_seconds());
+    let memory = resident_bytes(std::process::id());
+    let cpu = driver_seconds();
     let futures: Vec<_> =
         (0..tasks).map(|index| exe.submit::<()>(&module, "noop", (index,))).collect();
     // Once this has been cancelled, the driver has taken in all that came before it.
@@ -82,10 +83,13 @@ pub fn driver(setup: &Setup) {
 }
 
 pub fn real_ranks(setup: &Setup) {
-    let (ranks, tasks, mut pool) = (setup.size(64, 3), setup.size(300_000, 100), None);
+    let ranks = setup.size(64, 3);
+    let tasks = setup.size(300_000, 100);
+    let mut pool = None;
     let start = seconds(|| pool = Some(setup.pool(ranks)));
     let (exe, module) = pool.unwrap();
-    let (cpu, mut futures) = (driver_seconds(), Vec::new());
+    let cpu = driver_seconds();
+    let mut futures = Vec::new();
     let time = seconds(|| futures = submit_all(&exe.task(&module, "noop"), tasks));
     let cpu = (driver_seconds() - cpu) / tasks as f64;
     let used: std::collections::HashSet<_> =

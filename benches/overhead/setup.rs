@@ -123,8 +123,8 @@ impl Setup {
     pub fn pool(&self, workers: u32) -> (Executor, Module) {
         let exe =
             Executor::builder().launcher(self.launcher).max_workers(workers).oversubscribe(true);
-        let (exe, module) =
-            (exe.start_blocking().unwrap(), Module::load(&self.module_path).unwrap());
+        let exe = exe.start_blocking().unwrap();
+        let module = Module::load(&self.module_path).unwrap();
         exe.task(&module, "noop").ranks(workers).submit::<()>((0,)).wait().unwrap();
         (exe, module)
     }
@@ -152,7 +152,8 @@ impl Setup {
 
     /// No-ops a second through `wasmpi map`, from the command's start to its exit.
     pub fn map_rate(&self, env: &[(&str, &str)]) -> f64 {
-        let (rows, mut lines) = (self.size(500_000, 100), String::new());
+        let rows = self.size(500_000, 100);
+        let mut lines = String::new();
         let mut map = self.noop_command("map", self.launcher);
         let time = seconds(|| {
             lines = stdout(map.arg(format!("--range=0..{rows}")).envs(env.iter().copied()))

@@ -21,7 +21,9 @@ fn frame(message: &impl serde::Serialize, out: &mut Vec<u8>) {
 }
 
 async fn serve(stream: UnixStream, rank: u32, size: u32, run_time: Duration) -> io::Result<()> {
-    let (mut stream, mut out, mut bytes) = (BufReader::new(stream), Vec::new(), Vec::new());
+    let mut stream = BufReader::new(stream);
+    let mut out = Vec::new();
+    let mut bytes = Vec::new();
     frame(&wasmpi_core::wire::protocol::VERSION, &mut out);
     frame(
         &Ok::<_, ()>((rank, size, format!("node{}", rank / 100), 0u32, Vec::<()>::new())),
@@ -60,8 +62,8 @@ pub fn be_launcher_if_asked() -> bool {
         return false;
     }
     let [driver, run_time] = ["WASMPI_DRIVER", RUN_TIME].map(|name| std::env::var(name).unwrap());
-    let (size, run_time) =
-        (arguments[2].parse().unwrap(), Duration::from_micros(run_time.parse().unwrap()));
+    let size = arguments[2].parse().unwrap();
+    let run_time = Duration::from_micros(run_time.parse().unwrap());
     tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap().block_on(async {
         let mut ranks = tokio::task::JoinSet::new();
         for rank in 0..size {

@@ -9,7 +9,8 @@ use wasmpi::Launcher;
 use crate::setup::{Setup, median};
 
 fn milliseconds(command: &mut Command) -> f64 {
-    let (started, mut line) = (Instant::now(), String::new());
+    let started = Instant::now();
+    let mut line = String::new();
     let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().unwrap();
     BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
     let elapsed = started.elapsed();
@@ -25,8 +26,8 @@ pub fn to_first_result(setup: &Setup) {
     let Some(bare) = setup.native_mpi() else { return };
     let pairs: Vec<_> =
         (0..rounds).map(|_| (ours(Launcher::Mpiexec), milliseconds(&mut bare()))).collect();
-    let (ours, bare) =
-        (median(pairs.iter().map(|pair| pair.0)), median(pairs.iter().map(|pair| pair.1)));
+    let ours = median(pairs.iter().map(|pair| pair.0));
+    let bare = median(pairs.iter().map(|pair| pair.1));
     println!(
         "mpiexec  {ours:.1} ms, and bare with MPI_Init {bare:.1} ms: ratio {:.2}",
         ours / bare

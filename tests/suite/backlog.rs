@@ -21,7 +21,8 @@ fn wait_until_idle(exe: &wasmpi::Executor) {
 }
 
 fn the_library_runs_only_so_far_ahead_of_its_reader_and_holds_up_no_other_call() {
-    let (exe, cache) = (pool(Launcher::Embedded, 2), Folder::new());
+    let exe = pool(Launcher::Embedded, 2);
+    let cache = Folder::new();
     let task = exe.task(guest(), "sized").cache(cache.path());
     let mut results =
         task.map::<Bytes>((0..SMALL + LARGE).map(|index| (len_of(index), index))).wait();

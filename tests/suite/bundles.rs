@@ -38,7 +38,8 @@ fn forged(first: &str, manifest: &str, data: &[(&str, EntryType, u64)]) -> Vec<u
 }
 
 fn every_rank_reads_the_data_and_none_can_change_it(launcher: Launcher) {
-    let (folder, exe) = (Folder::new(), pool(launcher, 3));
+    let folder = Folder::new();
+    let exe = pool(launcher, 3);
     let bundle = folder.bundle(guest_path(), &FILES, &[]);
     let read =
         exe.task(&bundle, "read_file").ranks(3).submit_gather::<String>(("/data/in/hère/b.txt",));
@@ -62,7 +63,8 @@ fn every_rank_reads_the_data_and_none_can_change_it(launcher: Launcher) {
 
 fn a_node_holds_one_copy_of_the_data_and_none_afterwards(launcher: Launcher) {
     for ending in [None, Some(Signal::TERM), Some(Signal::KILL)] {
-        let (folder, temporary) = (Folder::new(), Folder::new());
+        let folder = Folder::new();
+        let temporary = Folder::new();
         let bundle = folder.bundle(guest_path(), &FILES, &[]);
         let sweep = [
             "map",
@@ -94,7 +96,8 @@ fn a_node_holds_one_copy_of_the_data_and_none_afterwards(launcher: Launcher) {
 }
 
 fn one_pool_serves_more_bundles_than_it_keeps(launcher: Launcher) {
-    let (folder, exe) = (Folder::new(), pool(launcher, 2));
+    let folder = Folder::new();
+    let exe = pool(launcher, 2);
     let bundle = |number: usize| {
         Module::load(folder.bundle(guest_path(), &[("n", &number.to_string())], &[])).unwrap()
     };
@@ -111,7 +114,8 @@ fn one_pool_serves_more_bundles_than_it_keeps(launcher: Launcher) {
 }
 
 fn the_data_is_sent_again_to_a_pool_that_was_relaunched() {
-    let (folder, exe) = (Folder::new(), pool(Launcher::Mpiexec, 2));
+    let folder = Folder::new();
+    let exe = pool(Launcher::Mpiexec, 2);
     let bundle = folder.bundle(guest_path(), &FILES, &[]);
     let read = || exe.task(&bundle, "read_file").ranks(2).submit::<String>(("/data/a.txt",)).wait();
     assert_eq!(read().unwrap(), "first");
@@ -121,8 +125,8 @@ fn the_data_is_sent_again_to_a_pool_that_was_relaunched() {
 
 fn a_folder_is_listed_in_order_of_name() {
     let names: Vec<_> = (0..3000).map(|number| format!("file-{number:04}")).collect();
-    let (folder, files) =
-        (Folder::new(), names.iter().map(|name| (name.as_str(), "")).collect::<Vec<_>>());
+    let folder = Folder::new();
+    let files = names.iter().map(|name| (name.as_str(), "")).collect::<Vec<_>>();
     let listed = pool(Launcher::Embedded, 1)
         .submit::<Vec<String>>(folder.bundle(guest_path(), &files, &[]), "list", ("/data",))
         .wait();
@@ -139,7 +143,8 @@ fn a_node_without_room_for_the_data_stops_a_sweep() {
 }
 
 fn a_bundle_made_from_another_keeps_what_is_not_replaced() {
-    let (folder, data) = (Folder::new(), Folder::new());
+    let folder = Folder::new();
+    let data = Folder::new();
     let first =
         folder.bundle(guest_path(), &[], &["--gpus", "1", "--seed", "2", "--dir", ".::/data"]);
     let again =
@@ -163,7 +168,8 @@ fn a_bundle_made_from_another_keeps_what_is_not_replaced() {
 }
 
 fn the_same_inputs_give_the_same_bytes_and_tar_reads_them() {
-    let (folder, long) = (Folder::new(), "x".repeat(200));
+    let folder = Folder::new();
+    let long = "x".repeat(200);
     let files = [FILES[0], FILES[1], (&long, "")];
     let one = folder.bundle(guest_path(), &files, &["--seed", "1"]);
     let other = folder.bundle(guest_path(), &[files[2], files[1], files[0]], &["--seed", "1"]);
@@ -187,7 +193,8 @@ fn the_same_inputs_give_the_same_bytes_and_tar_reads_them() {
 }
 
 fn defaults_apply_unless_the_caller_says_otherwise() {
-    let (folder, exe) = (Folder::new(), pool(Launcher::Embedded, 3));
+    let folder = Folder::new();
+    let exe = pool(Launcher::Embedded, 3);
     let bundle =
         folder.bundle(guest_path(), &[], &["--ranks", "2", "--seed", "5", "--timeout", "1s"]);
     let plain = |seed, ranks| {
@@ -227,7 +234,11 @@ fn a_request_is_refused_with_the_flag_that_grants_it() {
     let bundle = folder.bundle(guest_path(), &[], &flags);
     let run =
         |flags: &[&str]| wasmpi(&["run", &bundle, "environment"]).args(flags).embedded().run();
-    run(&[]).fails(2, &["--gpu-affinity off --allow-gpu-kernels --memory 64MiB --env 'A=b c' --dir FOLDER::/t:rw"]);
+    run(&[]).fails(
+        2,
+        &["--gpu-affinity off --allow-gpu-kernels --memory 64MiB --env 'A=b c' --dir \
+           FOLDER::/t:rw"],
+    );
     run(&["--dir", "/etc::/t"]).fails(2, &["FOLDER::/t:rw"]);
     assert_eq!(run(&flags).json(), json!([["A", "b c"]]));
     let bundle = folder.bundle(guest_path(), &[], &["--gpus", "2"]);
@@ -275,7 +286,8 @@ fn a_hostile_or_newer_bundle_is_refused() {
 }
 
 fn what_cannot_be_bundled_is_refused_and_nothing_is_overwritten() {
-    let (folder, data) = (Folder::new(), Folder::new());
+    let folder = Folder::new();
+    let data = Folder::new();
     let module = folder.write("m.wasm", fs::read(guest_path()).unwrap());
     let bundle =
         |output: &str| wasmpi(&["bundle", &module, "--data", data.path(), "-o", output]).run();

@@ -19,7 +19,8 @@ fn without(flag: &str) -> Vec<&'static str> {
 }
 
 fn clang(folder: &Folder, flags: &[&str], sources: &[&str]) -> String {
-    let (strict, output) = (["-Wall", "-Wextra", "-Wconversion", "-Werror"], folder.join("c.wasm"));
+    let strict = ["-Wall", "-Wextra", "-Wconversion", "-Werror"];
+    let output = folder.join("c.wasm");
     Invocation::of("clang", flags).args(&strict).args(sources).args(&["-o", &output]).run().ok();
     output
 }
@@ -36,7 +37,8 @@ fn run(module: &str, call: &[&str]) -> Ran {
 const PITFALLS: &str = "tests/guest/pitfalls.c";
 
 fn the_example_runs_on_several_ranks(launcher: Launcher) {
-    let (module, exe) = (compile("examples/integrate/integrate.c"), pool(launcher, 3));
+    let module = compile("examples/integrate/integrate.c");
+    let exe = pool(launcher, 3);
     let pi = exe.task(&module, "pi").ranks(3);
     assert!((pi.submit::<f64>((100_000,)).wait().unwrap() - PI).abs() < 1e-10);
     assert_fails(pi.submit::<f64>((0,)).wait(), "task", &["at least 1"]);
@@ -47,7 +49,8 @@ fn the_example_runs_on_several_ranks(launcher: Launcher) {
 }
 
 fn every_type_and_import_of_the_header_works() {
-    let (module, exe) = (compile("tests/guest/types.c"), pool(Launcher::Embedded, 1));
+    let module = compile("tests/guest/types.c");
+    let exe = pool(Launcher::Embedded, 1);
     macro_rules! echo {
             ($($ty:ident)*) => {$(
                 for value in [$ty::MIN, $ty::MIN / 3 as $ty, 1 as $ty, $ty::MAX] {

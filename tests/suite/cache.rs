@@ -47,13 +47,16 @@ fn results_outlive_the_pool_and_failures_run_again(launcher: Launcher) {
 }
 
 fn the_key_covers_what_a_result_depends_on_and_no_more() {
-    let (cache, other, exe) = (Folder::new(), Folder::new(), pool(Launcher::Embedded, 2));
+    let cache = Folder::new();
+    let other = Folder::new();
+    let exe = pool(Launcher::Embedded, 2);
     let base = || exe.task(guest(), "random");
     let call = |task: Task| task.cache(cache.path()).submit::<u64>((0,));
     let bundle = Module::load(other.bundle(guest_path(), &[("a", "")], &[])).unwrap();
     let plugin = other.write("plugin.so", "one");
     let with_plugin = || builder(Launcher::Embedded, 1).plugin(&plugin).start_blocking().unwrap();
-    let (one, another) = (with_plugin(), (other.write("plugin.so", "two"), with_plugin()).1);
+    let one = with_plugin();
+    let another = (other.write("plugin.so", "two"), with_plugin()).1;
     let different = [
         base(),
         exe.task(&bundle, "random"),
@@ -119,7 +122,9 @@ fn the_gpu_count_is_in_the_key() {
 }
 
 fn every_printed_row_survives_kill_9() {
-    let (cache, mut random, mut printed) = (Folder::new(), Rng::with_seed(9), Vec::new());
+    let cache = Folder::new();
+    let mut random = Rng::with_seed(9);
+    let mut printed = Vec::new();
     for _ in 0..8 {
         let mut child = sweep(&cache, "0..1000000000").spawn();
         let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
@@ -135,7 +140,8 @@ fn every_printed_row_survives_kill_9() {
 }
 
 fn damage_costs_a_rerun_and_never_gives_a_wrong_result() {
-    let (source, exe) = (Folder::new(), pool(Launcher::Embedded, 1));
+    let source = Folder::new();
+    let exe = pool(Launcher::Embedded, 1);
     let words = ["first", "other", "third"];
     let hits = |cache: &Folder| {
         let task = exe.task(guest(), "echo_string").cache(cache.path());
@@ -145,8 +151,8 @@ fn damage_costs_a_rerun_and_never_gives_a_wrong_result() {
     };
     map("echo_string", &["--grid", "value=first,other,third", "--cache", source.path()]).run().ok();
     let segment = &source.entries()[0];
-    let (name, whole) =
-        (segment.file_name().unwrap().to_str().unwrap(), fs::read(segment).unwrap());
+    let name = segment.file_name().unwrap().to_str().unwrap();
+    let whole = fs::read(segment).unwrap();
     let mut kept = Vec::new();
     let mut with = |bytes: Vec<u8>| {
         let cache = kept.push_mut(Folder::new());
@@ -246,7 +252,8 @@ fn a_full_disk_stops_the_sweep_and_keeps_what_was_printed() {
 }
 
 fn runs_share_a_cache_at_once_and_add_few_files() {
-    let (cache, exe) = (Folder::new(), pool(Launcher::Embedded, 1));
+    let cache = Folder::new();
+    let exe = pool(Launcher::Embedded, 1);
     let task = exe.task(guest(), "random").cache(cache.path());
     task.submit::<u64>((9000,)).wait().unwrap();
     let children = ["0..4000", "2000..6000"]
@@ -270,7 +277,8 @@ fn runs_share_a_cache_at_once_and_add_few_files() {
 }
 
 fn it_is_listed_and_pruned() {
-    let (cache, other) = (Folder::new(), Folder::new());
+    let cache = Folder::new();
+    let other = Folder::new();
     let bundle = other.bundle(guest_path(), &[], &[]);
     let kept = sweep(&cache, "0..10").run();
     map("echo_u64", &["--range", "0..20", "--cache", cache.path()]).run().ok();
@@ -311,7 +319,8 @@ fn it_is_listed_and_pruned() {
 }
 
 fn a_newer_or_unusable_cache_is_refused_before_the_output_is_touched() {
-    let (cache, folder) = (Folder::new(), Folder::new());
+    let cache = Folder::new();
+    let folder = Folder::new();
     let output = folder.write("out", "earlier");
     cache.write("0123456789abcdef01234567.results", "wasmpi cache 2\nunknown");
     sweep(&cache, "0..1")
@@ -338,8 +347,8 @@ fn a_writer_in_another_container_is_not_taken_for_dead() {
         unshare.args(&[program("wasmpi").to_str().unwrap()]).args(arguments)
     };
     let mut first = map("random", &["-", "--cache", cache.path()]).spawn();
-    let (mut input, mut output) =
-        (first.stdin.take().unwrap(), BufReader::new(first.stdout.take().unwrap()).lines());
+    let mut input = first.stdin.take().unwrap();
+    let mut output = BufReader::new(first.stdout.take().unwrap()).lines();
     let mut call =
         |index: u64| writeln!(input, "{{\"_index\":{index}}}").map(|()| output.next()).unwrap();
     call(0);

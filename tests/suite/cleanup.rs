@@ -29,7 +29,8 @@ fn scratch_folders(mark: &str) -> Vec<String> {
 }
 
 fn interrupt(launcher: Launcher, phase: Phase, how: Signal, whole_group: bool) {
-    let (temporary, work) = (Folder::new(), Folder::new());
+    let temporary = Folder::new();
+    let work = Folder::new();
     let grant = format!("{}::/t:rw", work.path());
     let mut command = wasmpi(&[
         "map",
@@ -69,7 +70,8 @@ fn interrupt(launcher: Launcher, phase: Phase, how: Signal, whole_group: bool) {
         true => kill_process_group(Pid::from_child(&child), how).unwrap(),
         false => signal(child.id(), how),
     }
-    let (status, case) = (child.wait().unwrap(), format!("{phase:?}, {how:?}"));
+    let status = child.wait().unwrap();
+    let case = format!("{phase:?}, {how:?}");
     if how != Signal::KILL {
         assert_eq!(status.code(), Some(128 + how.as_raw()), "{case}");
     }
@@ -98,7 +100,8 @@ fn a_signal_to_the_driver_leaves_nothing(launcher: Launcher) {
 
 fn dropping_the_executor_leaves_nothing_even_of_a_frozen_rank() {
     for frozen in [false, true] {
-        let (exe, folder) = (pool(Mpiexec, 2), Folder::new());
+        let exe = pool(Mpiexec, 2);
+        let folder = Folder::new();
         let ranks = exe.info().ranks;
         let launcher = processes::launcher_of(ranks[0].pid);
         let variables = std::fs::read_to_string(format!("/proc/{launcher}/environ")).unwrap();
@@ -143,7 +146,8 @@ fn the_driver_may_itself_be_an_mpi_rank() {
 }
 
 fn two_pools_run_at_once_and_are_not_pinned() {
-    let (pools, folder) = ([pool(Mpiexec, 1), pool(Mpiexec, 1)], Folder::new());
+    let pools = [pool(Mpiexec, 1), pool(Mpiexec, 1)];
+    let folder = Folder::new();
     let first = folder.task(&pools[0], "meet").submit::<u32>(("/t/a", "/t/b"));
     let second = folder.task(&pools[1], "meet").submit::<u32>(("/t/b", "/t/a"));
     assert_eq!((first.wait(), second.wait()), (Ok(0), Ok(0)));

@@ -38,7 +38,8 @@ fn an_entry_is_used_again_unless_it_is_damaged() {
     let setup = Setup::new();
     setup.run(1, "");
     let entry = setup.only_entry();
-    let (good, first) = (fs::read(&entry).unwrap(), entry.metadata().unwrap());
+    let good = fs::read(&entry).unwrap();
+    let first = entry.metadata().unwrap();
     assert_eq!(first.mode() & 0o777, 0o600);
     setup.run(1, "");
     assert_eq!(entry.metadata().unwrap().ino(), first.ino());

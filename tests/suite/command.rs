@@ -30,7 +30,8 @@ fn bash_completes_commands_and_flags() {
     let script = Folder::new();
     let path = script.write("script", wasmpi(&["completions", "bash"]).run().ok());
     let line = format!(
-        "source {path}; COMP_WORDS=(wasmpi map --max-f); COMP_CWORD=2; _wasmpi wasmpi --max-f map; echo $COMPREPLY"
+        "source {path}; COMP_WORDS=(wasmpi map --max-f); COMP_CWORD=2; _wasmpi wasmpi --max-f \
+         map; echo $COMPREPLY"
     );
     assert_eq!(
         crate::support::command::Invocation::of("bash", &["-c", &line]).run().ok(),
@@ -52,7 +53,8 @@ fn inspect_shows_signatures_docs_and_the_digest() {
     assert_has(
         text.ok(),
         &[
-            "row(time_step: f64, count: i64, name: String, on: bool, method: Option<Method>) -> String\n    Describes a row.\n    enum Method { Euler, Verlet }\n",
+            "row(time_step: f64, count: i64, name: String, on: bool, method: Option<Method>) -> \
+             String\n    Describes a row.\n    enum Method { Euler, Verlet }\n",
             "parse(type: String, _unused: Bytes) -> u32\n",
             "enum Expr { Add((Expr, Expr)), Scale { by: i8, of: Expr }, Number(f64), Zero }\n",
             "wasmpi_v1.pool_rank",

@@ -50,8 +50,8 @@ fn past_a_limit_every_rank_refuses_the_module(launcher: Launcher) {
 }
 
 fn a_task_is_cancelled_while_its_module_compiles(launcher: Launcher) {
-    let (exe, module) =
-        (pool(launcher, 1), Module::from_bytes(costly(&launcher.to_string())).unwrap());
+    let exe = pool(launcher, 1);
+    let module = Module::from_bytes(costly(&launcher.to_string())).unwrap();
     let rank = exe.info().ranks[0].pid;
     // Under `embedded`, other tests' compilers are this rank's children too.
     let is_large = |pid: &u32| resident_mebibytes(*pid) > 500;

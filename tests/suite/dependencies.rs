@@ -8,7 +8,8 @@ use wasmpi::{Bytes, Error, Launcher};
 use crate::support::*;
 
 fn a_future_stands_for_its_value(launcher: Launcher) {
-    let (exe, folder) = (pool(launcher, 2), Folder::new());
+    let exe = pool(launcher, 2);
+    let folder = Folder::new();
     let gate = folder.task(&exe, "meet").submit::<u32>(("", "/t/go"));
     let first = exe.submit::<u64>(guest_path(), "echo_u64", (&gate,));
     let last = (0..2000).fold(first, |earlier, _| exe.submit::<u64>(guest(), "echo_u64", &earlier));

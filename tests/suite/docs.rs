@@ -64,7 +64,8 @@ fn the_tasks_in_the_manual_build() {
 }
 
 fn the_library_examples_run() {
-    let (exe, calc) = (pool(Launcher::Embedded, 2), build("examples/calc"));
+    let exe = pool(Launcher::Embedded, 2);
+    let calc = build("examples/calc");
     let written = blocks("rust").iter().filter(|block| !block.contains("wasmpi_guest")).count();
     assert_eq!(futures::executor::block_on(run_library_examples(&exe, &calc)), Ok(written));
 }

@@ -22,8 +22,8 @@ fn a_command_has_arguments_streams_and_a_status() {
         assert_eq!((ran.status, ran.stderr.as_str()), (Some(status), "leaving\n"));
     }
     let mut child = exec(&["cat"]).spawn();
-    let (mut input, mut output) =
-        (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()));
+    let mut input = child.stdin.take().unwrap();
+    let mut output = BufReader::new(child.stdout.take().unwrap());
     let mut line = Vec::new();
     input.write_all(b"\x1b\xff\0\n").unwrap();
     output.read_until(b'\n', &mut line).unwrap();

@@ -5,7 +5,8 @@ use crate::support::*;
 
 /// Runs a script in an empty folder with room for so many MiB. `sweep TASK` stands for a `map`.
 fn on_disk_of(mebibytes: u32, script: &str) -> Ran {
-    let (disk, signs) = (Folder::new(), Folder::new());
+    let disk = Folder::new();
+    let signs = Folder::new();
     let script = format!(
         r#"set -e; mount -t tmpfs -o size={mebibytes}m none "$PWD"; cd "$PWD"
         sweep() {{ wasmpi map "$GUEST" "$@" --launcher embedded --workers 2 --oversubscribe; }}
@@ -50,7 +51,8 @@ fn rows_behind_a_slow_one_need_little_more_room_than_their_output() {
 
 fn a_prune_without_room_says_how_much_it_needs_and_that_is_enough() {
     let script = "
-            for task in sized text_of; do sweep $task --set len=10000 --range 0..300 --cache kept > /dev/null; done
+            for task in sized text_of; do sweep $task --set len=10000 --range 0..300 --cache kept \
+                  > /dev/null; done
             head -c 2M /dev/zero > other; before=$(du -b kept)
             wasmpi cache prune kept --task sized || [[ $(du -b kept) == \"$before\" ]]
             rm other; wasmpi cache prune kept --task sized";

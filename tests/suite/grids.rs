@@ -52,7 +52,13 @@ fn a_file_may_leave_columns_to_the_command_line() {
     map("echo_point", &["-", "--grid", "y=3,4", "-o", &folder.join("out.csv")])
         .feed("x,note\n1\n2,a,b\n");
     let table = folder.read("out.csv");
-    assert!(table.starts_with("x,note,y,result.x,result.y,label,error\n1,,3,1.0,3.0,,\n1,,4,1.0,4.0,,\n2,a,3,,,,\"bad_input: line 3"), "{table}");
+    assert!(
+        table.starts_with(
+            "x,note,y,result.x,result.y,label,error\n1,,3,1.0,3.0,,\n1,,4,1.0,4.0,,\n2,a,3,,,,\"\
+             bad_input: line 3"
+        ),
+        "{table}"
+    );
     map("row", &["-", "-o", &folder.join("name.txt")])
         .args(&flags)
         .feed("count,time_step\n")

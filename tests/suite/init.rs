@@ -15,13 +15,15 @@ fn bundle(folder: &Folder, mode: &str) -> String {
 }
 
 fn every_call_starts_from_the_snapshot_and_none_sees_another(launcher: Launcher) {
-    let (folder, exe) = (Folder::new(), pool(launcher, 2));
+    let folder = Folder::new();
+    let exe = pool(launcher, 2);
     let sums = exe.map::<u32>(bundle(&folder, "7000000"), "consume", [(); 6]).wait();
     assert_eq!(sums.collect::<Vec<_>>(), vec![Ok(21_000_000); 6]);
 }
 
 fn a_call_has_its_own_grants_environment_and_random_numbers(launcher: Launcher) {
-    let (folder, exe) = (Folder::new(), pool(launcher, 1));
+    let folder = Folder::new();
+    let exe = pool(launcher, 1);
     let module = Module::load(bundle(&folder, "1")).unwrap();
     folder.write("mine", "granted");
     let task = exe.task(&module, "seen_by_task");
@@ -37,7 +39,8 @@ fn a_call_has_its_own_grants_environment_and_random_numbers(launcher: Launcher) 
 }
 
 fn it_runs_once_and_sees_nothing_of_the_caller() {
-    let (folder, code_cache) = (Folder::new(), Folder::new());
+    let folder = Folder::new();
+    let code_cache = Folder::new();
     let bundle = bundle(&folder, "1");
     let sweep = |cache: &str, seed| {
         let command = wasmpi(&[
@@ -60,7 +63,8 @@ fn it_runs_once_and_sees_nothing_of_the_caller() {
 }
 
 fn a_failing_or_endless_one_is_a_clear_error() {
-    let (folder, exe) = (Folder::new(), pool(Launcher::Embedded, 1));
+    let folder = Folder::new();
+    let exe = pool(Launcher::Embedded, 1);
     for (mode, why) in [
         ("panic", &["#[init] failed", "no table", "src/lib.rs", "setting up panic"][..]),
         ("rank", &["#[init] failed", "`rank`"]),

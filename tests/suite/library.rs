@@ -9,7 +9,8 @@ use wasmpi::{Bytes, Error, Executor, Launcher, Map, TaskFuture};
 use crate::support::*;
 
 fn two_tasks_overlap_on_two_workers(launcher: Launcher) {
-    let (exe, folder) = (pool(launcher, 2), Folder::new());
+    let exe = pool(launcher, 2);
+    let folder = Folder::new();
     // Each runs for a second and can end only once the other has started.
     let meet = folder.task(&exe, "meet_after");
     let both = [("/t/a", "/t/b"), ("/t/b", "/t/a")]
@@ -24,7 +25,8 @@ fn two_tasks_overlap_on_two_workers(launcher: Launcher) {
 }
 
 fn nothing_waits_behind_a_long_task(launcher: Launcher) {
-    let (exe, folder) = (pool(launcher, 2), Folder::new());
+    let exe = pool(launcher, 2);
+    let folder = Folder::new();
     assert_eq!(exe.map::<u64>(guest(), "echo_u64", 0..2000).wait().count(), 2000);
     let long = folder.task(&exe, "meet").submit::<u32>(("", "/t/go"));
     assert!(exe.map::<u64>(guest(), "echo_u64", 0..2000).wait().eq((0..2000).map(Ok)));
@@ -53,7 +55,8 @@ fn the_async_forms_work_under_tokio(launcher: Launcher) {
 }
 
 fn a_map_takes_inputs_only_as_results_are_read(launcher: Launcher) {
-    let (exe, taken) = (pool(launcher, 2), AtomicU64::new(0));
+    let exe = pool(launcher, 2);
+    let taken = AtomicU64::new(0);
     let counted = |_: &u64| _ = taken.fetch_add(1, Ordering::Relaxed);
     let endless = exe.map::<u64>(guest(), "echo_u64", (0..).inspect(counted));
     assert!(endless.wait().take(30_000).eq((0..30_000).map(Ok)));
@@ -74,7 +77,8 @@ fn a_map_takes_inputs_only_as_results_are_read(launcher: Launcher) {
 }
 
 fn a_map_runs_ahead_of_a_slow_first_input(launcher: Launcher) {
-    let (exe, folder) = (pool(launcher, 2), Folder::new());
+    let exe = pool(launcher, 2);
+    let folder = Folder::new();
     // The first can end only once the last has run.
     let inputs = [("", "/t/last")].into_iter().chain([("", "/t"); 500]).chain([("/t/last", "/t")]);
     assert_eq!(folder.task(&exe, "meet").map::<u32>(inputs).wait().flatten().count(), 502);
@@ -87,7 +91,8 @@ fn dropping_a_map_cancels_its_tasks(launcher: Launcher) {
 }
 
 fn shutdown_waits_and_dropping_cancels(launcher: Launcher) {
-    let (exe, folder) = (pool(launcher, 1), Folder::new());
+    let exe = pool(launcher, 1);
+    let folder = Folder::new();
     let slow = exe.submit::<u32>(guest_path(), "sleep", (0.2,));
     drop(folder.task(&exe, "write_file").submit::<()>(("/t/forgotten", "")));
     exe.shutdown_blocking().unwrap();
@@ -109,7 +114,8 @@ fn shutdown_waits_and_dropping_cancels(launcher: Launcher) {
 fn a_report_says_where_and_how_long(launcher: Launcher) {
     let exe = pool(launcher, 2);
     let future = exe.submit::<u32>(guest(), "sleep", (0.05,));
-    let (rank, report) = (future.wait().unwrap(), future.report().unwrap());
+    let rank = future.wait().unwrap();
+    let report = future.report().unwrap();
     assert_eq!(
         (&report.host, &report.ranks, report.attempts),
         (&exe.info().ranks[0].host, &vec![rank], 1)

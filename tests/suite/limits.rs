@@ -42,7 +42,8 @@ fn run_hand_written(mebibytes: u32, fields: &str, body: &str, flags: &[&str]) ->
 }
 
 fn files_that_are_too_large_are_not_read() {
-    let (folder, data) = (Folder::new(), Folder::new());
+    let folder = Folder::new();
+    let data = Folder::new();
     let refused = |arguments: &[&str], why| capped(500, "true", arguments).fails(2, &[why]);
     refused(
         &["inspect", &sparse(&folder, "m.wasm", b"\0asm\x01\0\0\0", GIB + 1)],
@@ -124,7 +125,8 @@ fn deep_nesting_is_refused_both_ways() {
 }
 
 fn a_guest_cannot_make_the_host_hold_too_much() {
-    let result = "(drop (memory.grow (i32.const 32768))) (call $set_result (i32.const 0) (i32.const 0x80000000))";
+    let result = "(drop (memory.grow (i32.const 32768))) (call $set_result (i32.const 0) \
+                  (i32.const 0x80000000))";
     run_hand_written(3600, "", result, &["--memory", "3GiB"])
         .fails(1, &["a result may be at most 2 GiB"]);
 
@@ -150,8 +152,8 @@ fn a_guest_cannot_make_the_host_hold_too_much() {
     run_hand_written(500, send, &flood, &["--memory", "64MiB"])
         .fails(1, &["memory cap of 64.0 MiB"]);
 
-    let (began, printed) =
-        (Instant::now(), capped(500, "true", &["run", guest_path(), "flood", "700"]));
+    let began = Instant::now();
+    let printed = capped(500, "true", &["run", guest_path(), "flood", "700"]);
     assert!(
         printed.ok() == "null"
             && printed.stderr.starts_with("first")
@@ -175,10 +177,15 @@ fn a_rank_whose_frame_is_too_large_is_taken_for_lost() {
     let folder = Folder::new();
     let greeting =
         folder.write("greeting", greeting.map(|message| frame(message.unwrap())).concat());
-    let rank = folder.write("rank.py", format!(
-            "import os, socket\ns = socket.socket(socket.AF_UNIX)\ns.connect(os.environ['WASMPI_DRIVER'])\n\
-             s.sendall(open('{greeting}', 'rb').read())\ns.recv(1)\ns.sendall(b'\\xff' * 8)\nwhile s.recv(1 << 16): pass\n"
-        ));
+    let rank = folder.write(
+        "rank.py",
+        format!(
+            "import os, socket\ns = \
+             socket.socket(socket.AF_UNIX)\ns.connect(os.environ['WASMPI_DRIVER'])\ns.\
+             sendall(open('{greeting}', 'rb').read())\ns.recv(1)\ns.sendall(b'\\xff' * 8)\nwhile \
+             s.recv(1 << 16): pass\n"
+        ),
+    );
     let worker = format!(
         "export WASMPI_WORKER={}",
         folder.script("worker", &format!("exec python3 {rank}"))

@@ -10,7 +10,8 @@ use crate::support::*;
 
 /// Row 5 waits for the file `go`, and the last row makes the file `reached`.
 fn held_back(folder: &Folder, rows: u64) -> Invocation {
-    let (range, marks) = (format!("0..{rows}"), format!("marks={}", rows - 1));
+    let range = format!("0..{rows}");
+    let marks = format!("marks={}", rows - 1);
     map(
         "held_back",
         &[
@@ -64,7 +65,8 @@ fn unordered_rows_wait_for_nothing() {
 }
 
 fn sigterm_writes_every_finished_row_and_a_rerun_does_the_rest() {
-    let (folder, cache) = (Folder::new(), Folder::new());
+    let folder = Folder::new();
+    let cache = Folder::new();
     let sweep = || {
         held_back(&folder, 500).args(&["--cache", cache.path(), "--report", &folder.join("report")])
     };
@@ -84,7 +86,9 @@ fn sigterm_writes_every_finished_row_and_a_rerun_does_the_rest() {
 
 fn a_reader_that_takes_nothing_holds_the_input_back() {
     let mut child = map("echo_u64", &["-"]).spawn();
-    let (input, mut rows, mut refusals) = (child.stdin.take().unwrap(), 0, 0);
+    let input = child.stdin.take().unwrap();
+    let mut rows = 0;
+    let mut refusals = 0;
     rustix::fs::fcntl_setfl(&input, rustix::fs::OFlags::NONBLOCK).unwrap();
     wait_until("it takes no more rows", || {
         match rustix::io::write(&input, "1000000\n".repeat(500).as_bytes()) {
@@ -162,7 +166,8 @@ fn the_summary_has_a_command_that_repeats_the_first_failure() {
     let ran = sweep(row(2, "", "null"), &["--cores-per-worker", "3", "--workers", "1"]);
     assert_has(&ran.stderr, &["--ranks 3", "--workers 3 --oversubscribe"]);
     let capped = format!(
-        "ulimit -v 4000000; exec {} map {} allocate --range 2000..2001 --workers 1 --launcher embedded",
+        "ulimit -v 4000000; exec {} map {} allocate --range 2000..2001 --workers 1 --launcher \
+         embedded",
         program("wasmpi").display(),
         guest_path()
     );

@@ -57,7 +57,8 @@ fn bad_modules() -> Vec<(Vec<u8>, &'static str)> {
 }
 
 fn a_bad_module_is_explained_and_the_pool_goes_on(launcher: Launcher) {
-    let (exe, folder) = (pool(launcher, 1), Folder::new());
+    let exe = pool(launcher, 1);
+    let folder = Folder::new();
     for (index, (bytes, why)) in bad_modules().into_iter().enumerate() {
         let path = folder.write(&format!("{index}.wasm"), bytes);
         assert_fails(exe.submit::<()>(path, "t", ()).wait(), "bad_input", &[why]);
@@ -88,7 +89,8 @@ fn one_pool_serves_more_modules_than_a_rank_keeps(launcher: Launcher) {
 }
 
 fn a_changed_file_is_seen_within_a_tenth_of_a_second() {
-    let (exe, folder) = (pool(Launcher::Embedded, 1), Folder::new());
+    let exe = pool(Launcher::Embedded, 1);
+    let folder = Folder::new();
     for value in 0..3 {
         let path = folder.write("m.wasm", constant(value));
         // The promise is about time, so here the test has to let it pass.

@@ -28,7 +28,8 @@ fn assert_rows(command: Invocation, column: &str, rows: &[(&str, &str, &str)]) {
 
 /// The GPU tests as they are carried to another machine.
 fn pack() -> Folder {
-    let (folder, command) = (Folder::new(), program("wasmpi"));
+    let folder = Folder::new();
+    let command = program("wasmpi");
     let arguments = ["--pack", folder.path(), command.to_str().unwrap()];
     Invocation::of(root().join("scripts/test-gpu"), &arguments).run().ok();
     let bytes: u64 = folder.entries().iter().map(|file| file.metadata().unwrap().len()).sum();
@@ -84,8 +85,8 @@ fn a_plug_in_fails_only_its_own_task(launcher: Launcher) {
 }
 
 fn the_plug_in_example_runs_from_the_library(launcher: Launcher) {
-    let (module, plugin) =
-        (build("examples/plugin"), compile("examples/plugin/norm.c", "libnorm.so"));
+    let module = build("examples/plugin");
+    let plugin = compile("examples/plugin/norm.c", "libnorm.so");
     let exe = builder(launcher, 1).plugin(plugin).start_blocking().unwrap();
     assert_eq!(exe.submit::<f64>(&module, "norm", ([3.0, 4.0],)).wait(), Ok(5.0));
     assert_fails(

@@ -49,7 +49,8 @@ fn what_the_sandbox_lacks_is_explained() {
         let command = wasmpi(&["build", &folder.join("ported")]).args(flags);
         command.env("CARGO_TARGET_DIR", root().join("target")).run().ok().to_owned()
     };
-    let (module, grant) = (build(&[]), format!("{}::.", folder.path()));
+    let module = build(&[]);
+    let grant = format!("{}::.", folder.path());
     let run = |module: &str, arguments: &[&str]| {
         wasmpi(&["run", module]).args(arguments).embedded().run()
     };
@@ -125,7 +126,8 @@ fn a_field_with_a_default_may_be_left_out() {
         misspelt.stderr
     );
 
-    let (exe, folder) = (pool(Launcher::Embedded, 1), Folder::new());
+    let exe = pool(Launcher::Embedded, 1);
+    let folder = Folder::new();
     let settle = exe.task(guest(), "settle").cache(folder.path());
     let size = exe.submit::<Size>(guest(), "size_alone", (4,));
     assert_eq!(settle.submit((&size,)).wait(), Ok((4u32, 100u64, Some(0.5))));

@@ -60,7 +60,8 @@ fn the_trace_has_a_track_for_each_rank_and_the_report_a_line_for_each_row(launch
 
 fn one_call_has_records_too_and_they_overwrite_nothing() {
     let folder = Folder::new();
-    let (report, text) = (folder.join("report"), folder.write("text", "hello"));
+    let report = folder.join("report");
+    let text = folder.write("text", "hello");
     let run = |flags: &[&str]| {
         wasmpi(&["run", guest_path(), "say", &format!("@{text}"), ""]).args(flags).embedded().run()
     };

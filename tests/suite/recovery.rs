@@ -40,7 +40,8 @@ fn a_map_survives_a_frozen_worker() {
 }
 
 fn a_team_runs_again_when_a_member_dies() {
-    let (exe, folder) = (pool(Mpiexec, 3), Folder::new());
+    let exe = pool(Mpiexec, 3);
+    let folder = Folder::new();
     let team =
         folder.task(&exe, "team_meets").ranks(3).submit_gather::<u32>(("/t/started", "/t/go"));
     folder.wait_for("started");
@@ -50,7 +51,9 @@ fn a_team_runs_again_when_a_member_dies() {
 }
 
 fn a_task_that_keeps_killing_its_worker_pays_alone() {
-    let (exe, attempts, gate) = (pool(Mpiexec, 2), Folder::new(), Folder::new());
+    let exe = pool(Mpiexec, 2);
+    let attempts = Folder::new();
+    let gate = Folder::new();
     let neighbour = gate.task(&exe, "meet").retries(0).submit::<u32>(("", "/t/go"));
     let deadly = attempts.task(&exe, "deadly").submit::<()>(());
     for attempt in ["0", "1", "2"] {

@@ -128,7 +128,8 @@ fn the_default_caps_fit_in_the_node_together(launcher: Launcher) {
 }
 
 fn nothing_is_reachable_unless_granted(launcher: Launcher) {
-    let (outer, exe) = (Folder::new(), pool(launcher, 1));
+    let outer = Folder::new();
+    let exe = pool(launcher, 1);
     let secret = outer.write("secret", "hidden");
     let inner = outer.join("inner");
     std::fs::create_dir(&inner).unwrap();
@@ -214,12 +215,14 @@ fn a_listing_ends_with_its_descriptor_and_a_huge_path_is_not_copied() {
             (import "wasi_snapshot_preview1" "path_unlink_file" (func $unlink (param i32 i32 i32) (result i32)))"#;
     let list = |cookie| {
         format!(
-            "(call $list (i32.const 3) (i32.const 8) (i32.const 8) (i64.const {cookie}) (i32.const 0))"
+            "(call $list (i32.const 3) (i32.const 8) (i32.const 8) (i64.const {cookie}) \
+             (i32.const 0))"
         )
     };
     let expect =
         |call: &str, errno| format!("(if (i32.ne {call} (i32.const {errno})) (then unreachable))");
-    let unlink = "(drop (memory.grow (i32.const 64))) (call $unlink (i32.const 3) (i32.const 0) (i32.const 0x400000))";
+    let unlink = "(drop (memory.grow (i32.const 64))) (call $unlink (i32.const 3) (i32.const 0) \
+                  (i32.const 0x400000))";
     let body = [
         expect(unlink, 37),
         expect(&list(0), 0),
@@ -227,7 +230,8 @@ fn a_listing_ends_with_its_descriptor_and_a_huge_path_is_not_copied() {
         expect(&list(1), 8),
     ]
     .concat();
-    let (exe, folder) = (pool(Launcher::Embedded, 1), Folder::new());
+    let exe = pool(Launcher::Embedded, 1);
+    let folder = Folder::new();
     assert_eq!(
         exe.task(running(imports, &body), "t").dir(folder.path(), "/t").submit::<()>(()).wait(),
         Ok(())
@@ -241,7 +245,8 @@ fn rewritten_bulk_operations_mean_the_same() {
     let each = |action: &str| {
         format!(
             "(local.set $len (i32.const 0))
-             (loop {action} (br_if 0 (i32.lt_u (local.tee $len (i32.add (local.get $len) (i32.const 1))) (i32.const {words}))))"
+             (loop {action} (br_if 0 (i32.lt_u (local.tee $len (i32.add (local.get $len) \
+             (i32.const 1))) (i32.const {words}))))"
         )
     };
     let at = "(i32.shl (local.get $len) (i32.const 2))";
@@ -268,7 +273,8 @@ fn rewritten_bulk_operations_mean_the_same() {
             Ok(())
         );
     }
-    let wraps = "(drop (memory.grow (i32.const 65535))) (memory.fill (i32.const 0xff000000) (i32.const 0) (i32.const 0x2000000))";
+    let wraps = "(drop (memory.grow (i32.const 65535))) (memory.fill (i32.const 0xff000000) \
+                 (i32.const 0) (i32.const 0x2000000))";
     assert_fails(
         exe.task(running("", wraps), "t").memory(4 << 30).submit::<()>(()).wait(),
         "trap",

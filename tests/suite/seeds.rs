@@ -29,7 +29,8 @@ fn a_seeded_sweep_is_the_same_on_any_pool() {
 }
 
 fn only_the_seed_the_task_the_arguments_and_the_rank_matter() {
-    let (folder, exe) = (Folder::new(), pool(Launcher::Embedded, 2));
+    let folder = Folder::new();
+    let exe = pool(Launcher::Embedded, 2);
     let task = |name, seed| exe.task(guest(), name).seed(seed);
     let by_rank = task("random", 1).ranks(2).submit_gather::<u64>((0,)).wait().unwrap();
     let unseeded = || exe.submit::<u64>(guest(), "random", (0,));

@@ -98,7 +98,8 @@ fn four_ranks_get_four_gpus_however_the_job_asked() {
             "{request}"
         );
     }
-    let script = "wasmpi info --json --gpus-per-worker 1 && wasmpi run guest.wasm my_gpus --gpus-per-worker 1 --ranks 2 --gpus 2 --gather";
+    let script = "wasmpi info --json --gpus-per-worker 1 && wasmpi run guest.wasm my_gpus \
+                  --gpus-per-worker 1 --ranks 2 --gpus 2 --gather";
     let lines = cluster.batch("-N2 --ntasks-per-node=3 --gres=gpu:1", script).lines();
     assert_eq!(
         (hosts(&lines[0]), &lines[1]),
@@ -174,10 +175,11 @@ fn the_pool_is_exactly_what_the_job_was_given() {
 
 fn collectives_span_three_nodes_without_a_shared_file_system() {
     let cluster = Cluster::up();
-    let script = "! srun -N1 -n1 -w node03 test -e $PWD/guest.wasm && wasmpi run guest.wasm sum [1,2,4] --ranks 3 --gather \
-                      && wasmpi run guest.wasm collectives 20000 --ranks 3";
+    let script = "! srun -N1 -n1 -w node03 test -e $PWD/guest.wasm && wasmpi run guest.wasm sum \
+                  [1,2,4] --ranks 3 --gather && wasmpi run guest.wasm collectives 20000 --ranks 3";
     assert_eq!(cluster.batch("-p all -N3", script).ok(), "[7.0,7.0,7.0]\nnull");
-    let by_hand = "wasmpi run guest.wasm my_gpus --workers 2 --ranks 2 --gather --launcher-arg=--host --launcher-arg=node01,node02";
+    let by_hand = "wasmpi run guest.wasm my_gpus --workers 2 --ranks 2 --gather \
+                   --launcher-arg=--host --launcher-arg=node01,node02";
     assert_eq!(cluster.login(by_hand).json(), json!([["node01", []], ["node02", []]]));
 }
 
@@ -189,7 +191,8 @@ fn the_wrong_pmi_is_an_error_and_not_a_hang() {
 
 fn scancel_leaves_nothing_behind() {
     let cluster = Cluster::up();
-    let script = "TMPDIR=$PWD/tmp exec wasmpi run guest.wasm one_fails spin barrier /t/started --ranks 4 --dir .::/t:rw";
+    let script = "TMPDIR=$PWD/tmp exec wasmpi run guest.wasm one_fails spin barrier /t/started \
+                  --ranks 4 --dir .::/t:rw";
     fs::create_dir(cluster.work.join("tmp")).unwrap();
     let job = cluster.submit("-N2 --ntasks-per-node=2", script);
     cluster.work.wait_for("started");
@@ -214,8 +217,10 @@ fn scancel_leaves_nothing_behind() {
 }
 
 fn a_cancelled_sweep_of_a_bundle_resumes_where_it_stopped() {
-    let (cluster, root) = (Cluster::up(), root().display());
-    let (example, bundle) = (format!("{root}/examples/decay"), cluster.work.join("decay.bundle"));
+    let cluster = Cluster::up();
+    let root = root().display();
+    let example = format!("{root}/examples/decay");
+    let bundle = cluster.work.join("decay.bundle");
     wasmpi(&[
         "bundle",
         &example,
@@ -231,7 +236,8 @@ fn a_cancelled_sweep_of_a_bundle_resumes_where_it_stopped() {
     let sweep = "map decay.bundle decay - --grid years=0..50:0.5 --set atoms=2e6";
     let rows = rows_held_until_go(r"printf 'nuclide\nH-3\nCo-60\n'", "echo Cs-137");
     let script = format!(
-        "! srun -N1 -n1 -w node03 test -e $PWD/decay.bundle && {rows} | RUST_LOG=wasmpi=debug wasmpi {sweep} --cache kept --report report"
+        "! srun -N1 -n1 -w node03 test -e $PWD/decay.bundle && {rows} | RUST_LOG=wasmpi=debug \
+         wasmpi {sweep} --cache kept --report report"
     );
     let flags = "-p all -N3 --ntasks-per-node=2";
 
@@ -267,7 +273,8 @@ fn the_pool_goes_on_without_a_lost_node() {
     let cluster = Cluster::up();
     let rows = rows_held_until_go("seq 0 2999", "seq 3000 5999");
     let script = format!(
-        "{rows} | wasmpi map guest.wasm slow_square - --heartbeat-timeout 4s --start-timeout 20s --report report"
+        "{rows} | wasmpi map guest.wasm slow_square - --heartbeat-timeout 4s --start-timeout 20s \
+         --report report"
     );
     cluster.submit("-p all -N3 --no-kill", &script);
     wait_until("results come", || {

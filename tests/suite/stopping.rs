@@ -20,25 +20,43 @@ fn hostile_loops() -> Vec<wasmpi::Module> {
         (String::new(), format!("(memory.copy (i32.const 0) (i32.const 9) {})", size(16384))),
         (String::new(), "(memory.fill (i32.const 0) (i32.const 1) (i32.const 16384))".into()),
         (String::new(), "(drop (memory.grow (local.get $len)))".into()),
-        (format!(r#"(data $d "{}")"#, "x".repeat(60000)), "(memory.init $d (i32.const 0) (i32.const 0) (i32.const 60000))".into()),
-        ("(table 100000 funcref)".into(), "(table.copy (i32.const 0) (i32.const 1) (i32.const 99999))".into()),
-        ("(table 1 funcref) (elem (i32.const 0) $f) (func $f)".into(), "(call_indirect (local.get $len))".into()),
         (
-            "(func $f (param i32) (if (local.get 0) (then (call $f (i32.sub (local.get 0) (i32.const 1))))))".into(),
+            format!(r#"(data $d "{}")"#, "x".repeat(60000)),
+            "(memory.init $d (i32.const 0) (i32.const 0) (i32.const 60000))".into(),
+        ),
+        (
+            "(table 100000 funcref)".into(),
+            "(table.copy (i32.const 0) (i32.const 1) (i32.const 99999))".into(),
+        ),
+        (
+            "(table 1 funcref) (elem (i32.const 0) $f) (func $f)".into(),
+            "(call_indirect (local.get $len))".into(),
+        ),
+        (
+            "(func $f (param i32) (if (local.get 0) (then (call $f (i32.sub (local.get 0) \
+             (i32.const 1))))))"
+                .into(),
             "(call $f (i32.const 50000))".into(),
         ),
         (
-            format!("(func $g (param {many}) (result {many}) {pass_on}) (func $f (param {many}) {pass_on} (call $g) (call $g) return)"),
+            format!(
+                "(func $g (param {many}) (result {many}) {pass_on}) (func $f (param {many}) \
+                 {pass_on} (call $g) (call $g) return)"
+            ),
             format!("(call $f {})", "(i64.const 1)".repeat(40)),
         ),
-        (r#"(import "wasmpi_v1" "rank" (func $rank (result i32)))"#.into(), "(drop (call $rank))".into()),
+        (
+            r#"(import "wasmpi_v1" "rank" (func $rank (result i32)))"#.into(),
+            "(drop (call $rank))".into(),
+        ),
         ("(func $s (loop (br 0))) (start $s)".into(), String::new()),
     ];
     cases.iter().map(|(fields, body)| running(fields, &format!("(loop {body} (br 0))"))).collect()
 }
 
 fn a_timeout_and_a_cancel_stop_any_hang(launcher: Launcher) {
-    let (exe, folder) = (pool(launcher, 1), Folder::new());
+    let exe = pool(launcher, 1);
+    let folder = Folder::new();
     rustix::fs::mkfifoat(rustix::fs::CWD, folder.join("pipe"), rustix::fs::Mode::RWXU).unwrap();
     let before = exe.info();
     for how in WAYS_TO_HANG {
@@ -59,7 +77,8 @@ fn a_timeout_and_a_cancel_stop_any_hang(launcher: Launcher) {
 }
 
 fn a_queued_task_is_cancelled_without_running(launcher: Launcher) {
-    let (exe, folder) = (pool(launcher, 1), Folder::new());
+    let exe = pool(launcher, 1);
+    let folder = Folder::new();
     // Short tasks first, so that the driver queues the next ones on the rank itself.
     assert_eq!(exe.map::<u64>(guest(), "echo_u64", 0..200).wait().count(), 200);
     let blocker = folder.task(&exe, "meet").submit::<u32>(("", "/t/go"));
@@ -81,7 +100,9 @@ fn time_in_the_queue_does_not_count(launcher: Launcher) {
 }
 
 fn thousands_of_stops_at_random_moments_hit_only_their_own_task(launcher: Launcher) {
-    let (exe, loops, mut random) = (pool(launcher, 2), hostile_loops(), Rng::with_seed(1));
+    let exe = pool(launcher, 2);
+    let loops = hostile_loops();
+    let mut random = Rng::with_seed(1);
     let rounds = std::env::var("WASMPI_TEST_STOPS").map_or(2000, |rounds| rounds.parse().unwrap());
     for round in 0..rounds {
         let hung = [(); 2].map(|()| exe.submit::<()>(&loops[random.usize(..loops.len())], "t", ()));

@@ -87,9 +87,8 @@ fn a_bundle_of_version_1_gives_the_results_that_it_gave() {
     let asks = wasmpi(&["inspect", "tests/fixtures/v1/requests.bundle"]).run();
     assert_has(
         asks.ok(),
-        &[
-            "--gpus 2 --gpu-affinity on --allow-gpu-kernels --memory 1GiB --env A=b --dir FOLDER::/in --dir FOLDER::/out:rw",
-        ],
+        &["--gpus 2 --gpu-affinity on --allow-gpu-kernels --memory 1GiB --env A=b --dir \
+           FOLDER::/in --dir FOLDER::/out:rw"],
     );
 }
 
@@ -98,7 +97,8 @@ fn a_cache_of_version_1_opens_whole() {
     assert_eq!(wasmpi(&["cache", "list", cache.path(), "--json"]).run().json()["results"], 12);
     for flags in [
         "",
-        "--ranks 2 --gather --seed 1 --env A=b --dir /usr::/in --gpu-affinity on --allow-gpu-kernels",
+        "--ranks 2 --gather --seed 1 --env A=b --dir /usr::/in --gpu-affinity on \
+         --allow-gpu-kernels",
     ] {
         let cached = sweep(&format!("{flags} --cache {}", cache.path()));
         assert_has(&cached.stderr, &["0 done, 6 cached"]);

@@ -37,20 +37,25 @@ fn the_same_rows_in_any_form_give_the_same_results() {
         r#"{"time_step": 0.001, "count": 1000, "name": "ä b", "on": true, "method": "Euler"}"#;
     let second = r#"{"On": false, "name": "c", "count": 3.0, "timeStep": -2.5, "note": 1}"#;
     let forms: Vec<(&str, Vec<u8>)> = vec![
-            ("a.csv", clean.into()),
-            ("a.csv", format!("\u{feff}{}", clean.replace('\n', "\r\n")).into()),
-            ("a.csv", clean.replace('\n', "\r").into()),
-            ("a.csv", clean.replace(',', ", ").into()),
-            ("a.txt", utf16(&clean.replace(',', "\t"))),
-            ("a.csv", clean.replace(',', ";").replace('.', ",").into()),
-            ("a.csv", format!("Run 5\" wafers, count\n\n{clean},,,,\n\n").into()),
-            ("a.csv", ",On, Time Step ,NAME,\"my\nnote\",Count,method\n0,TRUE,1.0D-3,ä b,x,1e3,Euler\n1,0, -2.5,\"c\",y,3.0\n".into()),
-            ("a.jsonl", format!("{first}\r\n\n{second}").into()),
-            ("a.jsonl", "[1e-3,1000,\"ä b\",true,\"Euler\"]\n[-2.5,3,\"c\",false,null]\n".into()),
-            ("a.json", format!("[{first}, {second}]").into()),
-            ("a.json", format!("[\n{first},\n{second}\n]\n").into()),
-            ("a.json", format!("{first}\n{second}\n").replace(", ", ",\n").into()),
-        ];
+        ("a.csv", clean.into()),
+        ("a.csv", format!("\u{feff}{}", clean.replace('\n', "\r\n")).into()),
+        ("a.csv", clean.replace('\n', "\r").into()),
+        ("a.csv", clean.replace(',', ", ").into()),
+        ("a.txt", utf16(&clean.replace(',', "\t"))),
+        ("a.csv", clean.replace(',', ";").replace('.', ",").into()),
+        ("a.csv", format!("Run 5\" wafers, count\n\n{clean},,,,\n\n").into()),
+        (
+            "a.csv",
+            ",On, Time Step ,NAME,\"my\nnote\",Count,method\n0,TRUE,1.0D-3,ä b,x,1e3,Euler\n1,0, \
+             -2.5,\"c\",y,3.0\n"
+                .into(),
+        ),
+        ("a.jsonl", format!("{first}\r\n\n{second}").into()),
+        ("a.jsonl", "[1e-3,1000,\"ä b\",true,\"Euler\"]\n[-2.5,3,\"c\",false,null]\n".into()),
+        ("a.json", format!("[{first}, {second}]").into()),
+        ("a.json", format!("[\n{first},\n{second}\n]\n").into()),
+        ("a.json", format!("{first}\n{second}\n").replace(", ", ",\n").into()),
+    ];
     let expected = json!(["0.001 1000 ä b true euler", "-2.5 3 c false none"]);
     for (name, contents) in forms {
         assert_eq!(
@@ -124,11 +129,12 @@ fn a_bad_header_or_range_is_refused_before_anything_runs() {
 
 fn a_table_repeats_the_input_and_holds_no_formula() {
     let folder = Folder::new();
-    let (input, output) =
-        (folder.write("in.csv", "x,y,label\n-1,2,=1+1\n1,no,\n"), folder.join("out.csv"));
+    let input = folder.write("in.csv", "x,y,label\n-1,2,=1+1\n1,no,\n");
+    let output = folder.join("out.csv");
     assert_eq!(map("echo_point", &[&input, "-o", &output]).run().status, Some(1));
     let table = std::fs::read_to_string(&output).unwrap();
-    let expected = "x,y,label,result.x,result.y,result.label,error\n-1,2,'=1+1,-1.0,2.0,'=1+1,\n1,no,,,,,\"bad_input: line 3: ";
+    let expected = "x,y,label,result.x,result.y,result.label,error\n-1,2,'=1+1,-1.0,2.0,'=1+1,\n1,\
+                    no,,,,,\"bad_input: line 3: ";
     assert!(table.starts_with(expected), "{table}");
 
     std::fs::hard_link(&input, folder.join("alias.csv")).unwrap();
@@ -138,7 +144,8 @@ fn a_table_repeats_the_input_and_holds_no_formula() {
 }
 
 fn numbers_survive_input_and_output_exactly() {
-    let (folder, mut random) = (Folder::new(), Rng::with_seed(5));
+    let folder = Folder::new();
+    let mut random = Rng::with_seed(5);
     let mut floats: Vec<f64> = (0..3000).map(|_| f64::from_bits(random.u64(..))).collect();
     floats.extend([
         -0.0,
@@ -174,10 +181,9 @@ fn numbers_survive_input_and_output_exactly() {
 }
 
 fn no_result_can_drive_a_terminal_or_start_a_formula() {
-    let (folder, rows) = (
-        Folder::new(),
-        "\"\\u001b[2J\\u009b\\u007f\"\n\"a;=1\"\n\" @x\"\n\"-1+1\"\n\"-D2\"\n\"-inf\"\n\"-1D2\"\n",
-    );
+    let folder = Folder::new();
+    let rows =
+        "\"\\u001b[2J\\u009b\\u007f\"\n\"a;=1\"\n\" @x\"\n\"-1+1\"\n\"-D2\"\n\"-inf\"\n\"-1D2\"\n";
     let input = folder.write("in.jsonl", rows);
     assert_has(map("echo_string", &[&input]).run().ok(), &[r#""\u001b[2J\u009b\u007f""#]);
     map("echo_string", &[&input, "-o", &folder.join("out.csv")]).run().ok();
@@ -188,8 +194,8 @@ fn no_result_can_drive_a_terminal_or_start_a_formula() {
 
 fn results_come_while_the_input_is_still_open() {
     let mut child = map("echo_u64", &["-"]).spawn();
-    let (mut input, mut output) =
-        (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()).lines());
+    let mut input = child.stdin.take().unwrap();
+    let mut output = BufReader::new(child.stdout.take().unwrap()).lines();
     input.write_all(b"value\n4\n").unwrap();
     assert_eq!(output.next().unwrap().unwrap(), r#"{"index":0,"result":4}"#);
     signal(child.id(), Signal::TERM);

@@ -166,7 +166,8 @@ fn marks_for_a_missing_value_are_none_unless_they_are_text() {
             (vec![json!([null, mark])], String::new())
         );
     }
-    let hint = "line 2: column `temp`: \"NA\" marks a missing value: write a number or NaN, or make `temp` an Option<f64>";
+    let hint = "line 2: column `temp`: \"NA\" marks a missing value: write a number or NaN, or \
+                make `temp` an Option<f64>";
     assert_labels("temp,name\nNA,p\n", &[hint], &[]);
 }
 

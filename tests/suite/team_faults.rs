@@ -24,7 +24,8 @@ fn resident_bytes(pid: u32) -> u64 {
 
 fn one_rank_fails_while_the_others_wait(launcher: Launcher) {
     let exe = pool(launcher, 3);
-    let (before, task) = (exe.info(), exe.task(guest(), "one_fails").ranks(3).memory(32 << 20));
+    let before = exe.info();
+    let task = exe.task(guest(), "one_fails").ranks(3).memory(32 << 20);
     for wait in ["barrier", "all-reduce", "message", "compute"] {
         for (how, kind, why) in [
             ("divide", "panic", "rank 1: panicked at"),
@@ -73,7 +74,8 @@ fn ranks_that_disagree_are_both_named(launcher: Launcher) {
         ("op", "but rank 1 is in an all-reduce (Max)"),
         (
             "root",
-            "rank 0 is in a broadcast of u8 from rank 0, but rank 1 is in a broadcast of u8 from rank 1",
+            "rank 0 is in a broadcast of u8 from rank 0, but rank 1 is in a broadcast of u8 from \
+             rank 1",
         ),
         ("value", "rank 0 is in an all-gather of i8, but rank 1 is in an all-gather of u8"),
         ("parts", "rank 1: 4 values were given for 3 ranks"),
@@ -87,11 +89,13 @@ fn ranks_that_disagree_are_both_named(launcher: Launcher) {
         ("nobody", "rank 0 waits for a message from any rank, but every other rank has finished"),
         (
             "cycle",
-            "deadlock: rank 0 waits for a message from rank 1 with tag 7; rank 1 waits for a message from rank 0",
+            "deadlock: rank 0 waits for a message from rank 1 with tag 7; rank 1 waits for a \
+             message from rank 0",
         ),
         (
             "barrier",
-            "deadlock: rank 0 waits for a message from rank 1 with tag 7; rank 1 waits in a barrier",
+            "deadlock: rank 0 waits for a message from rank 1 with tag 7; rank 1 waits in a \
+             barrier",
         ),
     ] {
         assert_fails(
@@ -104,7 +108,8 @@ fn ranks_that_disagree_are_both_named(launcher: Launcher) {
 }
 
 fn a_long_wait_is_not_a_deadlock(launcher: Launcher) {
-    let (exe, folder) = (pool(launcher, 4), Folder::new());
+    let exe = pool(launcher, 4);
+    let folder = Folder::new();
     let waiting = folder.task(&exe, "team_meets").ranks(3).submit::<u32>(("", "/t/go"));
     let release = exe.submit::<u32>(guest(), "sleep", (1.0,));
     release.wait().unwrap();
@@ -179,7 +184,8 @@ fn a_bad_argument_fails_every_comm_call(launcher: Launcher) {
 }
 
 fn a_cancel_frees_ranks_that_wait(launcher: Launcher) {
-    let (exe, folder) = (pool(launcher, 3), Folder::new());
+    let exe = pool(launcher, 3);
+    let folder = Folder::new();
     let before = exe.info();
     for wait in ["barrier", "all-reduce", "message"] {
         let task = folder.task(&exe, "one_fails").ranks(3).submit::<()>((
@@ -195,7 +201,8 @@ fn a_cancel_frees_ranks_that_wait(launcher: Launcher) {
 }
 
 fn thousands_of_cancels_in_mid_conversation_leak_nothing(launcher: Launcher) {
-    let (exe, mut random) = (pool(launcher, 3), Rng::with_seed(3));
+    let exe = pool(launcher, 3);
+    let mut random = Rng::with_seed(3);
     let before = exe.info();
     let mut cancel = |rounds| {
         for id in 0..rounds {

@@ -57,7 +57,8 @@ fn more_elements_than_mpi_can_count_are_moved(launcher: Launcher) {
             (import "wasmpi_v1" "comm_broadcast" (func $broadcast (param i32 i32 i32 i32 i32)))"#;
     let body = "(drop (memory.grow (i32.const 32769)))
             (i32.store8 (i32.const 0x80000007) (i32.sub (i32.const 9) (call $rank)))
-            (call $broadcast (i32.const 0) (i32.const 0) (i32.const 0) (i32.const 0) (i32.const 0x80000008))
+            (call $broadcast (i32.const 0) (i32.const 0) (i32.const 0) (i32.const 0) (i32.const \
+                0x80000008))
             (if (i32.ne (i32.load8_u (i32.const 0x80000007)) (i32.const 9)) (then unreachable))";
     let exe = pool(launcher, 2);
     assert_eq!(
@@ -72,7 +73,8 @@ fn a_rank_may_take_nothing_from_a_large_exchange(launcher: Launcher) {
     let exe = builder(launcher, 1).cores_per_worker(2).start_blocking().unwrap();
     for pattern in [1, 4] {
         let body = format!(
-            "(drop (call $f (i32.const {pattern}) (i32.const 0) (i32.const 0) (i32.const 0) (i32.const 8) (i32.const 0)))"
+            "(drop (call $f (i32.const {pattern}) (i32.const 0) (i32.const 0) (i32.const 0) \
+             (i32.const 8) (i32.const 0)))"
         );
         assert_eq!(
             exe.task(running(fields, &body), "t").retries(0).submit::<()>(()).wait(),
@@ -82,7 +84,8 @@ fn a_rank_may_take_nothing_from_a_large_exchange(launcher: Launcher) {
 }
 
 fn wide_tasks_that_are_sent_ahead_stay_apart(launcher: Launcher) {
-    let (exe, mut random) = (pool(launcher, 4), Rng::with_seed(3));
+    let exe = pool(launcher, 4);
+    let mut random = Rng::with_seed(3);
     let wide = |name| exe.task(guest(), name).ranks(3);
     let calls = (0..3000).map(|id| match random.u64(..40) {
         0 => (id, wide("one_fails").submit::<u32>(("err", "barrier", ""))),
@@ -100,7 +103,8 @@ fn wide_tasks_that_are_sent_ahead_stay_apart(launcher: Launcher) {
 }
 
 fn a_wide_task_behind_a_long_one_is_cancelled_at_once(launcher: Launcher) {
-    let (folder, exe) = (Folder::new(), pool(launcher, 2));
+    let folder = Folder::new();
+    let exe = pool(launcher, 2);
     let wide = |name| folder.task(&exe, name).ranks(2);
     wide("noop").map::<()>([(); 500]).wait().for_each(Result::unwrap);
     let long = wide("team_meets").submit::<u32>(("/t/started", "/t/go"));
@@ -138,7 +142,8 @@ fn a_worker_is_what_a_task_takes_by_default(launcher: Launcher) {
 }
 
 fn tasks_of_different_sizes_run_side_by_side(launcher: Launcher) {
-    let (exe, folder) = (pool(launcher, 6), Folder::new());
+    let exe = pool(launcher, 6);
+    let folder = Folder::new();
     // Each can end only once the next has started.
     let tasks = [(3, "/t/a", "/t/b"), (1, "/t/b", "/t/c"), (2, "/t/c", "/t/a")].map(
         |(ranks, mine, theirs)| {
@@ -165,7 +170,8 @@ fn a_wide_task_is_not_starved(launcher: Launcher) {
 }
 
 fn thousands_of_changing_groups_leak_no_message_and_no_communicator(launcher: Launcher) {
-    let (exe, mut random) = (pool(launcher, 5), Rng::with_seed(2));
+    let exe = pool(launcher, 5);
+    let mut random = Rng::with_seed(2);
     let before = exe.info();
     let submit = |id| exe.task(guest(), "litter").ranks(random.u32(1..=4)).submit::<u32>((id,));
     // Each rank makes more communicators than the 2,046 that MPICH can hold.
@@ -185,13 +191,15 @@ fn cpu_seconds(pid: u32) -> f64 {
 }
 
 fn idle_ranks_sleep_and_waiting_ranks_do_not_spin() {
-    let (exe, folder) = (pool(Launcher::Mpiexec, 4), Folder::new());
+    let exe = pool(Launcher::Mpiexec, 4);
+    let folder = Folder::new();
     let _waiting =
         folder.task(&exe, "one_fails").ranks(2).submit::<()>(("spin", "barrier", "/t/started"));
     folder.wait_for("started");
     let used = || exe.info().ranks.iter().map(|rank| cpu_seconds(rank.pid)).collect::<Vec<_>>();
     // CPU time over an interval, which a busy machine can only lower.
-    let (before, started) = (used(), std::time::Instant::now());
+    let before = used();
+    let started = std::time::Instant::now();
     std::thread::sleep(std::time::Duration::from_secs(2));
     let share: Vec<_> = used()
         .iter()

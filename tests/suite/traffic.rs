@@ -49,9 +49,10 @@ fn a_message_is_found_among_half_a_million_others() {
 }
 
 fn a_burst_arrives_although_its_sender_has_a_next_task_that_never_communicates() {
-    let (exe, folder) = (pool(Mpiexec, 2), Folder::new());
-    let (quick, task) =
-        (exe.task(guest(), "noop").ranks(2), folder.task(&exe, "burst_or_meet").ranks(2));
+    let exe = pool(Mpiexec, 2);
+    let folder = Folder::new();
+    let quick = exe.task(guest(), "noop").ranks(2);
+    let task = folder.task(&exe, "burst_or_meet").ranks(2);
     for _ in 0..5 {
         // After short tasks, the next ones are sent ahead.
         (0..20).for_each(|_| quick.submit::<()>(()).wait().unwrap());

@@ -52,7 +52,8 @@ fn a_rank_whose_compiler_dies_swallows_no_rows() {
 }
 
 fn a_rank_that_lacks_cuda_or_a_library_passes_its_rows_on() {
-    let (folder, broken) = (Folder::new(), Folder::new());
+    let folder = Folder::new();
+    let broken = Folder::new();
     broken.write("libcuda.so.1", "");
     let hide_cuda = format!("LD_LIBRARY_PATH={}:$LD_LIBRARY_PATH", broken.path());
     let sweep =

@@ -163,7 +163,8 @@ fn sparse_mat_vec(n: usize) -> f64 {
     let starts: Vec<usize> = (0..=n).map(|row| row * PER_ROW).collect();
     let columns: Vec<u32> = randoms().take(n * PER_ROW).map(|r| (r * n as f64) as u32).collect();
     let values: Vec<f64> = randoms().skip(1).take(n * PER_ROW).map(|r| r / 6.0).collect();
-    let (mut x, mut y) = (vec![1.0; n], vec![0.0; n]);
+    let mut x = vec![1.0; n];
+    let mut y = vec![0.0; n];
     for _ in 0..100 {
         for (y, row) in y.iter_mut().zip(starts.windows(2)) {
             *y = (row[0]..row[1]).map(|k| values[k] * x[columns[k] as usize]).sum();

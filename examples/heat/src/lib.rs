@@ -22,11 +22,13 @@ struct Solution {
 /// Solves on n × n inner points, n odd, until no point changes by more than the tolerance.
 #[task]
 fn heat(n: usize, tolerance: f64) -> Result<Solution, String> {
-    let (rank, size) = (host::rank() as usize, host::size() as usize);
+    let rank = host::rank() as usize;
+    let size = host::size() as usize;
     if n < size || n.is_multiple_of(2) || tolerance.is_nan() || tolerance <= 0.0 {
         return Err(format!("n must be odd and at least {size}, and the tolerance above 0"));
     }
-    let (first, rows) = (rank * n / size, (rank + 1) * n / size - rank * n / size);
+    let first = rank * n / size;
+    let rows = (rank + 1) * n / size - rank * n / size;
     let at = |index: usize| index as f64 / (n + 1) as f64;
     // The band, with a row of halo or boundary below and above.
     let mut old = vec![vec![0.0; n + 2]; rows + 2];
@@ -35,7 +37,8 @@ fn heat(n: usize, tolerance: f64) -> Result<Solution, String> {
     }
     let mut new = old.clone();
 
-    let (mut iterations, mut change) = (0, [f64::INFINITY]);
+    let mut iterations = 0;
+    let mut change = [f64::INFINITY];
     while change[0] > tolerance {
         exchange_halos(&mut old);
         change = [0.0];
@@ -64,7 +67,8 @@ fn heat(n: usize, tolerance: f64) -> Result<Solution, String> {
 
 /// A send does not wait, so every rank may send first.
 fn exchange_halos(band: &mut [Vec<f64>]) {
-    let (rank, top) = (host::rank(), band.len() - 1);
+    let rank = host::rank();
+    let top = band.len() - 1;
     let below = rank.checked_sub(1).map(|neighbour| (neighbour, 1, 0));
     let above = (rank + 1 < host::size()).then_some((rank + 1, top - 1, top));
     for (neighbour, edge, _) in [below, above].into_iter().flatten() {

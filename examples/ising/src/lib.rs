@@ -24,7 +24,8 @@ fn ising(temperature: f64, size: usize, sweeps: u32, seed: u64) -> Result<Observ
         return Err("the size must be from 2 to 16384, and there must be a sweep".into());
     }
     let mut lattice = Lattice::ordered(size, temperature, seed);
-    let (mut magnetisation, mut energy) = (Moments::default(), Moments::default());
+    let mut magnetisation = Moments::default();
+    let mut energy = Moments::default();
     for sweep in 0..sweeps {
         lattice.sweep();
         if sweep >= sweeps / 5 {

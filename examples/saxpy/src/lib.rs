@@ -10,7 +10,8 @@ fn saxpy(n: u32, a: f32) -> Result<f64, String> {
     let y: Vec<f32> = (0..n).map(|i| (i % 7) as f32).collect();
 
     let device = Device::new(0);
-    let (on_gpu_x, on_gpu_y) = (device.upload(&x), device.upload(&y));
+    let on_gpu_x = device.upload(&x);
+    let on_gpu_y = device.upload(&y);
     let arguments = [n.into(), a.into(), (&on_gpu_x).into(), (&on_gpu_y).into()];
     device.load(include_str!("saxpy.ptx")).launch("saxpy", Shape::covering(n, 256), &arguments);
     let result = on_gpu_y.to_vec();

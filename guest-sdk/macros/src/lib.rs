@@ -47,13 +47,11 @@ fn init_export(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
             "#[init] takes no parameters: it runs before any call",
         ));
     }
-    let (ident, result) = (
-        &sig.ident,
-        match &sig.output {
-            ReturnType::Default => quote!(()),
-            ReturnType::Type(_, ty) => ty.to_token_stream(),
-        },
-    );
+    let ident = &sig.ident;
+    let result = match &sig.output {
+        ReturnType::Default => quote!(()),
+        ReturnType::Type(_, ty) => ty.to_token_stream(),
+    };
     let call = quote!(::wasmpi_guest::__private::initialise::<#result>(#ident));
     Ok(quote! {
         #[allow(dead_code)]

@@ -61,7 +61,8 @@ pub fn recv<T: DeserializeOwned>(from: u32, tag: u32) -> T {
 
 /// Waits for a message, from any rank or with any tag where `None` is given.
 pub fn recv_any<T: DeserializeOwned>(from: Option<u32>, tag: Option<u32>) -> Message<T> {
-    let (from, tag) = (from.map_or(ANY, exact), tag.map_or(ANY, exact));
+    let from = from.map_or(ANY, exact);
+    let tag = tag.map_or(ANY, exact);
     let [from, tag, len] = sys::receive(from, tag, &label::of_value::<T>(), u32::MAX as usize);
     Message { from, tag, value: decode(&take(len), 1).remove(0) }
 }
@@ -144,7 +145,8 @@ fn exchange<T: Serialize + DeserializeOwned>(pattern: Pattern, root: u32, parts:
             parts.len()
         ));
     }
-    let (mut bytes, mut lens) = (Vec::new(), vec![0; size as usize]);
+    let mut bytes = Vec::new();
+    let mut lens = vec![0; size as usize];
     for (part, len) in parts.iter().zip(&mut lens) {
         let start = bytes.len();
         bytes = encode(part, bytes);

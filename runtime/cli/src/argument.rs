@@ -44,7 +44,8 @@ impl Argument {
         let form = FileForm::of(schema, param);
         let Some(path) = file_named_by(word) else { return Ok(Self::of_word(word.into(), &form)) };
         Self::of_file(&path, &form).map_err(|error| {
-            let (name, path) = (&param.name, path.display());
+            let name = &param.name;
+            let path = path.display();
             bad_input(format_args!("argument `{name}`: cannot read {path}: {error}"))
         })
     }
@@ -62,11 +63,14 @@ impl Argument {
     fn of_file(path: &Path, form: &FileForm) -> io::Result<Self> {
         let too_large =
             || io::Error::other("an argument may be at most 2 GiB: grant its folder with --dir");
-        let (file, limit) = (File::open(path)?, limits::VALUE_BYTES as u64);
+        let file = File::open(path)?;
+        let limit = limits::VALUE_BYTES as u64;
         if file.metadata()?.len() > limit {
             return Err(too_large());
         }
-        let (mut file, mut bytes, mut text) = (file.take(limit + 1), Vec::new(), String::new());
+        let mut file = file.take(limit + 1);
+        let mut bytes = Vec::new();
+        let mut text = String::new();
         match form {
             FileForm::Bytes => file.read_to_end(&mut bytes),
             _ => decode_text(&mut file).read_to_string(&mut text),

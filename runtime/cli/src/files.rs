@@ -35,7 +35,8 @@ pub(crate) fn folder_of(file: &Path) -> &Path {
 }
 
 pub(crate) fn is_inside(file: &Path, folder: &Path) -> bool {
-    let (parent, folder) = (folder_of(file).canonicalize(), folder.canonicalize());
+    let parent = folder_of(file).canonicalize();
+    let folder = folder.canonicalize();
     matches!((parent, folder), (Ok(parent), Ok(folder)) if parent.starts_with(&folder))
 }
 

@@ -89,7 +89,8 @@ pub fn main() -> ExitCode {
         return status;
     }
     logging::start();
-    let (mut words, mut whole) = (std::env::args_os().collect::<Vec<_>>(), Cli::command());
+    let mut words = std::env::args_os().collect::<Vec<_>>();
+    let mut whole = Cli::command();
     run::mark_negative_numbers(&mut words, &whole);
     let matches = whole.try_get_matches_from_mut(words);
     let cli = matches.and_then(|mut matches| Cli::from_arg_matches_mut(&mut matches));

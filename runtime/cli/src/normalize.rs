@@ -28,7 +28,9 @@ pub(crate) fn unix_lines(text: impl Read) -> impl BufRead {
 
 /// Puts quotes around the bare `NaN` and `Infinity` that Python writes, which are not JSON.
 pub(crate) fn quoted_non_finite(json: impl BufRead) -> impl BufRead {
-    let (mut in_string, mut escaped, mut word) = (false, false, Vec::new());
+    let mut in_string = false;
+    let mut escaped = false;
+    let mut word = Vec::new();
     let mut rewrite = move |byte: Option<u8>, out: &mut Vec<u8>| {
         if let Some(byte) = byte.filter(|b| !in_string && (b.is_ascii_alphabetic() || *b == b'-')) {
             return word.push(byte);
@@ -67,7 +69,8 @@ impl<R: BufRead, F: FnMut(&[u8], &mut Vec<u8>)> Filter<R, F> {
 impl<R: BufRead, F: FnMut(&[u8], &mut Vec<u8>)> BufRead for Filter<R, F> {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         while self.output.fill_buf()?.is_empty() && !self.ended {
-            let (bytes, mut output) = (self.input.fill_buf()?, Vec::new());
+            let bytes = self.input.fill_buf()?;
+            let mut output = Vec::new();
             let read = bytes.len();
             self.ended = read == 0;
             (self.rewrite)(bytes, &mut output);

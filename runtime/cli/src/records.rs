@@ -44,7 +44,8 @@ impl RecordFlags {
     /// Creates the files that the flags name. Times in the trace count from `began`.
     pub(crate) fn open(&self, info: &Info, task: &str, began: Instant) -> Result<Records, Failure> {
         let create = |path: &Option<PathBuf>| path.as_deref().map(RowFile::create).transpose();
-        let (mut report, trace) = (create(&self.report)?, create(&self.trace)?);
+        let mut report = create(&self.report)?;
+        let trace = create(&self.trace)?;
         if let Some(out) = &mut report {
             let line = serde_json::to_vec(&HashMap::from([("info", info)]));
             out.add(&json_line(line.map_err(io::Error::from)?)?)?;
@@ -105,13 +106,15 @@ struct Trace {
 
 impl Trace {
     fn start(mut out: RowFile, info: &Info, task: &str, began: Instant) -> io::Result<Self> {
-        let (mut processes, mut names) = (HashMap::new(), Vec::new());
+        let mut processes = HashMap::new();
+        let mut names = Vec::new();
         let name = |what: &str, pid: usize, tid: u32, name: &str| {
             json!({"ph": "M", "name": what, "pid": pid, "tid": tid, "args": {"name": name}})
                 .to_string()
         };
         for rank in &info.ranks {
-            let (next, tid) = (info.ranks.len() + processes.len() + 1, rank.rank + 1);
+            let next = info.ranks.len() + processes.len() + 1;
+            let tid = rank.rank + 1;
             let pid = *processes.entry(rank.host.clone()).or_insert(next);
             names.extend((pid == next).then(|| name("process_name", pid, tid, &rank.host)));
             names.push(name("thread_name", pid, tid, &format!("rank {}", rank.rank)));

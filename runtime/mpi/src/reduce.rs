@@ -55,7 +55,8 @@ impl Reducer {
         // MPICH before 4.1.3 crashes in a reduction in place to any other root than 0.
         let is_later_root = root.is_some_and(|root| root > 0 && root as c_int == ranks.rank());
         let copy = is_later_root.then(|| bytemuck::pod_collect_to_vec::<u8, u64>(numbers));
-        let (count, buffer) = ((numbers.len() / width) as c_int, numbers.as_mut_ptr().cast());
+        let count = (numbers.len() / width) as c_int;
+        let buffer = numbers.as_mut_ptr().cast();
         // SAFETY: each buffer holds `count` aligned numbers of the type named, and every rank is
         // making this same call. Unsigned types wrap, to the same bits as signed ones would.
         unsafe {
@@ -72,7 +73,8 @@ impl Reducer {
                 Op::Product if width >= 4 => ffi::RSMPI_PROD,
                 _ => self.ours,
             };
-            let (in_place, all) = (wasmpi_in_place, ranks.as_raw());
+            let in_place = wasmpi_in_place;
+            let all = ranks.as_raw();
             match root.map(|root| root as c_int) {
                 None => ffi::MPI_Allreduce(in_place, buffer, count, ty, op, all),
                 Some(root) if root == ranks.rank() => {

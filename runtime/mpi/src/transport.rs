@@ -84,13 +84,16 @@ impl MpiTransport {
 
     /// Starts to receive the next frame, if one has begun to arrive.
     fn probe(&mut self) -> Option<(u32, Transfer)> {
-        let (mut found, mut len) = (0, 0);
-        let (mut message, mut status, mut request) =
-            (MaybeUninit::uninit(), MaybeUninit::zeroed(), MaybeUninit::uninit());
+        let mut found = 0;
+        let mut len = 0;
+        let mut message = MaybeUninit::uninit();
+        let mut status = MaybeUninit::zeroed();
+        let mut request = MaybeUninit::uninit();
         // SAFETY: `message` and `status` are read only once MPI has filled them in. The frame has
         // the message's length, and stays with the request until that is done.
         let (source, transfer) = unsafe {
-            let (any, world) = (ffi::RSMPI_ANY_SOURCE, self.world.as_raw());
+            let any = ffi::RSMPI_ANY_SOURCE;
+            let world = self.world.as_raw();
             ffi::MPI_Improbe(
                 any,
                 self.tag,
@@ -230,10 +233,11 @@ impl Transport for MpiTransport {
         (given, given_lens): (&Staging, &[u32]),
         (taken, taken_lens): (&mut Staging, &[u32]),
     ) {
-        let (given, taken) = (&given[..], &mut taken[..]);
+        let given = &given[..];
+        let taken = &mut taken[..];
         let communicator = self.communicator();
-        let (is_root, root) =
-            (communicator.rank() == root as c_int, communicator.process_at_rank(root as c_int));
+        let is_root = communicator.rank() == root as c_int;
+        let root = communicator.process_at_rank(root as c_int);
         let ((given_counts, given_starts), (counts, starts)) =
             (layout(given_lens), layout(taken_lens));
         let parts = || Partition::new(given, &given_counts[..], &given_starts[..]);

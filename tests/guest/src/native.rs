@@ -19,7 +19,8 @@ fn on_gpu(how: &str) {
     let device = Device::new(u32::from(how == "second device"));
     // A copy of more than one piece.
     let len = if matches!(how, "copy" | "overrun") { 5 << 20 } else { 100 };
-    let (buffer, one) = (device.allocate::<u32>(len), Shape::covering(1, 1));
+    let buffer = device.allocate::<u32>(len);
+    let one = Shape::covering(1, 1);
     assert!(buffer.to_vec().iter().all(|number| *number == 0), "a buffer starts zeroed");
     let launch = |kernel, argument| {
         let kernels = device.load(include_str!("trouble.ptx"));

@@ -50,7 +50,8 @@ fn complain(
     if index == 0 || !index.is_multiple_of(every) {
         return Ok(index);
     }
-    let (env, size) = (std::env::vars().collect::<Vec<_>>(), wasmpi_guest::host::size());
+    let env = std::env::vars().collect::<Vec<_>>();
+    let size = wasmpi_guest::host::size();
     Err(format!("{index} {text:?} {numbers:?} {env:?} {size} {}", random(0)))
 }
 

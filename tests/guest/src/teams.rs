@@ -14,7 +14,8 @@ fn place() -> [u32; 4] {
 /// Checks every collective on `len` elements, from every root.
 #[task]
 fn collectives(len: usize) {
-    let (rank, size) = (host::rank(), host::size());
+    let rank = host::rank();
+    let size = host::size();
     let part = |from: u32, to: u32| format!("{from}>{to};").repeat(len * (from as usize + 1) / 2);
     let all = |make: &dyn Fn(u32) -> String| (0..size).map(make).collect::<Vec<_>>();
     let numbers = |rank: u32| (0..len).map(|i| i as i64 - i64::from(rank)).collect::<Vec<_>>();
@@ -77,8 +78,10 @@ fn sum(values: Vec<f64>) -> f64 {
 /// Every rank sends before any receives, and receives in another order than was sent.
 #[task]
 fn ring(len: usize) {
-    let (rank, size) = (host::rank(), host::size());
-    let (next, previous) = ((rank + 1) % size, (rank + size - 1) % size);
+    let rank = host::rank();
+    let size = host::size();
+    let next = (rank + 1) % size;
+    let previous = (rank + size - 1) % size;
     comm::send_slice(next, 1, &vec![rank; len]);
     (0..1000u32).for_each(|i| comm::send(next, 2, &i));
     comm::send(next, 3, &["a", "b"][..]);
@@ -92,7 +95,8 @@ fn ring(len: usize) {
 /// Leaves messages unread, checks that it sees none of another task's, and needs a communicator.
 #[task]
 fn litter(id: u32) -> u32 {
-    let (rank, size) = (host::rank(), host::size());
+    let rank = host::rank();
+    let size = host::size();
     (0..2).for_each(|_| comm::send((rank + 1) % size, 0, &id));
     comm::send_slice((rank + 1) % size, 1, &[id; 4096]);
     let mut ids = [comm::recv_any::<u32>(None, None).value; 100];

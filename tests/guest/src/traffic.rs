@@ -6,7 +6,8 @@ use wasmpi_guest::{host, task};
 /// Each rank sends `count` messages of `len` floats to the next, and then takes as many.
 #[task]
 fn burst(count: u32, len: usize) {
-    let (rank, size) = (host::rank(), host::size());
+    let rank = host::rank();
+    let size = host::size();
     let mut numbers = vec![1.0f64; len];
     for _ in 0..count {
         comm::send_slice((rank + 1) % size, 1, &numbers);
@@ -102,8 +103,10 @@ fn interleave(streams: Vec<&Stream>, dice: &mut Dice, mut step: impl FnMut(&Stre
 #[task]
 fn random_traffic(seed: u64, closing_collective: bool) -> u32 {
     let rank = host::rank();
-    let (mut shared, mut own) = (Dice(seed), Dice(!seed + u64::from(rank)));
-    let (mut taken, mut tags) = (0, 0..);
+    let mut shared = Dice(seed);
+    let mut own = Dice(!seed + u64::from(rank));
+    let mut taken = 0;
+    let mut tags = 0..;
     for round in 0..1 + shared.below(3) {
         if round > 0 && shared.below(2) == 0 {
             comm::barrier();

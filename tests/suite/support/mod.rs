@@ -189,7 +189,8 @@ impl Folder {
     /// Bundles a module with these files as its data, and gives the bundle's path.
     #[track_caller]
     pub fn bundle(&self, module: &str, files: &[(&str, &str)], flags: &[&str]) -> String {
-        let (data, output) = (Self::new(), self.join(&format!("{}.bundle", self.entries().len())));
+        let data = Self::new();
+        let output = self.join(&format!("{}.bundle", self.entries().len()));
         for (name, contents) in files {
             std::fs::create_dir_all(Path::new(&data.join(name)).parent().unwrap()).unwrap();
             data.write(name, contents);

@@ -97,7 +97,8 @@ impl Field<'_> {
     /// A copy of the tracer for one trial. It needs one, since a pass that fails changes the
     /// samples, and a type may ask for other things by name than in order.
     fn copy(&self, tracer: &Tracer, trial: Trial) -> Tracer {
-        let (nodes, samples) = (tracer.nodes.clone(), tracer.samples.clone());
+        let nodes = tracer.nodes.clone();
+        let samples = tracer.samples.clone();
         Tracer { nodes, samples, root: Some(self.root), trial: Some(trial), ..Tracer::default() }
     }
 

@@ -16,7 +16,8 @@ fn defaults<T: Serialize + Deserialize<'static>>() -> Found {
     tracer.trace::<(u8, Vec<T>)>().unwrap();
     let root = tracer.trace::<T>().unwrap();
     tracer.find_defaults::<T>(root);
-    let (types, mut found) = (tracer.into_types(), Vec::new());
+    let types = tracer.into_types();
+    let mut found = Vec::new();
     for ty in &types {
         let Type::Struct(name, fields) = ty else { continue };
         for field in fields {

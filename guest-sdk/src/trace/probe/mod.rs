@@ -94,7 +94,8 @@ impl<'a> Probe<'a> {
     }
 
     pub(super) fn build<'de, S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, Halt> {
-        let (id, owner) = (typeid::of::<S::Value>(), type_name::<S::Value>());
+        let id = typeid::of::<S::Value>();
+        let owner = type_name::<S::Value>();
         let Self { tracer, place, route, depth, .. } = self;
         let sample = tracer.samples.get(&id).copied().unwrap_or(self.sample);
         match seed.deserialize(Probe { tracer, place, route, sample, depth, owner }) {

@@ -91,8 +91,8 @@ fn build(dir: &Path, kind: Kind, debug: bool) -> Result<(PathBuf, Package)> {
     let is_command = has("main.rs") && (kind == Kind::Command || !has("lib.rs"));
     let compiled = compile(dir, is_command, debug)?;
     // From target/wasm32-wasip1/wasmpi/x.wasm, which is cargo's, to target/wasmpi/x.wasm.
-    let (target, name) =
-        (compiled.ancestors().nth(3).unwrap_or(dir), compiled.file_name().unwrap_or_default());
+    let target = compiled.ancestors().nth(3).unwrap_or(dir);
+    let name = compiled.file_name().unwrap_or_default();
     let stamped = target.join(profile(debug).0).join(name);
     let is_current =
         |package: &Package| fs::read(&compiled).is_ok_and(|wasm| package.file.starts_with(&wasm));

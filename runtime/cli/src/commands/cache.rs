@@ -99,11 +99,13 @@ fn list(dir: &Path, json: bool) -> Result<(), Failure> {
         "module", "results", "values", "newest"
     ))?;
     for ((module, task), group) in &listing.groups {
-        let (module, size, newest) =
-            (hex::encode(module), units::size(group.bytes as usize), date(group.newest));
+        let module = hex::encode(module);
+        let size = units::size(group.bytes as usize);
+        let newest = date(group.newest);
         print(format_args!("{module}  {:>10}  {size:>10}  {newest}  {task}", group.results))?;
     }
-    let (files, size) = (listing.files, units::size(listing.bytes as usize));
+    let files = listing.files;
+    let size = units::size(listing.bytes as usize);
     Ok(print(format_args!("{results} results in {files} file(s), {size}"))?)
 }
 

@@ -68,7 +68,8 @@ impl Exec {
 /// first write that fails ends the guest, as SIGPIPE would, and leaves its error's number in
 /// `broken`.
 fn sink(descriptor: BorrowedFd, broken: &Arc<OnceLock<i32>>) -> io::Result<Sink> {
-    let (file, broken) = (File::from(descriptor.try_clone_to_owned()?), broken.clone());
+    let file = File::from(descriptor.try_clone_to_owned()?);
+    let broken = broken.clone();
     let unfinished = file.is_terminal().then(|| Mutex::new(Vec::new()));
     Ok(Arc::new(move |bytes: &[u8], stop: &Stop| {
         let text = unfinished

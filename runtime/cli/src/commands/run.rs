@@ -117,7 +117,8 @@ fn assign<'a>(schema: &'a Schema, words: &'a [String]) -> Result<(bool, Assigned
     let assigned =
         words.iter().map(|word| named(word).or_else(|| Some((free.next()?, word.as_str()))));
     assigned.collect::<Option<_>>().map(|words| (fields.is_some(), words)).ok_or_else(|| {
-        let (wanted, plural) = (params.len(), if params.len() == 1 { "" } else { "s" });
+        let wanted = params.len();
+        let plural = if params.len() == 1 { "" } else { "s" };
         bad_input(format_args!(
             "{schema}: expected {wanted} argument{plural}, found {}",
             words.len()

@@ -51,7 +51,8 @@ struct Watch(Mutex<Option<(SubmittedRow, usize)>>, Arc<InFlightRows>);
 
 impl Wake for Watch {
     fn wake(self: Arc<Self>) {
-        let (mut watched, mut state) = (self.0.lock(), self.1.state.lock());
+        let mut watched = self.0.lock();
+        let mut state = self.1.state.lock();
         let Some(call) = watched.take_if(|(call, _)| call.task.result().is_some()) else {
             return state
                 .printing
@@ -95,8 +96,8 @@ impl InFlightRows {
     /// Adds a row that has been submitted, and returns when there is room for the next.
     pub(crate) fn push(self: &Arc<Self>, call: SubmittedRow) -> ControlFlow<()> {
         let cells: usize = call.cells.iter().map(String::len).sum();
-        let (task, bytes) =
-            (call.task.clone(), cells + call.arguments.as_ref().map_or(0, Bytes::len));
+        let task = call.task.clone();
+        let bytes = cells + call.arguments.as_ref().map_or(0, Bytes::len);
         let mut state = self.state.lock();
         let weight = state.window.enter(&task, Some(bytes));
         state.running += 1;

@@ -55,7 +55,8 @@ pub(super) struct Claim {
 
 impl Claim {
     fn paths(folder: &Path, id: &str) -> (PathBuf, PathBuf) {
-        let (pid, place) = (std::process::id(), own_place().unwrap_or_else(machine::host_name));
+        let pid = std::process::id();
+        let place = own_place().unwrap_or_else(machine::host_name);
         (
             folder.join(format!("{id}{EXTENSION}.{pid}.{place}")),
             folder.join(format!("{id}{EXTENSION}")),
@@ -108,7 +109,8 @@ impl Claim {
         &mut self,
         results: impl Iterator<Item = (Digest, Label, &'a Bytes)>,
     ) -> io::Result<Vec<(Digest, u64)>> {
-        let (mut end, mut offsets) = (self.end, Vec::new());
+        let mut end = self.end;
+        let mut offsets = Vec::new();
         let write = || {
             let mut out = BufWriter::with_capacity(64 * KIB, &self.file);
             out.seek(SeekFrom::Start(end))?;

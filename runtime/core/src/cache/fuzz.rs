@@ -57,11 +57,13 @@ fn look_up(folder: &Path, count: usize) -> Vec<Option<Bytes>> {
 
 #[test]
 fn a_later_record_with_a_damaged_key_does_not_hide_a_sound_one() {
-    let (folder, value) = (tempfile::tempdir().unwrap(), [Bytes::from_static(b"v")]);
+    let folder = tempfile::tempdir().unwrap();
+    let value = [Bytes::from_static(b"v")];
     store(folder.path(), &value);
     let file = segment::list(folder.path()).unwrap().remove(0).path;
     let mut bytes = fs::read(&file).unwrap();
-    let (header, sound) = (b"wasmpi cache 1\n".len(), bytes.len());
+    let header = b"wasmpi cache 1\n".len();
+    let sound = bytes.len();
     bytes.extend_from_within(header..);
     bytes[sound + super::record::HEAD_BYTES - 1] ^= 1;
     fs::write(file, bytes).unwrap();

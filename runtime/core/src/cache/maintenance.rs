@@ -48,7 +48,8 @@ fn each_sound_record(
 
 /// Counts the results in a cache's folder, by module and task.
 pub fn list(folder: &Path) -> io::Result<Listing> {
-    let (mut listing, mut seen) = (Listing::default(), Seen::default());
+    let mut listing = Listing::default();
+    let mut seen = Seen::default();
     for mut segment in segment::list(folder)? {
         each_sound_record(&mut segment, |Record { key, label, value }| {
             if seen.insert(key.0) {
@@ -98,7 +99,8 @@ pub fn prune(folder: &Path, is_unwanted: impl Fn(&Label) -> bool) -> io::Result<
 
 /// The free bytes that it takes to copy so much of each segment in turn, and then remove it.
 fn room_for(plan: &[(usize, Segment)]) -> usize {
-    let (mut need, mut freed) = (0, 0);
+    let mut need = 0;
+    let mut freed = 0;
     for (staying, segment) in plan {
         need = need.max(staying.saturating_sub(freed));
         freed += (segment.scanned as usize).saturating_sub(*staying);
@@ -127,7 +129,8 @@ impl Merge<'_> {
             self.pruned.in_use += 1;
             return Ok(());
         };
-        let (mut batch, mut bytes) = (Vec::new(), 0);
+        let mut batch = Vec::new();
+        let mut bytes = 0;
         each_sound_record(&mut Segment::new(segment.id.clone(), old.path().into()), |record| {
             old.sync_and_renew()?;
             if is_unwanted(&record.label) {

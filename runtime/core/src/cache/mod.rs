@@ -113,7 +113,8 @@ impl Cache {
     }
 
     fn scan(&mut self, position: usize) -> io::Result<()> {
-        let (index, mut repeats) = (&mut self.index, Vec::new());
+        let index = &mut self.index;
+        let mut repeats = Vec::new();
         self.segments[position].scan(|_, offset, key| {
             let location = Location { segment: position as u32, offset };
             match index.entry(prefix(key)) {
@@ -178,8 +179,9 @@ impl Cache {
     /// there was one. On return the kernel has the records, so that killing the process cannot lose
     /// them.
     pub(crate) fn put(&mut self, results: Vec<(Digest, Label, Bytes)>) -> io::Result<Vec<Bytes>> {
-        let (mut values, mut new, mut seen) =
-            (Vec::<Bytes>::new(), Vec::new(), FxHashMap::default());
+        let mut values = Vec::<Bytes>::new();
+        let mut new = Vec::new();
+        let mut seen = FxHashMap::default();
         for (key, label, value) in results {
             let first = *seen.entry(key).or_insert(values.len());
             let earlier = values.get(first).cloned().or_else(|| self.read(&key).ok().flatten());
@@ -189,7 +191,8 @@ impl Cache {
         let (position, claim) = self.writer()?;
         let offsets =
             claim.append(new.iter().map(|(key, label, value)| (*key, label.clone(), value)))?;
-        let (segment, end) = (*position as u32, claim.end());
+        let segment = *position as u32;
+        let end = claim.end();
         self.index.extend(
             offsets
                 .iter()

@@ -122,7 +122,8 @@ impl Segment {
     ) -> io::Result<()> {
         self.is_torn = true;
         let Some(file) = self.open()? else { return Ok(()) };
-        let (end, mut reader) = (file.metadata()?.len(), BufReader::with_capacity(64 * KIB, &file));
+        let end = file.metadata()?.len();
+        let mut reader = BufReader::with_capacity(64 * KIB, &file);
         self.scanned = reader.seek(SeekFrom::Start(self.scanned.max(header().len() as u64)))?;
         let mut head = Head::default();
         while self.scanned < end {

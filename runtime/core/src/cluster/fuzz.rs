@@ -10,8 +10,11 @@ use crate::testing::{damage, some};
 /// A scheduler's lists expand to what they were made from, and no text makes their readers panic.
 pub(crate) fn host_lists(u: &mut Unstructured) -> Result<()> {
     let runs = some(u, 3, |u| Ok((u.int_in_range(1..=90u32)?, u.int_in_range(1..=12u32)?)))?;
-    let (mut ids, mut ranges, mut padded) = (vec![0], vec!["0".to_owned()], vec!["0".to_owned()]);
-    let (width, mut names) = (u.int_in_range(1..=4)?, vec!["n0-ib".to_owned()]);
+    let mut ids = vec![0];
+    let mut ranges = vec!["0".to_owned()];
+    let mut padded = vec!["0".to_owned()];
+    let width = u.int_in_range(1..=4)?;
+    let mut names = vec!["n0-ib".to_owned()];
     for (gap, count) in &runs {
         let first = ids[ids.len() - 1] + gap;
         let last = first + count - 1;
@@ -20,7 +23,8 @@ pub(crate) fn host_lists(u: &mut Unstructured) -> Result<()> {
         ranges.push(if first == last { first.to_string() } else { format!("{first}-{last}") });
         padded.push(format!("{first:0width$}-{last:0width$}"));
     }
-    let (id_set, hosts) = (ranges.join(","), format!("n[{}]-ib", padded.join(",")));
+    let id_set = ranges.join(",");
+    let hosts = format!("n[{}]-ib", padded.join(","));
     assert_eq!(lists::ids(&id_set).unwrap(), ids);
     assert_eq!(lists::hosts(&hosts).unwrap(), names);
     let counts: String =

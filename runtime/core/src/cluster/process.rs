@@ -86,8 +86,8 @@ impl Process {
             cannot_start(format_args!("cannot make a temporary folder: {error}"))
         })?;
         let mut command = launchers::command(plan, &scratch)?.into();
-        let (listener, name) =
-            (Listener::open(plan, &scratch, &mut command)?, plan.launcher.to_string());
+        let listener = Listener::open(plan, &scratch, &mut command)?;
+        let name = plan.launcher.to_string();
         Self::run(name.clone(), command, listener, scratch)
             .map_err(|error| cannot_start(format_args!("cannot run {name}: {error}")))
     }

@@ -186,11 +186,9 @@ mod tests {
         let cases: Vec<Value> = serde_json::from_str(&vector("cluster_spec.json")).unwrap();
         assert!(cases.len() > 15);
         for case in cases {
-            let (env, given, expected) = (
-                Env(from_value(case["env"].clone()).unwrap()),
-                &case["options"],
-                &case["expected"],
-            );
+            let env = Env(from_value(case["env"].clone()).unwrap());
+            let given = &case["options"];
+            let expected = &case["expected"];
             let number = |name: &str| given[name].as_u64().map(|number| number as u32);
             let options = ClusterSpecOptions {
                 jobs: from_value(given["jobs"].clone()).unwrap_or_default(),

@@ -47,11 +47,13 @@ impl Session {
     pub(super) fn agree(&mut self, vote: Vote) -> Result<Vec<Vote>, Fault> {
         self.check_alive()?;
         self.agreements += 1;
-        let (rank, size) = (self.rank as usize, self.size as usize);
+        let rank = self.rank as usize;
+        let size = self.size as usize;
         let mut votes = Vec::with_capacity(size);
         votes.push(vote);
         while votes.len() < size {
-            let (to, from) = ((rank + size - votes.len()) % size, (rank + votes.len()) % size);
+            let to = (rank + size - votes.len()) % size;
+            let from = (rank + votes.len()) % size;
             let given = &votes[..votes.len().min(size - votes.len())];
             let write = |round, vote| postcard::to_extend(vote, round).expect("a vote serialises");
             self.post(

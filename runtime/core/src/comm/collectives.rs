@@ -141,8 +141,8 @@ impl Session {
         let taken_lens: Vec<u32> =
             (0..self.size).map(|from| route.part(from, me).len() as u32).collect();
         let mut taken = Vec::new();
-        let (taken_len, is_small) =
-            (route.taken_by(me), votes.iter().all(|vote| given(vote) <= INLINE));
+        let taken_len = route.taken_by(me);
+        let is_small = votes.iter().all(|vote| given(vote) <= INLINE);
         if is_small || self.group.is_none() {
             for (from, vote) in (0..).zip(&votes) {
                 taken.extend_from_slice(
@@ -157,7 +157,8 @@ impl Session {
                 taken = value.into_vec();
             }
         } else {
-            let (parts, mut room) = (Staging::copy_of(parts), Staging::zeroed(taken_len));
+            let parts = Staging::copy_of(parts);
+            let mut room = Staging::zeroed(taken_len);
             self.block_in(parts.len() + taken_len, |transport| {
                 transport.exchange(pattern, root, (&parts, lens), (&mut room, &taken_lens))
             });

@@ -54,7 +54,8 @@ mod tests {
     /// waits for, the frames that it has had from that one, and the frames that it has sent it.
     fn find(waits: &[(u32, u32, u64, u64)]) -> Option<String> {
         let report = |&(rank, other, received, sent)| {
-            let (doing, sent) = (format!("waits for {other}"), BTreeMap::from([(other, sent)]));
+            let doing = format!("waits for {other}");
+            let sent = BTreeMap::from([(other, sent)]);
             (rank, Blocked { rank, doing, sent, awaited: vec![(other, received)] })
         };
         find_deadlock(&waits.iter().map(report).collect())

@@ -143,7 +143,9 @@ impl Mailbox {
                 return;
             }
             Header::Message { tag, label, len } => {
-                let (label, pieces, arrival) = (label.to_vec(), Vec::new(), self.arrivals);
+                let label = label.to_vec();
+                let pieces = Vec::new();
+                let arrival = self.arrivals;
                 let message = Message { from, tag, label, len, pieces, arrival };
                 self.overflowed |= self.bytes + message.cost() > room;
                 peer.unfinished = (!self.overflowed).then_some(message);

@@ -74,7 +74,8 @@ impl Session {
                 tag.map(|tag| format!(" with tag {tag}")).unwrap_or_default()
             )
         };
-        let (mut waiting, mut searched) = (Waiting::default(), None);
+        let mut waiting = Waiting::default();
+        let mut searched = None;
         let message = loop {
             if searched.replace(self.mailbox.arrivals) != Some(self.mailbox.arrivals) {
                 if let Some(message) = self.mailbox.take(from, tag) {
@@ -110,7 +111,8 @@ impl Session {
             )));
         }
         if message.len > capacity {
-            let (len, rank) = (message.len, self.rank);
+            let len = message.len;
+            let rank = self.rank;
             return Err(Fault::Comm(format!(
                 "{}, of {len} bytes, but rank {rank} has room for {capacity}",
                 sent()

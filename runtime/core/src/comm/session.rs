@@ -59,7 +59,8 @@ pub(crate) struct Session {
 impl Session {
     /// Opens the session of one rank of `size`. `group` is `None` for a rank that is alone.
     pub(crate) fn new(rank: u32, size: u32, group: Option<TeamLink>, stop: Arc<Stop>) -> Self {
-        let (mailbox, held) = (Mailbox::new(size as usize), Vec::new());
+        let mailbox = Mailbox::new(size as usize);
+        let held = Vec::new();
         Self {
             rank,
             size,

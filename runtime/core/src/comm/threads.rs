@@ -165,7 +165,8 @@ impl Transport for ThreadTransport {
         (given, given_lens): (&Staging, &[u32]),
         (taken, taken_lens): (&mut Staging, &[u32]),
     ) {
-        let (mut given, mut taken) = (&given[..], &mut taken[..]);
+        let mut given = &given[..];
+        let mut taken = &mut taken[..];
         for to in 0..self.members.len() as u32 {
             let part = match pattern {
                 Pattern::Gather if to != root => &[],

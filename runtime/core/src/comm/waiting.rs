@@ -54,7 +54,9 @@ impl Session {
         {
             return;
         }
-        let (now, arrivals, crowded) = (Instant::now(), self.mailbox.arrivals, group.crowded);
+        let now = Instant::now();
+        let arrivals = self.mailbox.arrivals;
+        let crowded = group.crowded;
         if std::mem::replace(&mut waiting.seen, arrivals) != arrivals {
             waiting.since = None;
         }

@@ -45,7 +45,8 @@ pub(crate) fn host_calls(u: &mut Unstructured) -> Result<()> {
     input.extend_from_slice(bytemuck::bytes_of(&scripts));
 
     let outer = tempfile::tempdir().unwrap();
-    let (granted, kept) = (outer.path().join("granted"), outer.path().join("kept"));
+    let granted = outer.path().join("granted");
+    let kept = outer.path().join("kept");
     fs::create_dir_all(granted.join("d")).and_then(|()| fs::write(&kept, "kept")).unwrap();
     let mut options = Options { ranks: Some(ranks), ..Options::default() };
     let sandbox = options.sandbox_mut();

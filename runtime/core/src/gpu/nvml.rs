@@ -20,7 +20,8 @@ pub(super) fn slice(nvml: &Nvml, id: &str) -> Option<GpuDevice> {
 
 /// Describes a GPU. Only the UUID is required: some GPUs and drivers lack the rest.
 fn describe(device: &Device, id: String) -> Option<GpuDevice> {
-    let (mut gpu, memory) = (Gpu::default(), device.memory_info().ok());
+    let mut gpu = Gpu::default();
+    let memory = device.memory_info().ok();
     (gpu.id, gpu.uuid) = (id.clone(), device.uuid().ok()?);
     gpu.name = device.name().unwrap_or_default();
     gpu.pci_bus_id = device.pci_info().map(|pci| pci.bus_id).unwrap_or_default();

@@ -56,7 +56,8 @@ impl Contents {
             );
         }
 
-        let (mut tasks, mut room) = (Vec::new(), limits::SIGNATURES_BYTES);
+        let mut tasks = Vec::new();
+        let mut room = limits::SIGNATURES_BYTES;
         for payload in Parser::new(0).parse_all(wasm) {
             let section = match payload.map_err(invalid)? {
                 Payload::CustomSection(section) => section,
@@ -90,7 +91,9 @@ impl Contents {
 }
 
 fn check_gaps(segments: DataSectionReader) -> Result<(), String> {
-    let (mut first, mut end, mut filled) = (usize::MAX, 0, 0);
+    let mut first = usize::MAX;
+    let mut end = 0;
+    let mut filled = 0;
     for segment in segments.into_iter().flatten() {
         if let DataKind::Active { offset_expr, .. } = segment.kind
             && let Some(start) = address(&offset_expr)
@@ -125,7 +128,8 @@ fn imports(types: TypesRef) -> Result<Vec<String>, String> {
 }
 
 fn task_names(types: TypesRef) -> Result<BTreeSet<String>, String> {
-    let (mut names, mut has_memory) = (BTreeSet::new(), false);
+    let mut names = BTreeSet::new();
+    let mut has_memory = false;
     for (export, ty) in types.core_exports().into_iter().flatten() {
         check_version(export)?;
         has_memory |= export == "memory" && matches!(ty, EntityType::Memory(_));

@@ -66,7 +66,8 @@ impl ModuleFiles {
     where
         F: FnOnce() + Send + 'static,
     {
-        let (mut files, now) = (self.0.lock(), Instant::now());
+        let mut files = self.0.lock();
+        let now = Instant::now();
         let known = files.get_mut(path.as_os_str());
         if let Some(file) = known.as_ref().filter(|file| now < file.checked + RECHECK) {
             return Ok(file.module.clone());
@@ -98,7 +99,8 @@ fn load_in_background(
     on_loaded: impl FnOnce() + Send + 'static,
 ) -> Result<Loading> {
     let loading = Arc::new(OnceLock::new());
-    let (path, slot) = (path.to_owned(), loading.clone());
+    let path = path.to_owned();
+    let slot = loading.clone();
     let load = move || {
         let module = std::panic::catch_unwind(|| LoadedModule::from_file(&path, wasm));
         slot.get_or_init(|| {

@@ -13,7 +13,9 @@ const STACK_ALIGNMENT: usize = 16;
 
 /// What to tell the user of a valid module.
 pub(super) fn warnings(wasm: &[u8]) -> Vec<&'static str> {
-    let (mut stack_top, mut first_data_end, mut exports) = (None, None, Vec::new());
+    let mut stack_top = None;
+    let mut first_data_end = None;
+    let mut exports = Vec::new();
     for payload in Parser::new(0).parse_all(wasm).flatten() {
         match payload {
             // LLVM's linker makes the stack pointer the first global.

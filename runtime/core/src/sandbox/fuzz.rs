@@ -29,7 +29,9 @@ pub(crate) fn line_tables(u: &mut Unstructured) -> Result<()> {
     let standard_opcodes = [0, 1, 1, 1, 1, 0, 0, 0, 1, 0, 0, 1];
     let header = [&[1, 1, 1, 0, 1, 13][..], &standard_opcodes, b"src\0\0a.c\0\x01\0\0\0"].concat();
     let mut table = [&[4, 0][..], &(header.len() as u32).to_le_bytes(), &header].concat();
-    let (mut address, mut line, mut expected) = (0, 1, Vec::new());
+    let mut address = 0;
+    let mut line = 1;
+    let mut expected = Vec::new();
     for [bytes, lines] in steps {
         // Advance the line, make a row, and advance the address.
         table.extend([3, lines, 1, 2, bytes]);
@@ -61,12 +63,15 @@ pub(crate) fn interpreter(sandbox: &Sandbox) -> (String, Vec<usize>) {
     let mut store = Store::new(&sandbox.engine, guest);
     let mut functions: Vec<_> = sandbox.linker.iter(&mut store).collect();
     functions.sort_by_key(|(module, name, _)| (*module, *name));
-    let (mut imports, mut calls, mut arities) = (String::new(), String::new(), Vec::new());
+    let mut imports = String::new();
+    let mut calls = String::new();
+    let mut arities = Vec::new();
     for (position, (module, name, function)) in functions.into_iter().enumerate() {
         let ty = function.ty(&store).unwrap_func().clone();
         let list =
             |types: Vec<ValType>| types.iter().map(|ty| format!(" {ty}")).collect::<String>();
-        let (params, results) = (list(ty.params().collect()), list(ty.results().collect()));
+        let params = list(ty.params().collect());
+        let results = list(ty.results().collect());
         writeln!(
             imports,
             r#"(import "{module}" "{name}" (func ${name} (param{params}) (result{results})))"#

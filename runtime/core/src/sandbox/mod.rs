@@ -115,7 +115,8 @@ impl Sandbox {
     }
 
     pub(crate) fn run(&self, program: &Program, entry: usize, call: GuestCall) -> GuestOutcome {
-        let (len, is_command) = (call.arguments.len() as u32, call.command.is_some());
+        let len = call.arguments.len() as u32;
+        let is_command = call.command.is_some();
         self.run_with(program, call, |store, instance| {
             let function = function(store, instance, &program.entries[entry])?;
             if is_command {

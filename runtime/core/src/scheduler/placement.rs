@@ -64,7 +64,8 @@ fn deal(mut total: u32, limits: impl Iterator<Item = u32>) -> Vec<u32> {
 /// The GPUs of one of a node's `ranks`: even runs with the remainder to the early ranks, or one
 /// that is shared if there are too few.
 pub(super) fn gpus_of_rank(gpus: &[u32], rank: usize, ranks: usize) -> &[u32] {
-    let (each, extra) = (gpus.len() / ranks, gpus.len() % ranks);
+    let each = gpus.len() / ranks;
+    let extra = gpus.len() % ranks;
     match each {
         0 if gpus.is_empty() => gpus,
         0 => &gpus[rank * gpus.len() / ranks..][..1],

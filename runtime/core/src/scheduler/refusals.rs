@@ -28,7 +28,8 @@ impl Avoided {
     fn of(layout: &WorldLayout, refusers: BTreeSet<u32>) -> Self {
         let mut refusers_on = vec![0; layout.nodes.len()];
         refusers.iter().for_each(|rank| refusers_on[layout.node_of_rank[*rank as usize]] += 1);
-        let (mut ranks, mut left) = (BTreeSet::new(), layout.nodes.clone());
+        let mut ranks = BTreeSet::new();
+        let mut left = layout.nodes.clone();
         for (rank, node) in (0..).zip(&layout.node_of_rank) {
             if refusers_on[*node] > 1 || refusers.contains(&rank) {
                 ranks.insert(rank);

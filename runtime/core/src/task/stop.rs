@@ -58,7 +58,8 @@ impl Stop {
 
     /// Waits on the guest's thread, and drops the future on a stop.
     pub(crate) fn block_on<F: Future>(self: &Arc<Self>, future: F) -> Result<F::Output, Fault> {
-        let (mut future, waker) = (pin!(future), Waker::from(self.clone()));
+        let mut future = pin!(future);
+        let waker = Waker::from(self.clone());
         loop {
             self.check()?;
             match future.as_mut().poll(&mut Context::from_waker(&waker)) {

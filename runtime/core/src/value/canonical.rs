@@ -72,7 +72,9 @@ impl Copier<'_> {
                 variant.payload.map_or(Ok(()), |payload| child(self, payload, out))?;
             }
             Type::Map(key, value) => {
-                let (count, start, mut entries) = (self.count(out)?, out.len(), Vec::new());
+                let count = self.count(out)?;
+                let start = out.len();
+                let mut entries = Vec::new();
                 for _ in 0..count {
                     let key_at = out.len() - start;
                     child(self, *key, out)?;

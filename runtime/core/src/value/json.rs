@@ -48,7 +48,8 @@ pub fn json_within(schema: &Schema, ty: &Type, bytes: &[u8], room: usize) -> Opt
 }
 
 fn write(schema: &Schema, ty: &Type, bytes: &[u8], out: &mut Vec<u8>) -> Result<(), Mismatch> {
-    let (start, room) = (out.len(), room_for(bytes));
+    let start = out.len();
+    let room = room_for(bytes);
     transcode(schema, ty, bytes, true, &mut serde_json::Serializer::new(Bounded { out, room }))
         .inspect_err(|_| out.truncate(start))
 }

@@ -127,7 +127,8 @@ impl Scalar {
         let bytes = input.split_off(..number.width()).ok_or(Mismatch::Truncated)?;
         let mut wide = [0; 16];
         wide[..bytes.len()].copy_from_slice(bytes);
-        let (bits, unused) = (u128::from_le_bytes(wide), 128 - 8 * bytes.len());
+        let bits = u128::from_le_bytes(wide);
+        let unused = 128 - 8 * bytes.len();
         Ok(match number {
             Number::F32 => Self::F32(f32::from_bits(bits as u32)),
             Number::F64 => Self::F64(f64::from_bits(bits as u64)),

@@ -30,7 +30,8 @@ fn numbers_are_the_bytes_that_postcard_writes() {
     macro_rules! check {
         ($($rust:ident $number:ident $scalar:path,)*) => {$(
             for value in [$rust::MIN, $rust::MIN / 3 as $rust, 1 as $rust, $rust::MAX] {
-                let (scalar, mut bytes) = ($scalar(value.into()), Vec::new());
+                let scalar = $scalar(value.into());
+                let mut bytes = Vec::new();
                 scalar.write(Number::$number, NumberLayout::Postcard, &mut bytes).unwrap();
                 assert_eq!(bytes, postcard::to_stdvec(&value).unwrap());
                 assert_eq!(Scalar::read(Number::$number, NumberLayout::Postcard, &mut &bytes[..]).unwrap(), scalar);
@@ -57,8 +58,8 @@ fn a_varint_may_be_padded_only_as_far_as_postcard_allows() {
 
 #[test]
 fn a_digest_ends_however_many_empty_values_are_claimed() {
-    let (params, types) =
-        (vec![Field { name: "x".into(), ty: 1 }], vec![Type::Unit, Type::Map(0, 0)]);
+    let params = vec![Field { name: "x".into(), ty: 1 }];
+    let types = vec![Type::Unit, Type::Map(0, 0)];
     let schema =
         Schema::new(Signature { name: "t".into(), doc: String::new(), params, result: 0, types })
             .unwrap();

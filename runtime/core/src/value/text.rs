@@ -150,7 +150,8 @@ impl Serialize for Json<'_> {
                 serializer.collect_map(members.iter().map(|(key, json)| (key, Json(json))))
             }
             Some(b'[') => {
-                let (mut list, mut failure) = (serializer.serialize_seq(None)?, None);
+                let mut list = serializer.serialize_seq(None)?;
+                let mut failure = None;
                 let each = JsonItems(|item| {
                     list.serialize_element(&Json(item)).map_err(|error| failure = Some(error))
                 });

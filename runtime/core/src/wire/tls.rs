@@ -86,7 +86,9 @@ impl TlsListener {
         };
 
         let identity = || rcgen::generate_simple_self_signed([NAME.to_owned()]);
-        let (driver, worker, provider) = (identity()?, identity()?, provider());
+        let driver = identity()?;
+        let worker = identity()?;
+        let provider = provider();
         let workers = WebPkiClientVerifier::builder_with_provider(
             trusting(worker.cert.der())?.into(),
             provider.clone(),
@@ -218,12 +220,14 @@ mod tests {
     #[tokio::test]
     async fn only_the_holder_of_the_keys_gets_through_and_strangers_delay_nobody() {
         let [mut ours, other] = [(); 2].map(|()| TlsListener::bind(Some("127.0.0.1"), 1).unwrap());
-        let (address, keys, other_keys) =
-            (ours.addresses.clone(), ours.worker_keys.clone(), other.worker_keys);
+        let address = ours.addresses.clone();
+        let keys = ours.worker_keys.clone();
+        let other_keys = other.worker_keys;
         let peers = std::thread::spawn(move || {
             let connect = || std::net::TcpStream::connect(&address).unwrap();
             let silent: Vec<_> = (0..SPARE_HANDSHAKES + 20).map(|_| connect()).collect();
-            let (mut garbage, mut answer) = (connect(), Vec::new());
+            let mut garbage = connect();
+            let mut answer = Vec::new();
             garbage.write_all(b"GET / HTTP/1.0\r\n\r\n").unwrap();
             let _ = garbage.read_to_end(&mut answer);
             assert!(answer.len() <= 7, "more than a TLS alert");

@@ -34,14 +34,15 @@ pub(crate) fn rows(u: &mut Unstructured) -> Result<()> {
         1 => ("in.jsonl", objects.map(|object| format!("{object}\n")).collect()),
         _ => ("in.json", format!("{:#}", objects.collect::<serde_json::Value>())),
     };
-    let (name, file) =
-        (*u.choose(&[name, "-"])?, file.replace('\n', u.choose(&["\n", "\r\n", "\r"])?));
+    let name = *u.choose(&[name, "-"])?;
+    let file = file.replace('\n', u.choose(&["\n", "\r\n", "\r"])?);
     let bytes: Vec<u8> = match u.int_in_range(0..=2)? {
         0 => file.into(),
         1 => format!("\u{feff}{file}").into(),
         _ => format!("\u{feff}{file}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
     };
-    let (schema, piece) = (schema(), u.int_in_range(1..=64)?);
+    let schema = schema();
+    let piece = u.int_in_range(1..=64)?;
     let expected: Vec<_> = rows.iter().map(|row| Ok(postcard::to_stdvec(row).unwrap())).collect();
     assert_eq!(
         read(&schema, name, bytes.clone(), piece).unwrap(),
@@ -68,7 +69,8 @@ pub(crate) fn lines(u: &mut Unstructured) -> Result<()> {
         "1", "2", "3", "", " ", "a b", "\"", "\"\"", "\"a", "b\"", "2\" c", "\"q\"", "\"q\"r",
         "\"\"\"", "#", "#4", "%", "NA",
     ];
-    let (delimiter, comment) = (*u.choose(&[",", ";", "\t", "|"])?, *u.choose(&[None, Some('%')])?);
+    let delimiter = *u.choose(&[",", ";", "\t", "|"])?;
+    let comment = *u.choose(&[None, Some('%')])?;
     let mut lines =
         some(u, 2, |u| Ok(u.choose(&["A title", "\"An open one", "# x"])?.to_string()))?;
     lines.push(["n", "x", "name"].join(delimiter));
@@ -78,8 +80,11 @@ pub(crate) fn lines(u: &mut Unstructured) -> Result<()> {
         Ok([start, &some(u, 2, |u| u.choose(&cells).copied())?].concat().join(delimiter))
     })?);
 
-    let (file, name) = (lines.join("\n"), *u.choose(&["in.csv", "-"])?);
-    let (schema, grid, mut starts) = (schema(), Grid::default(), Vec::new());
+    let file = lines.join("\n");
+    let name = *u.choose(&["in.csv", "-"])?;
+    let schema = schema();
+    let grid = Grid::default();
+    let mut starts = Vec::new();
     let emit: &mut Emit = &mut |row| {
         let Some(RowPosition::Line(line)) = row.place else { panic!("a row has no line") };
         starts.push(line as usize - 1);
@@ -112,7 +117,8 @@ pub(crate) fn lines(u: &mut Unstructured) -> Result<()> {
 /// How many lines the first record of `text` may take: one, unless each quoted cell that holds a
 /// line break ends where a cell does.
 fn lines_of_record(text: &str, delimiter: &str) -> usize {
-    let (mut rest, mut lines) = (text, 1);
+    let mut rest = text;
+    let mut lines = 1;
     loop {
         let mut has_break = false;
         // A doubled quote closes the cell and opens it again.
@@ -153,7 +159,8 @@ fn read(
     piece: u64,
 ) -> io::Result<Vec<Result<Vec<u8>, String>>> {
     let source = Source::new(Trickle(Cursor::new(bytes), piece), name != "-");
-    let (grid, mut rows) = (Grid::default(), Vec::new());
+    let grid = Grid::default();
+    let mut rows = Vec::new();
     let emit: &mut Emit = &mut |row| {
         (row.echo)();
         rows.push(row.arguments.and_then(|given| encode_arguments(schema, &given, &[])));

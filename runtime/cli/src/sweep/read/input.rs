@@ -109,7 +109,8 @@ impl RowSource {
 
     /// Emits every row, the bad ones too. An error means that the rest cannot be read.
     pub(crate) fn for_each(self, emit: &mut Emit) -> Result<()> {
-        let (mut last, mut unused) = (None, Unused::new(&self.name, &self.schema));
+        let mut last = None;
+        let mut unused = Unused::new(&self.name, &self.schema);
         let expand: &mut Emit = &mut |row| {
             last = row.place;
             unused.note_those_of(&row);

@@ -41,7 +41,8 @@ impl<'a, 'e> Rows<'a, 'e> {
     }
 
     pub(crate) fn of_lines(&mut self, source: Source) -> io::Result<()> {
-        let (mut input, mut bytes) = (source.rewound(), Vec::new());
+        let mut input = source.rewound();
+        let mut bytes = Vec::new();
         for line in 1.. {
             bytes.clear();
             if input.read_until(b'\n', &mut bytes)? == 0 {
@@ -51,7 +52,8 @@ impl<'a, 'e> Rows<'a, 'e> {
             if bytes.trim_ascii().is_empty() {
                 continue;
             }
-            let (mut json, mut quoted) = (as_json(&bytes), Vec::new());
+            let mut json = as_json(&bytes);
+            let mut quoted = Vec::new();
             if json.is_err() {
                 quoted_non_finite(&bytes[..]).read_to_end(&mut quoted)?;
                 json = as_json(&quoted);
@@ -91,7 +93,8 @@ impl<'a, 'e> Rows<'a, 'e> {
     }
 
     fn emit_row(&mut self, json: Result<&str, String>, place: RowPosition) -> ControlFlow<()> {
-        let (schema, grid) = (self.schema, self.grid);
+        let schema = self.schema;
+        let grid = self.grid;
         let mut unused = Vec::new();
         let split = json.and_then(|json| split(json, schema, grid, &mut unused));
         let arguments =
@@ -153,7 +156,8 @@ fn split<'a>(
     grid: &Grid,
     unused: &mut Vec<String>,
 ) -> Result<(bool, Values<'a>), String> {
-    let (params, are_fields) = (grid.fields_left(schema), grid.gives_fields_of_sole_struct());
+    let params = grid.fields_left(schema);
+    let are_fields = grid.gives_fields_of_sole_struct();
     let whole = || match params[..] {
         [param] => Ok((are_fields, vec![(param, Text::Json(json))])),
         _ => Err(format!(

@@ -29,7 +29,9 @@ impl Steps {
             let digits = format!("{whole}{fraction:0<decimals$}").replace('_', "");
             digits.parse::<i128>().ok().filter(|_| !whole.is_empty())
         });
-        let (start, end, step) = (start?, end?, step?);
+        let start = start?;
+        let end = end?;
+        let step = step?;
         let is_sound = start <= end && step > 0 && (decimals == 0 || rest.contains(':'));
         let span = end.abs_diff(start).checked_add(has_end.into())?;
         is_sound.then(|| Self { start, step, count: span.div_ceil(step as u128), decimals })
@@ -37,7 +39,8 @@ impl Steps {
 
     pub(crate) fn nth(&self, position: u128) -> String {
         let scaled = self.start.wrapping_add_unsigned(position * self.step as u128);
-        let (unit, decimals) = (10u128.pow(self.decimals as u32), self.decimals);
+        let unit = 10u128.pow(self.decimals as u32);
+        let decimals = self.decimals;
         match (decimals, scaled.unsigned_abs(), if scaled < 0 { "-" } else { "" }) {
             (0, ..) => scaled.to_string(),
             (_, size, sign) => format!("{sign}{}.{:0decimals$}", size / unit, size % unit),

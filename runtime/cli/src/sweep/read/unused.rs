@@ -32,8 +32,9 @@ impl<'a> Unused<'a> {
         let guess =
             left.iter().find(is_near).map(|field| format!(". Did you mean `{}`?", field.name));
         if !names.is_empty() {
-            let (file, task, names) =
-                (self.file, self.schema.name(), listed(names.iter().copied()));
+            let file = self.file;
+            let task = self.schema.name();
+            let names = listed(names.iter().copied());
             terminal::note(format_args!(
                 "note: {file}: `{task}` does not take {names:.200}{}",
                 guess.unwrap_or_default()

@@ -117,8 +117,9 @@ mod tests {
             arrivals.sort_by_key(|index| {
                 if *index == 0 { 170_000 } else { index + u64::from(index % 977 == 0) * 50_000 }
             });
-            let (mut order, mut out, mut spilled) =
-                (Order::new(max_failures, Vec::new()), Vec::new(), false);
+            let mut order = Order::new(max_failures, Vec::new());
+            let mut out = Vec::new();
+            let mut spilled = false;
             for index in arrivals {
                 let tally = Tally {
                     done: (!fails(index)).into(),

@@ -130,8 +130,8 @@ impl OutputFormat {
             terminal::write_json(&self.json, out)?;
             return out.write_all(b"}\n").map(|()| error);
         };
-        let (mut cells, json) =
-            (std::mem::take(&mut call.cells), String::from_utf8_lossy(&self.json));
+        let mut cells = std::mem::take(&mut call.cells);
+        let json = String::from_utf8_lossy(&self.json);
         match Text::members(&json).ok().filter(|_| table.is_struct) {
             Some(fields) => cells.extend(fields.iter().map(|(_, json)| cell_of_json(json))),
             None => cells.push(cell_of_json(&json)),

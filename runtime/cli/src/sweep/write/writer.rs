@@ -29,7 +29,8 @@ impl Writer {
         in_flight: &InFlightRows,
         pool: &Pool,
     ) -> Result<Option<Error>, Failure> {
-        let (mut line, mut fatal) = (Vec::new(), None);
+        let mut line = Vec::new();
+        let mut fatal = None;
         self.format.write_header(&mut line)?;
         self.out.add(&line)?;
         while let Some(calls) = in_flight.take_finished() {

@@ -59,7 +59,8 @@ pub(in crate::cluster) fn nodes(json: &str) -> Result<Vec<Node>, String> {
     let mut ranks = BTreeMap::new();
     for Entry { rank, children } in &execution.entries {
         let ids = |name, set| lists::ids(set).map_err(|why| format!("{name}: {why}"));
-        let (cores, gpus) = (ids("core", &children.core)?.len() as u32, ids("gpu", &children.gpu)?);
+        let cores = ids("core", &children.core)?.len() as u32;
+        let gpus = ids("gpu", &children.gpu)?;
         for rank in ids("rank", rank)? {
             if ranks.len() >= hosts.len()
                 || gpus.len() > 1024

@@ -20,7 +20,9 @@ fn number(text: &str) -> Result<u64, String> {
 
 /// Expands a list of hosts, such as `wren[08-11],kite`.
 pub(crate) fn hosts(list: &str) -> Result<Vec<String>, String> {
-    let (mut hosts, mut bytes, mut in_group) = (Vec::new(), 0, false);
+    let mut hosts = Vec::new();
+    let mut bytes = 0;
+    let mut in_group = false;
     let is_separator = |c: char| {
         in_group = (in_group || c == '[') && c != ']';
         !in_group && matches!(c, ',' | ' ' | '\t' | '\n')
@@ -121,7 +123,8 @@ pub(crate) fn ids(set: &str) -> Result<Vec<u32>, String> {
     let mut ids: Vec<u32> = Vec::new();
     for range in set.split(',').filter(|_| !set.is_empty()) {
         let (low, high) = range.split_once('-').unwrap_or((range, range));
-        let (low, high) = (id(low)?, id(high)?);
+        let low = id(low)?;
+        let high = id(high)?;
         if (range.contains('-') && low >= high) || ids.last().is_some_and(|last| *last >= low) {
             return Err(format!("`{range}` is not in ascending order"));
         }

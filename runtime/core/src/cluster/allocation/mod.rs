@@ -105,10 +105,8 @@ impl Allocation {
             Scheduler::Flux => flux::free_nodes()?,
             Scheduler::Slurm => slurm::nodes(env).map_err(bad_input)?,
             Scheduler::Local => {
-                let (cpus, gpu_ids) = (
-                    machine::cpus(),
-                    gpu::devices().iter().map(|device| device.id.clone()).collect(),
-                );
+                let cpus = machine::cpus();
+                let gpu_ids = gpu::devices().iter().map(|device| device.id.clone()).collect();
                 vec![Node { host: machine::host_name(), cpus, tasks: cpus, gpu_ids }]
             }
         };

@@ -29,7 +29,8 @@ pub(super) fn arguments(plan: &LaunchPlan, nodes: &[NodePlan], mpi: &str) -> Vec
         arguments.extend(["-o".into(), "pmi=pmix".into()]);
     }
     arguments.push(format!("--requires=host:{}", hosts(nodes)));
-    let (first, node_count) = (&nodes[0], nodes.len() as u32);
+    let first = &nodes[0];
+    let node_count = nodes.len() as u32;
     let cores = |node: &NodePlan| node.cpus.min(node.ranks * plan.threads_per_core);
     if nodes
         .iter()
@@ -50,7 +51,8 @@ pub(super) fn arguments(plan: &LaunchPlan, nodes: &[NodePlan], mpi: &str) -> Vec
     } else {
         // Whole nodes are the only way to ask for unequal numbers of GPUs.
         let span = |next: &mut u32, node: &NodePlan| {
-            let (first, last) = (std::mem::replace(next, *next + node.ranks), *next - 1);
+            let first = std::mem::replace(next, *next + node.ranks);
+            let last = *next - 1;
             Some(if first == last { first.to_string() } else { format!("{first}-{last}") })
         };
         let map = nodes.iter().scan(0, span).collect::<Vec<_>>().join(";");

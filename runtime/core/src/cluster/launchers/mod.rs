@@ -88,7 +88,8 @@ pub(super) fn command(plan: &LaunchPlan, scratch: &Scratch) -> Result<Command> {
 /// Whether the launcher can still run anything on a node.
 pub(super) fn reaches(plan: &LaunchPlan, node: &NodePlan) -> bool {
     let probe = || {
-        let (program, mpi) = (find(plan.launcher).ok()?, mpi_of_worker().ok()?);
+        let program = find(plan.launcher).ok()?;
+        let mpi = mpi_of_worker().ok()?;
         let mut command =
             on(plan, program, &[NodePlan { ranks: 1, gpus: 0, ..node.clone() }], &mpi, None)
                 .ok()?;

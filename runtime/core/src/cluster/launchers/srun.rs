@@ -125,14 +125,15 @@ pub(in crate::cluster) fn gpus_by_host(
     job: &str,
 ) -> Result<HashMap<String, u32>, String> {
     // The id of an array's last task is also the array's, so all of its tasks may be shown.
-    let (mut counts, ours) = (HashMap::new(), format!("JobId={job} "));
+    let mut counts = HashMap::new();
+    let ours = format!("JobId={job} ");
     let record = shown.lines().skip_while(|line| !line.starts_with(&ours)).skip(1);
     for line in record
         .take_while(|line| !line.starts_with("JobId="))
         .filter_map(|line| line.trim().strip_prefix("Nodes="))
     {
-        let (hosts, resources) =
-            (line.split(' ').next(), line.split_once("GRES=").map_or("", |(_, rest)| rest));
+        let hosts = line.split(' ').next();
+        let resources = line.split_once("GRES=").map_or("", |(_, rest)| rest);
         let gpus = resources.split(',').filter_map(|resource| {
             resource
                 .strip_prefix("gpu:")?

@@ -174,7 +174,8 @@ async fn gather(launch: &mut Launch, plan: &LaunchPlan) -> Result<Vec<Greeted>, 
             }
             () = &mut deadline => return Err(too_few_ranks(ranks.len(), size, limit)),
         };
-        let (rank, found) = (greeted.hello.rank, greeted.hello.size);
+        let rank = greeted.hello.rank;
+        let found = greeted.hello.size;
         if found != size || rank >= size || ranks.insert(rank, greeted).is_some() {
             return Err(message![
                 format_args!(

@@ -53,10 +53,8 @@ impl Cuda {
                 }
                 HelperRequest::Load { device } => {
                     // PTX has to end in a NUL, and a cubin has to be aligned.
-                    let (image, mut module) = (
-                        bytemuck::pod_collect_to_vec::<u8, u64>(&[payload, &[0]].concat()),
-                        ptr::null_mut(),
-                    );
+                    let image = bytemuck::pod_collect_to_vec::<u8, u64>(&[payload, &[0]].concat());
+                    let mut module = ptr::null_mut();
                     self.select(device)?;
                     cuda!(cuModuleLoadData(&mut module, image.as_ptr().cast()))?;
                     return self.keep(device, Thing::Module(module));
@@ -92,7 +90,10 @@ impl Cuda {
     }
 
     fn devices_in_use(&self) -> Vec<u32> {
-        let (mut count, mut card, mut flags, mut active) = (0, 0, 0, 0);
+        let mut count = 0;
+        let mut card = 0;
+        let mut flags = 0;
+        let mut active = 0;
         // SAFETY: the driver writes only to the variables that it is given. Before `cuInit` these
         // calls fail, and then nothing is in use.
         unsafe {
@@ -111,7 +112,8 @@ impl Cuda {
     /// Starts to use a device, unless it is in use already.
     pub(super) fn open(&mut self, device: u32) -> Result<(), String> {
         let Entry::Vacant(entry) = self.contexts.entry(device) else { return Ok(()) };
-        let (mut card, mut context) = (0, ptr::null_mut());
+        let mut card = 0;
+        let mut context = ptr::null_mut();
         // SAFETY: the driver writes only to the variables that it is given.
         unsafe {
             cuda!(cuInit(0))?;
@@ -193,7 +195,8 @@ impl Cuda {
         let (device, Thing::Module(module)) = self.get(module)? else {
             return Err(format!("the GPU handle {module} is not a module"));
         };
-        let (mut values, count) = (vec![0u64; ARGUMENT_SLOTS], arguments.len());
+        let mut values = vec![0u64; ARGUMENT_SLOTS];
+        let count = arguments.len();
         for (value, argument) in values.iter_mut().zip(arguments) {
             *value = match argument {
                 KernelArgument::Value(bits) => bits,
@@ -210,7 +213,9 @@ impl Cuda {
         let name = CString::new(kernel.as_str()).map_err(|_| "a kernel's name has a NUL")?;
         let [gx, gy, gz, bx, by, bz, shared] = shape;
         let mut launch = || {
-            let (mut function, stream, extra) = (ptr::null_mut(), ptr::null_mut(), ptr::null_mut());
+            let mut function = ptr::null_mut();
+            let stream = ptr::null_mut();
+            let extra = ptr::null_mut();
             // SAFETY: the name and the parameters outlive the calls. Where the driver cannot say
             // that they are the kernel's, that rests on the caller's grant, as does what the
             // kernel does, and at worst ends this process.
@@ -243,7 +248,8 @@ impl Cuda {
 unsafe fn check_parameters(function: Opaque, given: usize) -> Result<(), String> {
     let Some(describe) = cuda_api::get()?.cuFuncGetParamInfo else { return Ok(()) };
     let size_of_parameter = |position| {
-        let (mut offset, mut size) = (0, 0);
+        let mut offset = 0;
+        let mut size = 0;
         // SAFETY: the driver writes only to these two, and fails past the last parameter.
         (unsafe { describe(function, position, &mut offset, &mut size) } == 0).then_some(size)
     };

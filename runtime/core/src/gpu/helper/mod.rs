@@ -84,7 +84,8 @@ pub(crate) enum KernelArgument {
 type Reply = Result<GpuHandle, Fault>;
 
 pub(crate) fn serve(mut parent: Parent, plugins: Vec<PathBuf>) -> io::Result<()> {
-    let (mut plugins, mut cuda) = (Plugins::new(plugins), Cuda::default());
+    let mut plugins = Plugins::new(plugins);
+    let mut cuda = Cuda::default();
     while let Some((request, payload)) = parent.request()? {
         let mut output = Vec::new();
         let reply = answer(request, &payload, &mut plugins, &mut cuda, &mut output);

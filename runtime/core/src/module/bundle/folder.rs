@@ -22,7 +22,8 @@ pub fn read_folder(root: &Path) -> io::Result<Data> {
     if !root.is_dir() {
         return Err(io::Error::other(format!("{} is not a folder", root.display())));
     }
-    let (mut data, mut total) = (Data::new(), 0);
+    let mut data = Data::new();
+    let mut total = 0;
     for entry in WalkDir::new(root).min_depth(1) {
         let entry = entry?;
         let refuse = |why: &str| io::Error::other(format!("{} {why}", entry.path().display()));
@@ -75,8 +76,8 @@ impl Unpacked {
         let private = fs::Permissions::from_mode(0o700);
         let folder =
             tempfile::Builder::new().prefix(&prefix).permissions(private).tempdir_in(parent)?;
-        let (cleanup_process, in_use) =
-            (CleanupProcess::watch([folder.path()]), File::open(folder.path())?);
+        let cleanup_process = CleanupProcess::watch([folder.path()]);
+        let in_use = File::open(folder.path())?;
         let _ = in_use.try_lock_shared();
         let unpacked = Self { folder, _in_use: in_use, _cleanup: cleanup_process };
         for (path, contents) in data {

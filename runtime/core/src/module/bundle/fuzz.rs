@@ -12,11 +12,14 @@ use crate::testing::{damage, some, text};
 
 /// A bundle is read as it was written, any damage is found, and a forged one stays in its folder.
 pub(crate) fn bundles(u: &mut Unstructured) -> Result<()> {
-    let (mut data, mut manifest, mut folder) = (Data::new(), Manifest::default(), String::new());
+    let mut data = Data::new();
+    let mut manifest = Manifest::default();
+    let mut folder = String::new();
     for (name, contents) in
         some(u, 4, |u| Ok((text(u)?.repeat(*u.choose(&[1, 1, 40])?), text(u)?)))?
     {
-        let (path, is_folder) = (format!("{folder}{name}"), contents.len() % 2 == 0);
+        let path = format!("{folder}{name}");
+        let is_folder = contents.len() % 2 == 0;
         if !data.contains_key(&path)
             && add(&mut data, &path, (!is_folder).then(|| contents.into())).is_ok()
             && is_folder

@@ -69,7 +69,8 @@ impl Bundle {
     fn read_entries(file: &Bytes) -> io::Result<Self> {
         let mut archive = tar::Archive::new(Cursor::new(file));
         let expected = [&manifest_name(), MODULE, SEAL];
-        let (mut named, mut data) = (Vec::new(), Data::new());
+        let mut named = Vec::new();
+        let mut data = Data::new();
         for entry in archive.entries_with_seek()? {
             let entry = entry?;
             let name = String::from_utf8(entry.path_bytes().into_owned());
@@ -107,7 +108,8 @@ impl Bundle {
                 Some(_) => (EntryType::Regular, 0o644),
                 None => (EntryType::Directory, 0o755),
             };
-            let (mut header, contents) = (Header::new_gnu(), contents.unwrap_or_default());
+            let mut header = Header::new_gnu();
+            let contents = contents.unwrap_or_default();
             header.set_entry_type(kind);
             header.set_mode(mode);
             header.set_uid(0);

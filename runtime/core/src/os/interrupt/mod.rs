@@ -68,7 +68,8 @@ pub(crate) fn while_stoppable<R>(
 
 /// What makes a guest on this thread notice a request to stop.
 pub(crate) fn of_this_thread(engine: &Engine, by_signal: bool) -> Box<dyn Fn() + Send + Sync> {
-    let (target, engine) = (GuestThread::this_thread(), engine.clone());
+    let target = GuestThread::this_thread();
+    let engine = engine.clone();
     Box::new(move || if by_signal { target.signal() } else { engine.increment_epoch() })
 }
 

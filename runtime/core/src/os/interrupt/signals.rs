@@ -81,7 +81,8 @@ fn self_test(module: &Module) -> Option<()> {
     let mut store = Store::new(module.engine(), ());
     let instance = Instance::new(&mut store, module, &[]).ok()?;
     let spin = instance.get_typed_func::<(), ()>(&mut store, "spin").ok()?;
-    let (target, spinning) = (GuestThread::this_thread(), AtomicBool::new(true));
+    let target = GuestThread::this_thread();
+    let spinning = AtomicBool::new(true);
     let stopped = thread::scope(|scope| {
         let signaller = thread::Builder::new().spawn_scoped(scope, || {
             while spinning.load(Ordering::SeqCst) {

@@ -22,7 +22,8 @@ pub(in crate::sandbox) struct SourceLines {
 
 impl SourceLines {
     pub(in crate::sandbox) fn of(wasm: &[u8]) -> Option<Self> {
-        let (mut code, mut tables) = (None, None);
+        let mut code = None;
+        let mut tables = None;
         for payload in Parser::new(0).parse_all(wasm) {
             match payload.ok()? {
                 Payload::CodeSectionStart { range, .. } => code = wasm.get(range),
@@ -75,7 +76,8 @@ pub(in crate::sandbox) fn look_up(
         else {
             continue;
         };
-        let (mut rows, mut last) = (program.rows(), None::<LineRow>);
+        let mut rows = program.rows();
+        let mut last = None::<LineRow>;
         while let Ok(Some((header, row))) = rows.next_row() {
             let Some(last) = last.replace(*row).filter(|last| !last.end_sequence()) else {
                 continue;

@@ -76,7 +76,8 @@ impl CodeCache {
         fs::metadata(path).ok().filter(|entry| entry.is_file() && entry.len() <= MAX_BYTES)?;
         let mut file = File::open(path).ok()?;
         file.metadata().ok().filter(is_private)?;
-        let (mut checksum, mut contents) = (Digest([0; 32]), Vec::new());
+        let mut checksum = Digest([0; 32]);
+        let mut contents = Vec::new();
         file.read_exact(&mut checksum.0).and_then(|()| file.read_to_end(&mut contents)).ok()?;
         let _ = file.set_modified(SystemTime::now());
         (Digest::of(&[&key.0, &contents]) == checksum).then_some(contents)

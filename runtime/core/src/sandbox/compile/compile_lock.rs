@@ -76,7 +76,8 @@ fn is_released(file: &File) -> bool {
 }
 
 fn acquire(file: &File, stop: &Stop) -> Result<(), String> {
-    let (mut touched, mut since) = (None, Instant::now());
+    let mut touched = None;
+    let mut since = Instant::now();
     while matches!(file.try_lock(), Err(TryLockError::WouldBlock))
         && since.elapsed() < LOCK_STALE_AFTER
     {
@@ -109,7 +110,8 @@ mod tests {
     #[test]
     fn those_who_are_released_do_not_wait_for_each_other() {
         let folder = tempfile::tempdir().unwrap();
-        let (path, same_file) = (folder.path().join("lock"), folder.path().join("link"));
+        let path = folder.path().join("lock");
+        let same_file = folder.path().join("link");
         let holder = wait(&path, false).unwrap();
         fs::hard_link(&path, &same_file).unwrap();
         holder.release_those_waiting();

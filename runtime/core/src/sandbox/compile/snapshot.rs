@@ -33,7 +33,8 @@ impl Sandbox {
 
         let mut linker = self.linker.clone();
         for import in module.imports().filter(|import| import.module() == IMPORT_MODULE) {
-            let (name, ty) = (import.name(), import.ty());
+            let name = import.name();
+            let ty = import.ty();
             if let Some(ty) = ty.func().filter(|_| !ALLOWED.contains(&name)) {
                 let why = format!("it called `{name}`, but it runs before any task or rank exists");
                 let barred = move |_: wasmtime::Caller<Guest>, _: &[Val], _: &mut [Val]| {

@@ -109,8 +109,8 @@ fn broadcast(host: Host, root: u32, name: u32, name_len: u32, data: u32, len: u3
 
 fn reduce(host: Host, root: u32, op: u32, kind: u32, data: u32, len: u32) -> Result<()> {
     call(host, |memory, session| {
-        let (numbers, number) =
-            (memory.range(data, len)?, code::<Number>(kind, "a kind of number")?);
+        let numbers = memory.range(data, len)?;
+        let number = code::<Number>(kind, "a kind of number")?;
         if number.width() > 8 || !((data | len) as usize).is_multiple_of(number.width()) {
             return Err(Fault::trap("a reduction takes whole, aligned numbers of up to 64 bits"));
         }

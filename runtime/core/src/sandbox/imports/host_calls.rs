@@ -78,7 +78,8 @@ fn read_arguments(mut host: Host, to: u32, len: u32) -> Result<()> {
 
 fn append_result(host: &mut Host, from: u32, len: u32) -> Result<()> {
     let (mut memory, guest) = split(host)?;
-    let (bytes, result) = (memory.range(from, len)?, &mut guest.result_so_far);
+    let bytes = memory.range(from, len)?;
+    let result = &mut guest.result_so_far;
     if guest.result.is_some() {
         return Err(Fault::trap("the result was given to `set_result` already").into());
     }
@@ -124,7 +125,8 @@ fn ends_with(fault: fn(String) -> Fault) -> impl Fn(Host, u32, u32) -> Result<()
 
 fn panic(mut host: Host, message: u32, len: u32, at: u32, at_len: u32) -> Result<()> {
     let (mut memory, _) = split(&mut host)?;
-    let (message, location) = (memory.text(message, len)?, memory.text(at, at_len)?);
+    let message = memory.text(message, len)?;
+    let location = memory.text(at, at_len)?;
     Err(Fault::Panic { message, location, backtrace: Vec::new() }.into())
 }
 

@@ -42,7 +42,8 @@ impl Guest {
         payload: &[u8],
     ) -> Result<(GpuHandle, Bytes), Fault> {
         self.check_grant(request)?;
-        let (devices, plugins) = (&self.call.place.devices, &self.call.grants.plugins);
+        let devices = &self.call.place.devices;
+        let plugins = &self.call.grants.plugins;
         let mut helper = match self.call.helper.take() {
             Some(helper) => helper,
             None => Helper::start(devices, plugins).map(Box::new).map_err(|error| {
@@ -59,7 +60,8 @@ impl Guest {
     }
 
     fn check_grant(&self, request: &HelperRequest) -> Result<(), Fault> {
-        let (gpus, grants) = (self.call.place.devices.len(), &self.call.grants);
+        let gpus = self.call.place.devices.len();
+        let grants = &self.call.grants;
         match request {
             HelperRequest::Finish => Ok(()),
             HelperRequest::Call { name, .. } if grants.plugins.is_empty() => {
@@ -153,8 +155,8 @@ fn launch(
         ))
         .into());
     }
-    let (kernel, shape) =
-        (memory.text(name, name_len)?, bytemuck::pod_read_unaligned(memory.range(shape, 28)?));
+    let kernel = memory.text(name, name_len)?;
+    let shape = bytemuck::pod_read_unaligned(memory.range(shape, 28)?);
     let pairs: Vec<[u64; 2]> = bytemuck::pod_collect_to_vec(memory.range(arguments, 16 * count)?);
     let arguments =
         pairs.into_iter().map(|[kind, value]| match (kind, GpuHandle::try_from(value)) {

@@ -48,7 +48,8 @@ impl Transfer {
         if len as usize <= PIECE {
             return self.once(guest, memory.0, buffers + (position * ENTRY_BYTES) as u32, 1, done);
         }
-        let (mut words, mut total) = (vec![0u32; (PIECE_AT + PIECE) / 4], 0);
+        let mut words = vec![0u32; (PIECE_AT + PIECE) / 4];
+        let mut total = 0;
         for piece in memory.range(start, len)?.chunks_mut(PIECE) {
             words[..2].copy_from_slice(&[PIECE_AT as u32, piece.len() as u32]);
             let scratch: &mut [u8] = bytemuck::cast_slice_mut(&mut words);
@@ -83,10 +84,13 @@ impl Transfer {
         count: i32,
         done: u32,
     ) -> Result<i32> {
-        let (stop, _entered) = (guest.stop.clone(), wasi::enter_runtime()?);
-        let (context, memory) =
-            (guest.wasi().fuelled(2 * PIECE), &mut wiggle::GuestMemory::Unshared(memory));
-        let (fd, entry, done) = (self.fd, entry as i32, done as i32);
+        let stop = guest.stop.clone();
+        let _entered = wasi::enter_runtime()?;
+        let context = guest.wasi().fuelled(2 * PIECE);
+        let memory = &mut wiggle::GuestMemory::Unshared(memory);
+        let fd = self.fd;
+        let entry = entry as i32;
+        let done = done as i32;
         match (self.direction, self.offset) {
             (Direction::Read, None) => {
                 stop.block_on(preview1::fd_read(context, memory, fd, entry, count, done))

@@ -62,10 +62,12 @@ pub(in crate::sandbox) fn fd_readdir(
 
 /// Reads a whole folder. The inner error is WASI's number for what went wrong.
 fn read(guest: &mut Guest, fd: i32) -> Result<Result<FolderListing, i32>> {
-    let (stop, _entered, mut room) = (guest.stop.clone(), wasi::enter_runtime()?, 512 * KIB);
+    let stop = guest.stop.clone();
+    let _entered = wasi::enter_runtime()?;
+    let mut room = 512 * KIB;
     let (scratch, len) = loop {
-        let (mut scratch, context) =
-            (vec![0u64; (SCRATCH_HEAD + room) / 8], guest.wasi().fuelled(usize::MAX));
+        let mut scratch = vec![0u64; (SCRATCH_HEAD + room) / 8];
+        let context = guest.wasi().fuelled(usize::MAX);
         let mut memory = wiggle::GuestMemory::Unshared(bytemuck::cast_slice_mut(&mut scratch));
         let call =
             preview1::fd_readdir(context, &mut memory, fd, SCRATCH_HEAD as i32, room as i32, 0, 0);
@@ -82,8 +84,8 @@ fn read(guest: &mut Guest, fd: i32) -> Result<Result<FolderListing, i32>> {
             (errno, _) => return Ok(Err(errno)),
         }
     };
-    let (mut rest, mut listing) =
-        (&bytemuck::cast_slice(&scratch)[SCRATCH_HEAD..][..len], FolderListing::new());
+    let mut rest = &bytemuck::cast_slice(&scratch)[SCRATCH_HEAD..][..len];
+    let mut listing = FolderListing::new();
     while let Some(name_len) = rest.get(NAME_LEN_AT..).and_then(<[u8]>::first_chunk) {
         let Some(entry) = rest.split_off(..NAME_AT + u32::from_le_bytes(*name_len) as usize) else {
             break;

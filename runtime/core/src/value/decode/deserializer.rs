@@ -217,7 +217,8 @@ impl<'de> Deserializer<'de> for Decoder<'_, 'de> {
         visitor: V,
     ) -> Result<V::Value, Mismatch> {
         let Type::Enum(_, variants) = self.ty else { return Err(self.not_a(name)) };
-        let (schema, variant) = (self.schema, self.variant(variants)?);
+        let schema = self.schema;
+        let variant = self.variant(variants)?;
         let payload = self.child(variant.payload.map_or(&Type::Unit, |ty| schema.get(ty)))?;
         visitor.visit_enum(Payload(&variant.name, payload)).map_err(|m| m.in_field(&variant.name))
     }

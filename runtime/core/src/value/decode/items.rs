@@ -20,7 +20,8 @@ impl<'de> Items<'_, 'de> {
         keyed: bool,
         seed: S,
     ) -> Result<S::Value, Mismatch> {
-        let (schema, index) = (self.decoder.schema, self.next);
+        let schema = self.decoder.schema;
+        let index = self.next;
         if index >= self.len {
             return Err(Mismatch::new("a value is read past the end"));
         }

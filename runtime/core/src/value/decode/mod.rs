@@ -52,7 +52,8 @@ pub fn split_fields<'de>(
 ) -> Option<Vec<&'de [u8]>> {
     let mut input = Cursor { bytes, values_left: limits::values_in(bytes.len()), as_json: false };
     let next = |field: &Field| {
-        let (before, ty) = (input.bytes, schema.get(field.ty));
+        let before = input.bytes;
+        let ty = schema.get(field.ty);
         let decoder =
             Decoder { schema, ty, input: &mut input, depth: 0, layout: NumberLayout::Postcard };
         IgnoredAny::deserialize(decoder).ok()?;
@@ -126,7 +127,9 @@ impl<'de> Decoder<'_, 'de> {
         self.input.values_left = self.input.values_left.checked_sub(1).ok_or_else(|| {
             Mismatch::new("it holds too many values that take no bytes, such as ()")
         })?;
-        let (schema, depth, layout) = (self.schema, self.depth + 1, NumberLayout::Postcard);
+        let schema = self.schema;
+        let depth = self.depth + 1;
+        let layout = NumberLayout::Postcard;
         Ok(Decoder { schema, ty, input: self.input, depth, layout })
     }
 

@@ -67,7 +67,8 @@ impl<'a> Compound<'a> {
         if let Some(unit) = length_unit(encoder.ty) {
             put(&guessed.saturating_mul(unit), encoder.out);
         }
-        let (prefix, fields) = (start..encoder.out.len(), vec![None; fields]);
+        let prefix = start..encoder.out.len();
+        let fields = vec![None; fields];
         Self { encoder, count: 0, prefix, guessed, fields, member: None, variant: None }
     }
 
@@ -86,7 +87,8 @@ impl<'a> Compound<'a> {
         &mut self,
         write: impl FnOnce(Encoder) -> Result<(), Mismatch>,
     ) -> Result<(), Mismatch> {
-        let (schema, index) = (self.encoder.schema, self.count);
+        let schema = self.encoder.schema;
+        let index = self.count;
         self.count += 1;
         let (ty, layout, name) = match self.encoder.ty {
             Type::Seq(item) => (schema.get(*item), NumberLayout::Postcard, None),
@@ -158,7 +160,9 @@ impl<'a> Compound<'a> {
     }
 
     fn value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Mismatch> {
-        let (schema, index, start) = (self.encoder.schema, self.count, self.encoder.out.len());
+        let schema = self.encoder.schema;
+        let index = self.count;
+        let start = self.encoder.out.len();
         self.count += 1;
         if let Type::Map(_, ty) = self.encoder.ty {
             let written = value.serialize(self.encoder.child(schema.get(*ty))?);

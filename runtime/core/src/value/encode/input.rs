@@ -35,7 +35,8 @@ impl FutureValue {
         };
         let fit = fit::of_result(schema, to.schema, to.ty);
         if fit == Fit::Never {
-            let (name, given) = (schema.name(), schema.spell(schema.result()));
+            let name = schema.name();
+            let given = schema.spell(schema.result());
             return Err(to.expected(format_args!(
                 "the result of `{name}`, which is {given} and does not fit"
             )));

@@ -52,7 +52,8 @@ fn encode(
     arguments: &impl Serialize,
     inputs: &[FutureValue],
 ) -> Result<Vec<u8>, Mismatch> {
-    let (ty, mut out) = (schema.arguments(), Vec::new());
+    let ty = schema.arguments();
+    let mut out = Vec::new();
     match arguments.serialize(Encoder { inputs, ..Encoder::new(schema, ty, &mut out) }) {
         Err(Mismatch::BareArgument) => {
             (arguments,).serialize(Encoder { inputs, ..Encoder::new(schema, ty, &mut out) })?
@@ -106,13 +107,16 @@ pub(super) struct Encoder<'a> {
 
 impl<'a> Encoder<'a> {
     pub(super) fn new(schema: &'a Schema, ty: &'a Type, out: &'a mut Vec<u8>) -> Self {
-        let (layout, wrapped) = (NumberLayout::Postcard, Wrapped::Nothing);
+        let layout = NumberLayout::Postcard;
+        let wrapped = Wrapped::Nothing;
         Self { schema, ty, out, inputs: &[], depth: 0, dynamic: false, layout, wrapped }
     }
 
     fn child<'b>(&'b mut self, ty: &'b Type) -> Result<Encoder<'b>, Mismatch> {
         check_room(self.out, 0)?;
-        let (inputs, depth, dynamic) = (self.inputs, self.depth, self.dynamic);
+        let inputs = self.inputs;
+        let depth = self.depth;
+        let dynamic = self.dynamic;
         Encoder { inputs, depth, dynamic, ..Encoder::new(self.schema, ty, self.out) }.descend(ty)
     }
 

@@ -25,7 +25,8 @@ pub(super) fn array_marker(element: Number) -> &'static str {
 
 /// Draws the signature of a task that gives back its argument.
 pub(super) fn signature(u: &mut Unstructured) -> Result<Signature> {
-    let (count, mut types) = (u.int_in_range(1..=7)?, Vec::new());
+    let count = u.int_in_range(1..=7)?;
+    let mut types = Vec::new();
     for own in 0..count {
         // Only what can be left out may be recursive, so that every type has a value.
         let any = |u: &mut Unstructured| u.int_in_range(0..=count - 1);
@@ -68,7 +69,8 @@ pub(super) fn signature(u: &mut Unstructured) -> Result<Signature> {
 
 fn with_defaults(mut signature: Signature, u: &mut Unstructured) -> Result<Signature> {
     let plain = Schema::new(signature.clone()).unwrap();
-    let (count, mut added) = (signature.types.len(), Vec::new());
+    let count = signature.types.len();
+    let mut added = Vec::new();
     for ty in &mut signature.types {
         let Type::Struct(_, fields) = ty else { continue };
         for field in fields {
@@ -217,8 +219,8 @@ impl Value {
 /// Draws a number's bits: of every length, and often at an edge of the type.
 fn bits(number: Number, u: &mut Unstructured) -> Result<u128> {
     let top = 1u128 << (8 * number.width() - 1);
-    let (any, infinite) =
-        (u.arbitrary::<u128>()?, if number == Number::F32 { 0xff << 23 } else { 0x7ff << 52 });
+    let any = u.arbitrary::<u128>()?;
+    let infinite = if number == Number::F32 { 0xff << 23 } else { 0x7ff << 52 };
     let short = any >> u.int_in_range(0..=127)?;
     u.choose(&[any, any, short, short, !short, 0, top, top - 1, u128::MAX, infinite]).copied()
 }

@@ -22,7 +22,9 @@ pub(crate) fn frames(u: &mut Unstructured) -> Result<()> {
     let pieces = [u.int_in_range(1..=9)?, u.int_in_range(1..=9)?, u.int_in_range(500..=3 * LARGE)?];
     assert_eq!(receive::<String>(&drain(&mut outbox), &pieces).unwrap(), sent);
 
-    let (id, module, payload) = (u.arbitrary()?, Digest([7; 32]), Bytes::from_static(b"abc"));
+    let id = u.arbitrary()?;
+    let module = Digest([7; 32]);
+    let payload = Bytes::from_static(b"abc");
     if u.arbitrary()? {
         let run = Run {
             id,
@@ -52,7 +54,8 @@ fn receive<M: DeserializeOwned>(
     mut stream: &[u8],
     pieces: &[usize],
 ) -> io::Result<Vec<(M, Bytes)>> {
-    let (mut inbox, mut received) = (FrameReader::default(), Vec::new());
+    let mut inbox = FrameReader::default();
+    let mut received = Vec::new();
     for piece in pieces.iter().cycle() {
         let Some(bytes @ [_, ..]) = stream.split_off(..stream.len().min(*piece)) else { break };
         inbox.space()?.extend_from_slice(bytes);

@@ -108,7 +108,8 @@ impl FrameReader {
             return Ok(None);
         };
         let start = self.consumed + PREFIX;
-        let (middle, end) = (start + message, start + message + payload);
+        let middle = start + message;
+        let end = start + message + payload;
         if self.buffer.len() < end {
             return Ok(None);
         }

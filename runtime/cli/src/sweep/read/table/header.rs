@@ -102,6 +102,7 @@ fn missing(mark: &str, schema: &Schema, field: &Field) -> Result<Cow<'static, st
         Type::Number(number) if number.is_float() => "write a number or NaN",
         _ => "write a value",
     };
-    let (name, ty) = (&field.name, schema.spell(ty));
+    let name = &field.name;
+    let ty = schema.spell(ty);
     Err(format!("{mark:?} marks a missing value: {instead}, or make `{name}` an Option<{ty}>"))
 }

@@ -55,7 +55,8 @@ impl Table {
         schema: &Schema,
         grid: &Grid,
     ) -> io::Result<Self> {
-        let (is_file, mut lines) = (source.is_file, Lines::new(source, comment));
+        let is_file = source.is_file;
+        let mut lines = Lines::new(source, comment);
         let header =
             search::find_header(&mut lines, schema, grid).map_err(|why| match comment {
                 Some(mark) => io::Error::other(format!(
@@ -92,7 +93,8 @@ impl Table {
     /// light of later ones.
     fn decimals(&mut self, schema: &Schema) -> Decimals {
         let Self { lines, header, is_file, .. } = self;
-        let (body, mut decimals) = (lines.position(), Decimals::new(header.delimiter));
+        let body = lines.position();
+        let mut decimals = Decimals::new(header.delimiter);
         let mut records = TableRecords::new(lines, header.delimiter, header.names.len());
         while *is_file
             && records.lines.since(body).len() < LOOK_AHEAD_BYTES
@@ -117,8 +119,10 @@ impl Table {
                  name, as R writes it",
             );
         }
-        let (mut decimals, mut doubts) = (self.decimals(schema), Doubts::new(note));
-        let (header, width) = (&self.header, self.header.named_width());
+        let mut decimals = self.decimals(schema);
+        let mut doubts = Doubts::new(note);
+        let header = &self.header;
+        let width = self.header.named_width();
         let mut records = TableRecords::new(&mut self.lines, header.delimiter, header.names.len());
         // Spreadsheets leave rows of empty cells, and so does pandas for a row of missing values.
         let takes_empty_rows = !header.columns.matched.is_empty()
@@ -131,7 +135,8 @@ impl Table {
             records.lines.forget_earlier();
             records.advance()?
         } {
-            let (record, line) = (records.cells(), records.line());
+            let record = records.cells();
+            let line = records.line();
             if record.is_empty() {
                 continue;
             }

@@ -14,10 +14,13 @@ const ROWS_LOOKED_AT: usize = 100;
 
 /// Whether the rows that come next start with a name. It leaves them to be read again.
 pub(super) fn has_row_names(lines: &mut Lines, header: &Header, schema: &Schema) -> bool {
-    let (body, shifted) = (lines.position(), header.with_row_names());
+    let body = lines.position();
+    let shifted = header.with_row_names();
     let decimals = Decimals::new(header.delimiter);
     let mut records = TableRecords::new(lines, header.delimiter, header.names.len());
-    let (mut rows, mut named, mut any_fits) = (0, 0, false);
+    let mut rows = 0;
+    let mut named = 0;
+    let mut any_fits = false;
     while rows < ROWS_LOOKED_AT
         && records.lines.since(body).len() < LOOK_AHEAD_BYTES
         && records.advance().unwrap_or(false)
@@ -26,7 +29,8 @@ pub(super) fn has_row_names(lines: &mut Lines, header: &Header, schema: &Schema)
             continue;
         }
         rows += 1;
-        let (cells, text) = (records.cells(), records.text().trim_ascii_start());
+        let cells = records.cells();
+        let text = records.text().trim_ascii_start();
         // R counts from 1, and pandas from 0.
         let is_numbered = [rows, rows - 1]
             .iter()

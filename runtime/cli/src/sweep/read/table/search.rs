@@ -21,7 +21,8 @@ const HEADER_BYTES: usize = MIB;
 /// Finds the header, which is the first record that names what the task needs, and leaves `lines`
 /// after it.
 pub(super) fn find_header(lines: &mut Lines, schema: &Schema, grid: &Grid) -> io::Result<Header> {
-    let (top, mut search) = (lines.position(), Search { schema, grid, nearest: None });
+    let top = lines.position();
+    let mut search = Search { schema, grid, nearest: None };
     let mut found = search.run(lines, &DELIMITERS)?;
     let nearest = search.nearest.take();
     // Only as a last resort, since any title or name may hold spaces.
@@ -84,7 +85,8 @@ impl Search<'_> {
             if lines.is_skipped(start) {
                 continue;
             }
-            let (line, end) = (lines.since(start), lines.position());
+            let line = lines.since(start);
+            let end = lines.position();
             if line.len() > HEADER_BYTES {
                 if !held.is_empty() || self.nearest.is_some() {
                     break;
