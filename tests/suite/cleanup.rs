@@ -22,10 +22,14 @@ fn scratch_folders(mark: &str) -> Vec<String> {
     let arguments = marked(mark)
         .into_iter()
         .filter_map(|pid| std::fs::read_to_string(format!("/proc/{pid}/cmdline")).ok());
-    let janitors: Vec<_> = arguments
-        .filter_map(|line| Some(line.split_once("wasmpi-janitor\0")?.1.to_owned()))
+    let folder_lists: Vec<_> = arguments
+        .filter_map(|line| Some(line.split_once("wasmpi-cleanup\0")?.1.to_owned()))
         .collect();
-    janitors.iter().flat_map(|folders| folders.split_terminator('\0')).map(String::from).collect()
+    folder_lists
+        .iter()
+        .flat_map(|folders| folders.split_terminator('\0'))
+        .map(String::from)
+        .collect()
 }
 
 fn interrupt(launcher: Launcher, phase: Phase, how: Signal, whole_group: bool) {

@@ -1,5 +1,6 @@
 //! The manual against the product.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 
@@ -79,8 +80,10 @@ fn the_hand_written_module_runs() {
 }
 
 fn every_block_is_run_or_is_output() {
-    let known: usize =
-        ["sh", "rust", "wat", "json", "text"].map(|language| blocks(language).len()).iter().sum();
+    let known: usize = ["sh", "console", "sbatch", "rust", "wat", "json", "text"]
+        .map(|language| blocks(language).len())
+        .iter()
+        .sum();
     assert_eq!(2 * known, pages().map(|(_, text)| text.matches("```").count()).sum::<usize>());
 }
 
@@ -105,33 +108,34 @@ fn links_and_paths_lead_somewhere() {
     }
 }
 
-fn every_flag_is_documented() {
-    let page = include_str!("../../docs/command.md");
-    for command in [
-        "new",
-        "completions",
-        "build",
-        "inspect",
-        "run",
-        "map",
-        "exec",
-        "bundle",
-        "cache list",
-        "cache prune",
-        "info",
-        "allocation",
-        "cluster-spec",
-        "doctor",
-    ] {
-        let help = wasmpi(&command.split(' ').collect::<Vec<_>>()).args(&["--help"]).run();
-        assert_has(help.ok(), &["Example:"]);
-        let flags = help
-            .ok()
-            .lines()
-            .filter_map(|line| line.split_whitespace().next())
-            .filter(|word| word.starts_with("--"));
-        assert_has(page, &flags.collect::<Vec<_>>());
+/// The words of a text that are flags, such as `-o` and `--output`.
+fn flags_in(text: &str) -> impl Iterator<Item = &str> {
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');
+    words.filter(|word| word.starts_with('-') && word.ends_with(char::is_alphabetic))
+}
+
+/// Every flag that the help of a command, or of one below it, offers.
+fn offered_flags(command: &[&str]) -> BTreeSet<String> {
+    let help = wasmpi(command).args(&["--help"]).run().ok().to_owned();
+    assert!(command.is_empty() || help.contains("Example:"), "{help}");
+    let options = help.lines().map(str::trim).filter(|line| line.starts_with('-'));
+    let names = options.map(|line| line.split("  ").next().unwrap());
+    let mut flags: BTreeSet<_> = names.flat_map(flags_in).map(String::from).collect();
+    let below = help.lines().skip_while(|line| *line != "Commands:").skip(1);
+    for name in below.map_while(|line| line.split_whitespace().next()) {
+        if name != "help" {
+            flags.extend(offered_flags(&[command, &[name]].concat()));
+        }
     }
+    flags
+}
+
+fn every_flag_is_documented() {
+    let documented: BTreeSet<_> = flags_in(include_str!("../../docs/command.md")).collect();
+    let offered = offered_flags(&[]);
+    assert!(["-o", "--output", "--older-than"].iter().all(|flag| offered.contains(*flag)));
+    let missing: Vec<_> = offered.iter().filter(|flag| !documented.contains(&flag[..])).collect();
+    assert!(missing.is_empty(), "{missing:?}");
 }
 
 tests!(

@@ -11,10 +11,13 @@ struct Instance(Folder);
 impl Instance {
     /// From each node's sets of cores and GPUs.
     fn new(nodes: &[(&str, &str)]) -> Self {
-        let entries = nodes.iter().enumerate().map(|(rank, (core, gpu))| json!({"rank": rank.to_string(), "children": {"core": core, "gpu": gpu}}));
+        let entries = nodes.iter().enumerate().map(|(rank, (core, gpu))| {
+            json!({"rank": rank.to_string(), "children": {"core": core, "gpu": gpu}})
+        });
         let hosts: Vec<_> = (0..nodes.len()).map(|node| format!("n{node}")).collect();
+        let execution = json!({"R_lite": entries.collect::<Value>(), "nodelist": hosts});
         let folder = Folder::new();
-        folder.write("R.json", json!({"version": 1, "execution": {"R_lite": entries.collect::<Value>(), "nodelist": hosts}}).to_string());
+        folder.write("R.json", json!({"version": 1, "execution": execution}).to_string());
         Self(folder)
     }
 

@@ -1,9 +1,13 @@
 //! Tasks with several ranks, when all goes well.
 
 use std::collections::HashSet;
+use std::pin::pin;
+use std::sync::{Arc, Mutex, mpsc};
+use std::task::{Context, Wake, Waker};
+use std::time::{Duration, Instant};
 
 use serde_json::json;
-use wasmpi::Launcher;
+use wasmpi::{Executor, Launcher};
 
 use crate::support::hand_written::running;
 use crate::support::*;
@@ -83,10 +87,43 @@ fn a_rank_may_take_nothing_from_a_large_exchange(launcher: Launcher) {
     }
 }
 
+/// A waker that holds up the driver's thread, which calls it, until its channel closes.
+struct HoldDriver(Mutex<mpsc::Receiver<()>>);
+
+impl Wake for HoldDriver {
+    fn wake(self: Arc<Self>) {
+        let _ = self.0.lock().unwrap().recv();
+    }
+}
+
+/// Whether a task of 3 ranks runs while the driver is held up at the end of the one before.
+fn sends_wide_tasks_ahead(exe: &Executor) -> bool {
+    let folder = Folder::new();
+    let wide = |name| folder.task(exe, name).ranks(3);
+    let first = wide("team_meets").submit::<u32>(("/t/started", "/t/go"));
+    let second = wide("write_file").submit::<()>(("/t/second", ""));
+    let (release, released) = mpsc::channel();
+    let waker = Waker::from(Arc::new(HoldDriver(Mutex::new(released))));
+    assert!(pin!(first).poll(&mut Context::from_waker(&waker)).is_pending());
+    folder.write("go", "");
+    let has_run = || std::fs::exists(folder.join("second")).unwrap();
+    let since = Instant::now();
+    wait_until("the second task runs", || has_run() || since.elapsed().as_secs() >= 1);
+    let was_sent_ahead = has_run();
+    drop(release);
+    assert_eq!(second.wait(), Ok(()));
+    was_sent_ahead
+}
+
 fn wide_tasks_that_are_sent_ahead_stay_apart(launcher: Launcher) {
     let exe = pool(launcher, 4);
     let mut random = Rng::with_seed(3);
     let wide = |name| exe.task(guest(), name).ranks(3);
+    // One slow task on a busy machine ends the sending ahead, so this may take several tries.
+    wait_until("wide tasks are sent ahead", || {
+        wide("noop").map::<()>([(); 100]).wait().for_each(Result::unwrap);
+        sends_wide_tasks_ahead(&exe)
+    });
     let calls = (0..3000).map(|id| match random.u64(..40) {
         0 => (id, wide("one_fails").submit::<u32>(("err", "barrier", ""))),
         _ => (id, wide("litter").submit((id,))),
@@ -96,10 +133,8 @@ fn wide_tasks_that_are_sent_ahead_stay_apart(launcher: Launcher) {
     let right = calls
         .iter()
         .filter(|(id, future)| future.wait().inspect(|own| assert_eq!(own, id)).is_ok());
-    assert!(
-        right.count() > 2400
-            && calls.iter().all(|(_, future)| future.report().unwrap().attempts <= 1)
-    );
+    assert!(right.count() > 2400);
+    assert!(calls.iter().all(|(_, future)| future.report().unwrap().attempts <= 1));
 }
 
 fn a_wide_task_behind_a_long_one_is_cancelled_at_once(launcher: Launcher) {
@@ -169,17 +204,38 @@ fn a_wide_task_is_not_starved(launcher: Launcher) {
     assert_eq!(wide.wait(), Ok(()));
 }
 
-fn thousands_of_changing_groups_leak_no_message_and_no_communicator(launcher: Launcher) {
+fn thousands_of_changing_groups_leak_no_message(launcher: Launcher) {
     let exe = pool(launcher, 5);
     let mut random = Rng::with_seed(2);
     let before = exe.info();
     let submit = |id| exe.task(guest(), "litter").ranks(random.u32(1..=4)).submit::<u32>((id,));
-    // Each rank makes more communicators than the 2,046 that MPICH can hold.
     let tasks: Vec<_> = (0..6000).map(submit).collect();
     assert!(tasks.iter().map(|task| task.wait()).eq((0..6000).map(Ok)));
     let groups: HashSet<_> = tasks.iter().map(|task| task.report().unwrap().ranks).collect();
     assert!(groups.len() > 15, "{groups:?}");
     assert_eq!(exe.info(), before);
+}
+
+fn every_communicator_is_freed_however_its_task_ends() {
+    let folder = Folder::new();
+    let counter = libraries::compile("tests/guest/count_communicators.c", "libcount.so");
+    let exe = builder(Launcher::Mpiexec, 3)
+        .launcher_arg("env")
+        .launcher_arg(format!("LD_PRELOAD={counter}"))
+        .launcher_arg(format!("COMMUNICATOR_LOG={}", folder.write("log", "")))
+        .start_blocking()
+        .unwrap();
+    let count = |sign| folder.read("log").matches(sign).count();
+    for id in 0..10 {
+        assert_eq!(exe.task(guest(), "litter").ranks(3).submit::<u32>((id,)).wait(), Ok(id));
+    }
+    assert_eq!((count('+'), count('-')), (30, 30));
+
+    let endless = exe.task(guest(), "chatter").ranks(3).submit::<()>((50_000,));
+    wait_until("it has its communicator", || count('+') == 33);
+    endless.cancel();
+    assert_fails(endless.wait(), "cancelled", &[]);
+    assert_eq!((count('+'), count('-')), (33, 33));
 }
 
 /// The scheduler's own count of the time that a process's threads have run.
@@ -199,8 +255,8 @@ fn idle_ranks_sleep_and_waiting_ranks_do_not_spin() {
     let used = || exe.info().ranks.iter().map(|rank| cpu_seconds(rank.pid)).collect::<Vec<_>>();
     // CPU time over an interval, which a busy machine can only lower.
     let before = used();
-    let started = std::time::Instant::now();
-    std::thread::sleep(std::time::Duration::from_secs(2));
+    let started = Instant::now();
+    std::thread::sleep(Duration::from_secs(2));
     let share: Vec<_> = used()
         .iter()
         .zip(before)
@@ -219,7 +275,10 @@ on_each_launcher!(
     a_worker_is_what_a_task_takes_by_default,
     tasks_of_different_sizes_run_side_by_side,
     a_wide_task_is_not_starved,
-    thousands_of_changing_groups_leak_no_message_and_no_communicator
+    thousands_of_changing_groups_leak_no_message
 );
 
-tests!(idle_ranks_sleep_and_waiting_ranks_do_not_spin);
+tests!(
+    every_communicator_is_freed_however_its_task_ends,
+    idle_ranks_sleep_and_waiting_ranks_do_not_spin
+);

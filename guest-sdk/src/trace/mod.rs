@@ -147,16 +147,15 @@ impl Tracer {
         let same = |n: &Node| n.visitor == visitor && n.shape == shape && n.slots.len() == slots;
         self.nodes.iter().position(same).unwrap_or_else(|| {
             let slots = vec![Slot::Empty; slots];
-            let (active, exit, failures, is_searched) = Default::default();
             self.nodes.push(Node {
                 visitor,
                 shape,
                 slots,
                 found_at,
-                active,
-                exit,
-                failures,
-                is_searched,
+                active: 0,
+                exit: None,
+                failures: 0,
+                is_searched: false,
             });
             self.nodes.len() - 1
         })

@@ -112,7 +112,9 @@ pub fn main() -> ExitCode {
     ExitCode::from(match (signals::received(), ended) {
         (Some(signal), Err(Failure::Status(_))) => signals::exit_status(signal),
         (Some(signal), _) => {
-            signals::stopped_by().into_iter().for_each(terminal::note);
+            if let Some(cause) = signals::stopped_by() {
+                terminal::note(cause);
+            }
             signals::exit_status(signal)
         }
         (None, Ok(())) => 0,

@@ -65,7 +65,9 @@ impl Run {
         let recorded = records.add(0, &task, result.as_ref().err()).and_then(|()| records.finish());
         if task.is_cache_hit() {
             terminal::note("note: the result is from the cache");
-            hints::on_cache_hit(&options).into_iter().for_each(terminal::note);
+            if let Some(hint) = hints::on_cache_hit(&options) {
+                terminal::note(hint);
+            }
         }
         let value = result?;
         let mut json = Vec::new();

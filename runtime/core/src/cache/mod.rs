@@ -79,13 +79,12 @@ fn prefix(key: &Digest) -> u64 {
 
 impl Cache {
     pub(crate) fn open(folder: &Path) -> io::Result<Self> {
-        let (segments, index, open, writer) = Default::default();
         let mut cache = Self {
             folder: folder.into(),
-            segments,
-            index,
-            open,
-            writer,
+            segments: Vec::new(),
+            index: FxHashMap::default(),
+            open: FxHashMap::default(),
+            writer: None,
             refreshed: Instant::now(),
         };
         prepare(folder)?;

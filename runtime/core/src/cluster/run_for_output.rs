@@ -8,11 +8,11 @@ const LIMIT: Duration = Duration::from_secs(30);
 
 /// Runs a command for a bounded time, and gives its stdout or why it failed.
 pub fn run_for_output(command: &mut Command) -> Result<String, String> {
-    ask_within(command, LIMIT)
+    run_within(command, LIMIT)
 }
 
 /// Runs a command for at most `limit`, and gives its stdout, or an error with its stderr.
-pub(super) fn ask_within(command: &mut Command, limit: Duration) -> Result<String, String> {
+pub(super) fn run_within(command: &mut Command, limit: Duration) -> Result<String, String> {
     let name = command.get_program().display().to_string();
     let mut run = || {
         // Files and not pipes, which something that it leaves behind could hold open.

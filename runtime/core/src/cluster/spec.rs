@@ -50,13 +50,12 @@ pub struct ClusterSpecOptions {
 
 impl Default for ClusterSpecOptions {
     fn default() -> Self {
-        let (jobs, tasks_per_node, gpus_per_node, gpus_per_task) = Default::default();
         Self {
-            jobs,
+            jobs: BTreeMap::new(),
             port_base: 8888,
-            tasks_per_node,
-            gpus_per_node,
-            gpus_per_task,
+            tasks_per_node: None,
+            gpus_per_node: None,
+            gpus_per_task: None,
             rpc_layer: "grpc".into(),
         }
     }

@@ -39,8 +39,8 @@ pub(crate) struct ThreadTransport {
 impl ThreadTransport {
     pub(crate) fn world(size: u32) -> impl Iterator<Item = Self> {
         let ends = (0..size).map(|_| {
-            let ((frames, own_frames), (collectives, own_collectives)) =
-                (mpsc::channel(), mpsc::channel());
+            let (frames, own_frames) = mpsc::channel();
+            let (collectives, own_collectives) = mpsc::channel();
             (
                 Recipient { frames, collectives, unsent: 0.into(), gone: false.into() },
                 (own_frames, own_collectives),
@@ -48,19 +48,16 @@ impl ThreadTransport {
         });
         let (world, receivers): (Vec<_>, Vec<_>) = ends.unzip();
         let world: Arc<[Recipient]> = world.into();
-        (0..).zip(receivers).map(move |(own, (frames, collectives))| {
-            let (ahead, early, members) = Default::default();
-            Self {
-                world: world.clone(),
-                own,
-                frames,
-                ahead,
-                task: 0,
-                collectives,
-                early,
-                members,
-                rank: 0,
-            }
+        (0..).zip(receivers).map(move |(own, (frames, collectives))| Self {
+            world: world.clone(),
+            own,
+            frames,
+            ahead: VecDeque::new(),
+            task: 0,
+            collectives,
+            early: VecDeque::new(),
+            members: Vec::new(),
+            rank: 0,
         })
     }
 
@@ -92,7 +89,9 @@ impl ThreadTransport {
     }
 
     fn get_into(&mut self, from: u32, into: &mut [u8]) {
-        self.get(from).into_iter().for_each(|bytes| into.copy_from_slice(&bytes));
+        if let Some(bytes) = self.get(from) {
+            into.copy_from_slice(&bytes);
+        }
     }
 }
 

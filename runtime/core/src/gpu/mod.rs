@@ -16,7 +16,7 @@ pub(crate) use helper::{GpuHandle, Helper, HelperRequest, KernelArgument, Kernel
 
 /// The GPUs that NVML finds within `CUDA_VISIBLE_DEVICES`, or without NVML those that it lists.
 pub fn devices() -> &'static [GpuDevice] {
-    static CARDS: LazyLock<Vec<GpuDevice>> = LazyLock::new(|| {
+    static DEVICES: LazyLock<Vec<GpuDevice>> = LazyLock::new(|| {
         let listed = std::env::var_os("CUDA_VISIBLE_DEVICES")
             .map(|list| list.to_string_lossy().into_owned());
         // Slurm leaves it unset in a job without GPUs, where the node's belong to others.
@@ -45,7 +45,7 @@ pub fn devices() -> &'static [GpuDevice] {
             .map(|device| nvml.as_ref().and_then(|nvml| slice(nvml, &device.id)).unwrap_or(device));
         devices.filter(|device| device.sharing != Sharing::Nobody).collect()
     });
-    &CARDS
+    &DEVICES
 }
 
 /// The variable that makes CUDA number GPUs as schedulers and NVML do.

@@ -8,8 +8,8 @@ use crate::task::{GpuDevice, Sharing};
 
 /// The node's GPUs, by NVML's index. One that this user may not open is `None`.
 pub(super) fn installed(nvml: &Nvml) -> Option<Vec<Option<GpuDevice>>> {
-    let card = |index: u32| describe(&nvml.device_by_index(index).ok()?, index.to_string());
-    Some((0..nvml.device_count().ok()?).map(card).collect())
+    let at_index = |index: u32| describe(&nvml.device_by_index(index).ok()?, index.to_string());
+    Some((0..nvml.device_count().ok()?).map(at_index).collect())
 }
 
 /// Finds a MIG slice by its name, since it has no index.

@@ -3,7 +3,7 @@
 use crate::task::GpuDevice;
 
 /// More GPUs than any node has. It bounds the work on a list of any length.
-const MAX_CARDS: usize = 1024;
+const MAX_GPUS: usize = 1024;
 
 /// The GPUs that a list selects. An entry that names nothing ends the list, as does a switch
 /// between indices and names. A repeat empties it. Without `installed`, every well-formed entry is
@@ -17,7 +17,9 @@ pub(super) fn select(
             return Some(GpuDevice { id, ..GpuDevice::default() });
         };
         let mut device = installed.get(index.or_else(|| only_match(&id, installed))?)?.clone()?;
-        device.details.iter_mut().for_each(|gpu| gpu.id.clone_from(&id));
+        if let Some(gpu) = &mut device.details {
+            gpu.id.clone_from(&id);
+        }
         Some(GpuDevice { id, ..device })
     };
     let Some(listed) = listed else {
@@ -26,7 +28,7 @@ pub(super) fn select(
             .collect();
     };
     let is_name = |entry: &str| entry.starts_with("GPU-") || entry.starts_with("MIG-");
-    let entries = listed.split(',').take(MAX_CARDS).map_while(|entry| match is_name(listed) {
+    let entries = listed.split(',').take(MAX_GPUS).map_while(|entry| match is_name(listed) {
         true => named(is_name(entry).then(|| entry.into())?, None),
         false => leading_index(entry).and_then(|index| named(index.to_string(), Some(index))),
     });

@@ -19,7 +19,7 @@ impl CleanupProcess {
     pub(crate) fn watch<'a>(folders: impl IntoIterator<Item = &'a Path>) -> Self {
         let signals = ENDING_SIGNALS.map(|(_, name)| name).join(" ");
         let child = Command::new("/bin/sh")
-            .args(["-c", &format!("trap '' {signals}; {SCRIPT}"), "wasmpi-janitor"])
+            .args(["-c", &format!("trap '' {signals}; {SCRIPT}"), "wasmpi-cleanup"])
             .args(folders)
             .env("PATH", "/usr/bin:/bin")
             .stdin(Stdio::piped())

@@ -34,7 +34,9 @@ pub(crate) struct GuestCall {
 pub struct PlainCommand {
     /// Its command line, starting with its name.
     pub arguments: Vec<String>,
+    /// Where its standard output goes.
     pub stdout: Sink,
+    /// Where its standard error goes.
     pub stderr: Sink,
 }
 

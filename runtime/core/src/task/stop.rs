@@ -21,8 +21,12 @@ impl Stop {
     /// Makes the flag for this thread's guests. `interrupt` makes a guest that is in its own code
     /// notice a request.
     pub(crate) fn for_this_thread(interrupt: Box<dyn Fn() + Send + Sync>) -> Self {
-        let (requested, is_final) = Default::default();
-        Self { requested, is_final, thread: thread::current(), interrupt }
+        Self {
+            requested: AtomicBool::new(false),
+            is_final: AtomicBool::new(false),
+            thread: thread::current(),
+            interrupt,
+        }
     }
 
     /// Makes one attempt to stop the guest. It is to be repeated until the guest has ended.

@@ -40,7 +40,7 @@ pub(crate) fn is_this_program() -> bool {
 pub(crate) struct Child {
     process: Option<process::Child>,
     stream: UnixStream,
-    inbox: FrameReader,
+    incoming: FrameReader,
 }
 
 impl Child {
@@ -56,7 +56,7 @@ impl Child {
         let mut command = Command::new(program);
         command.arg0("wasmpi").arg(mode).stdin(OwnedFd::from(theirs)).stdout(io::stderr());
         prepare(command.env_remove(crate::wire::tls::KEYS_VARIABLE));
-        Ok(Self { process: Some(command.spawn()?), stream, inbox: FrameReader::default() })
+        Ok(Self { process: Some(command.spawn()?), stream, incoming: FrameReader::default() })
     }
 
     /// Sends a request and waits for the reply, or gives up on a stop. After an error the child
@@ -67,18 +67,18 @@ impl Child {
         payload: &Bytes,
         stop: &Stop,
     ) -> io::Result<(Reply, Bytes)> {
-        let mut outbox = FrameWriter::default();
-        outbox.push(request, payload);
+        let mut outgoing = FrameWriter::default();
+        outgoing.push(request, payload);
         let go_on = || stop.check().map_err(io::Error::other);
-        while let Some(chunk) = outbox.pop() {
+        while let Some(chunk) = outgoing.pop() {
             go_on()?;
             match send(&self.stream, &chunk, NO_SIGPIPE) {
-                Ok(written) => outbox.unpop(chunk.slice(written..)),
-                Err(Errno::AGAIN | Errno::INTR) => outbox.unpop(chunk),
+                Ok(written) => outgoing.unpop(chunk.slice(written..)),
+                Err(Errno::AGAIN | Errno::INTR) => outgoing.unpop(chunk),
                 Err(error) => return Err(error.into()),
             }
         }
-        self.inbox.read(&self.stream, go_on)
+        self.incoming.read(&self.stream, go_on)
     }
 
     /// Kills the child, and gives how it ended.
@@ -101,7 +101,7 @@ impl Drop for Child {
 /// A child's end of the connection, which is its standard input.
 pub(crate) struct Parent {
     stream: UnixStream,
-    inbox: FrameReader,
+    incoming: FrameReader,
 }
 
 impl Parent {
@@ -115,20 +115,20 @@ impl Parent {
             // SAFETY: `_exit` is always safe. It skips handlers that could wait for a GPU kernel.
             unsafe { libc::_exit(0) }
         })?;
-        Ok(Self { stream, inbox: FrameReader::default() })
+        Ok(Self { stream, incoming: FrameReader::default() })
     }
 
     /// Waits for the next request, or gives `None` once the parent has hung up.
     pub(crate) fn request<T: DeserializeOwned>(&mut self) -> io::Result<Option<(T, Bytes)>> {
-        match self.inbox.read(&self.stream, || Ok(())) {
+        match self.incoming.read(&self.stream, || Ok(())) {
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(None),
             request => request.map(Some),
         }
     }
 
     pub(crate) fn reply(&mut self, reply: &impl Serialize, payload: &Bytes) -> io::Result<()> {
-        let mut outbox = FrameWriter::default();
-        outbox.push(reply, payload);
-        std::iter::from_fn(|| outbox.pop()).try_for_each(|chunk| self.stream.write_all(&chunk))
+        let mut outgoing = FrameWriter::default();
+        outgoing.push(reply, payload);
+        std::iter::from_fn(|| outgoing.pop()).try_for_each(|chunk| self.stream.write_all(&chunk))
     }
 }

@@ -31,15 +31,15 @@ impl Wait {
 
 pub(super) struct Link {
     stream: UnixStream,
-    inbox: Mutex<FrameReader>,
-    outbox: Mutex<FrameWriter>,
-    /// The lock that is held across a write, so that `outbox` need not be.
+    incoming: Mutex<FrameReader>,
+    outgoing: Mutex<FrameWriter>,
+    /// The lock that is held across a write, so that `outgoing` need not be.
     writing: Mutex<()>,
 }
 
 pub(super) struct Reader<'a> {
     stream: &'a UnixStream,
-    inbox: MutexGuard<'a, FrameReader>,
+    incoming: MutexGuard<'a, FrameReader>,
 }
 
 impl Link {
@@ -47,19 +47,19 @@ impl Link {
         frame::grow_send_buffer(&stream);
         Self {
             stream,
-            inbox: Mutex::default(),
-            outbox: Mutex::default(),
+            incoming: Mutex::default(),
+            outgoing: Mutex::default(),
             writing: Mutex::default(),
         }
     }
 
     /// Queues a message for the next [`flush`](Self::flush).
     pub(super) fn send(&self, message: &impl Serialize, payload: &Bytes) {
-        self.outbox.lock().push(message, payload);
+        self.outgoing.lock().push(message, payload);
     }
 
     pub(super) fn has_sent_all(&self) -> bool {
-        self.outbox.lock().is_empty()
+        self.outgoing.lock().is_empty()
     }
 
     /// Writes the queued messages. A broken connection is left for the reader to find.
@@ -67,18 +67,18 @@ impl Link {
         let Some(_writing) = wait.lock(&self.writing) else { return };
         let flags = if wait == Wait::Yes { SendFlags::empty() } else { SendFlags::DONTWAIT };
         loop {
-            let Some(chunk) = self.outbox.lock().pop() else { return };
+            let Some(chunk) = self.outgoing.lock().pop() else { return };
             match send(&self.stream, &chunk, flags | NO_SIGPIPE) {
-                Ok(sent) => self.outbox.lock().unpop(chunk.slice(sent..)),
-                Err(Errno::INTR) => self.outbox.lock().unpop(chunk),
-                Err(Errno::AGAIN) => return self.outbox.lock().unpop(chunk),
+                Ok(sent) => self.outgoing.lock().unpop(chunk.slice(sent..)),
+                Err(Errno::INTR) => self.outgoing.lock().unpop(chunk),
+                Err(Errno::AGAIN) => return self.outgoing.lock().unpop(chunk),
                 Err(_) => {}
             }
         }
     }
 
     pub(super) fn reader(&self, wait: Wait) -> Option<Reader<'_>> {
-        Some(Reader { stream: &self.stream, inbox: wait.lock(&self.inbox)? })
+        Some(Reader { stream: &self.stream, incoming: wait.lock(&self.incoming)? })
     }
 
     /// Sleeps until there is something to read, or for at most `limit`.
@@ -96,8 +96,8 @@ impl Reader<'_> {
         mut accept: impl FnMut(ToRank, Bytes),
     ) -> io::Result<()> {
         let flags = if wait == Wait::Yes { RecvFlags::empty() } else { RecvFlags::DONTWAIT };
-        self.inbox.fill(self.stream, flags)?;
-        for frame in self.inbox.frames() {
+        self.incoming.fill(self.stream, flags)?;
+        for frame in self.incoming.frames() {
             let (message, payload) = frame?;
             accept(message, payload);
         }

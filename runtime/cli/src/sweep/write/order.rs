@@ -29,8 +29,13 @@ pub(crate) struct Order {
 impl Order {
     /// An empty order. `folders` are where to try to spill, before the temporary folder.
     pub(crate) fn new(max_failures: u64, folders: Vec<PathBuf>) -> Self {
-        let (written, held) = Default::default();
-        Self { written, max_failures, held, held_bytes: 0, spill: Spill::new(folders) }
+        Self {
+            written: Tally::default(),
+            max_failures,
+            held: BTreeMap::new(),
+            held_bytes: 0,
+            spill: Spill::new(folders),
+        }
     }
 
     pub(crate) fn is_over(&self) -> bool {

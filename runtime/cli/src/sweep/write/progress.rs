@@ -76,12 +76,16 @@ impl Progress {
         if let Some(error) = error {
             self.failed += 1;
             keep_first(&mut self.first_failure, index, error.clone());
-            arguments.into_iter().for_each(|arguments| {
-                keep_first(&mut self.repeatable, index, (arguments, error.clone()))
-            });
-            self.bar.iter().for_each(|bar| bar.set_message(format!("{} failed", self.failed)));
+            if let Some(arguments) = arguments {
+                keep_first(&mut self.repeatable, index, (arguments, error));
+            }
+            if let Some(bar) = &self.bar {
+                bar.set_message(format!("{} failed", self.failed));
+            }
         }
-        self.bar.iter().for_each(|bar| bar.inc(1));
+        if let Some(bar) = &self.bar {
+            bar.inc(1);
+        }
     }
 
     pub(crate) fn note_unfinished(&mut self, call: &SubmittedRow) {
@@ -89,7 +93,9 @@ impl Progress {
     }
 
     pub(crate) fn clear(&self) {
-        self.bar.iter().for_each(ProgressBar::finish_and_clear);
+        if let Some(bar) = &self.bar {
+            bar.finish_and_clear();
+        }
     }
 
     pub(crate) fn summarise(self, Tally { done, cached, failed, .. }: Tally, repeat: &Repeat) {

@@ -9,7 +9,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
 
-use super::run_for_output::{ask_within, run_for_output};
+use super::run_for_output::{run_for_output, run_within};
 use super::scratch::Scratch;
 use super::sizing::NodePlan;
 use super::{LaunchPlan, Launcher};
@@ -57,6 +57,7 @@ pub fn mpi_of_worker() -> Result<String> {
     }
 }
 
+/// Finds a launcher's program on `PATH`.
 pub fn find(launcher: Launcher) -> Result<PathBuf> {
     which::which(launcher.to_string()).map_err(|_| {
         let remedy = if launcher == Launcher::Mpiexec {
@@ -93,7 +94,7 @@ pub(super) fn reaches(plan: &LaunchPlan, node: &NodePlan) -> bool {
         let mut command =
             on(plan, program, &[NodePlan { ranks: 1, gpus: 0, ..node.clone() }], &mpi, None)
                 .ok()?;
-        ask_within(command.arg("true"), plan.config.start_timeout).ok()
+        run_within(command.arg("true"), plan.config.start_timeout).ok()
     };
     probe().is_some()
 }

@@ -19,26 +19,26 @@ pub(super) struct Greeted {
     pub(super) hello: Hello,
     pub(super) at: Instant,
     stream: RankSocket,
-    inbox: FrameReader,
+    incoming: FrameReader,
 }
 
 impl Greeted {
     /// Reads a rank's greeting. It gives `None` for a connection that says nothing, as a worker's
     /// does if it reaches us by two routes.
     pub(super) async fn listen(mut stream: RankSocket) -> Option<Result<Self, String>> {
-        let mut inbox = FrameReader::default();
-        let (version, _) = inbox.read_async::<String>(&mut stream.reader).await.ok()?;
+        let mut incoming = FrameReader::default();
+        let (version, _) = incoming.read_async::<String>(&mut stream.reader).await.ok()?;
         if version != VERSION {
             return Some(Err(wrong_version(&version)));
         }
-        let (greeting, _) = inbox.read_async::<Greeting>(&mut stream.reader).await.ok()?;
-        Some(greeting.map(|hello| Self { hello, at: Instant::now(), stream, inbox }))
+        let (greeting, _) = incoming.read_async::<Greeting>(&mut stream.reader).await.ok()?;
+        Some(greeting.map(|hello| Self { hello, at: Instant::now(), stream, incoming }))
     }
 }
 
 /// An open connection to a rank. Dropping it hangs up.
 pub(super) struct Connection {
-    outbox: FrameWriter,
+    outgoing: FrameWriter,
     writer: mpsc::UnboundedSender<Bytes>,
     process: Option<i32>,
     reader: AbortHandle,
@@ -47,7 +47,7 @@ pub(super) struct Connection {
 
 impl Connection {
     pub(super) fn open(
-        Greeted { stream, inbox, .. }: Greeted,
+        Greeted { stream, incoming, .. }: Greeted,
         rank_id: RankId,
         events: Events,
     ) -> Self {
@@ -56,11 +56,11 @@ impl Connection {
         let mut pumps = JoinSet::new();
         pumps.spawn(write_all(to_rank, chunks));
         let reader = pumps.spawn(async move {
-            let error = read_all(from_rank, inbox, rank_id, &events).await.err();
+            let error = read_all(from_rank, incoming, rank_id, &events).await.err();
             let refusal = error.filter(|error| error.kind() == io::ErrorKind::InvalidData);
             events.send(Event::World(WorldEvent::HungUp(rank_id, refusal)));
         });
-        Self { outbox: FrameWriter::default(), writer, process, reader, _pumps: pumps }
+        Self { outgoing: FrameWriter::default(), writer, process, reader, _pumps: pumps }
     }
 
     /// The rank's process, unless it has hung up, after which its id could be another's.
@@ -69,15 +69,15 @@ impl Connection {
     }
 
     pub(super) fn has_unsent(&self) -> bool {
-        !self.outbox.is_empty()
+        !self.outgoing.is_empty()
     }
 
     pub(super) fn send(&mut self, message: &ToRank, payload: &Bytes) {
-        self.outbox.push(message, payload);
+        self.outgoing.push(message, payload);
     }
 
     pub(super) fn flush(&mut self) {
-        while let Some(chunk) = self.outbox.pop() {
+        while let Some(chunk) = self.outgoing.pop() {
             let _ = self.writer.send(chunk);
         }
     }
@@ -85,13 +85,13 @@ impl Connection {
 
 async fn read_all(
     mut stream: impl AsyncRead + Unpin,
-    mut inbox: FrameReader,
+    mut incoming: FrameReader,
     rank_id: RankId,
     events: &Events,
 ) -> io::Result<()> {
     loop {
-        events.send(Event::Received(rank_id, inbox.frames().collect::<io::Result<_>>()?));
-        inbox.fill_async(&mut stream).await?;
+        events.send(Event::Received(rank_id, incoming.frames().collect::<io::Result<_>>()?));
+        incoming.fill_async(&mut stream).await?;
     }
 }
 

@@ -91,7 +91,7 @@ impl Cuda {
 
     fn devices_in_use(&self) -> Vec<u32> {
         let mut count = 0;
-        let mut card = 0;
+        let mut cu_device = 0;
         let mut flags = 0;
         let mut active = 0;
         // SAFETY: the driver writes only to the variables that it is given. Before `cuInit` these
@@ -101,8 +101,8 @@ impl Cuda {
                 return self.contexts.keys().copied().collect();
             }
             let is_active = |device: &i32| {
-                cuda!(cuDeviceGet(&mut card, *device)).is_ok()
-                    && cuda!(cuDevicePrimaryCtxGetState(card, &mut flags, &mut active)).is_ok()
+                cuda!(cuDeviceGet(&mut cu_device, *device)).is_ok()
+                    && cuda!(cuDevicePrimaryCtxGetState(cu_device, &mut flags, &mut active)).is_ok()
                     && active != 0
             };
             (0..count).filter(is_active).map(|device| device as u32).collect()
@@ -112,13 +112,13 @@ impl Cuda {
     /// Starts to use a device, unless it is in use already.
     pub(super) fn open(&mut self, device: u32) -> Result<(), String> {
         let Entry::Vacant(entry) = self.contexts.entry(device) else { return Ok(()) };
-        let mut card = 0;
+        let mut cu_device = 0;
         let mut context = ptr::null_mut();
         // SAFETY: the driver writes only to the variables that it is given.
         unsafe {
             cuda!(cuInit(0))?;
-            cuda!(cuDeviceGet(&mut card, device as i32))?;
-            cuda!(cuDevicePrimaryCtxRetain(&mut context, card))?;
+            cuda!(cuDeviceGet(&mut cu_device, device as i32))?;
+            cuda!(cuDevicePrimaryCtxRetain(&mut context, cu_device))?;
         }
         entry.insert(context);
         Ok(())

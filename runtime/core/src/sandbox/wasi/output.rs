@@ -49,7 +49,9 @@ impl Capture {
             Some(sink) => sink(bytes, &self.stop)?,
             None => self.kept.lock().push(bytes),
         }
-        self.live_output.iter().for_each(|live_output| live_output.push(self.stream, bytes));
+        if let Some(live_output) = &self.live_output {
+            live_output.push(self.stream, bytes);
+        }
         Ok(())
     }
 

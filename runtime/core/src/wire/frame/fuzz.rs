@@ -17,10 +17,10 @@ pub(crate) fn frames(u: &mut Unstructured) -> Result<()> {
         let len = *u.choose(&[0, 1, 5, 300, LARGE - 1, LARGE, 2 * LARGE + 1])?;
         Ok((text(u)?, Bytes::from(vec![u.arbitrary()?; len])))
     })?;
-    let mut outbox = FrameWriter::default();
-    sent.iter().for_each(|(message, payload)| outbox.push(message, payload));
+    let mut outgoing = FrameWriter::default();
+    sent.iter().for_each(|(message, payload)| outgoing.push(message, payload));
     let pieces = [u.int_in_range(1..=9)?, u.int_in_range(1..=9)?, u.int_in_range(500..=3 * LARGE)?];
-    assert_eq!(receive::<String>(&drain(&mut outbox), &pieces).unwrap(), sent);
+    assert_eq!(receive::<String>(&drain(&mut outgoing), &pieces).unwrap(), sent);
 
     let id = u.arbitrary()?;
     let module = Digest([7; 32]);
@@ -34,32 +34,32 @@ pub(crate) fn frames(u: &mut Unstructured) -> Result<()> {
             devices: vec![Default::default()],
             team: None,
         };
-        outbox.push(&ToRank::Run(run), &payload);
+        outgoing.push(&ToRank::Run(run), &payload);
     } else {
         let fault = Some(Box::new(Fault::trap(text(u)?)));
-        outbox.push(&ToDriver::Finished(Finished { id, fault, ..Finished::default() }), &payload);
+        outgoing.push(&ToDriver::Finished(Finished { id, fault, ..Finished::default() }), &payload);
     }
-    let stream = damage(&drain(&mut outbox), u)?;
+    let stream = damage(&drain(&mut outgoing), u)?;
     let _ = receive::<ToRank>(&stream, &[stream.len().max(1)]);
     let _ = receive::<Greeting>(&stream, &[stream.len().max(1)]);
     let _ = receive::<ToDriver>(&stream, &[stream.len().max(1)]);
     Ok(())
 }
 
-fn drain(outbox: &mut FrameWriter) -> Vec<u8> {
-    std::iter::from_fn(|| outbox.pop()).collect::<Vec<_>>().concat()
+fn drain(outgoing: &mut FrameWriter) -> Vec<u8> {
+    std::iter::from_fn(|| outgoing.pop()).collect::<Vec<_>>().concat()
 }
 
 fn receive<M: DeserializeOwned>(
     mut stream: &[u8],
     pieces: &[usize],
 ) -> io::Result<Vec<(M, Bytes)>> {
-    let mut inbox = FrameReader::default();
+    let mut incoming = FrameReader::default();
     let mut received = Vec::new();
     for piece in pieces.iter().cycle() {
         let Some(bytes @ [_, ..]) = stream.split_off(..stream.len().min(*piece)) else { break };
-        inbox.space()?.extend_from_slice(bytes);
-        while let Some(frame) = inbox.next()? {
+        incoming.space()?.extend_from_slice(bytes);
+        while let Some(frame) = incoming.next()? {
             received.push(frame);
         }
     }

@@ -189,19 +189,19 @@ mod tests {
     fn a_frame_that_claims_too_much_is_refused_before_room_is_made() {
         for lengths in [[limits::FRAME_MESSAGE_BYTES + 1, 0], [1, limits::FRAME_PAYLOAD_BYTES + 1]]
         {
-            let mut inbox = FrameReader::default();
-            inbox
+            let mut incoming = FrameReader::default();
+            incoming
                 .space()
                 .unwrap()
                 .extend(lengths.map(|len| (len as u32).to_le_bytes()).as_flattened());
             assert!(
-                inbox
+                incoming
                     .next::<()>()
                     .unwrap_err()
                     .to_string()
                     .contains("128.0 MiB and a payload of 3.0 GiB")
             );
-            assert!(inbox.space().is_err() && inbox.buffer.capacity() <= LARGE);
+            assert!(incoming.space().is_err() && incoming.buffer.capacity() <= LARGE);
         }
     }
 }
