@@ -41,7 +41,7 @@ fn the_shell_examples_run() {
     assert_has(&script, &elsewhere);
     let lines = script.lines().filter(|line| !elsewhere.iter().any(|part| line.contains(part)));
     let folder = Folder::new();
-    for name in ["examples", "guest-sdk"] {
+    for name in ["examples", "guest-sdk", "runtime"] {
         std::os::unix::fs::symlink(root().join(name), folder.join(name)).unwrap();
     }
     let ran = in_folder(&folder, &lines.collect::<Vec<_>>().join("\n"));

@@ -400,7 +400,41 @@ fn the_example_batch_script_runs() {
     );
 }
 
+/// A line of output without the times in a sweep's summary, which differ from run to run.
+fn without_times(line: &str) -> &str {
+    line.split(" failed in ").next().unwrap()
+}
+
+fn the_tutorial_prints_what_it_shows() {
+    let cluster = Cluster::up();
+    let pieces: Vec<_> = include_str!("../../docs/tutorial.md").split("```").collect();
+    let mut is_on_cluster = false;
+    for pair in pieces.chunks_exact(2) {
+        let (language, block) = pair[1].split_once('\n').unwrap();
+        is_on_cluster |= pair[0].contains("## Run it on the cluster");
+        if language != "console" {
+            // The text before a file's contents ends with its name.
+            cluster.work.write(pair[0].rsplit('`').nth(1).unwrap(), block);
+            continue;
+        }
+        for step in block.split("$ ").skip(1) {
+            let (command, shown) = step.split_once('\n').unwrap();
+            let script = format!("exec 2>&1; {command}");
+            let ran = if is_on_cluster {
+                cluster.login(&script)
+            } else {
+                Invocation::of("sh", &["-c", &script]).like_a_user_in(&cluster.work).run()
+            };
+            let printed: Vec<_> = ran.stdout.lines().map(without_times).collect();
+            assert_eq!(printed, shown.lines().map(without_times).collect::<Vec<_>>(), "{command}");
+        }
+    }
+    assert!(is_on_cluster);
+    assert_eq!(cluster.work.read("chaos.csv").lines().count(), 1001);
+}
+
 tests!(
+    the_tutorial_prints_what_it_shows,
     four_ranks_get_four_gpus_however_the_job_asked,
     the_pool_reaches_the_jobs_gpus_whatever_its_own_shape,
     the_pool_is_exactly_what_the_job_was_given,
