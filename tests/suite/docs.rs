@@ -68,7 +68,8 @@ fn the_library_examples_run() {
     let exe = pool(Launcher::Embedded, 2);
     let calc = build("examples/calc");
     let written = blocks("rust").iter().filter(|block| !block.contains("wasmpi_guest")).count();
-    assert_eq!(futures::executor::block_on(run_library_examples(&exe, &calc)), Ok(written));
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    assert_eq!(runtime.block_on(run_library_examples(&exe, &calc)), Ok(written));
 }
 
 fn the_hand_written_module_runs() {

@@ -225,6 +225,8 @@ fn every_communicator_is_freed_however_its_task_ends() {
         .launcher_arg(format!("COMMUNICATOR_LOG={}", folder.write("log", "")))
         .start_blocking()
         .unwrap();
+    // Leaves out the communicator with which the ranks found their nodes.
+    folder.write("log", "");
     let count = |sign| folder.read("log").matches(sign).count();
     for id in 0..10 {
         assert_eq!(exe.task(guest(), "litter").ranks(3).submit::<u32>((id,)).wait(), Ok(id));
