@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 use futures::{FutureExt, Stream, StreamExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use wasmpi_core::driver::{Call, Expected, Window};
+use wasmpi_core::driver::{Expected, Window};
 use wasmpi_core::error::Result;
 
 use crate::{Task, TaskFuture};
@@ -32,9 +32,13 @@ impl<'a, T: DeserializeOwned> Map<'a, T> {
         let window = Window::new(task.pool.info_at_start().ranks.len());
         let backlog = window.backlog();
         let submissions = Box::new(inputs.fuse().map(move |input| {
-            let call = task.call(&input, Expected::of_type::<T>(false));
-            let bytes = call.as_ref().map_or(Some(0), Call::argument_bytes);
-            (TaskFuture::new(task.pool.submit(call, Some(&backlog))), bytes)
+            let mut bytes = Some(0);
+            let handle = task.pool.submit(Some(&backlog), || {
+                let call = task.call(&input, Expected::one::<T>())?;
+                bytes = call.argument_bytes();
+                Ok(call)
+            });
+            (TaskFuture::new(handle), bytes)
         }));
         let mut map = Self { submissions, pending: VecDeque::new(), window };
         map.refill();

@@ -120,8 +120,7 @@ impl<'a> Task<'a> {
 
     /// As [`Executor::submit`](crate::Executor::submit), with these options.
     pub fn submit<T: DeserializeOwned>(&self, arguments: impl Serialize) -> TaskFuture<T> {
-        let call = self.call(&arguments, Expected::of_type::<T>(false));
-        TaskFuture::new(self.pool.submit(call, None))
+        TaskFuture::new(self.pool.submit(None, || self.call(&arguments, Expected::one::<T>())))
     }
 
     /// As [`Executor::submit_gather`](crate::Executor::submit_gather), with these options.
@@ -129,8 +128,7 @@ impl<'a> Task<'a> {
         &self,
         arguments: impl Serialize,
     ) -> TaskFuture<Vec<T>> {
-        let call = self.call(&arguments, Expected::of_type::<T>(true));
-        TaskFuture::new(self.pool.submit(call, None))
+        TaskFuture::new(self.pool.submit(None, || self.call(&arguments, Expected::gathered::<T>())))
     }
 
     /// As [`Executor::map`](crate::Executor::map), with these options.

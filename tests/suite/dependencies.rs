@@ -90,6 +90,20 @@ fn an_input_is_checked_as_early_as_it_can_be() {
     assert_fails(while_loading.wait(), "bad_input", &["expected String"]);
 }
 
+fn a_failed_input_is_reported_before_a_wrong_option_or_result_type() {
+    let exe = pool(Embedded, 1);
+    let too_wide = exe.task(guest(), "echo_u64").ranks(99);
+    let refused = too_wide.submit::<u64>((1,));
+    assert_fails(refused.wait(), "bad_input", &["99"]);
+    assert_fails(too_wide.submit::<u64>((&refused,)).wait(), "dependency", &["(task `echo_u64`)"]);
+    assert_fails(exe.submit::<String>(guest(), "echo_u64", (&refused,)).wait(), "dependency", &[]);
+    assert_fails(
+        exe.submit::<String>(guest(), "echo_u64", ("x",)).wait(),
+        "bad_input",
+        &["`value`"],
+    );
+}
+
 fn a_finished_future_of_another_executor_waits_for_nothing_here() {
     let [here, there] = [pool(Embedded, 2), pool(Embedded, 1)];
     let _same_id = here.submit::<u32>(guest(), "sleep", (3600.0,));
@@ -125,6 +139,7 @@ on_each_launcher!(a_future_stands_for_its_value, a_failed_input_fails_its_depend
 
 tests!(
     an_input_is_checked_as_early_as_it_can_be,
+    a_failed_input_is_reported_before_a_wrong_option_or_result_type,
     a_finished_future_of_another_executor_waits_for_nothing_here,
     a_future_may_stand_inside_an_argument
 );

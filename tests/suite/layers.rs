@@ -80,7 +80,7 @@ fn the_rules_hold() {
     let io = ["std::fs", "std::net", "std::process", "std::thread", "tokio", "rustix", "libc"];
     let clock = ["Instant::now", ".elapsed()", "SystemTime"];
     let deciders = ["core/src/scheduler", "core/src/driver/reactor", "core/src/worker/state.rs"];
-    assert_absent(&[&io[..], &clock].concat(), &deciders, &[]);
+    assert_absent(&[&io[..], &clock, &["notice::"]].concat(), &deciders, &[]);
 
     let linux = ["target_os", "target_arch", "\"/proc", "\"/sys", "\"/dev/shm", "libc::syscall"];
     assert_absent(&linux, &everywhere, &["core/src/os"]);

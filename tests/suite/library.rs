@@ -8,6 +8,16 @@ use wasmpi::{Bytes, Error, Executor, Launcher, Map, TaskFuture};
 
 use crate::support::*;
 
+/// No arguments, which call a function when they are serialised.
+struct WithEffect(fn());
+
+impl serde::Serialize for WithEffect {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0();
+        serializer.serialize_unit()
+    }
+}
+
 fn two_tasks_overlap_on_two_workers(launcher: Launcher) {
     let exe = pool(launcher, 2);
     let folder = Folder::new();
@@ -98,6 +108,11 @@ fn shutdown_waits_and_dropping_cancels(launcher: Launcher) {
     exe.shutdown_blocking().unwrap();
     assert!(slow.is_finished() && slow.wait() == Ok(0) && folder.entries().len() == 1);
     assert_fails(exe.submit::<()>(guest(), "noop", ()).wait(), "bad_input", &["shut down"]);
+    assert_fails(
+        exe.submit::<()>(guest(), "noop", WithEffect(|| panic!())).wait(),
+        "bad_input",
+        &[],
+    );
 
     let exe = pool(launcher, 1);
     let worker = exe.info().ranks[0].pid;
@@ -125,6 +140,11 @@ fn a_report_says_where_and_how_long(launcher: Launcher) {
             && report.peak_memory > 0
             && report.gpu_ids.is_empty()
     );
+
+    const ENCODING: Duration = Duration::from_millis(50);
+    let future = exe.submit::<()>(guest(), "noop", WithEffect(|| std::thread::sleep(ENCODING)));
+    future.wait().unwrap();
+    assert!(future.report().unwrap().queue_time >= ENCODING);
 }
 
 fn info_has_the_same_fields_everywhere(launcher: Launcher) {

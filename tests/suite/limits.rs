@@ -223,7 +223,7 @@ fn the_library_refuses_arguments_grants_and_signatures_that_are_too_large() {
             r#"ulimit -t 100 && ulimit -d 3600000 && exec "$@""#,
             "sh",
             own.to_str().unwrap(),
-            "limits::the_library_refuses",
+            "limits::tests::the_library_refuses",
         ];
         return assert_has(
             Invocation::of("sh", &again).env("CAPPED", "1").run().ok(),

@@ -92,7 +92,7 @@ fn the_plug_in_example_runs_from_the_library(launcher: Launcher) {
     assert_fails(
         pool(launcher, 1).submit::<f64>(&module, "norm", ([1.0],)).wait(),
         "bad_input",
-        &["--plugin"],
+        &["Builder::plugin"],
     );
     assert_fails(
         builder(launcher, 1).plugin("/no/such.so").start_blocking(),

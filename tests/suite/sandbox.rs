@@ -105,7 +105,7 @@ fn memory_is_capped_and_its_peak_reported(launcher: Launcher) {
     assert_fails(
         exe.task(guest(), "noop").memory(1000).submit::<()>(()).wait(),
         "out_of_memory",
-        &["--memory"],
+        &["Task::memory"],
     );
     assert_fails(
         exe.task(guest(), "noop").memory(5 << 30).submit::<()>(()).wait(),

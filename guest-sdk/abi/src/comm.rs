@@ -20,9 +20,9 @@ pub enum Op {
 }
 
 /// An [`Op`] for the host to match on. It is exhaustive, so that a new operation does not compile
-/// until the host computes it.
+/// until the host computes it. It is no part of the ABI.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(missing_docs, reason = "the variants are those of `Op`")]
+#[doc(hidden)]
 pub enum ExhaustiveOp {
     Sum,
     Product,

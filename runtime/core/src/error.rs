@@ -119,7 +119,22 @@ pub enum Error {
 }
 
 /// An error's message with the options that it mentions as data, or `None` if it mentions none.
-type Wording = Option<Message>;
+/// It is opaque, so that the library's callers neither use it nor see it in `{:?}`.
+#[derive(Clone, PartialEq)]
+pub struct Wording(Option<Message>);
+
+impl Wording {
+    /// The wording of `text`, which is the public field beside it and so may have been changed.
+    fn of(&self, text: &str) -> Message {
+        self.0.clone().filter(|message| message.in_rust() == text).unwrap_or_else(|| text.into())
+    }
+}
+
+impl fmt::Debug for Wording {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("_")
+    }
+}
 
 impl Error {
     /// The name that the command prints for this kind of error, such as `out_of_memory`.
@@ -176,7 +191,7 @@ pub fn describe(error: &Error) -> Message {
         Error::Gpu { message, wording, .. }
         | Error::WorkerLost { message, wording }
         | Error::BadInput { message, wording }
-        | Error::Start { message, wording } => wording.clone().unwrap_or_else(|| message.into()),
+        | Error::Start { message, wording } => wording.of(message),
         Error::Panic { message, location, backtrace, .. } => {
             format!("panicked at {location}: {message}{}", frames(backtrace)).into()
         }
@@ -257,5 +272,5 @@ pub(crate) fn from_fault(fault: Fault, rank: Option<u32>) -> Error {
 }
 
 fn text_and_wording(message: Message) -> (String, Wording) {
-    (message.in_rust(), Some(message).filter(Message::mentions_options))
+    (message.in_rust(), Wording(Some(message).filter(Message::mentions_options)))
 }

@@ -8,7 +8,7 @@ use std::{env, fs};
 
 use serde::Deserialize;
 use wasmpi_core::error::{Error, Result, bad_input};
-use wasmpi_core::module::{LoadedModule, Package};
+use wasmpi_core::module::{self, LoadedModule, Package};
 
 use crate::files::{self, replace};
 use crate::{Failure, terminal};
@@ -73,8 +73,7 @@ pub(crate) fn package(path: &Path, kind: Kind) -> Result<Package> {
 
 /// Runs a package's `#[init]`, if it has one.
 pub(crate) fn initialise(package: Package, path: &Path) -> Result<LoadedModule> {
-    let module = LoadedModule::new(package)
-        .map_err(|why| bad_input(format_args!("{}: {why}", path.display())))?;
+    let module = LoadedModule::new(package).map_err(|why| module::refuse(path, why))?;
     module.init_output().lines().for_each(|line| terminal::note(format_args!("[init] {line}")));
     Ok(module)
 }

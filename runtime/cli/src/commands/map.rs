@@ -205,8 +205,8 @@ fn submit_all(
     input.for_each(&mut |row| {
         let encoded = row.arguments.and_then(|given| encode_arguments(given.schema, &given, &[]));
         let arguments = encoded.map(Bytes::from).map_err(bad_input);
-        let call = arguments.clone().map(|arguments| task.clone().with_encoded(arguments));
-        let task = pool.submit(call, Some(&backlog));
+        let task =
+            pool.submit(Some(&backlog), || Ok(task.clone().with_encoded(arguments.clone()?)));
         let cells = if echo { (row.echo)() } else { Vec::new() };
         index += 1;
         in_flight.push(SubmittedRow {

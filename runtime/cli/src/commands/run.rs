@@ -59,7 +59,7 @@ impl Run {
         let prepared = self.call.prepare(&pool, &module, &self.task)?;
         let options = prepared.options().clone();
         let mut records = self.records.open(&pool.info(), &self.task, began)?;
-        let task = pool.submit(Ok(prepared.with_encoded(arguments)), None);
+        let task = pool.submit(None, || Ok(prepared.with_encoded(arguments)));
         signals::cancel_first(&task);
         let result = watch(&task).clone();
         let recorded = records.add(0, &task, result.as_ref().err()).and_then(|()| records.finish());

@@ -9,7 +9,7 @@ use wasmpi_core::cache;
 use wasmpi_core::driver::{Expected, Pool, PreparedTask};
 use wasmpi_core::error::Result;
 use wasmpi_core::module::LoadedModule;
-use wasmpi_core::task::options::{DirGrant, GpuAffinity, Options};
+use wasmpi_core::task::options::{DirGrant, GpuAffinity, Options, SandboxOptions};
 use wasmpi_core::text::units::{self, parse_duration, parse_size};
 
 use super::{assignment, flag, one_of};
@@ -80,12 +80,13 @@ pub(crate) struct CallFlags {
 impl SandboxFlags {
     /// Sets the options that these flags give. Granted folders are relative to `cwd`.
     pub(crate) fn apply(&self, options: &mut Options, cwd: &Path) {
-        let sandbox = options.sandbox_mut();
-        sandbox.timeout = self.timeout;
-        sandbox.memory = self.memory;
-        sandbox.seed = self.seed;
-        sandbox.grants.env.extend(self.env.iter().cloned());
-        sandbox.grants.dirs.extend(
+        let SandboxOptions { timeout, memory, seed, grants, streams_output: _ } =
+            options.sandbox_mut();
+        *timeout = self.timeout;
+        *memory = self.memory;
+        *seed = self.seed;
+        grants.env.extend(self.env.iter().cloned());
+        grants.dirs.extend(
             self.dir.iter().map(|dir| DirGrant { host: cwd.join(&dir.host), ..dir.clone() }),
         );
     }
@@ -93,10 +94,21 @@ impl SandboxFlags {
 
 impl TaskFlags {
     pub(crate) fn apply(&self, options: &mut Options, cwd: &Path) {
-        options.ranks = self.ranks;
-        options.retries = self.retries;
-        options.affinity = self.gpu_affinity;
-        options.gpus = self.gpus.unwrap_or(options.gpus);
+        // Every field is named, so that a new option does not compile until it has a flag or needs none.
+        let Options {
+            ranks,
+            retries,
+            affinity,
+            gpus,
+            cores_per_worker: _,
+            plugin_digests: _,
+            cache: _,
+            sandbox: _,
+        } = options;
+        *ranks = self.ranks;
+        *retries = self.retries;
+        *affinity = self.gpu_affinity;
+        *gpus = self.gpus.unwrap_or(*gpus);
         options.sandbox_mut().grants.gpu_kernels = self.allow_gpu_kernels;
         self.sandbox.apply(options, cwd);
     }

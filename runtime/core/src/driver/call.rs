@@ -31,9 +31,14 @@ pub struct Expected {
 }
 
 impl Expected {
-    /// A `T` from rank 0, or with `gather` one from every rank.
-    pub fn of_type<T: DeserializeOwned>(gather: bool) -> Self {
-        Self { gather, check: check_result_type::<T> }
+    /// A `T` from rank 0.
+    pub fn one<T: DeserializeOwned>() -> Self {
+        Self { gather: false, check: check_result_type::<T> }
+    }
+
+    /// A `T` from every rank.
+    pub fn gathered<T: DeserializeOwned>() -> Self {
+        Self { gather: true, check: check_result_type::<T> }
     }
 
     /// Whatever rank 0 returns, or with `gather` whatever every rank does.
@@ -56,11 +61,10 @@ pub struct PreparedTask {
 impl PreparedTask {
     pub(super) fn new(
         module: &LoadedModule,
-        name: &str,
+        position: usize,
         options: &Arc<Options>,
         expected: Expected,
     ) -> Result<Self> {
-        let position = module.package().find(name)?;
         (expected.check)(&module.tasks()[position]).map_err(bad_input)?;
         Ok(Self {
             module: module.clone(),
@@ -85,16 +89,6 @@ impl PreparedTask {
     pub fn with_encoded(self, arguments: Bytes) -> Call {
         Call::Encoded(EncodedCall { task: self, arguments })
     }
-
-    pub(super) fn encode(
-        self,
-        arguments: &impl Serialize,
-        inputs: &[FutureValue],
-    ) -> Result<EncodedCall> {
-        let schema = &self.module.tasks()[self.position as usize];
-        let arguments = encode_arguments(schema, arguments, inputs).map_err(bad_input)?;
-        Ok(EncodedCall { task: self, arguments: arguments.into() })
-    }
 }
 
 /// A task with its arguments.
@@ -115,11 +109,11 @@ impl Call {
         }
     }
 
-    /// The signature that its value will follow. It is unknown while the module is loading.
-    pub(super) fn schema(&self) -> Option<&Arc<Schema>> {
+    /// The task that it calls. It is unknown while the module is loading.
+    pub(super) fn task(&self) -> Option<&PreparedTask> {
         match self {
-            Self::Encoded(call) => Some(call.task.schema()),
-            Self::Deferred(call) => call.trial.as_ref().map(|trial| &trial.schema),
+            Self::Encoded(call) => Some(&call.task),
+            Self::Deferred(call) => call.trial.as_ref().map(|trial| &trial.task),
         }
     }
 }
@@ -132,6 +126,21 @@ pub struct EncodedCall {
 }
 
 impl EncodedCall {
+    /// Finds a task and encodes arguments for it. `inputs` are the values of the calls among them.
+    pub(super) fn new(
+        module: &LoadedModule,
+        name: &str,
+        options: &Arc<Options>,
+        expected: Expected,
+        arguments: &impl Serialize,
+        inputs: &[FutureValue],
+    ) -> Result<Self> {
+        let position = module.package().find(name)?;
+        let schema = &module.tasks()[position];
+        let arguments = encode_arguments(schema, arguments, inputs).map_err(bad_input)?.into();
+        Ok(Self { task: PreparedTask::new(module, position, options, expected)?, arguments })
+    }
+
     pub(super) fn needs(&self) -> Needs {
         let options = &self.task.options;
         let needs_idle_rank = self.arguments.len() > BULKY_BYTES;
@@ -158,7 +167,7 @@ pub struct DeferredCall {
 
 /// What was learnt by encoding a deferred call when it was made.
 pub(super) struct Trial {
-    pub(super) schema: Arc<Schema>,
+    pub(super) task: PreparedTask,
     pub(super) argument_bytes: usize,
 }
 
@@ -172,8 +181,8 @@ impl DeferredCall {
     fn encode_for(&self, module: &LoadedModule) -> Result<EncodedCall> {
         let Some((position, error)) = self.failed_input() else {
             let inputs: Vec<_> = self.inputs.iter().map(CallHandle::as_input).collect();
-            let task = PreparedTask::new(module, &self.name, &self.options, self.expected)?;
-            return task.encode(&self.arguments, &inputs);
+            let Self { name, options, expected, arguments, .. } = self;
+            return EncodedCall::new(module, name, options, *expected, arguments, &inputs);
         };
         let schema = &module.tasks()[module.package().find(&self.name)?];
         let path = path_of_failed_input(schema, &self.arguments, self.inputs.len(), position);

@@ -29,7 +29,8 @@ pub(crate) fn host_calls(u: &mut Unstructured) -> Result<()> {
             ..PoolConfig::default()
         };
         let pool = futures::executor::block_on(Pool::start(config).unwrap().ready()).unwrap();
-        let (text, arities) = run_in_process(None, |sandbox, _| Ok(interpreter(sandbox))).unwrap();
+        let (text, arities) =
+            run_in_process(None, |sandbox, _| Ok::<_, String>(interpreter(sandbox))).unwrap();
         let module = LoadedModule::from_bytes(wat::parse_str(text).unwrap()).unwrap();
         (pool, ModuleName::Loaded(module), arities)
     });
@@ -54,8 +55,9 @@ pub(crate) fn host_calls(u: &mut Unstructured) -> Result<()> {
     sandbox.memory = Some(1 << 20);
     sandbox.grants.dirs.push(DirGrant { host: granted, guest: "/t".into(), writable: true });
     sandbox.grants.env.insert("A".into(), "b".into());
-    let call = pool.call(module, "t", &options.into(), Expected::anything(false), &(Bytes(input),));
-    let call = pool.submit(call, None);
+    let call = pool.submit(None, || {
+        pool.call(module, "t", &options.into(), Expected::anything(false), &(Bytes(input),))
+    });
     if let Err(error) = call.wait() {
         assert!(!error.to_string().contains("a bug in wasmpi"), "{error}");
     }

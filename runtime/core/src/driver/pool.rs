@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use serde::Serialize;
 
 use super::admission::Admission;
-use super::call::{DeferredCall, Trial};
+use super::call::{DeferredCall, EncodedCall, Trial};
 use super::reactor::{Job, ReactorEvent};
 use super::thread::{Abort, DriverThread};
 use super::{Backlog, Call, CallHandle, Expected, Info, PreparedTask, Promise, inputs};
@@ -103,13 +103,13 @@ impl Pool {
         expected: Expected,
     ) -> Result<PreparedTask> {
         options.check().map_err(bad_input)?;
-        let task = PreparedTask::new(module, name, options, expected)?;
+        let task = PreparedTask::new(module, module.package().find(name)?, options, expected)?;
         self.admission.check(&task.options)?;
         Ok(task)
     }
 
-    /// Prepares a task and gives it arguments, without waiting for its module to load. A
-    /// [`CallHandle`] may stand anywhere among the arguments for its value.
+    /// Makes a call of a task, among whose arguments a [`CallHandle`] may stand for its value. A
+    /// module's file is read here if it is new, and the rest of its loading is not waited for.
     pub fn call(
         &self,
         module: &ModuleName,
@@ -118,16 +118,14 @@ impl Pool {
         expected: Expected,
         arguments: &impl Serialize,
     ) -> Result<Call> {
+        options.check().map_err(bad_input)?;
         let module = self.load(module)?;
-        match module.get().transpose()? {
-            Some(module) => {
-                let task = self.prepare(module, name, options, expected)?;
-                let (call, inputs) = inputs::collect(|| task.encode(arguments, &[]));
-                if inputs.is_empty() {
-                    return call.map(Call::Encoded);
-                }
+        if let Some(module) = module.get().transpose()? {
+            let encode = || EncodedCall::new(module, name, options, expected, arguments, &[]);
+            let (call, inputs) = inputs::collect(encode);
+            if inputs.is_empty() {
+                return call.map(Call::Encoded);
             }
-            None => options.check().map_err(bad_input)?,
         }
         let (arguments, inputs) =
             inputs::collect(|| serde_content::Serializer::new().serialize(arguments));
@@ -145,10 +143,10 @@ impl Pool {
             trial: None,
         };
         // A mistake shows now, and not after the inputs have run for an hour.
-        call.trial = call.encode().transpose()?.map(|encoded| Trial {
-            schema: encoded.task.schema().clone(),
-            argument_bytes: encoded.arguments.len(),
-        });
+        call.trial = call
+            .encode()
+            .transpose()?
+            .map(|encoded| Trial { argument_bytes: encoded.arguments.len(), task: encoded.task });
         Ok(Call::Deferred(Box::new(call)))
     }
 
@@ -162,16 +160,18 @@ impl Pool {
         }
     }
 
-    /// Hands a call to the driver. If it could not be made, its handle resolves with that error.
-    /// The calls of one sweep share a `backlog`.
-    pub fn submit(&self, call: Result<Call>, backlog: Option<&Arc<Backlog>>) -> CallHandle {
+    /// Hands the driver the call that `make_call` gives. If that fails, or the pool could never run
+    /// it, the handle resolves with the error. The calls of one sweep share a `backlog`.
+    pub fn submit(
+        &self,
+        backlog: Option<&Arc<Backlog>>,
+        make_call: impl FnOnce() -> Result<Call>,
+    ) -> CallHandle {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
+        // Made first, so that the time for making the call is part of its report.
         let promise = Promise::new(id, self.driver.events.clone(), backlog.cloned());
         let handle = promise.handle().clone();
-        match call {
-            _ if self.is_draining.load(Ordering::Relaxed) => {
-                promise.fail(bad_input("the executor has been shut down"));
-            }
+        match self.admit(&handle, make_call) {
             // Without a driver the event is dropped, which resolves the promise as cancelled.
             Ok(call) => {
                 self.driver.events.tell_reactor(ReactorEvent::Submit(Job::new(promise, call)))
@@ -179,6 +179,18 @@ impl Pool {
             Err(error) => promise.fail(error),
         }
         handle
+    }
+
+    fn admit(&self, handle: &CallHandle, make_call: impl FnOnce() -> Result<Call>) -> Result<Call> {
+        if self.is_draining.load(Ordering::Relaxed) {
+            return Err(bad_input("the executor has been shut down"));
+        }
+        let call = make_call()?;
+        if let Some(task) = call.task() {
+            handle.set_schema(task.schema());
+            self.admission.check(&task.options)?;
+        }
+        Ok(call)
     }
 
     /// Waits for everything that was submitted, then stops the ranks. It fails only if they were

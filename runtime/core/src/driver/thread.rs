@@ -18,6 +18,8 @@ use crate::cluster::{LaunchPlan, PoolConfig};
 use crate::error::{Error, Result, cannot_start, no_thread, worker_lost};
 use crate::os::spin;
 use crate::scheduler::WorldLayout;
+use crate::text::message::Message;
+use crate::text::notice;
 use crate::wire::protocol::ToRank;
 
 /// The most events that are handled before what they led to is sent.
@@ -133,6 +135,10 @@ impl Outbox for Io {
 
     fn store(&mut self, result: PendingStore) {
         self.cache.store(result);
+    }
+
+    fn notify(&mut self, notice: Message) {
+        notice::give(notice);
     }
 }
 

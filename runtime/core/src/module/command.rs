@@ -41,7 +41,7 @@ impl Package {
                 .map_err(|error| error.to_string())?;
             start_clock();
             let outcome = sandbox.run(&program, 0, call);
-            Ok((outcome.result, outcome.exit_status))
+            Ok::<_, String>((outcome.result, outcome.exit_status))
         })
         .map_err(bad_input)?;
         match (exit_status, result) {

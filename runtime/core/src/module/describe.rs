@@ -5,15 +5,16 @@ use std::time::Duration;
 use wasmpi_abi::DESCRIBE_PREFIX;
 
 use super::package::Code;
-use crate::error::{self};
+use crate::error;
 use crate::sandbox::{self, GuestCall, Placement};
 use crate::task::{Digest, Fault};
+use crate::text::message::{Message, message};
 use crate::value::Schema;
 
 /// The time for describing all of a module's tasks. Tracing one takes well under a millisecond.
 const TIME_LIMIT: Duration = Duration::from_secs(5);
 
-pub(super) fn ask(code: &Code, tasks: &[String], mut room: usize) -> Result<Vec<Schema>, String> {
+pub(super) fn ask(code: &Code, tasks: &[String], mut room: usize) -> Result<Vec<Schema>, Message> {
     if tasks.is_empty() {
         return Ok(Vec::new());
     }
@@ -35,21 +36,28 @@ pub(super) fn ask(code: &Code, tasks: &[String], mut room: usize) -> Result<Vec<
                 }
                 fault => Err(fault),
             });
-            read(task, signature, &mut room).map_err(|why| format!("task `{task}`: {why}"))
+            read(task, signature, &mut room).map_err(|why| message!["task `", task, "`: ", why])
         };
         tasks.iter().enumerate().map(describe).collect()
     })
 }
 
-fn read(task: &str, signature: Result<Vec<u8>, Fault>, room: &mut usize) -> Result<Schema, String> {
+fn read(
+    task: &str,
+    signature: Result<Vec<u8>, Fault>,
+    room: &mut usize,
+) -> Result<Schema, Message> {
     let bytes = signature.map_err(|fault| match fault {
-        Fault::Task(refusal) => refusal,
-        Fault::Cancelled => format!("it gave no signature within {TIME_LIMIT:?}"),
-        fault => format!("it failed to give its signature: {}", error::from_fault(fault, None)),
+        Fault::Task(refusal) => refusal.into(),
+        Fault::Cancelled => format!("it gave no signature within {TIME_LIMIT:?}").into(),
+        fault => message![
+            "it failed to give its signature: ",
+            error::describe(&error::from_fault(fault, None))
+        ],
     })?;
     match Schema::decode(&bytes, room) {
         Ok(schema) if schema.name() == task => Ok(schema),
-        Ok(schema) => Err(format!("its signature is that of `{}`", schema.name())),
-        Err(why) => Err(format!("its signature cannot be read: {why}")),
+        Ok(schema) => Err(format!("its signature is that of `{}`", schema.name()).into()),
+        Err(why) => Err(format!("its signature cannot be read: {why}").into()),
     }
 }

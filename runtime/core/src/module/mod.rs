@@ -18,12 +18,13 @@ use bytes::Bytes;
 
 use crate::error::{Result, bad_input};
 use crate::task::{Digest, Output};
+use crate::text::message::Message;
 use crate::value::Schema;
 
 pub use files::ModuleName;
 pub(crate) use files::{Loading, ModuleFiles};
 pub(crate) use package::Code;
-pub use package::Package;
+pub use package::{Package, refuse};
 
 /// A [`Package`] of tasks whose `#[init]` has run, so that ranks can be sent it. Cloning it is cheap.
 #[derive(Clone)]
@@ -48,11 +49,11 @@ impl LoadedModule {
     }
 
     fn from_file(path: &Path, bytes: Bytes) -> Result<Self> {
-        Package::check(bytes).and_then(Self::new).map_err(|why| package::refuse(path, &why))
+        Package::check(bytes).and_then(Self::new).map_err(|why| refuse(path, why))
     }
 
     /// Runs the package's `#[init]`, if it has one.
-    pub fn new(package: Package) -> Result<Self, String> {
+    pub fn new(package: Package) -> Result<Self, Message> {
         package.require_tasks()?;
         let (code, init_output) = match package.has_init {
             true => init::run(&package)?,

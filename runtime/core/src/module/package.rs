@@ -13,6 +13,7 @@ use super::{describe, files, linking};
 use crate::error::{Error, Result, bad_input};
 use crate::task::Digest;
 use crate::task::options::Options;
+use crate::text::message::{Message, message};
 use crate::text::notice;
 use crate::value::Schema;
 
@@ -57,11 +58,11 @@ impl Code {
 impl Package {
     /// Reads and checks a file.
     pub fn load(path: &Path) -> Result<Self> {
-        Self::check(files::read(path)?).map_err(|why| refuse(path, &why))
+        Self::check(files::read(path)?).map_err(|why| refuse(path, why))
     }
 
     /// Checks a file that is in memory, and learns its tasks' signatures.
-    pub fn check(file: Bytes) -> Result<Self, String> {
+    pub fn check(file: Bytes) -> Result<Self, Message> {
         let (code, digest, manifest, data) = if Bundle::is_one(&file) {
             let (Bundle { manifest, wasm, data }, digest) = Bundle::read(&file)?;
             (Code::new(wasm), digest, Some(manifest), data)
@@ -148,6 +149,7 @@ impl Package {
     }
 }
 
-pub(super) fn refuse(path: &Path, why: &str) -> Error {
-    bad_input(format_args!("{}: {why}", path.display()))
+/// The error for what is wrong with the module at `path`.
+pub fn refuse(path: &Path, why: Message) -> Error {
+    bad_input(message![path.display(), ": ", why])
 }

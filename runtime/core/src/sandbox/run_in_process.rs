@@ -12,10 +12,10 @@ const BETWEEN_REQUESTS: Duration = Duration::from_micros(100);
 
 /// Runs `body` on a thread that can hold guests. Once it has called its second argument, they
 /// have `limit` between them, and then end as cancelled.
-pub(crate) fn run_in_process<T: Send>(
+pub(crate) fn run_in_process<T: Send, E: From<String> + Send>(
     limit: Option<Duration>,
-    body: impl FnOnce(&Sandbox, &dyn Fn()) -> Result<T, String> + Send,
-) -> Result<T, String> {
+    body: impl FnOnce(&Sandbox, &dyn Fn()) -> Result<T, E> + Send,
+) -> Result<T, E> {
     thread::scope(|scope| {
         let (started, stop) = mpsc::channel();
         let guest =
@@ -37,6 +37,6 @@ pub(crate) fn run_in_process<T: Send>(
             };
             while matches!(stop.recv_timeout(next_nap()), Err(RecvTimeoutError::Timeout)) {}
         }
-        guest.join().unwrap_or_else(|_| Err("running the module panicked".into()))
+        guest.join().unwrap_or_else(|_| Err(String::from("running the module panicked").into()))
     })
 }

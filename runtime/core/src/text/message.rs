@@ -83,7 +83,8 @@ fn capitalised(word: &str) -> String {
 
 /// Text in which options are data. Anything that can be displayed converts into one.
 ///
-/// It is not `Display` itself, so that formatting it cannot lose its options by accident.
+/// It is not `Display` itself, so that formatting it cannot lose its options by accident. An
+/// `Error` is, in Rust's spelling, so one that goes into a message goes through `describe`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Message(Vec<Piece>);
 

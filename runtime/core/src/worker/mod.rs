@@ -67,8 +67,9 @@ pub fn serve_driver(identity: RankIdentity, on_hangup: fn()) -> Result<(), Strin
         Err(_) => UnixStream::connect(&address).map_err(Into::into),
     };
     let stream = stream.map_err(|error| {
+        // A rank does not know which front end will show this.
         format!(
-            "cannot reach the driver at {}: {error}. See the pool's `listen` option",
+            "cannot reach the driver at {}: {error}. See --listen, or in Rust `Builder::listen`",
             address.display()
         )
     })?;

@@ -13,6 +13,7 @@ use super::state::Assignment;
 use crate::comm::{News, Session, TeamLink, Transport};
 use crate::gpu::Helper;
 use crate::sandbox::{GuestCall, GuestOutcome, Placement, Sandbox};
+use crate::task::options::SandboxOptions;
 use crate::task::{Fault, Lack, TaskId};
 use crate::value::seed;
 use crate::wire::protocol::{Finished, Team, ToDriver};
@@ -90,7 +91,9 @@ impl Runner<'_> {
     }
 
     fn run(&mut self, Assignment { run, arguments, module, .. }: Assignment) -> (Finished, Bytes) {
-        let options = Arc::unwrap_or_clone(run.sandbox);
+        // Every field is named, so that a new option does not compile until it is enforced.
+        let SandboxOptions { timeout, memory, seed, grants, streams_output } =
+            Arc::unwrap_or_clone(run.sandbox);
         let team = run.team.as_deref();
         let place = Placement {
             rank: team.map_or(0, |team| team.rank),
@@ -106,9 +109,9 @@ impl Runner<'_> {
         let helper = self.helper.take().filter(|helper| helper.sees(&place.devices));
         let mut call = GuestCall {
             arguments,
-            memory: options.memory,
-            grants: options.grants,
-            live_output: options.streams_output.then(|| self.shared.live_output.clone()),
+            memory,
+            grants,
+            live_output: streams_output.then(|| self.shared.live_output.clone()),
             place,
             session,
             helper,
@@ -122,7 +125,7 @@ impl Runner<'_> {
             .map_err(|why| Fault::Unfit(Lack::Data, why.into()));
         let ready = data.and_then(|data| {
             let compiled = module.compiled(&self.sandbox)?;
-            if options.timeout.is_some() {
+            if timeout.is_some() {
                 self.await_team(&mut call)?;
             }
             Ok((data, compiled))
@@ -131,11 +134,10 @@ impl Runner<'_> {
         let mut outcome = match ready {
             Ok((data, compiled)) => {
                 let task = run.task as usize;
-                call.seed = options
-                    .seed
-                    .map(|seed| seed::of_call(seed, &compiled.tasks[task], &call.arguments));
+                call.seed =
+                    seed.map(|seed| seed::of_call(seed, &compiled.tasks[task], &call.arguments));
                 call.grants.add_data(data.as_ref().map(Path::new));
-                if let Some(limit) = options.timeout {
+                if let Some(limit) = timeout {
                     self.shared.state.lock().start_clock(started, limit);
                 }
                 self.sandbox.run(&compiled.program, task, call)

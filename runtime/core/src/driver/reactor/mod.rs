@@ -43,6 +43,8 @@ pub(super) trait Outbox {
     fn look_up(&mut self, lookup: Lookup) -> io::Result<()>;
     /// Has a result stored and its promise resolved. That is confirmed by [`ReactorEvent::Cache`].
     fn store(&mut self, result: PendingStore);
+    /// Tells the user of something that has failed no call.
+    fn notify(&mut self, notice: Message);
 }
 
 pub(super) enum ReactorEvent {
@@ -82,9 +84,6 @@ pub(super) struct Job {
 
 impl Job {
     pub(super) fn new(promise: Promise, call: Call) -> Self {
-        if let Some(schema) = call.schema() {
-            promise.handle().set_schema(schema);
-        }
         Self { promise, call, key: None }
     }
 

@@ -12,7 +12,6 @@ use crate::error::{self, Error};
 use crate::scheduler::Booking;
 use crate::task::{Fault, TaskId};
 use crate::text::message::message;
-use crate::text::notice;
 use crate::wire::protocol::{Finished, ToDriver, ToRank};
 
 /// The run time beyond which a refused call is not sent on from node to node. A guest may meet a
@@ -144,7 +143,8 @@ impl<O: Outbox> Reactor<O> {
             && world.roster.info.ranks.iter().any(|rank| rank.host != host);
         if is_news {
             self.unfit_hosts.insert(host.to_owned());
-            notice::give(message![host, ": ", reasons[0].clone(), ". Its tasks go to other nodes"]);
+            let why = reasons[0].clone();
+            self.outbox.notify(message![host, ": ", why, ". Its tasks go to other nodes"]);
         }
         true
     }

@@ -99,7 +99,7 @@ impl PlannedCall {
             arguments: serde_content::Value::Tuple(vec![serde_content::Value::Seq(terms)]),
             inputs,
             options: self.options.clone(),
-            expected: Expected::of_type::<u64>(false),
+            expected: Expected::one::<u64>(),
             trial: None,
         };
         match call.inputs.is_empty() {

@@ -113,6 +113,9 @@ impl Simulation {
         let handle = promise.handle().clone();
         let (planned, call) =
             PlannedCall::draw(handle, &self.calls, &self.cluster, &mut self.random);
+        if let Some(task) = call.task() {
+            planned.handle.set_schema(task.schema());
+        }
         self.calls.push(planned);
         self.events.tell_reactor(ReactorEvent::Submit(Job::new(promise, call)));
     }

@@ -7,6 +7,7 @@ use bytes::Bytes;
 
 use crate::driver::reactor::{Lookup, Outbox, PendingStore};
 use crate::task::Digest;
+use crate::text::message::Message;
 use crate::wire::protocol::{ToDriver, ToRank};
 use crate::worker::state::RankOutbox;
 
@@ -30,6 +31,8 @@ impl Outbox for ReactorOutbox {
     fn store(&mut self, result: PendingStore) {
         self.stores.push(result);
     }
+
+    fn notify(&mut self, _notice: Message) {}
 }
 
 /// The messages that are on their way from a rank to the driver.

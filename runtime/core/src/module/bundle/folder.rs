@@ -9,7 +9,7 @@ use std::time::Duration;
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
-use super::{Data, add, too_large};
+use super::{Data, add, too_large_to_write};
 use crate::os::cleanup_process::CleanupProcess;
 use crate::os::machine;
 use crate::task::limits;
@@ -32,7 +32,7 @@ pub fn read_folder(root: &Path) -> io::Result<Data> {
             kind if kind.is_file() => {
                 total += entry.metadata()?.len();
                 if total > limits::BUNDLE_BYTES as u64 {
-                    return Err(io::Error::other(too_large()));
+                    return Err(too_large_to_write());
                 }
                 let read = fs::read(entry.path());
                 Some(read.map_err(|error| refuse(&format!("cannot be read: {error}")))?.into())

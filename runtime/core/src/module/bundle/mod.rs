@@ -125,7 +125,7 @@ impl Bundle {
         append(SEAL, Some(&[b'0'; 65]))?;
         let mut file = archive.into_inner()?;
         if file.len() > limits::BUNDLE_BYTES {
-            return Err(io::Error::other(too_large()));
+            return Err(too_large_to_write());
         }
         file.truncate(file.len() - TAIL_BYTES);
         file.extend(tail_for(Digest::of(&[&file])));
@@ -134,8 +134,13 @@ impl Bundle {
 }
 
 fn too_large() -> String {
-    let limit = units::size(limits::BUNDLE_BYTES);
-    format!("a bundle may be at most {limit}: leave larger data where it is, and grant its folder")
+    format!("a bundle may be at most {}", units::size(limits::BUNDLE_BYTES))
+}
+
+/// The error of a bundle that would be too large. It names a flag, as only the command writes bundles.
+fn too_large_to_write() -> io::Error {
+    let remedy = "leave larger data where it is, and grant it with --dir";
+    io::Error::other(format!("{}: {remedy}", too_large()))
 }
 
 fn manifest_name() -> String {
