@@ -6,15 +6,14 @@
 use parking_lot::Mutex;
 
 use crate::task::TaskId;
-use crate::text::units::MIB;
-
-pub(super) const BACKLOG_BYTES: usize = 256 * MIB;
 
 /// A count of one sweep's unread results, shared by its reader and the driver.
 pub struct Backlog {
     /// How many results may wait whatever their size. Without that, large ones would leave ranks
     /// idle.
     least_results: usize,
+    /// The size of unread results above which calls are held back.
+    most_bytes: usize,
     state: Mutex<Unread>,
 }
 
@@ -29,8 +28,8 @@ struct Unread {
 }
 
 impl Backlog {
-    pub(super) fn new(ranks: usize) -> Self {
-        Self { least_results: 2 * ranks, state: Mutex::default() }
+    pub(super) fn new(ranks: usize, most_bytes: usize) -> Self {
+        Self { least_results: 2 * ranks, most_bytes, state: Mutex::default() }
     }
 
     fn exceeds(&self, state: &Unread, bytes: usize) -> bool {
@@ -39,7 +38,7 @@ impl Backlog {
 
     pub(super) fn must_wait(&self, id: TaskId) -> bool {
         let mut state = self.state.lock();
-        state.is_blocking |= self.exceeds(&state, BACKLOG_BYTES);
+        state.is_blocking |= self.exceeds(&state, self.most_bytes);
         state.is_blocking && state.wanted != Some(id)
     }
 
@@ -55,7 +54,7 @@ impl Backlog {
         let mut state = self.state.lock();
         state.bytes -= bytes;
         state.results -= 1;
-        !self.exceeds(&state, BACKLOG_BYTES / 4 * 3) && std::mem::take(&mut state.is_blocking)
+        !self.exceeds(&state, self.most_bytes / 4 * 3) && std::mem::take(&mut state.is_blocking)
     }
 
     /// Lets one task pass. True if the driver has to look again at those that it has put off.

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use super::backlog::BACKLOG_BYTES;
 use super::{Backlog, CallHandle};
+use crate::text::units::MIB;
 
+/// The memory that a sweep's arguments and unread results may take.
+const BACKLOG_BYTES: usize = 256 * MIB;
 /// The least width that a window grows to. It lets the other ranks stay busy for seconds behind one
 /// slow task among short ones.
 const MIN_TASKS: usize = 8192;
@@ -35,7 +37,7 @@ impl Window {
             bytes: 0,
             result_bytes: 0,
             newest: None,
-            backlog: Arc::new(Backlog::new(ranks)),
+            backlog: Arc::new(Backlog::new(ranks, BACKLOG_BYTES)),
         }
     }
 

@@ -17,7 +17,7 @@ use crate::module::{LoadedModule, Loading};
 use crate::task::options::Options;
 
 /// A plain module, and a bundle of it whose calls have to wait for its data.
-static MODULES: LazyLock<[LoadedModule; 2]> = LazyLock::new(|| {
+pub(super) static MODULES: LazyLock<[LoadedModule; 2]> = LazyLock::new(|| {
     let wasm = include_bytes!("../../../../../tests/fixtures/abi-v1/calc.wasm");
     let data = [("table".into(), Some(Bytes::new()))].into();
     let bundle = Bundle { manifest: Manifest::default(), wasm: Bytes::from_static(wasm), data };
@@ -46,6 +46,7 @@ pub(super) struct PlannedCall {
     /// Its value, if it succeeds.
     sum: u64,
     is_cancelled: bool,
+    pub(super) is_in_sweep: bool,
     /// How many worlds it has taken down.
     pub(super) kills: u32,
 }
@@ -53,6 +54,7 @@ pub(super) struct PlannedCall {
 impl PlannedCall {
     pub(super) fn draw(
         handle: CallHandle,
+        module: Loading,
         earlier: &[Self],
         cluster: &Cluster,
         random: &mut Rng,
@@ -71,9 +73,11 @@ impl PlannedCall {
         // Only calls that succeed share their numbers, and so their keys in the cache.
         let number =
             if behaviour == Behaviour::Succeeds { random.u64(..4) } else { 4 + handle.id() };
-        let recent = &earlier[earlier.len().saturating_sub(8)..];
+        // A call that holds a sweep's result would keep that in the backlog.
+        let recent = earlier.iter().rev().take(8).filter(|call| !call.is_in_sweep);
+        let recent: Vec<_> = recent.collect();
         let count = if random.u32(..3) == 0 { random.usize(1..=3) } else { 0 };
-        let inputs: Vec<_> = (0..count).filter_map(|_| random.choice(recent)).collect();
+        let inputs: Vec<_> = (0..count).filter_map(|_| random.choice(&recent)).collect();
         let planned = Self {
             handle,
             behaviour,
@@ -81,20 +85,21 @@ impl PlannedCall {
             sum: number + inputs.iter().map(|input| input.sum).sum::<u64>(),
             inputs: inputs.iter().map(|input| input.handle.clone()).collect(),
             is_cancelled: false,
+            is_in_sweep: false,
             kills: 0,
         };
-        let call = planned.call(number, &MODULES[usize::from(random.u32(..5) == 0)]);
+        let call = planned.call(number, module);
         (planned, call)
     }
 
-    fn call(&self, number: u64, module: &LoadedModule) -> Call {
+    fn call(&self, number: u64, module: Loading) -> Call {
         let serialize = || serde_content::Serializer::new().serialize(&self.inputs).unwrap();
         let (serde_content::Value::Seq(mut terms), inputs) = inputs::collect(serialize) else {
             panic!("a list is serialised as a sequence");
         };
         terms.push(number.into());
         let call = DeferredCall {
-            module: Loading::Done(module.clone()),
+            module,
             name: "sum".into(),
             arguments: serde_content::Value::Tuple(vec![serde_content::Value::Seq(terms)]),
             inputs,
@@ -102,9 +107,9 @@ impl PlannedCall {
             expected: Expected::one::<u64>(),
             trial: None,
         };
-        match call.inputs.is_empty() {
-            true => Call::Encoded(call.encode().unwrap().unwrap()),
-            false => Call::Deferred(Box::new(call)),
+        match call.encode().filter(|_| call.inputs.is_empty()) {
+            Some(encoded) => Call::Encoded(encoded.unwrap()),
+            None => Call::Deferred(Box::new(call)),
         }
     }
 
@@ -142,7 +147,9 @@ impl PlannedCall {
                 self.behaviour == Behaviour::Fails && rank.unwrap_or(0) == last
             }
             Error::WorkerLost { .. } => has_accidents || self.kills > retries,
-            Error::Dependency { .. } => self.inputs.iter().any(|input| input.wait().is_err()),
+            Error::Dependency { .. } => {
+                self.inputs.iter().any(|input| matches!(input.result(), Some(Err(_))))
+            }
             Error::BadInput { .. } if has_accidents => return "a refusal",
             _ => false,
         };

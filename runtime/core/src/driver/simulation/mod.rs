@@ -1,32 +1,36 @@
 //! A seeded simulation of a pool: the real [`Reactor`] and real rank states, with no I/O between.
 //!
 //! Each step does one thing, chosen at random: a call is submitted or cancelled, a message arrives,
-//! a guest gets on, time passes, a world is lost. Only the guests, the links and the cache's disk
-//! are imitated. A failure names its seed.
+//! a guest gets on, a module loads, a sweep's result is read, time passes, a world is lost. Only
+//! the guests, the links and the cache's disk are imitated. A failure names its seed.
 
 mod calls;
 mod outboxes;
 mod ranks;
 mod world;
 
-use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
+use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use fastrand::Rng;
 
 use super::events::Inbox;
-use super::reactor::{Job, Reactor, ReactorEvent, WorldChange};
-use super::{Event, Events, Promise};
+use super::reactor::{CacheAnswer, Job, Reactor, ReactorEvent, WorldChange};
+use super::{Backlog, Event, Events, Promise};
+use crate::error::Result;
+use crate::module::{LoadedModule, Loading};
 use crate::task::{Digest, TaskId};
-use calls::{Behaviour, PlannedCall};
+use calls::{Behaviour, MODULES, PlannedCall};
 use outboxes::ReactorOutbox;
 use world::{Cluster, World};
 
 /// The steps in which calls are submitted and cancelled. After that they only have to end.
 const BUSY_STEPS: u32 = 5000;
 const MAX_STEPS: u32 = 400_000;
+/// The sweep's room for unread results, which a few of them fill.
+const BACKLOG_BYTES: usize = 4;
 
 /// The rarer things that have happened, by name.
 type Seen = BTreeSet<&'static str>;
@@ -44,6 +48,12 @@ struct Simulation {
     cache: HashMap<Digest, Bytes>,
     /// Every call so far, at the position of its id.
     calls: Vec<PlannedCall>,
+    /// The modules that are loading in the background.
+    loading: Vec<Arc<OnceLock<Result<LoadedModule>>>>,
+    /// The backlog of the one sweep, to which some of the calls belong.
+    backlog: Arc<Backlog>,
+    /// The positions of the sweep's calls whose results have not been read.
+    unread: VecDeque<usize>,
     seen: Seen,
 }
 
@@ -61,6 +71,9 @@ impl Simulation {
             world: None,
             cache: HashMap::new(),
             calls: Vec::new(),
+            loading: Vec::new(),
+            backlog: Arc::new(Backlog::new(1, BACKLOG_BYTES)),
+            unread: VecDeque::new(),
             seen: Seen::new(),
             random,
         }
@@ -68,6 +81,14 @@ impl Simulation {
 
     fn run(mut self) -> Seen {
         (0..BUSY_STEPS).for_each(|_| self.step(true));
+        // A drain lets every call pass, which would hide one that the backlog has forgotten.
+        if self.random.bool() {
+            let is_read = |_| {
+                self.step(false);
+                self.unread.is_empty()
+            };
+            assert!((0..MAX_STEPS).any(is_read), "the sweep never ends");
+        }
         self.events.tell_reactor(ReactorEvent::Drain);
         let is_over = |_| {
             self.step(false);
@@ -75,7 +96,10 @@ impl Simulation {
         };
         assert!((0..MAX_STEPS).any(is_over), "some call never ends, or some rank is never idle");
         assert!(self.reactor.holds_nothing());
-        for call in &self.calls {
+        while !self.unread.is_empty() {
+            self.read_sweep();
+        }
+        for call in self.calls.iter().filter(|call| !call.is_in_sweep) {
             self.seen.insert(call.check_result(self.has_accidents));
         }
         self.seen
@@ -100,6 +124,8 @@ impl Simulation {
             40..80 => self.answer_for_the_cache(),
             80..120 => self.handle_next_event(),
             120..220 => self.reactor.dispatch(),
+            220..226 => self.read_sweep(),
+            226..230 => self.finish_loading(),
             _ => self.step_world(),
         }
         for (rank, message, payload) in self.reactor.outbox.sent.drain(..) {
@@ -109,10 +135,17 @@ impl Simulation {
     }
 
     fn submit(&mut self) {
-        let promise = Promise::new(self.calls.len() as TaskId, self.events.clone(), None);
+        let backlog = (self.random.u32(..3) == 0).then(|| self.backlog.clone());
+        let is_in_sweep = backlog.is_some();
+        let promise = Promise::new(self.calls.len() as TaskId, self.events.clone(), backlog);
         let handle = promise.handle().clone();
-        let (planned, call) =
-            PlannedCall::draw(handle, &self.calls, &self.cluster, &mut self.random);
+        let module = self.draw_module();
+        let (mut planned, call) =
+            PlannedCall::draw(handle, module, &self.calls, &self.cluster, &mut self.random);
+        if is_in_sweep {
+            planned.is_in_sweep = true;
+            self.unread.push_back(self.calls.len());
+        }
         if let Some(task) = call.task() {
             planned.handle.set_schema(task.schema());
         }
@@ -120,8 +153,39 @@ impl Simulation {
         self.events.tell_reactor(ReactorEvent::Submit(Job::new(promise, call)));
     }
 
+    fn draw_module(&mut self) -> Loading {
+        match self.random.u32(..10) {
+            0 => Loading::InBackground(self.loading.push_mut(Arc::default()).clone()),
+            1 | 2 => Loading::Done(MODULES[1].clone()),
+            _ => Loading::Done(MODULES[0].clone()),
+        }
+    }
+
+    fn finish_loading(&mut self) {
+        if let Some(slot) = self.loading.pop() {
+            slot.get_or_init(|| Ok(MODULES[0].clone()));
+            self.events.tell_reactor(ReactorEvent::ModuleLoaded);
+        }
+    }
+
+    /// Does what the reader of an ordered sweep does: takes the next result, or asks for it.
+    fn read_sweep(&mut self) {
+        let Some(&position) = self.unread.front() else { return };
+        let call = &mut self.calls[position];
+        if call.handle.result().is_none() {
+            return call.handle.let_pass();
+        }
+        self.seen.insert(call.check_result(self.has_accidents));
+        self.unread.pop_front();
+        // A result leaves the backlog with its last handle, so an ended one takes this one's place.
+        call.handle = Promise::new(call.handle.id(), self.events.clone(), None).handle().clone();
+    }
+
     fn handle_next_event(&mut self) {
         if let Ok(Event::Reactor(event)) = self.inbox.try_recv() {
+            if matches!(event, ReactorEvent::Resume) {
+                self.seen.insert("a sweep resumed");
+            }
             self.reactor.handle(event);
         }
     }
@@ -135,6 +199,9 @@ impl Simulation {
         }
         for lookup in lookups.drain(..) {
             answers.push(lookup.answer(|_, key| Ok(self.cache.get(key).cloned())));
+        }
+        if answers.iter().any(|answer| matches!(answer, CacheAnswer::PutOff(_))) {
+            self.seen.insert("a lookup put off");
         }
         if !answers.is_empty() {
             self.events.tell_reactor(ReactorEvent::Cache(answers));
@@ -192,8 +259,10 @@ fn every_call_ends_as_it_should_and_nothing_is_booked_twice() {
     let hoped_for = Seen::from([
         "a cache hit",
         "a call given back",
+        "a lookup put off",
         "a refusal",
         "a shared GPU",
+        "a sweep resumed",
         "a team cancelled before its start",
         "a team sent ahead",
         "a value",
