@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use wasmpi_core::error::Result;
-use wasmpi_core::module::{LoadedModule, ModuleName};
+use wasmpi_core::module::{LoadedModule, ModuleRef};
 
 /// A WebAssembly module of tasks, or a bundle of one. Cloning it is cheap.
 ///
@@ -38,20 +38,20 @@ pub trait ModuleSource: sealed::Sealed {}
 impl<T: sealed::Sealed + ?Sized> ModuleSource for T {}
 
 mod sealed {
-    use super::{Module, ModuleName, Path, PathBuf};
+    use super::{Module, ModuleRef, Path, PathBuf};
 
     pub trait Sealed {
-        fn source(&self) -> ModuleName;
+        fn source(&self) -> ModuleRef;
     }
 
     impl Sealed for Module {
-        fn source(&self) -> ModuleName {
-            ModuleName::Loaded(self.0.clone())
+        fn source(&self) -> ModuleRef {
+            ModuleRef::Loaded(self.0.clone())
         }
     }
 
     impl<T: Sealed + ?Sized> Sealed for &T {
-        fn source(&self) -> ModuleName {
+        fn source(&self) -> ModuleRef {
             T::source(self)
         }
     }
@@ -59,8 +59,8 @@ mod sealed {
     macro_rules! paths {
         ($($path:ty)*) => {$(
             impl Sealed for $path {
-                fn source(&self) -> ModuleName {
-                    ModuleName::File(self.into())
+                fn source(&self) -> ModuleRef {
+                    ModuleRef::File(self.into())
                 }
             }
         )*};

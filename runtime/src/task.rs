@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use wasmpi_core::driver::{Call, Expected, Pool};
 use wasmpi_core::error::Result;
-use wasmpi_core::module::ModuleName;
+use wasmpi_core::module::ModuleRef;
 use wasmpi_core::task::options::{DirGrant, GpuAffinity, Options, SandboxOptions};
 
 use crate::{Map, TaskFuture};
@@ -18,13 +18,13 @@ use crate::{Map, TaskFuture};
 #[must_use]
 pub struct Task<'a> {
     pub(crate) pool: &'a Pool,
-    module: ModuleName,
+    module: ModuleRef,
     name: String,
     options: Arc<Options>,
 }
 
 impl<'a> Task<'a> {
-    pub(crate) fn new(pool: &'a Pool, module: ModuleName, name: &str) -> Self {
+    pub(crate) fn new(pool: &'a Pool, module: ModuleRef, name: &str) -> Self {
         Self { pool, module, name: name.to_owned(), options: pool.default_options().clone() }
     }
 

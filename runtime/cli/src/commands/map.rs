@@ -205,13 +205,13 @@ fn submit_all(
     input.for_each(&mut |row| {
         let encoded = row.arguments.and_then(|given| encode_arguments(given.schema, &given, &[]));
         let arguments = encoded.map(Bytes::from).map_err(bad_input);
-        let task =
+        let handle =
             pool.submit(Some(&backlog), || Ok(task.clone().with_encoded(arguments.clone()?)));
         let cells = if echo { (row.echo)() } else { Vec::new() };
         index += 1;
         in_flight.push(SubmittedRow {
             index: index - 1,
-            task,
+            handle,
             arguments: arguments.ok(),
             place: row.place,
             cells,

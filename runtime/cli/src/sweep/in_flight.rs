@@ -18,7 +18,7 @@ const LOOK_FOR_SIGNALS: Duration = Duration::from_millis(50);
 
 pub(crate) struct SubmittedRow {
     pub(crate) index: u64,
-    pub(crate) task: CallHandle,
+    pub(crate) handle: CallHandle,
     /// Its encoded arguments, or `None` if it could not be read.
     pub(crate) arguments: Option<Bytes>,
     /// Where it is in the input, such as `line 7`, if that is worth saying.
@@ -53,12 +53,12 @@ impl Wake for Watch {
     fn wake(self: Arc<Self>) {
         let mut watched = self.0.lock();
         let mut state = self.1.state.lock();
-        let Some(call) = watched.take_if(|(call, _)| call.task.result().is_some()) else {
+        let Some(row) = watched.take_if(|(row, _)| row.handle.result().is_some()) else {
             return state
                 .printing
-                .extend(watched.iter().map(|(call, _)| (call.index, call.task.clone())));
+                .extend(watched.iter().map(|(row, _)| (row.index, row.handle.clone())));
         };
-        state.finished.push(call);
+        state.finished.push(row);
         state.running -= 1;
         if state.is_worth_waking() {
             self.1.has_finished.notify_one();
@@ -94,16 +94,16 @@ impl InFlightRows {
     }
 
     /// Adds a row that has been submitted, and returns when there is room for the next.
-    pub(crate) fn push(self: &Arc<Self>, call: SubmittedRow) -> ControlFlow<()> {
-        let cells: usize = call.cells.iter().map(String::len).sum();
-        let task = call.task.clone();
-        let bytes = cells + call.arguments.as_ref().map_or(0, Bytes::len);
+    pub(crate) fn push(self: &Arc<Self>, row: SubmittedRow) -> ControlFlow<()> {
+        let cells: usize = row.cells.iter().map(String::len).sum();
+        let handle = row.handle.clone();
+        let bytes = cells + row.arguments.as_ref().map_or(0, Bytes::len);
         let mut state = self.state.lock();
-        let weight = state.window.enter(&task, Some(bytes));
+        let weight = state.window.enter(&handle, Some(bytes));
         state.running += 1;
         drop(state);
-        let waker = Waker::from(Arc::new(Watch(Mutex::new(Some((call, weight))), self.clone())));
-        if task.poll(&mut Context::from_waker(&waker)).is_ready() {
+        let waker = Waker::from(Arc::new(Watch(Mutex::new(Some((row, weight))), self.clone())));
+        if handle.poll(&mut Context::from_waker(&waker)).is_ready() {
             waker.wake();
         }
         let mut state = self.state.lock();
@@ -137,11 +137,11 @@ impl InFlightRows {
             }
         }
         let finished = std::mem::take(&mut state.finished);
-        finished.iter().for_each(|(call, weight)| state.window.leave(*weight, &call.task));
+        finished.iter().for_each(|(row, weight)| state.window.leave(*weight, &row.handle));
         if state.window.wants_refill() {
             self.has_room.notify_one();
         }
         drop(state);
-        Some(finished.into_iter().map(|(call, _)| call).collect())
+        Some(finished.into_iter().map(|(row, _)| row).collect())
     }
 }

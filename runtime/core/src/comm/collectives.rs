@@ -83,7 +83,7 @@ impl Session {
         bytes: &mut [u8],
         run: impl Fn(&mut dyn Transport, &mut Staging),
     ) -> Result<(), Fault> {
-        if self.group.is_none() {
+        if self.team_link.is_none() {
             return Ok(());
         }
         // A power of two divides a piece, so that only the very last part is shorter.
@@ -107,9 +107,9 @@ impl Session {
 
     /// Makes a call that waits for the other ranks while it moves about so many bytes.
     fn block_in(&mut self, bytes: usize, call: impl FnOnce(&mut dyn Transport)) {
-        if let Some(group) = &mut self.group {
-            let _waiting = group.pulse.begin_wait(bytes);
-            call(&mut *group.transport);
+        if let Some(team_link) = &mut self.team_link {
+            let _waiting = team_link.pulse.begin_wait(bytes);
+            call(&mut *team_link.transport);
         }
     }
 
@@ -143,7 +143,7 @@ impl Session {
         let mut taken = Vec::new();
         let taken_len = route.taken_by(me);
         let is_small = votes.iter().all(|vote| given(vote) <= INLINE);
-        if is_small || self.group.is_none() {
+        if is_small || self.team_link.is_none() {
             for (from, vote) in (0..).zip(&votes) {
                 taken.extend_from_slice(
                     &if from == me { parts } else { &vote.inline }[route.part(from, me)],

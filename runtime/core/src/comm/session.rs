@@ -51,14 +51,14 @@ pub(crate) struct Session {
     cap: usize,
     pub(super) room: usize,
     pub(super) stop: Arc<Stop>,
-    pub(super) group: Option<TeamLink>,
+    pub(super) team_link: Option<TeamLink>,
     /// True if it was ended while waiting for others, so that it is not the one at fault.
     pub(super) interrupted: bool,
 }
 
 impl Session {
-    /// Opens the session of one rank of `size`. `group` is `None` for a rank that is alone.
-    pub(crate) fn new(rank: u32, size: u32, group: Option<TeamLink>, stop: Arc<Stop>) -> Self {
+    /// Opens the session of one rank of `size`. `team_link` is `None` for a rank that is alone.
+    pub(crate) fn new(rank: u32, size: u32, team_link: Option<TeamLink>, stop: Arc<Stop>) -> Self {
         let mailbox = Mailbox::new(size as usize);
         let held = Vec::new();
         Self {
@@ -70,7 +70,7 @@ impl Session {
             cap: 0,
             room: 0,
             stop,
-            group,
+            team_link,
             interrupted: false,
         }
     }
@@ -93,7 +93,7 @@ impl Session {
     }
 
     pub(super) fn transport(&mut self) -> Option<&mut (dyn Transport + 'static)> {
-        self.group.as_mut().map(|group| &mut *group.transport)
+        self.team_link.as_mut().map(|team_link| &mut *team_link.transport)
     }
 
     pub(super) fn out_of_memory(&self) -> Fault {
@@ -116,8 +116,8 @@ impl Session {
 
     pub(super) fn post(&mut self, to: u32, frame: Vec<u8>) {
         self.mailbox.peers[to as usize].sent += 1;
-        match self.group.as_mut().filter(|_| to != self.rank) {
-            Some(group) => group.transport.send(to, frame),
+        match self.team_link.as_mut().filter(|_| to != self.rank) {
+            Some(team_link) => team_link.transport.send(to, frame),
             None => self.mailbox.accept(to, frame, self.room),
         }
     }
@@ -151,8 +151,8 @@ impl Session {
     /// Waits until every rank has ended, or gives `None` if the pool ends first. Messages that
     /// nobody received are dropped.
     pub(crate) fn close(mut self, failed: bool) -> Option<Closed> {
-        if let Some(group) = self.group.as_ref().filter(|_| failed) {
-            (group.report)(News::Failing);
+        if let Some(team_link) = self.team_link.as_ref().filter(|_| failed) {
+            (team_link.report)(News::Failing);
         }
         let ended = Header::Ended(Ended { agreements: self.agreements, failed });
         for step in 1..self.size {
@@ -166,7 +166,7 @@ impl Session {
                 return None;
             }
         }
-        let mut transport = self.group?.transport;
+        let mut transport = self.team_link?.transport;
         transport.close();
         let frames: u64 = self.mailbox.peers.iter().map(|peer| peer.sent + peer.received).sum();
         Some(Closed { transport, was_busy: frames > FEW_FRAMES })

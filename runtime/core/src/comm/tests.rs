@@ -98,14 +98,14 @@ fn a_transport_never_gets_an_address_in_guest_memory() {
         let mut transport = Box::new(Recording(transport, recorder.clone()));
         ranks.push(std::thread::spawn(move || {
             transport.open(0, &[0, 1]);
-            let group = TeamLink {
+            let team_link = TeamLink {
                 transport,
                 report: Box::new(drop),
                 pulse: Arc::default(),
                 crowded: true,
             };
             let stop = Arc::new(Stop::for_this_thread(Box::new(|| {})));
-            let mut session = Session::new(rank, 2, Some(group), stop);
+            let mut session = Session::new(rank, 2, Some(team_link), stop);
             session.set_budget(usize::MAX, 0);
             use_every_call(&mut session, rank, &mut memory);
             session.close(false);

@@ -34,15 +34,15 @@ impl Session {
         waiting: &mut Waiting,
         blocked: impl FnOnce(&Self) -> Option<(String, Vec<u32>)>,
     ) {
-        let Some(group) = &mut self.group else { return };
-        if let Some((from, frame)) = group.transport.poll() {
-            group.pulse.step();
+        let Some(team_link) = &mut self.team_link else { return };
+        if let Some((from, frame)) = team_link.transport.poll() {
+            team_link.pulse.step();
             waiting.long = None;
             let was_whole = !self.mailbox.overflowed;
             self.mailbox.accept(from, frame, self.room);
             // It cannot leave an agreement by itself, and the sender may never join it.
             if was_whole && self.mailbox.overflowed {
-                (group.report)(News::Failing);
+                (team_link.report)(News::Failing);
             }
             return;
         }
@@ -50,13 +50,13 @@ impl Session {
         waiting.looks += 1;
         if !waiting.looks.is_multiple_of(LOOKS_PER_READING)
             && waiting.since.is_none()
-            && !group.crowded
+            && !team_link.crowded
         {
             return;
         }
         let now = Instant::now();
         let arrivals = self.mailbox.arrivals;
-        let crowded = group.crowded;
+        let crowded = team_link.crowded;
         if std::mem::replace(&mut waiting.seen, arrivals) != arrivals {
             waiting.since = None;
         }
@@ -68,15 +68,16 @@ impl Session {
             }
             _ => {
                 waiting.reported = Some(arrivals);
-                waiting.long = Some(group.pulse.begin_wait(group.transport.unsent_bytes()));
-                if let (Some((doing, senders)), Some(group)) = (blocked(self), &self.group) {
+                waiting.long = Some(team_link.pulse.begin_wait(team_link.transport.unsent_bytes()));
+                if let (Some((doing, senders)), Some(team_link)) = (blocked(self), &self.team_link)
+                {
                     let peers = (0..).zip(&self.mailbox.peers);
                     let sent =
                         peers.filter(|(_, peer)| peer.sent > 0).map(|(to, peer)| (to, peer.sent));
                     let awaited = senders
                         .into_iter()
                         .map(|from| (from, self.mailbox.peers[from as usize].received));
-                    (group.report)(News::Blocked(Blocked {
+                    (team_link.report)(News::Blocked(Blocked {
                         rank: self.rank,
                         doing,
                         sent: sent.collect(),

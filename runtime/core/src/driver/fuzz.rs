@@ -9,7 +9,7 @@ use wasmpi_abi::Bytes;
 
 use super::{Expected, Pool};
 use crate::cluster::{Launcher, PoolConfig};
-use crate::module::{LoadedModule, ModuleName};
+use crate::module::{LoadedModule, ModuleRef};
 use crate::sandbox::fuzz::{DATA_BYTES, STEP_WORDS, STEPS, interpreter};
 use crate::sandbox::run_in_process;
 use crate::task::options::{DirGrant, Options};
@@ -21,7 +21,7 @@ const PATHS: [&str; 6] = ["a", "d", "d/a", "..", "../kept", "/"];
 /// Whatever host calls one or two ranks make, the task ends, the pool lives, and nothing outside
 /// the granted folder changes.
 pub(crate) fn host_calls(u: &mut Unstructured) -> Result<()> {
-    static POOL: LazyLock<(Pool, ModuleName, Vec<usize>)> = LazyLock::new(|| {
+    static POOL: LazyLock<(Pool, ModuleRef, Vec<usize>)> = LazyLock::new(|| {
         let config = PoolConfig {
             launcher: Launcher::Embedded,
             workers: Some(2),
@@ -32,7 +32,7 @@ pub(crate) fn host_calls(u: &mut Unstructured) -> Result<()> {
         let (text, arities) =
             run_in_process(None, |sandbox, _| Ok::<_, String>(interpreter(sandbox))).unwrap();
         let module = LoadedModule::from_bytes(wat::parse_str(text).unwrap()).unwrap();
-        (pool, ModuleName::Loaded(module), arities)
+        (pool, ModuleRef::Loaded(module), arities)
     });
     let (pool, module, arities) = &*POOL;
     let ranks = u.int_in_range(1..=2)?;

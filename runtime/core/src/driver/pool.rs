@@ -15,7 +15,7 @@ use super::thread::{Abort, DriverThread};
 use super::{Backlog, Call, CallHandle, Expected, Info, PreparedTask, Promise, inputs};
 use crate::cluster::{PoolConfig, canonical_path};
 use crate::error::{Result, bad_input};
-use crate::module::{LoadedModule, Loading, ModuleFiles, ModuleName};
+use crate::module::{LoadedModule, Loading, ModuleFiles, ModuleRef};
 use crate::task::Digest;
 use crate::task::options::Options;
 
@@ -112,7 +112,7 @@ impl Pool {
     /// module's file is read here if it is new, and the rest of its loading is not waited for.
     pub fn call(
         &self,
-        module: &ModuleName,
+        module: &ModuleRef,
         name: &str,
         options: &Arc<Options>,
         expected: Expected,
@@ -150,10 +150,10 @@ impl Pool {
         Ok(Call::Deferred(Box::new(call)))
     }
 
-    fn load(&self, module: &ModuleName) -> Result<Loading> {
+    fn load(&self, module: &ModuleRef) -> Result<Loading> {
         match module {
-            ModuleName::Loaded(module) => Ok(Loading::Done(module.clone())),
-            ModuleName::File(path) => self.files.get(path, || {
+            ModuleRef::Loaded(module) => Ok(Loading::Done(module.clone())),
+            ModuleRef::File(path) => self.files.get(path, || {
                 let events = self.driver.events.clone();
                 move || events.tell_reactor(ReactorEvent::ModuleLoaded)
             }),

@@ -65,6 +65,6 @@ impl Roster {
             output.append(&part.output);
         }
         let peak_memory = parts.iter().map(|part| part.peak_memory).max().unwrap_or(0);
-        Ran { pool: self.info.clone(), booking, spans, peak_memory, output }
+        Ran { info: self.info.clone(), booking, spans, peak_memory, output }
     }
 }

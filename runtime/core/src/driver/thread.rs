@@ -165,7 +165,7 @@ async fn drive(
     });
     let mut batch = Vec::new();
     while !reactor.is_done() {
-        if reactor.take_lockstep() {
+        if reactor.should_spin() {
             spin_until_event(&inbox).await;
         }
         tokio::select! {

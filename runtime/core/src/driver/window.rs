@@ -9,7 +9,7 @@ use crate::text::units::MIB;
 const BACKLOG_BYTES: usize = 256 * MIB;
 /// The least width that a window grows to. It lets the other ranks stay busy for seconds behind one
 /// slow task among short ones.
-const MIN_TASKS: usize = 8192;
+const SMALL_POOL_TASKS: usize = 8192;
 const TASKS_PER_RANK: usize = 1024;
 
 /// The calls of a sweep that have been submitted and not read, and how many more there may be.
@@ -90,6 +90,7 @@ impl Window {
 
     fn learn(&mut self, finished: &CallHandle, growth: usize) {
         self.result_bytes = finished.bytes_held().max(self.result_bytes - self.result_bytes / 16);
-        self.allowed = (self.allowed + growth).min(MIN_TASKS.max(TASKS_PER_RANK * self.ranks));
+        self.allowed =
+            (self.allowed + growth).min(SMALL_POOL_TASKS.max(TASKS_PER_RANK * self.ranks));
     }
 }

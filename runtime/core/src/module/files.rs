@@ -26,7 +26,7 @@ const MAX_FILES: usize = 64;
 
 /// The module of a call, as its caller names it.
 #[derive(Clone)]
-pub enum ModuleName {
+pub enum ModuleRef {
     /// A module that stays as it was loaded.
     Loaded(LoadedModule),
     /// A file, which is loaded again when it changes.

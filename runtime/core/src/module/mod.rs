@@ -21,7 +21,7 @@ use crate::task::{Digest, Output};
 use crate::text::message::Message;
 use crate::value::Schema;
 
-pub use files::ModuleName;
+pub use files::ModuleRef;
 pub(crate) use files::{Loading, ModuleFiles};
 pub(crate) use package::Code;
 pub use package::{Package, refuse};

@@ -129,7 +129,7 @@ impl TaskScheduler {
     }
 
     /// Stops the ranks of a task that has gone wrong. If the world is lost first, it runs again.
-    pub(crate) fn cancel_attempt(&mut self, id: TaskId) {
+    pub(crate) fn stop_team_run(&mut self, id: TaskId) {
         let stop = self.booking(id).map(|booking| Action::Stop(id, booking.clone()));
         self.actions.extend(stop);
     }
@@ -155,7 +155,7 @@ impl TaskScheduler {
     }
 
     /// Queues a task again that a rank gave back without starting it.
-    pub(crate) fn returned(&mut self, id: TaskId) {
+    pub(crate) fn requeue_unstarted(&mut self, id: TaskId) {
         let Some(booking) = self.booking(id).cloned() else { return };
         self.occupancy.release(id, &booking, None);
         self.requeue(id, false);
@@ -169,7 +169,7 @@ impl TaskScheduler {
         let has_hope = self.refusals.add(id, task.needs, ranks);
         if has_hope {
             task.interruptions += 1;
-            self.returned(id);
+            self.requeue_unstarted(id);
         }
         has_hope
     }

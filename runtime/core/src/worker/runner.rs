@@ -193,12 +193,12 @@ impl Runner<'_> {
             link.send(&message, &Bytes::new());
             link.flush(Wait::No);
         });
-        let group =
+        let team_link =
             TeamLink { transport, report, pulse: self.shared.pulse.clone(), crowded: self.crowded };
         Box::new(Session::new(
             team.rank,
             team.members.len() as u32,
-            Some(group),
+            Some(team_link),
             self.shared.stop.clone(),
         ))
     }

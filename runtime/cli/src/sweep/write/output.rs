@@ -99,17 +99,17 @@ impl OutputFormat {
     /// Writes a row's line, and gives back the row's error if it has one.
     pub(crate) fn write(
         &mut self,
-        call: &mut SubmittedRow,
+        row: &mut SubmittedRow,
         out: &mut Vec<u8>,
     ) -> io::Result<Option<Error>> {
         self.json.clear();
-        let error = match call.task.wait() {
+        let error = match row.handle.wait() {
             Ok(value) => {
                 write_json(&value.schema, &value.bytes, &mut self.json).err().map(bad_input)
             }
             Err(error) => Some(error.clone()),
         };
-        let error = error.map(|error| match (error, call.place) {
+        let error = error.map(|error| match (error, row.place) {
             (error @ Error::BadInput { .. }, Some(place)) => {
                 bad_input(Message::from(format_args!("{place}: ")).and(describe(&error)))
             }
@@ -119,10 +119,10 @@ impl OutputFormat {
             if let Some(error) = &error {
                 serde_json::to_writer(&mut self.json, &error_as_json(error))?;
             }
-            write!(out, "{{\"index\":{},", call.index)?;
+            write!(out, "{{\"index\":{},", row.index)?;
             if let Some(schema) = &self.arguments {
                 let json =
-                    call.arguments.as_ref().and_then(|bytes| arguments_as_json(schema, bytes));
+                    row.arguments.as_ref().and_then(|bytes| arguments_as_json(schema, bytes));
                 let member = format!("\"arguments\":{},", json.as_deref().unwrap_or("null"));
                 terminal::write_json(member.as_bytes(), out)?;
             }
@@ -130,7 +130,7 @@ impl OutputFormat {
             terminal::write_json(&self.json, out)?;
             return out.write_all(b"}\n").map(|()| error);
         };
-        let mut cells = std::mem::take(&mut call.cells);
+        let mut cells = std::mem::take(&mut row.cells);
         let json = String::from_utf8_lossy(&self.json);
         match Text::members(&json).ok().filter(|_| table.is_struct) {
             Some(fields) => cells.extend(fields.iter().map(|(_, json)| cell_of_json(json))),

@@ -69,10 +69,10 @@ impl Progress {
 
     pub(crate) fn advance(
         &mut self,
-        SubmittedRow { index, task, arguments, .. }: SubmittedRow,
+        SubmittedRow { index, handle, arguments, .. }: SubmittedRow,
         error: Option<Error>,
     ) {
-        self.slowest = self.slowest.max(task.ran().map(|ran| (ran.run_time(), index)));
+        self.slowest = self.slowest.max(handle.ran().map(|ran| (ran.run_time(), index)));
         if let Some(error) = error {
             self.failed += 1;
             keep_first(&mut self.first_failure, index, error.clone());
@@ -88,8 +88,8 @@ impl Progress {
         }
     }
 
-    pub(crate) fn note_unfinished(&mut self, call: &SubmittedRow) {
-        keep_first(&mut self.first_unfinished, call.index, call.arguments.clone());
+    pub(crate) fn note_unfinished(&mut self, row: &SubmittedRow) {
+        keep_first(&mut self.first_unfinished, row.index, row.arguments.clone());
     }
 
     pub(crate) fn clear(&self) {

@@ -33,14 +33,14 @@ impl Writer {
         let mut fatal = None;
         self.format.write_header(&mut line)?;
         self.out.add(&line)?;
-        while let Some(calls) = in_flight.take_finished() {
+        while let Some(rows) = in_flight.take_finished() {
             in_flight
                 .take_printing()
                 .iter()
                 .for_each(|(index, task)| self.progress.show_output(*index, task));
-            for mut call in calls {
-                self.progress.show_output(call.index, &call.task);
-                let is_interrupted = match call.task.wait() {
+            for mut row in rows {
+                self.progress.show_output(row.index, &row.handle);
+                let is_interrupted = match row.handle.wait() {
                     Err(error @ (Error::Cache { .. } | Error::Start { .. })) => {
                         fatal.get_or_insert_with(|| error.clone());
                         pool.abort();
@@ -51,20 +51,20 @@ impl Writer {
                     Err(Error::Cancelled) => signals::received().is_some() || fatal.is_some(),
                     _ => false,
                 };
-                let index = if self.is_ordered { call.index } else { self.order.next() };
+                let index = if self.is_ordered { row.index } else { self.order.next() };
                 let mut tally = Tally { interrupted: is_interrupted.into(), ..Tally::default() };
                 line.clear();
                 if is_interrupted {
-                    self.progress.note_unfinished(&call);
+                    self.progress.note_unfinished(&row);
                 } else {
-                    let error = self.format.write(&mut call, &mut line)?;
-                    match (&error, call.task.is_cache_hit()) {
+                    let error = self.format.write(&mut row, &mut line)?;
+                    match (&error, row.handle.is_cache_hit()) {
                         (Some(_), _) => tally.failed = 1,
                         (None, true) => tally.cached = 1,
                         (None, false) => tally.done = 1,
                     }
-                    self.records.add(call.index, &call.task, error.as_ref())?;
-                    self.progress.advance(call, error);
+                    self.records.add(row.index, &row.handle, error.as_ref())?;
+                    self.progress.advance(row, error);
                 }
                 self.order.add(index, tally, &line, &mut |rows| self.out.add(rows))?;
             }

@@ -34,7 +34,7 @@ impl<O: Outbox> Reactor<O> {
 
     /// Takes a job as far as it can go: encodes it if it was deferred, and then asks its cache or
     /// queues it.
-    pub(super) fn ready(&mut self, id: TaskId) {
+    pub(super) fn advance(&mut self, id: TaskId) {
         let Some(job) = self.jobs.get_mut(id) else { return };
         if let Call::Deferred(call) = &job.call {
             let call = match call.encode() {
@@ -81,7 +81,7 @@ impl<O: Outbox> Reactor<O> {
                 }
             }
             CacheAnswer::Failed(id, error) => self.reject(id, error),
-            CacheAnswer::PutOff(id) => self.ready(id),
+            CacheAnswer::PutOff(id) => self.advance(id),
             CacheAnswer::Concluded { id, has_value } => {
                 self.being_stored -= 1;
                 self.scheduler.end(id, has_value);

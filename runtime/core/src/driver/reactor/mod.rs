@@ -123,7 +123,7 @@ pub(super) struct Reactor<O> {
     /// The error of every call, once there will be no other world.
     broken: Option<Error>,
     is_draining: bool,
-    /// True if a call has been submitted or has ended since [`take_lockstep`](Self::take_lockstep).
+    /// True if a call has been submitted or has ended since [`should_spin`](Self::should_spin).
     saw_call: bool,
 }
 
@@ -152,7 +152,7 @@ impl<O: Outbox> Reactor<O> {
             ReactorEvent::Cancel(id) => self.scheduler.cancel(id),
             ReactorEvent::ModuleLoaded => {
                 for id in std::mem::take(&mut self.loading) {
-                    self.ready(id);
+                    self.advance(id);
                 }
             }
             ReactorEvent::Resume => self.scheduler.resume(),
@@ -190,7 +190,7 @@ impl<O: Outbox> Reactor<O> {
         let WorldState { team_runs, stalls, .. } = self.world.as_mut()?;
         for (id, team_run) in team_runs.iter_mut() {
             if team_run.look_for_deadlock() {
-                self.scheduler.cancel_attempt(*id);
+                self.scheduler.stop_team_run(*id);
             }
         }
         let unfinished_ranks = |id| {
@@ -216,7 +216,7 @@ impl<O: Outbox> Reactor<O> {
 
     /// Whether the events since it was last asked suggest a caller who waits for each call before
     /// submitting the next.
-    pub(super) fn take_lockstep(&mut self) -> bool {
+    pub(super) fn should_spin(&mut self) -> bool {
         std::mem::take(&mut self.saw_call) && self.jobs.has_few()
     }
 
@@ -239,7 +239,7 @@ impl<O: Outbox> Reactor<O> {
 
     fn act(&mut self, action: Action) {
         match action {
-            Action::Ready(id) => self.ready(id),
+            Action::Ready(id) => self.advance(id),
             Action::Run(id, booking) => self.send_call(id, &booking),
             Action::Stop(id, booking) => self.send_to_seats(&booking, || ToRank::Cancel(id)),
             Action::Drop(id) => self.fail(id, Error::Cancelled),

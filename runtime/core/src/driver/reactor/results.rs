@@ -27,7 +27,9 @@ impl<O: Outbox> Reactor<O> {
                 self.note_finished(finished, payload);
             }
             ToDriver::Heartbeat(stall) => world.stalls.note(from, stall),
-            ToDriver::Unstarted(ids) => ids.into_iter().for_each(|id| self.scheduler.returned(id)),
+            ToDriver::Unstarted(ids) => {
+                ids.into_iter().for_each(|id| self.scheduler.requeue_unstarted(id))
+            }
             ToDriver::Printed(id, lines) => {
                 if let Some(job) = self.jobs.get(id) {
                     job.promise.add_live_output(&lines);
@@ -51,7 +53,7 @@ impl<O: Outbox> Reactor<O> {
             }
             ToDriver::Failing { id, rank } => {
                 if world.team_runs.get_mut(&id).is_some_and(|team_run| team_run.note_failed(rank)) {
-                    self.scheduler.cancel_attempt(id);
+                    self.scheduler.stop_team_run(id);
                 }
             }
             ToDriver::CancelledBeforeStart(id) => {
