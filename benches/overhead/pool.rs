@@ -23,7 +23,8 @@ pub fn submit_all(noop: &Task, count: u64) -> Vec<TaskFuture<()>> {
 }
 
 pub fn basics(setup: &Setup) {
-    let ((exe, module), batch) = (setup.pool(2), setup.size(20_000, 100));
+    let (exe, module) = setup.pool(2);
+    let batch = setup.size(20_000, 100);
     let noop = exe.task(&module, "noop");
     let criterion = Criterion::default().warm_up_time(Duration::from_secs(1));
     let mut criterion = criterion.measurement_time(Duration::from_secs(4)).configure_from_args();
@@ -53,7 +54,9 @@ pub fn basics(setup: &Setup) {
 
 /// The median seconds to start a sandbox, and no-ops a second.
 pub fn start_and_rate(setup: &Setup) -> [f64; 2] {
-    let ((exe, module), count, mut futures) = (setup.pool(2), setup.size(200_000, 100), Vec::new());
+    let (exe, module) = setup.pool(2);
+    let count = setup.size(200_000, 100);
+    let mut futures = Vec::new();
     let time = seconds(|| futures = submit_all(&exe.task(&module, "noop"), count));
     [median(futures.iter().map(|future| run_time(future).as_secs_f64())), count as f64 / time]
 }
@@ -64,7 +67,8 @@ pub fn without_pagemap_scan(setup: &Setup) {
         "pagemap scan", "sandbox start µs", "submit /s", "wasmpi map /s"
     );
     for (name, env) in [("if available", &[][..]), ("off", &[NO_SCAN])] {
-        let ([start, rate], map) = (setup.child(&Child::Noops, env), setup.map_rate(env));
+        let [start, rate] = setup.child(&Child::Noops, env);
+        let map = setup.map_rate(env);
         println!("{name:<16}{:>18.1}{rate:>14.0}{map:>16.0}", start * 1e6);
     }
 }

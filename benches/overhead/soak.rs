@@ -26,7 +26,8 @@ pub fn tiny_module(number: u32) -> Vec<u8> {
 }
 
 pub fn run(setup: &Setup) {
-    let ((exe, _), (modules, each)) = (setup.pool(2), setup.size((1000, 10_000), (10, 10)));
+    let (exe, _) = setup.pool(2);
+    let (modules, each) = setup.size((1000, 10_000), (10, 10));
     let pids: Vec<_> =
         exe.info().ranks.iter().map(|rank| rank.pid).chain([std::process::id()]).collect();
     println!(

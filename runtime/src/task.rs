@@ -53,15 +53,16 @@ impl<'a> Task<'a> {
         self
     }
 
-    /// How often it is run again after its own rank was lost. The default is 2. Being interrupted
-    /// by the loss of another task's rank does not count, nor does a node that cannot run it.
+    /// How often it is run again after its own rank, an idle rank or the launcher was lost. The
+    /// default is 2. Being interrupted by the loss of another task's rank does not count, nor does
+    /// a node that cannot run it.
     pub fn retries(mut self, retries: u32) -> Self {
         self.options_mut().retries = Some(retries);
         self
     }
 
     /// Stops it this long after the guest starts. Time in the queue does not count, nor does time
-    /// for which the job is suspended.
+    /// for which its rank is suspended.
     pub fn timeout(mut self, limit: Duration) -> Self {
         self.sandbox().timeout = Some(limit);
         self

@@ -238,8 +238,8 @@ impl Transport for MpiTransport {
         let communicator = self.communicator();
         let is_root = communicator.rank() == root as c_int;
         let root = communicator.process_at_rank(root as c_int);
-        let ((given_counts, given_starts), (counts, starts)) =
-            (layout(given_lens), layout(taken_lens));
+        let (given_counts, given_starts) = layout(given_lens);
+        let (counts, starts) = layout(taken_lens);
         let parts = || Partition::new(given, &given_counts[..], &given_starts[..]);
         match pattern {
             Pattern::Scatter if is_root => root.scatter_varcount_into_root(&parts(), taken),

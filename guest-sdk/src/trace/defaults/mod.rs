@@ -47,9 +47,8 @@ impl Tracer {
                 continue;
             }
             for (slot, child) in self.nodes[node].slots.clone().into_iter().enumerate() {
-                let (Slot::Node(child), route) = (child, [&route[..], &[slot]].concat()) else {
-                    continue;
-                };
+                let Slot::Node(child) = child else { continue };
+                let route = [&route[..], &[slot]].concat();
                 if let Shape::Struct(_, names) = self.nodes[node].shape {
                     let field =
                         Field { tracer: self, root, route: &route, name: names[slot], build };

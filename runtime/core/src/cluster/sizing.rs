@@ -3,8 +3,8 @@
 use super::PoolConfig;
 use crate::text::message::{Mention, Message, message};
 
-/// The most that a pool may be oversubscribed. It is far above any real pool, and far below what
-/// would exhaust the machine while being refused.
+/// The most ranks for each CPU that oversubscription allows. It is far above any real pool, and
+/// keeps a mistyped number from exhausting the machine.
 const MAX_RANKS_PER_CPU: u64 = 256;
 
 /// A node of the pool, and the ranks to start there.

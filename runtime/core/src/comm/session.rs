@@ -13,7 +13,8 @@ use crate::text::units::MIB;
 /// multiple of every number's width.
 pub(super) const PIECE: usize = 16 * MIB;
 
-/// A number of frames that is far fewer than any MPI passes on without being called again.
+/// The count of sent frames above which MPI may still hold some at the task's end. Any MPI passes
+/// on far more than this without being called again.
 const FEW_FRAMES: u64 = 64;
 
 /// What a rank of a task with several needs in order to reach the others.
@@ -127,7 +128,8 @@ impl Session {
         if self.mailbox.overflowed { Err(self.out_of_memory()) } else { Ok(()) }
     }
 
-    /// Fails if a wait that can be given up should be.
+    /// Fails if the task has been stopped, has run out of room or has a rank that failed. Every wait
+    /// that can be given up calls it.
     pub(super) fn check_alive(&mut self) -> Result<(), Fault> {
         self.check_room()?;
         self.interrupted = self.mailbox.any_failed || self.stop.check().is_err();

@@ -19,7 +19,8 @@ impl Admission {
         self.latest = layout;
     }
 
-    /// Refuses a call that does not fit. It is the caller's mistake unless it would have fitted at first.
+    /// Refuses a call that does not fit: as `BadInput` if it never did, and as `WorkerLost` if it
+    /// did before a node was lost.
     pub(super) fn check(&self, options: &Options) -> Result<()> {
         let fits = |layout: &WorldLayout| layout.admit(options.ranks(), options.gpus);
         fits(&self.latest).map_err(|why| match fits(&self.first) {

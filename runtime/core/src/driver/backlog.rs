@@ -23,7 +23,7 @@ struct Unread {
     results: usize,
     /// True if the driver has put tasks off, and has to be told when it may go on.
     is_blocking: bool,
-    /// The task before whose result the reader can take nothing.
+    /// The call whose result the reader is waiting for.
     wanted: Option<TaskId>,
 }
 

@@ -137,7 +137,7 @@ impl CallHandle {
         self.0.outcome.get().is_some_and(|outcome| matches!(outcome.origin, Origin::Cache))
     }
 
-    /// Lets the call start however many unread results its sweep has, since they wait behind it.
+    /// Exempts the call from its backlog's limit, because the sweep's reader is waiting for it.
     pub fn let_pass(&self) {
         if self.backlog().is_some_and(|backlog| backlog.want(self.id())) {
             self.0.events.tell_reactor(ReactorEvent::Resume);

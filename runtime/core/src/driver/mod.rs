@@ -1,8 +1,9 @@
 //! The caller's side of a pool: its handle, and the thread that owns its ranks.
 //!
 //! A [`Pool`] turns a task and its arguments into a [`Call`], and puts that on the driver thread's
-//! queue. That thread decides nothing itself. It hands each event to the `reactor`, which decides
-//! and does no I/O, and passes what comes out to the `world` of ranks or to the cache's thread.
+//! queue. That thread hands each event to the `reactor`, which decides what becomes of calls and does
+//! no I/O. What comes out goes to the cache's thread, or to the `world` of ranks, whose supervisor
+//! decides when that is lost and launched again.
 
 mod admission;
 mod backlog;

@@ -7,8 +7,8 @@ use crate::text::units::MIB;
 
 /// The memory that a sweep's arguments and unread results may take.
 const BACKLOG_BYTES: usize = 256 * MIB;
-/// The least width that a window grows to. It lets the other ranks stay busy for seconds behind one
-/// slow task among short ones.
+/// The width that a window may grow to in a small pool. It lets the other ranks stay busy for
+/// seconds behind one slow task among short ones.
 const SMALL_POOL_TASKS: usize = 8192;
 const TASKS_PER_RANK: usize = 1024;
 

@@ -39,7 +39,7 @@ impl LiveOutput {
         Some(Output { stdout, stderr }).filter(|lines| !lines.is_empty())
     }
 
-    /// Ends a task, and gives what is left unless that is all of its output.
+    /// Ends a task. It gives the output that has not been taken, or `None` if none was ever taken.
     pub(crate) fn finish(&self) -> Option<Output> {
         let streams = self.0.lock().take().filter(|streams| streams.was_taken_from)?;
         let [stdout, stderr] = streams.excerpts.each_ref().map(Excerpt::text);

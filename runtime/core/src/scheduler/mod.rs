@@ -193,7 +193,8 @@ impl TaskScheduler {
     ///
     /// A task is charged an attempt only if it was alone on the culprit. Several that were there
     /// together run alone from now on, so that the next loss tells them apart. With no culprit, or
-    /// an idle one, every rank counts as it. So each loss brings some task nearer its end.
+    /// an idle one, every rank is treated as the culprit. So each loss brings some task nearer its
+    /// end.
     pub(crate) fn world_lost(&mut self, culprit: Option<u32>) {
         let occupancy = std::mem::take(&mut self.occupancy);
         self.refusals = Refusals::default();

@@ -5,8 +5,9 @@ use std::time::Duration;
 use crate::text::units::{GIB, KIB, MIB};
 
 pub(crate) const MODULE_BYTES: usize = GIB;
-/// The memory for compiling a module, and what each of its bytes adds.
+/// The base of the memory limit for compiling a module.
 pub(crate) const COMPILE_BYTES: usize = 2 * GIB;
+/// What each byte of the module adds to that limit.
 pub(crate) const COMPILE_BYTES_PER_BYTE: usize = 256;
 /// The CPU time for compiling each MiB of a module.
 pub(crate) const COMPILE_TIME: Duration = Duration::from_secs(120);

@@ -1,5 +1,5 @@
-//! The plain data of a call, which every layer shares: its number, options, limits, output and
-//! failure.
+//! What every layer knows of a call: its number, options, limits, output and failure, and the flag
+//! that stops it.
 
 mod digest;
 mod fault;

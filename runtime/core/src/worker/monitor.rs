@@ -12,7 +12,7 @@ use crate::wire::protocol::{HEARTBEAT, ToDriver};
 
 /// The time between looks while tasks come and go. It bounds how long a result stays unsent.
 const BUSY_POLL: Duration = Duration::from_millis(4);
-/// The time between attempts to stop a guest: at first, and then once they have failed for a while.
+/// The pause between the first [`QUICK_RETRIES`] attempts to stop a guest.
 const STOP_RETRY: Duration = Duration::from_micros(20);
 const QUICK_RETRIES: u32 = 2000;
 /// Once the driver has gone, how long a rank waits for the rest of its team, who may be dead.

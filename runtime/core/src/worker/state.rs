@@ -23,7 +23,7 @@ const RETURN_QUEUED_AFTER: Duration = Duration::from_millis(20);
 /// with its result.
 const SHOW_EVERY: Duration = Duration::from_secs(1);
 
-/// Everything that a rank's state does to the world outside it, besides stopping its guest.
+/// The side effects of a rank's state, besides stopping its guest.
 pub(crate) trait RankOutbox {
     /// Queues a message for the driver.
     fn send(&mut self, message: ToDriver);
@@ -208,7 +208,8 @@ impl<O: RankOutbox> RankState<O> {
         }
     }
 
-    /// Notes that the guest has ended. If that was the doing of a stop, its fault becomes the reason for it.
+    /// Notes that the guest has ended. A `Cancelled` fault is replaced by the reason for the stop,
+    /// such as `Timeout`.
     pub(crate) fn settle(&mut self, fault: Option<&mut Fault>) {
         let Some(running) = &mut self.running else { return };
         running.settled = true;

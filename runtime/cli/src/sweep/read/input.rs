@@ -68,7 +68,8 @@ impl RowSource {
         let can_reread = !is_stdin && path.is_file();
         let again = (path.to_owned(), schema.clone(), grid.clone());
         let count = move || {
-            let ((path, schema, grid), mut rows) = (again, 0u64);
+            let (path, schema, grid) = again;
+            let mut rows = 0u64;
             let format =
                 InputFormat::of(Source::open(&path).ok()?, &path, comment, &schema, &grid).ok()?;
             let count_row: &mut Emit = &mut |_| {

@@ -114,7 +114,8 @@ impl Allocation {
     }
 }
 
-/// Refuses a driver that would fill more than its user can have meant.
+/// Refuses a driver that was started as one of several copies, or as a job of the outermost Flux
+/// instance.
 pub(super) fn refuse_misplaced_driver(scheduler: Scheduler, env: &Env) -> Result<(), String> {
     let (launcher, copies) = match scheduler {
         Scheduler::Local => return Ok(()),

@@ -35,7 +35,7 @@ use team_run::TeamRun;
 
 pub(super) use caching::{CacheAnswer, Lookup, PendingStore};
 
-/// Everything that the reactor does to the world outside it, besides resolving promises.
+/// The reactor's side effects, besides resolving promises.
 pub(super) trait Outbox {
     /// Sends a message to a rank of the current world.
     fn send(&mut self, rank: u32, message: ToRank, payload: &Bytes);
@@ -214,13 +214,13 @@ impl<O: Outbox> Reactor<O> {
         }
     }
 
-    /// Whether the events since it was last asked suggest a caller who waits for each call before
-    /// submitting the next.
+    /// True if calls come one at a time, so that the driver had better not sleep. It goes by the
+    /// events since it was last asked.
     pub(super) fn should_spin(&mut self) -> bool {
         std::mem::take(&mut self.saw_call) && self.jobs.has_few()
     }
 
-    /// Whether it was told to drain, and has.
+    /// True once it was told to drain and every call has ended.
     pub(super) fn is_done(&self) -> bool {
         self.is_draining && self.jobs.is_empty() && self.being_stored == 0
     }

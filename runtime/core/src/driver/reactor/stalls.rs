@@ -17,8 +17,8 @@ const HELPER_EXIT_LIMIT: Duration = Duration::from_secs(5);
 /// How many heartbeat timeouts ranks have if they were not told to stop, as MPI may be connecting
 /// them.
 const TIMEOUTS_FOR_WAITING: u32 = 3;
-/// A rate that is slower than any cluster's network. Nothing is seen to move while one large
-/// transfer does, so it is given this long.
+/// The rate that is assumed of a transfer, which is slower than any cluster's network. A large
+/// transfer shows no progress, so the limit is extended by the time that it would take.
 const BYTES_PER_SECOND: u64 = 10_000_000;
 
 /// For each stalled rank, its last report and the ticks for which that has not changed.

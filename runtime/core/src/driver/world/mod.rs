@@ -1,5 +1,5 @@
-//! A world: one launch of the pool's ranks, with a connection to each. All of the driver's
-//! processes and sockets are here.
+//! A world: one launch of the pool's ranks, with a connection to each. Its launcher's
+//! process and its listener come from `cluster`.
 
 mod connection;
 mod embedded;

@@ -26,7 +26,7 @@ pub struct Defaults {
     pub ranks: Option<u32>,
     /// A call's time limit.
     pub timeout: Option<Duration>,
-    /// How often a call runs again after its rank was lost.
+    /// How often a call runs again after a loss that is charged to it.
     pub retries: Option<u32>,
     /// The seed of random numbers.
     pub seed: Option<u64>,

@@ -74,7 +74,8 @@ pub(in crate::sandbox) fn create(
     share: NodeShare,
     stops_by_signal: bool,
 ) -> Result<(Engine, Target), String> {
-    let ((mut slots, mut reservation), scan) = (share.reservation(), uses_pagemap_scan()?);
+    let (mut slots, mut reservation) = share.reservation();
+    let scan = uses_pagemap_scan()?;
     loop {
         let target = Target { reservation, stops_by_signal };
         match Engine::new(config(target).allocation_strategy(pool(slots, reservation, scan))) {

@@ -53,7 +53,7 @@ pub struct Options {
     pub gpus: u32,
     /// Which GPUs each of its ranks sees.
     pub affinity: Option<GpuAffinity>,
-    /// How often it runs again after its own rank was lost.
+    /// How often it runs again after a loss that is charged to it.
     pub retries: Option<u32>,
     /// The folder of its result cache.
     pub cache: Option<PathBuf>,

@@ -134,7 +134,8 @@ impl<'de> Deserializer<'de> for Decoder<'_, 'de> {
         if !self.is_block_of(Number::U8) {
             return self.deserialize_seq(visitor);
         }
-        let (block, mut copy): (&[u8], _) = (self.take()?, Vec::new());
+        let block: &[u8] = self.take()?;
+        let mut copy = Vec::new();
         huge_pages::reserve(&mut copy, block.len()).map_err(Mismatch::new)?;
         copy.extend_from_slice(block);
         visitor.visit_byte_buf(copy)

@@ -33,7 +33,8 @@ pub fn encode_arguments(
     encode(schema, arguments, inputs).map_err(|mismatch| explain(schema, &mismatch))
 }
 
-/// Where among the arguments one of `count` inputs stands, unless they are wrong anyway.
+/// The path, among the arguments, to input number `failed` of `count`. It fails if the arguments
+/// do not fit the signature.
 pub(crate) fn path_of_failed_input(
     schema: &Schema,
     arguments: &impl Serialize,
