@@ -27,6 +27,18 @@ fn an_impossible_pool_is_refused() {
     assert_fails(builder(Embedded, 0).start_blocking(), "bad_input", &["at least 1"]);
 }
 
+fn a_rank_that_cannot_connect_is_answered_with_the_option_in_the_callers_spelling() {
+    let astray = ["env", "WASMPI_DRIVER=/no/such/socket"];
+    let flags = astray.map(|word| format!("--launcher-arg={word}"));
+    let ran = wasmpi(&["info", "--workers", "1", &flags[0], &flags[1]]).on(Mpiexec).run();
+    ran.fails(3, &["cannot reach the driver", "See --listen"]);
+    assert!(!ran.stderr.contains("Builder"), "{}", ran.stderr);
+
+    let exe = builder(Mpiexec, 1).launcher_arg(astray[0]).launcher_arg(astray[1]);
+    let error = exe.start_blocking().unwrap_err().to_string();
+    assert!(error.ends_with("See `Builder::listen`") && !error.contains("--listen"), "{error}");
+}
+
 fn auto_uses_mpi_only_if_it_is_there() {
     let empty = Folder::new();
     let info = || wasmpi(&["info", "--json"]);
@@ -132,6 +144,7 @@ fn the_worker_explains_itself_when_run_by_hand() {
 
 tests!(
     an_impossible_pool_is_refused,
+    a_rank_that_cannot_connect_is_answered_with_the_option_in_the_callers_spelling,
     auto_uses_mpi_only_if_it_is_there,
     a_launcher_that_exits_is_quoted,
     a_launcher_that_never_connects_is_ended,

@@ -11,7 +11,7 @@
 //!    the same from each. Nothing is left for the next task.
 //! 4. `send` copies and returns, and every wait takes in whatever arrives.
 //! 5. A rank that has waited for a while tells the driver, which finds deadlocks.
-//! 6. All of that trusts the network. So the driver also watches each rank's [`Pulse`], and ends
+//! 6. All of that trusts the network. So the driver also watches each rank's `Pulse`, and ends
 //!    a world in which a whole team stands still.
 
 mod agreement;

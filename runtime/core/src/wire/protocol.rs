@@ -1,6 +1,6 @@
 //! What a driver and its ranks say to each other. Private: both ends are the same version.
 //!
-//! A rank sends [`VERSION`] and a [`Greeting`], and then messages flow both ways. The driver
+//! A rank sends [`VERSION`] and a `Greeting`, and then messages flow both ways. The driver
 //! dismisses a rank by closing the connection.
 
 use std::ffi::OsString;
@@ -26,6 +26,8 @@ pub(crate) fn wrong_version(version: &str) -> String {
 /// The variable that tells a worker where its driver is: a socket's path, or with keys a list of
 /// TCP addresses.
 pub(crate) const ADDRESS_VARIABLE: &str = "WASMPI_DRIVER";
+/// The words with which a worker says on stderr that it could not connect.
+pub(crate) const UNREACHABLE: &str = "cannot reach the driver";
 /// The variable that is `1` if ranks outnumber CPUs, which a rank that is pinned to one cannot
 /// tell.
 pub(crate) const CROWDED_VARIABLE: &str = "WASMPI_CROWDED";

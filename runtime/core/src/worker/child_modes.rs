@@ -1,4 +1,4 @@
-//! What our programs do when they are started as a [child](crate::wire::subprocess).
+//! What our programs do when they are started as a child, by `wire::subprocess`.
 
 use std::process::ExitCode;
 

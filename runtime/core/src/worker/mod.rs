@@ -1,7 +1,7 @@
 //! One rank: the same loop under every launcher.
 //!
 //! The rank's own thread reads the connection, runs guests and writes results, so a short task
-//! costs no hand-over between threads. A [`monitor`] thread takes over the connection while a
+//! costs no hand-over between threads. A `monitor` thread takes over the connection while a
 //! guest runs for longer, and stops the guest when it must.
 
 pub mod child_modes;
@@ -25,7 +25,9 @@ use crate::gpu;
 use crate::os::machine;
 use crate::sandbox::{self, LiveOutput, NodeShare, Sandbox};
 use crate::task::Stop;
-use crate::wire::protocol::{ADDRESS_VARIABLE, CROWDED_VARIABLE, Greeting, Hello, VERSION};
+use crate::wire::protocol::{
+    ADDRESS_VARIABLE, CROWDED_VARIABLE, Greeting, Hello, UNREACHABLE, VERSION,
+};
 use crate::wire::tls::KEYS_VARIABLE;
 use link::{Link, Wait};
 use outbox::RankIo;
@@ -66,13 +68,8 @@ pub fn serve_driver(identity: RankIdentity, on_hangup: fn()) -> Result<(), Strin
         Ok(keys) => crate::wire::tls::dial(&address.to_string_lossy(), &keys),
         Err(_) => UnixStream::connect(&address).map_err(Into::into),
     };
-    let stream = stream.map_err(|error| {
-        // A rank does not know which front end will show this.
-        format!(
-            "cannot reach the driver at {}: {error}. See --listen, or in Rust `Builder::listen`",
-            address.display()
-        )
-    })?;
+    let stream =
+        stream.map_err(|error| format!("{UNREACHABLE} at {}: {error}", address.display()))?;
     let crowded = std::env::var_os(CROWDED_VARIABLE).is_some_and(|value| value == "1");
     serve(stream, identity, machine::free_address_space(), crowded, on_hangup);
     Ok(())

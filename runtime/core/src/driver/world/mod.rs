@@ -20,7 +20,7 @@ use crate::cluster::LaunchPlan;
 use crate::error::{Error, Result, cannot_start};
 use crate::os::countdown;
 use crate::text::message::{Mention, Message, message};
-use crate::wire::protocol::ToRank;
+use crate::wire::protocol::{ToRank, UNREACHABLE};
 use connection::{Connection, Greeted};
 use launch::Launch;
 
@@ -68,9 +68,13 @@ impl World {
         let greeted = match greeted {
             Ok(greeted) => greeted,
             Err(why) => {
-                let error = cannot_start(why.and(launch.printed()));
+                let printed = launch.printed();
                 launch.end(false).await;
-                return Err(error);
+                // Said here, since a rank cannot know how the front end spells the option.
+                return Err(cannot_start(match printed.contains(UNREACHABLE) {
+                    true => message![why, printed, "\nSee ", Mention::Listen],
+                    false => message![why, printed],
+                }));
             }
         };
         let hellos: Vec<_> = greeted.iter().map(|rank| rank.hello.clone()).collect();
