@@ -56,7 +56,8 @@ fn the_key_covers_what_a_result_depends_on_and_no_more() {
     let plugin = other.write("plugin.so", "one");
     let with_plugin = || builder(Launcher::Embedded, 1).plugin(&plugin).start_blocking().unwrap();
     let one = with_plugin();
-    let another = (other.write("plugin.so", "two"), with_plugin()).1;
+    other.write("plugin.so", "two");
+    let another = with_plugin();
     let different = [
         base(),
         exe.task(&bundle, "random"),

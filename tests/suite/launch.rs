@@ -89,9 +89,11 @@ fn a_worker_of_another_version_is_refused_by_name() {
     let folder = Folder::new();
     let hello = folder.write(
         "hello.py",
-        "import os, socket\ns = \
-         socket.socket(socket.AF_UNIX)\ns.connect(os.environ['WASMPI_DRIVER'])\ns.send(b'\\4\\0\\\
-         0\\0\\0\\0\\0\\0\\0039.9')\ns.recv(1)",
+        "import os, socket\n\
+         s = socket.socket(socket.AF_UNIX)\n\
+         s.connect(os.environ['WASMPI_DRIVER'])\n\
+         s.send(b'\\4\\0\\0\\0\\0\\0\\0\\0\\0039.9')\n\
+         s.recv(1)",
     );
     with_launcher(&format!("exec python3 {hello}"), &[])
         .fails(3, &["wasmpi-worker is version 9.9 and this is"]);

@@ -180,10 +180,13 @@ fn a_rank_whose_frame_is_too_large_is_taken_for_lost() {
     let rank = folder.write(
         "rank.py",
         format!(
-            "import os, socket\ns = \
-             socket.socket(socket.AF_UNIX)\ns.connect(os.environ['WASMPI_DRIVER'])\ns.\
-             sendall(open('{greeting}', 'rb').read())\ns.recv(1)\ns.sendall(b'\\xff' * 8)\nwhile \
-             s.recv(1 << 16): pass\n"
+            "import os, socket\n\
+             s = socket.socket(socket.AF_UNIX)\n\
+             s.connect(os.environ['WASMPI_DRIVER'])\n\
+             s.sendall(open('{greeting}', 'rb').read())\n\
+             s.recv(1)\n\
+             s.sendall(b'\\xff' * 8)\n\
+             while s.recv(1 << 16): pass\n"
         ),
     );
     let worker = format!(

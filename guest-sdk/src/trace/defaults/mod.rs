@@ -96,9 +96,13 @@ impl Field<'_> {
     /// A copy of the tracer for one trial. It needs one, since a pass that fails changes the
     /// samples, and a type may ask for other things by name than in order.
     fn copy(&self, tracer: &Tracer, trial: Trial) -> Tracer {
-        let nodes = tracer.nodes.clone();
-        let samples = tracer.samples.clone();
-        Tracer { nodes, samples, root: Some(self.root), trial: Some(trial), ..Tracer::default() }
+        Tracer {
+            nodes: tracer.nodes.clone(),
+            samples: tracer.samples.clone(),
+            root: Some(self.root),
+            trial: Some(trial),
+            ..Tracer::default()
+        }
     }
 
     fn omit(&self, sample: usize) -> Option<(Tracer, usize, Written)> {

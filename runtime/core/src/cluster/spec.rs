@@ -76,10 +76,8 @@ impl ClusterSpec {
         if env.get("SLURM_STEP_NODELIST").is_none() {
             return Err("SLURM_STEP_NODELIST is not set: run this as a task of `srun`".into());
         }
-        let (rank, size): (u32, u32) = (
-            env.parse("SLURM_PROCID", str::parse)?,
-            env.parse("SLURM_STEP_NUM_TASKS", str::parse)?,
-        );
+        let rank: u32 = env.parse("SLURM_PROCID", str::parse)?;
+        let size: u32 = env.parse("SLURM_STEP_NUM_TASKS", str::parse)?;
         let nodes = match options.tasks_per_node {
             Some(tasks) => env
                 .parse("SLURM_STEP_NODELIST", lists::hosts)?

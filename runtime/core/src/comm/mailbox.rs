@@ -144,9 +144,8 @@ impl Mailbox {
             }
             Header::Message { tag, label, len } => {
                 let label = label.to_vec();
-                let pieces = Vec::new();
-                let arrival = self.arrivals;
-                let message = Message { from, tag, label, len, pieces, arrival };
+                let message =
+                    Message { from, tag, label, len, pieces: Vec::new(), arrival: self.arrivals };
                 self.overflowed |= self.bytes + message.cost() > room;
                 peer.unfinished = (!self.overflowed).then_some(message);
                 self.bytes += peer.unfinished.as_ref().map_or(0, Message::cost);

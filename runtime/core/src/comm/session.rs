@@ -60,14 +60,12 @@ pub(crate) struct Session {
 impl Session {
     /// Opens the session of one rank of `size`. `team_link` is `None` for a rank that is alone.
     pub(crate) fn new(rank: u32, size: u32, team_link: Option<TeamLink>, stop: Arc<Stop>) -> Self {
-        let mailbox = Mailbox::new(size as usize);
-        let held = Vec::new();
         Self {
             rank,
             size,
-            mailbox,
+            mailbox: Mailbox::new(size as usize),
             agreements: 0,
-            held,
+            held: Vec::new(),
             cap: 0,
             room: 0,
             stop,

@@ -127,10 +127,13 @@ impl<'de> Decoder<'_, 'de> {
         self.input.values_left = self.input.values_left.checked_sub(1).ok_or_else(|| {
             Mismatch::new("it holds too many values that take no bytes, such as ()")
         })?;
-        let schema = self.schema;
-        let depth = self.depth + 1;
-        let layout = NumberLayout::Postcard;
-        Ok(Decoder { schema, ty, input: self.input, depth, layout })
+        Ok(Decoder {
+            schema: self.schema,
+            ty,
+            input: self.input,
+            depth: self.depth + 1,
+            layout: NumberLayout::Postcard,
+        })
     }
 
     fn take<T: Deserialize<'de>>(&mut self) -> Result<T, Mismatch> {

@@ -108,16 +108,21 @@ pub(super) struct Encoder<'a> {
 
 impl<'a> Encoder<'a> {
     pub(super) fn new(schema: &'a Schema, ty: &'a Type, out: &'a mut Vec<u8>) -> Self {
-        let layout = NumberLayout::Postcard;
-        let wrapped = Wrapped::Nothing;
-        Self { schema, ty, out, inputs: &[], depth: 0, dynamic: false, layout, wrapped }
+        Self {
+            schema,
+            ty,
+            out,
+            inputs: &[],
+            depth: 0,
+            dynamic: false,
+            layout: NumberLayout::Postcard,
+            wrapped: Wrapped::Nothing,
+        }
     }
 
     fn child<'b>(&'b mut self, ty: &'b Type) -> Result<Encoder<'b>, Mismatch> {
         check_room(self.out, 0)?;
-        let inputs = self.inputs;
-        let depth = self.depth;
-        let dynamic = self.dynamic;
+        let Self { inputs, depth, dynamic, .. } = *self;
         Encoder { inputs, depth, dynamic, ..Encoder::new(self.schema, ty, self.out) }.descend(ty)
     }
 
