@@ -61,7 +61,7 @@ impl Records {
     pub(crate) fn add(
         &mut self,
         index: u64,
-        task: &CallHandle,
+        handle: &CallHandle,
         error: Option<&Error>,
     ) -> io::Result<()> {
         #[derive(Serialize)]
@@ -76,11 +76,11 @@ impl Records {
             let line = serde_json::to_vec(&Line {
                 index,
                 error: error.map(error_as_json),
-                report: task.report(),
+                report: handle.report(),
             })?;
             out.add(&json_line(line)?)?;
         }
-        self.trace.as_mut().map_or(Ok(()), |trace| trace.add(index, task, error.map(Error::kind)))
+        self.trace.as_mut().map_or(Ok(()), |trace| trace.add(index, handle, error.map(Error::kind)))
     }
 
     pub(crate) fn flush(&mut self) -> io::Result<()> {
@@ -123,8 +123,8 @@ impl Trace {
         Ok(Self { out, began, task: json!(task).to_string(), processes })
     }
 
-    fn add(&mut self, index: u64, task: &CallHandle, error: Option<&str>) -> io::Result<()> {
-        let Some(ran) = task.ran() else { return Ok(()) };
+    fn add(&mut self, index: u64, handle: &CallHandle, error: Option<&str>) -> io::Result<()> {
+        let Some(ran) = handle.ran() else { return Ok(()) };
         let micros = |time: Duration| time.as_nanos() as f64 / 1e3;
         for RankSpan { rank, started, run_time } in ran.spans() {
             let pid = self.processes.get(&rank.host).unwrap_or(&0);

@@ -22,8 +22,8 @@ static ONLY_TASK: OnceLock<CallHandle> = OnceLock::new();
 
 /// Makes a signal stop this call before it ends the pool, so that what the call has printed is not
 /// lost.
-pub(crate) fn cancel_first(task: &CallHandle) {
-    ONLY_TASK.get_or_init(|| task.clone());
+pub(crate) fn cancel_first(handle: &CallHandle) {
+    ONLY_TASK.get_or_init(|| handle.clone());
 }
 
 pub(crate) fn received() -> Option<i32> {

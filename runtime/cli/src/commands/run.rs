@@ -59,11 +59,12 @@ impl Run {
         let prepared = self.call.prepare(&pool, &module, &self.task)?;
         let options = prepared.options().clone();
         let mut records = self.records.open(&pool.info(), &self.task, began)?;
-        let task = pool.submit(None, || Ok(prepared.with_encoded(arguments)));
-        signals::cancel_first(&task);
-        let result = watch(&task).clone();
-        let recorded = records.add(0, &task, result.as_ref().err()).and_then(|()| records.finish());
-        if task.is_cache_hit() {
+        let handle = pool.submit(None, || Ok(prepared.with_encoded(arguments)));
+        signals::cancel_first(&handle);
+        let result = watch(&handle).clone();
+        let recorded =
+            records.add(0, &handle, result.as_ref().err()).and_then(|()| records.finish());
+        if handle.is_cache_hit() {
             terminal::note("note: the result is from the cache");
             if let Some(hint) = hints::on_cache_hit(&options) {
                 terminal::note(hint);
@@ -76,11 +77,11 @@ impl Run {
     }
 }
 
-/// Waits for a task, and shows what it prints meanwhile.
-fn watch(task: &CallHandle) -> &Result<Value> {
+/// Waits for a call, and shows what it prints meanwhile.
+fn watch(handle: &CallHandle) -> &Result<Value> {
     futures::executor::block_on(std::future::poll_fn(|context| {
-        let result = task.poll(context);
-        task.take_live_output().iter().flat_map(|output| output.lines()).for_each(terminal::note);
+        let result = handle.poll(context);
+        handle.take_live_output().iter().flat_map(|output| output.lines()).for_each(terminal::note);
         result
     }))
 }

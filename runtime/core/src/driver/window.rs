@@ -73,19 +73,19 @@ impl Window {
 
     /// Counts a submitted call, and returns the weight to give to [`leave`](Self::leave). Arguments
     /// of unknown size weigh so much that only a few calls go out while a module loads.
-    pub fn enter(&mut self, task: &CallHandle, argument_bytes: Option<usize>) -> usize {
+    pub fn enter(&mut self, handle: &CallHandle, argument_bytes: Option<usize>) -> usize {
         let weight = argument_bytes.unwrap_or(BACKLOG_BYTES / (8 * self.ranks));
         self.tasks += 1;
         self.bytes += weight;
-        self.newest = Some(task.clone());
+        self.newest = Some(handle.clone());
         weight
     }
 
     /// Counts a call whose result has been read.
-    pub fn leave(&mut self, weight: usize, task: &CallHandle) {
+    pub fn leave(&mut self, weight: usize, handle: &CallHandle) {
         self.tasks -= 1;
         self.bytes -= weight;
-        self.learn(task, 1);
+        self.learn(handle, 1);
     }
 
     fn learn(&mut self, finished: &CallHandle, growth: usize) {

@@ -58,8 +58,8 @@ impl Progress {
         }
     }
 
-    pub(crate) fn show_output(&self, index: u64, task: &CallHandle) {
-        let Some(output) = task.take_live_output() else { return };
+    pub(crate) fn show_output(&self, index: u64, handle: &CallHandle) {
+        let Some(output) = handle.take_live_output() else { return };
         let print = || output.lines().for_each(|line| note(format_args!("[{index}] {line}")));
         match &self.bar {
             Some(bar) => bar.suspend(print),

@@ -37,7 +37,7 @@ impl Writer {
             in_flight
                 .take_printing()
                 .iter()
-                .for_each(|(index, task)| self.progress.show_output(*index, task));
+                .for_each(|(index, handle)| self.progress.show_output(*index, handle));
             for mut row in rows {
                 self.progress.show_output(row.index, &row.handle);
                 let is_interrupted = match row.handle.wait() {
