@@ -44,3 +44,4 @@ mod teams;
 mod traffic;
 mod unfit_nodes;
 mod values;
+mod worlds_on_slurm;

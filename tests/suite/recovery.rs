@@ -71,6 +71,20 @@ fn a_task_that_keeps_killing_its_worker_pays_alone() {
     assert_eq!((neighbour.report().unwrap().attempts, attempts.entries().len()), (4, 3));
 }
 
+fn losing_an_idle_rank_charges_nobody() {
+    let exe = pool(Mpiexec, 2);
+    let folder = Folder::new();
+    let running = folder.task(&exe, "deadly").retries(0).submit::<()>(());
+    for attempt in ["0", "1", "2"] {
+        folder.wait_for(attempt);
+        let busy: usize = folder.read(attempt).parse().unwrap();
+        signal(pids(&exe)[1 - busy], Signal::KILL);
+    }
+    folder.wait_for("3");
+    running.cancel();
+    assert_fails(running.wait(), "cancelled", &[]);
+}
+
 fn a_busy_rank_is_not_taken_for_frozen() {
     let exe =
         builder(Mpiexec, 1).heartbeat_timeout(Duration::from_secs(2)).start_blocking().unwrap();
@@ -140,6 +154,7 @@ tests!(
     a_map_survives_a_frozen_worker,
     a_team_runs_again_when_a_member_dies,
     a_task_that_keeps_killing_its_worker_pays_alone,
+    losing_an_idle_rank_charges_nobody,
     a_busy_rank_is_not_taken_for_frozen,
     the_command_says_in_one_line_which_worker_it_lost_and_what_follows,
     a_pool_that_cannot_come_back_fails_what_is_pending

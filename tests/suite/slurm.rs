@@ -1,4 +1,4 @@
-//! Real Slurm, on a cluster of three nodes in namespaces. It needs root.
+//! Pools in jobs of real Slurm.
 
 use std::collections::HashSet;
 use std::fs;
@@ -6,69 +6,8 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::support::command::Invocation;
+use crate::support::testbed::Cluster;
 use crate::support::*;
-
-/// Each test has a cluster of its own.
-struct Cluster {
-    state: tempfile::TempDir,
-    /// In /tmp, which node03 does not share.
-    work: Folder,
-}
-
-impl Cluster {
-    fn up() -> Self {
-        let cluster =
-            Self { state: tempfile::tempdir_in("/var/tmp").unwrap(), work: Folder::new() };
-        cluster.testbed(&["up"]).run().ok();
-        // Where every node finds them, as after an installation.
-        for name in ["wasmpi", "wasmpi-worker"] {
-            let installed = cluster.state.path().join("bin").join(name);
-            fs::hard_link(program(name), &installed)
-                .or_else(|_| fs::copy(program(name), &installed).map(drop))
-                .unwrap();
-        }
-        fs::copy(guest_path(), cluster.work.join("guest.wasm")).unwrap();
-        cluster
-    }
-
-    fn testbed(&self, arguments: &[&str]) -> Invocation {
-        let mut command = Invocation::of(root().join("tests/slurm-testbed"), arguments);
-        command.0.current_dir(self.work.path());
-        command.env("SLURM_TESTBED_DIR", self.state.path()).env("MARK", self.work.path())
-    }
-
-    fn login(&self, script: &str) -> Ran {
-        self.testbed(&["run", "sh", "-c", script]).run()
-    }
-
-    /// Gives the job's id.
-    fn submit(&self, flags: &str, script: &str) -> String {
-        let _ = fs::remove_file(self.work.join("status"));
-        self.work.write(
-            "job",
-            format!("#!/bin/sh\n({script}) >out 2>err\necho $? >next; mv next status\n"),
-        );
-        self.login(&format!("sbatch --parsable {flags} job")).ok().to_owned()
-    }
-
-    fn outcome(&self) -> Ran {
-        self.work.wait_for("status");
-        let [status, stdout, stderr] =
-            ["status", "out", "err"].map(|name| fs::read_to_string(self.work.join(name)).unwrap());
-        Ran { status: status.trim().parse().ok(), stdout, stderr }
-    }
-
-    fn batch(&self, flags: &str, script: &str) -> Ran {
-        self.submit(flags, script);
-        self.outcome()
-    }
-}
-
-impl Drop for Cluster {
-    fn drop(&mut self) {
-        self.testbed(&["down"]).run();
-    }
-}
 
 /// Shell code that writes some rows, and the rest once the file `go` exists, so that a sweep
 /// cannot end before a test has done its harm.
@@ -116,8 +55,9 @@ fn the_pool_reaches_the_jobs_gpus_whatever_its_own_shape() {
         ("-N2 -n4 --gpus-per-task=1", "", vec![3, 3, 3, 1]),
         ("-n4 --ntasks-per-gpu=2", "", vec![2; 4]),
         ("-N2 --ntasks-per-node=2 --gpus-per-task=1", "--launcher mpiexec", vec![2; 4]),
-        // Slurm gives this job 3 and 1, and then refuses a step that has them all.
-        ("-N2 --ntasks-per-node=2 --gpus=4", "", vec![1; 4]),
+        // Slurm gives this job 3 and 1, and then refuses one step that has them all.
+        ("-N2 --ntasks-per-node=2 --gpus=4", "", vec![3, 3, 1, 1]),
+        ("-N2 --ntasks-per-node=2 --gpus=4", "--cores-per-worker 4", vec![1; 4]),
     ] {
         let info = cluster.batch(flags, &format!("wasmpi info --json {options}")).json();
         let seen: Vec<_> = info["ranks"]
@@ -128,6 +68,10 @@ fn the_pool_reaches_the_jobs_gpus_whatever_its_own_shape() {
             .collect();
         assert_eq!(seen, expected, "{flags} {options}");
     }
+    let wide = "wasmpi run guest.wasm my_gpus --ranks 4 --gpus 4";
+    cluster
+        .batch("-N2 --ntasks-per-node=2 --gpus=4", wide)
+        .fails(2, &["the pool has 2, with at most 1 on a node"]);
 }
 
 fn the_pool_is_exactly_what_the_job_was_given() {
@@ -181,6 +125,35 @@ fn collectives_span_three_nodes_without_a_shared_file_system() {
     let by_hand = "wasmpi run guest.wasm my_gpus --workers 2 --ranks 2 --gather \
                    --launcher-arg=--host --launcher-arg=node01,node02";
     assert_eq!(cluster.login(by_hand).json(), json!([["node01", []], ["node02", []]]));
+}
+
+fn without_a_worker_the_command_fills_the_job() {
+    let cluster = Cluster::up();
+    cluster.uninstall("wasmpi-worker");
+    let script = "wasmpi info --json && wasmpi run guest.wasm my_gpus --ranks 2 --gpus 2 --gather";
+    let ran = cluster.batch("-N2 -n11 --gres=gpu:2", script);
+    let lines = ran.lines();
+    assert_eq!(
+        (hosts(&lines[0]), &lines[0]["launcher"]),
+        ("node01:8 node02:3".into(), &json!("srun"))
+    );
+    assert_eq!((&lines[1][0][1], &lines[1][1][1]), (&json!(["0"]), &json!(["1"])));
+    assert_eq!(ran.stderr.matches("wasmpi-worker is not installed").count(), 2, "{ran:?}");
+    cluster
+        .batch("-N2 --ntasks-per-node=2", "wasmpi run guest.wasm noop --ranks 3")
+        .fails(2, &["only with MPI: install wasmpi-worker"]);
+}
+
+fn worlds_share_one_port_and_a_pool_that_the_user_places_is_one_world() {
+    let cluster = Cluster::up();
+    for (option, steps) in
+        [("--listen node01:7777", 3), ("--launcher-arg=--distribution=cyclic", 1)]
+    {
+        let script = format!("RUST_LOG=wasmpi=info wasmpi info --json {option}");
+        let ran = cluster.batch("-p all -N3 --ntasks-per-node=2", &script);
+        assert_eq!(ran.json()["workers"], 6);
+        assert_eq!(ran.stderr.matches("ranks have connected").count(), steps, "{ran:?}");
+    }
 }
 
 fn the_wrong_pmi_is_an_error_and_not_a_hang() {
@@ -293,10 +266,7 @@ fn the_pool_goes_on_without_a_lost_node() {
     );
     assert_has(
         &ran.stderr,
-        &[
-            "on node03) sent no heartbeat for 4s",
-            "no answer from node03: the pool goes on with 2 of its 3 ranks",
-        ],
+        &["on node03) sent no heartbeat for 4s", "The world on node03 starts anew"],
     );
 }
 
@@ -439,6 +409,8 @@ tests!(
     the_pool_reaches_the_jobs_gpus_whatever_its_own_shape,
     the_pool_is_exactly_what_the_job_was_given,
     collectives_span_three_nodes_without_a_shared_file_system,
+    without_a_worker_the_command_fills_the_job,
+    worlds_share_one_port_and_a_pool_that_the_user_places_is_one_world,
     the_wrong_pmi_is_an_error_and_not_a_hang,
     scancel_leaves_nothing_behind,
     a_cancelled_sweep_of_a_bundle_resumes_where_it_stopped,

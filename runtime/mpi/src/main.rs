@@ -5,16 +5,12 @@ mod transport;
 
 use std::io::Write;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use mpi::Threading;
 use mpi::traits::Communicator;
 use wasmpi_core::wire::protocol::VERSION;
 use wasmpi_core::worker::child_modes::run_child_mode;
 use wasmpi_core::worker::{RankIdentity, serve_driver, spawn_rank};
-
-/// How long a rank may take to end by itself once its driver has gone.
-const EXIT_LIMIT: Duration = Duration::from_secs(2);
 
 /// The allocator. A seventh of a short task's time is otherwise spent in glibc's.
 #[global_allocator]
@@ -62,14 +58,7 @@ fn rank() -> Result<(), String> {
             .map_err(|_| "the processor's name is not UTF-8")?,
         transport: Box::new(transport::MpiTransport::new(world)),
     };
-    serve_driver(identity, exit_soon)?;
+    serve_driver(identity)?;
     drop(std::mem::ManuallyDrop::into_inner(universe));
     Ok(())
-}
-
-fn exit_soon() {
-    std::thread::spawn(|| {
-        std::thread::sleep(EXIT_LIMIT);
-        std::process::exit(1);
-    });
 }

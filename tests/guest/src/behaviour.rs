@@ -50,6 +50,19 @@ pub(crate) fn meet(mine: &str, theirs: &str) -> io::Result<u32> {
     Ok(host::pool_rank())
 }
 
+/// Keeps adding its pool rank to a log, a line at a time, until the file `gate` exists.
+#[task]
+fn log_until(log: &str, gate: &str) -> io::Result<()> {
+    let mut log = fs::File::options().create(true).append(true).open(log)?;
+    loop {
+        io::Write::write_all(&mut log, format!("{}\n", host::pool_rank()).as_bytes())?;
+        if Path::new(gate).exists() {
+            return Ok(());
+        }
+        thread::sleep(Duration::from_millis(20));
+    }
+}
+
 #[task]
 fn meet_after(seconds: f64, mine: &str, theirs: &str) -> io::Result<u32> {
     fs::write(mine, "")?;

@@ -4,6 +4,7 @@ pub mod command;
 pub mod hand_written;
 pub mod libraries;
 pub mod processes;
+pub mod testbed;
 
 use std::fmt::Debug;
 use std::path::{Path, PathBuf};

@@ -40,7 +40,7 @@ pub(crate) fn host_lists(u: &mut Unstructured) -> Result<()> {
     let entry = format!(r#"{{"rank":"{id_set}","children":{{"core":"0-3","gpu":"1"}}}}"#);
     let resources =
         format!(r#"{{"version":1,"execution":{{"R_lite":[{entry}],"nodelist":["{hosts}"]}}}}"#);
-    assert!(flux::nodes(&resources).unwrap().iter().map(|node| &node.host).eq(&names));
+    assert!(flux::nodes(&resources).unwrap().values().map(|node| &node.host).eq(&names));
     let job = format!("JobId=7 \n  Nodes={hosts} GRES=gpu:a100:2(IDX:0,2)");
     assert_eq!(
         gpus_by_host(&job, "7").unwrap(),

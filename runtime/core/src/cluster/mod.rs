@@ -10,25 +10,34 @@ mod probe;
 mod process;
 mod run_for_output;
 mod scratch;
+mod seating;
 mod sizing;
 mod spec;
+mod switchboard;
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio_rustls::server::TlsStream;
 
 use crate::error::{Result, cannot_start};
 
 pub use allocation::{Allocation, Node, Scheduler};
 pub use config::PoolConfig;
+pub(crate) use launchers::Seats;
 pub use launchers::find as find_launcher;
 pub use launchers::find_worker;
 pub use launchers::mpi_of_worker;
 pub(crate) use plan::{LaunchPlan, canonical_path};
 pub(crate) use process::Process;
 pub use run_for_output::run_for_output;
+#[cfg(test)]
+pub(crate) use seating::SeatedNode;
+pub(crate) use seating::Seating;
 pub use spec::{ClusterSpec, ClusterSpecOptions};
+pub(crate) use switchboard::Switchboard;
 
 /// What starts a pool's ranks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,9 +52,9 @@ pub enum Launcher {
     Embedded,
     /// Processes started by `mpiexec`: here, over a Slurm job, or on hosts that its arguments name.
     Mpiexec,
-    /// One step of the Slurm job that this process is in.
+    /// Steps of the Slurm job that this process is in.
     Srun,
-    /// One job of the Flux instance that this process is in.
+    /// Jobs of the Flux instance that this process is in.
     Flux,
 }
 
@@ -57,12 +66,10 @@ impl fmt::Display for Launcher {
 
 impl Launcher {
     fn resolve(self, scheduler: Scheduler, in_slurm_job: bool) -> Result<Self> {
-        let has_worker =
-            || std::env::var_os(launchers::WORKER_VARIABLE).is_some() || find_worker().is_ok();
         match (self, scheduler) {
             (Self::Auto | Self::Flux, Scheduler::Flux) => Ok(Self::Flux),
             (Self::Auto, Scheduler::Slurm) => Ok(Self::Srun),
-            (Self::Auto, _) if has_worker() && find_launcher(Self::Mpiexec).is_ok() => {
+            (Self::Auto, _) if launchers::has_worker() && find_launcher(Self::Mpiexec).is_ok() => {
                 Ok(Self::Mpiexec)
             }
             (Self::Auto, _) => Ok(Self::Embedded),
@@ -91,5 +98,12 @@ impl From<tokio::net::UnixStream> for RankSocket {
         let process = stream.peer_cred().ok().and_then(|peer| peer.pid());
         let (reader, writer) = stream.into_split();
         Self { reader: Box::new(reader), writer: Box::new(writer), process }
+    }
+}
+
+impl From<TlsStream<TcpStream>> for RankSocket {
+    fn from(stream: TlsStream<TcpStream>) -> Self {
+        let (reader, writer) = tokio::io::split(stream);
+        Self { reader: Box::new(reader), writer: Box::new(writer), process: None }
     }
 }

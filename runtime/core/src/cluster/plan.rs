@@ -1,17 +1,17 @@
 //! From what the caller asked for to a pool that the allocation can hold.
 
-use std::collections::HashSet;
 use std::path::PathBuf;
 
 use super::allocation::{self, Allocation, Env, Scheduler};
 use super::config::PoolConfig;
+use super::launchers::RankProgram;
 use super::sizing::{NodePlan, Sizing};
 use super::{Launcher, launchers};
 use crate::error::{Result, bad_input, cannot_start};
 use crate::os::machine;
 use crate::text::message::{Mention, message};
 
-/// A [`PoolConfig`] with nothing left open.
+/// A [`PoolConfig`] with nothing left open, or the part of one that is for one world.
 #[derive(Clone, Debug)]
 pub(crate) struct LaunchPlan {
     pub(crate) launcher: Launcher,
@@ -21,6 +21,8 @@ pub(crate) struct LaunchPlan {
     pub(super) nodes: Vec<NodePlan>,
     /// True if every rank will be on the driver's own node.
     pub(super) is_local: bool,
+    /// What the launcher starts. There is none under `embedded`.
+    pub(super) program: Option<RankProgram>,
     pub(crate) threads_per_core: u32,
     pub(crate) cwd: PathBuf,
     pub(crate) config: PoolConfig,
@@ -31,10 +33,17 @@ impl LaunchPlan {
         self.nodes.iter().map(|node| node.ranks).sum()
     }
 
-    pub(crate) fn hosts_missing_from(&self, other: &Self) -> Vec<&str> {
-        let kept: HashSet<_> = other.nodes.iter().map(|node| &node.host).collect();
-        let missing = self.nodes.iter().filter(|node| !kept.contains(&node.host));
-        missing.map(|node| node.host.as_str()).collect()
+    /// Whether each node's ranks are threads of one `wasmpi` command, for want of a worker.
+    pub(crate) fn lacks_mpi(&self) -> bool {
+        matches!(self.program, Some(RankProgram::Command(_)))
+    }
+
+    /// The first line of the version of the worker's MPI, or nothing if that is not known.
+    pub(super) fn mpi(&self) -> &str {
+        match &self.program {
+            Some(RankProgram::Worker { mpi, .. }) => mpi,
+            _ => "",
+        }
     }
 }
 
@@ -76,6 +85,7 @@ impl PoolConfig {
             scheduler,
             nodes: Vec::new(),
             is_local: false,
+            program: None,
             threads_per_core,
             cwd,
             config: self,
@@ -85,25 +95,37 @@ impl PoolConfig {
                 bad_input(message!["with hosts named for mpiexec, set ", Mention::Workers])
             })?;
             let ranks = workers.saturating_mul(plan.config.cores_per_worker);
-            plan.nodes = vec![NodePlan { host: String::new(), ranks, cpus: u32::MAX, gpus: 0 }];
-            return Ok(plan);
-        }
-        plan.nodes = plan.find_nodes(&env)?;
-        let sizing = Sizing { config: &plan.config, nodes: &plan.nodes, threads_per_core };
-        let ranks = sizing.ranks_by_node().map_err(bad_input)?;
-        plan.nodes.iter_mut().zip(ranks).for_each(|(node, ranks)| node.ranks = ranks);
-        plan.nodes.retain(|node| node.ranks > 0);
-        let here = if scheduler == Scheduler::Slurm {
-            env.get("SLURMD_NODENAME").map(String::from)
+            plan.nodes = vec![NodePlan { ranks, cpus: u32::MAX, ..NodePlan::default() }];
         } else {
-            Some(machine::host_name())
-        };
-        plan.is_local = plan.nodes.iter().all(|node| Some(&node.host) == here.as_ref());
+            plan.fill_allocation(&env)?;
+        }
+        plan.program = RankProgram::find(&plan)?;
         Ok(plan)
     }
 }
 
 impl LaunchPlan {
+    fn fill_allocation(&mut self, env: &Env) -> Result<()> {
+        self.nodes = self.find_nodes(env)?;
+        let Self { config, nodes, threads_per_core, .. } = &*self;
+        let sizing = Sizing { config, nodes, threads_per_core: *threads_per_core };
+        let ranks = sizing.ranks_by_node().map_err(bad_input)?;
+        let mut next = 0;
+        for (node, ranks) in self.nodes.iter_mut().zip(ranks) {
+            node.first_rank = next;
+            node.ranks = ranks;
+            next += ranks;
+        }
+        self.nodes.retain(|node| node.ranks > 0);
+        let here = if self.scheduler == Scheduler::Slurm {
+            env.get("SLURMD_NODENAME").map(String::from)
+        } else {
+            Some(machine::host_name())
+        };
+        self.is_local = self.nodes.iter().all(|node| Some(&node.host) == here.as_ref());
+        Ok(())
+    }
+
     fn find_nodes(&self, env: &Env) -> Result<Vec<NodePlan>> {
         allocation::refuse_misplaced_driver(self.scheduler, env).map_err(bad_input)?;
         let wants_gpus = self.config.gpus_per_worker > 0;
@@ -111,19 +133,25 @@ impl LaunchPlan {
             // Spares the driver the start-up of NVML.
             return Ok(vec![NodePlan {
                 host: machine::host_name(),
-                ranks: 0,
                 cpus: machine::cpus(),
-                gpus: 0,
+                ..NodePlan::default()
             }]);
         }
-        let plan_for = |node: allocation::Node| NodePlan {
+        let plan_for = |(broker, node): (u32, allocation::Node)| NodePlan {
             host: node.host,
-            ranks: 0,
+            broker,
             cpus: node.cpus,
             gpus: node.gpu_ids.len() as u32,
+            ..NodePlan::default()
         };
-        let mut nodes: Vec<_> =
-            Allocation::of(self.scheduler, env)?.nodes.into_iter().map(plan_for).collect();
+        let mut nodes: Vec<_> = match self.scheduler {
+            Scheduler::Flux => {
+                allocation::flux::brokers("free")?.into_iter().map(plan_for).collect()
+            }
+            other => (0..).zip(Allocation::of(other, env)?.nodes).map(plan_for).collect(),
+        };
+        // Flux also lists a node of which only GPUs are free.
+        nodes.retain(|node| node.cpus > 0);
         if nodes.is_empty() {
             return Err(cannot_start(
                 "the allocation has nothing free: start wasmpi from the batch script, not from a job that fills it",

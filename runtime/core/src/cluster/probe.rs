@@ -2,34 +2,44 @@
 
 use rayon::prelude::*;
 
-use super::{LaunchPlan, launchers};
+use super::allocation::flux;
+use super::{LaunchPlan, Launcher, launchers};
+use crate::error::{Result, cannot_start};
 
 const AT_ONCE: usize = 32;
 
 impl LaunchPlan {
-    /// The plan without the nodes that do not answer. It asks every node, or only that of the rank
-    /// `suspect`.
-    pub(crate) fn without_dead_nodes(mut self, suspect: Option<u32>) -> Self {
-        let threads = rayon::ThreadPoolBuilder::new().num_threads(self.nodes.len().min(AT_ONCE));
-        let Some(Ok(threads)) = (self.nodes.len() > 1).then(|| threads.build()) else {
-            return self;
+    /// The plan for one world of these nodes, without those `suspects` that do not answer. It may
+    /// take as long as a launch.
+    pub(crate) fn for_world(&self, nodes: &[usize], suspects: &[usize]) -> Result<Self> {
+        let answering = match self.launcher {
+            _ if suspects.is_empty() => nodes.to_vec(),
+            Launcher::Flux => self.up_in_flux(nodes)?,
+            _ => self.reached(nodes, suspects),
         };
-        let ranks = self
-            .nodes
-            .iter()
-            .scan(0, |next, node| Some(std::mem::replace(next, *next + node.ranks)..*next));
-        let is_asked: Vec<_> =
-            ranks.map(|ranks| suspect.is_none_or(|rank| ranks.contains(&rank))).collect();
-        let alive: Vec<_> = threads.install(|| {
-            let nodes = self.nodes.par_iter().zip(is_asked).with_max_len(1);
-            let alive =
-                nodes.filter(|(node, is_asked)| !is_asked || launchers::reaches(&self, node));
-            alive.map(|(node, _)| node.clone()).collect()
-        });
-        // If none answers it is the launcher that is at fault, and the next launch will say how.
-        if !alive.is_empty() {
-            self.nodes = alive;
-        }
-        self
+        let nodes = answering.iter().map(|node| self.nodes[*node].clone()).collect();
+        Ok(Self { nodes, ..self.clone() })
+    }
+
+    /// Asks Flux, since a job for a node that is down would hold up every later one.
+    fn up_in_flux(&self, nodes: &[usize]) -> Result<Vec<usize>> {
+        let up = flux::brokers("up")?;
+        let is_up = |node: &usize| up.contains_key(&self.nodes[*node].broker);
+        let nodes: Vec<_> = nodes.iter().copied().filter(is_up).collect();
+        if nodes.is_empty() { Err(cannot_start("Flux lists it as down")) } else { Ok(nodes) }
+    }
+
+    fn reached(&self, nodes: &[usize], suspects: &[usize]) -> Vec<usize> {
+        let threads = rayon::ThreadPoolBuilder::new().num_threads(suspects.len().min(AT_ONCE));
+        // For one node the launch itself is the probe.
+        let Some(Ok(threads)) = (nodes.len() > 1).then(|| threads.build()) else {
+            return nodes.to_vec();
+        };
+        let answers =
+            |node: &usize| !suspects.contains(node) || launchers::reaches(self, &self.nodes[*node]);
+        let reached: Vec<_> =
+            threads.install(|| nodes.par_iter().with_max_len(1).copied().filter(answers).collect());
+        // If none answers it is the launcher that is at fault, and the launch will say how.
+        if reached.is_empty() { nodes.to_vec() } else { reached }
     }
 }

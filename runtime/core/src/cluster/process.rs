@@ -1,6 +1,7 @@
 //! A launcher as a child process: started so that it dies with us, watched, and ended.
 
 use std::io;
+use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,17 +12,19 @@ use tokio::io::AsyncReadExt;
 use tokio::net::UnixListener;
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
+use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use super::scratch::Scratch;
-use super::{LaunchPlan, RankSocket, launchers};
-use crate::error::{Result, cannot_start};
+use super::switchboard::Invitation;
+use super::{LaunchPlan, RankSocket, Seats, Switchboard, launchers};
+use crate::error::{Result, cannot_start, no_thread};
+use crate::task::WorldId;
 use crate::text::excerpt::Excerpt;
-use crate::text::message::{Mention, message};
 use crate::text::units::KIB;
-use crate::wire::protocol::ADDRESS_VARIABLE;
-use crate::wire::tls::{self, KEYS_VARIABLE};
+use crate::wire::protocol::{ADDRESS_VARIABLE, PATIENCE_VARIABLE};
+use crate::wire::tls::KEYS_VARIABLE;
 
 /// How long a launcher has for each way of asking it to end, before the next and firmer one.
 const END_STEP_LIMIT: Duration = Duration::from_secs(3);
@@ -31,89 +34,112 @@ const FINAL_OUTPUT_LIMIT: Duration = Duration::from_millis(200);
 
 enum Listener {
     Local(UnixListener),
-    Remote(Box<tls::TlsListener>),
+    Remote(Invitation),
     Closed,
 }
 
 impl Listener {
     /// Starts to listen for workers, and puts the address in their `command`'s environment.
-    fn open(plan: &LaunchPlan, scratch: &Scratch, command: &mut Command) -> Result<Self> {
-        let asked = plan.config.listen.as_deref();
-        if plan.is_local && asked.is_none() {
+    fn open(
+        plan: &LaunchPlan,
+        invitation: Option<Invitation>,
+        scratch: &Scratch,
+        command: &mut Command,
+    ) -> Result<Self> {
+        let Some(invitation) = invitation else {
             let address = scratch.path().join("socket");
             command.env(ADDRESS_VARIABLE, &address).env_remove(KEYS_VARIABLE);
             return UnixListener::bind(address).map(Self::Local).map_err(cannot_start);
-        }
-        let listener = tls::TlsListener::bind(asked, plan.ranks()).map_err(|error| {
-            let address = asked.unwrap_or("any address");
-            cannot_start(message![
-                format_args!("cannot listen on {address}: {error}. See "),
-                Mention::Listen
-            ])
-        })?;
+        };
         command
-            .env(ADDRESS_VARIABLE, &listener.addresses)
-            .env(KEYS_VARIABLE, &listener.worker_keys);
-        Ok(Self::Remote(Box::new(listener)))
+            .env(ADDRESS_VARIABLE, &invitation.addresses)
+            .env(KEYS_VARIABLE, &invitation.keys)
+            .env(PATIENCE_VARIABLE, format!("{}ms", plan.config.heartbeat_timeout.as_millis()));
+        Ok(Self::Remote(invitation))
     }
 
     async fn accept(&mut self) -> io::Result<RankSocket> {
         match self {
             Self::Local(listener) => Ok(listener.accept().await?.0.into()),
-            Self::Remote(listener) => {
-                let (reader, writer) = tokio::io::split(listener.accept().await?);
-                Ok(RankSocket { reader: Box::new(reader), writer: Box::new(writer), process: None })
+            Self::Remote(invitation) => {
+                let arrival = invitation.arrivals.recv().await;
+                arrival.unwrap_or_else(|| Err(io::Error::other("the port has been closed")))
             }
             Self::Closed => std::future::pending().await,
         }
     }
 }
 
+/// The tie to the thread that has started a launcher. The launcher is signalled when that thread
+/// ends, which it does when this is dropped.
+struct ParentThread {
+    release: std::sync::mpsc::Sender<()>,
+    /// A channel that closes when the thread has removed the launch's folders.
+    ended: oneshot::Receiver<()>,
+}
+
 pub(crate) struct Process {
     name: String,
     child: Child,
     listener: Listener,
-    scratch: Scratch,
+    pending_mark: PathBuf,
     printed: Arc<Mutex<Excerpt>>,
     reader: Option<JoinHandle<()>>,
+    parent: ParentThread,
 }
 
 impl Process {
-    /// Starts the launcher. Call it on a thread that outlives the launch: the child is signalled
-    /// when that thread ends.
-    pub(crate) fn spawn(plan: &LaunchPlan) -> Result<Self> {
-        let scratch = Scratch::create().map_err(|error| {
-            cannot_start(format_args!("cannot make a temporary folder: {error}"))
-        })?;
-        let mut command = launchers::command(plan, &scratch)?.into();
-        let listener = Listener::open(plan, &scratch, &mut command)?;
-        let name = plan.launcher.to_string();
-        Self::run(name.clone(), command, listener, scratch)
-            .map_err(|error| cannot_start(format_args!("cannot run {name}: {error}")))
+    /// Starts the launcher of a world. That happens on a thread of its own, since it touches the
+    /// disk and may ask the scheduler.
+    pub(crate) async fn start(
+        plan: LaunchPlan,
+        world: WorldId,
+        switchboard: Option<Switchboard>,
+    ) -> Result<(Self, Seats)> {
+        let invitation = match switchboard {
+            Some(switchboard) => Some(switchboard.invite(world).await?),
+            None => None,
+        };
+        let runtime = tokio::runtime::Handle::current();
+        let (reply, started) = oneshot::channel();
+        let be_parent = move || {
+            let _entered = runtime.enter();
+            let (release, released) = std::sync::mpsc::channel();
+            let (_alive, ended) = oneshot::channel();
+            let scratch = Scratch::create().map_err(|error| {
+                cannot_start(format_args!("cannot make a temporary folder: {error}"))
+            });
+            let parent = ParentThread { release, ended };
+            let spawn = |scratch| Self::spawn(&plan, invitation, scratch, parent);
+            drop(reply.send(scratch.as_ref().map_err(Clone::clone).and_then(spawn)));
+            let _ = released.recv();
+        };
+        let thread = std::thread::Builder::new().name("wasmpi-launch".into());
+        thread.spawn(be_parent).map_err(|error| no_thread(&error))?;
+        started.await.map_err(cannot_start)?
     }
 
-    fn run(
-        name: String,
-        mut command: Command,
-        listener: Listener,
-        scratch: Scratch,
-    ) -> io::Result<Self> {
-        let (output, writer) = io::pipe()?;
-        command
-            .stdin(Stdio::null())
-            .stdout(writer.try_clone()?)
-            .stderr(writer)
-            // A terminal's Ctrl-C then reaches only the driver, which ends things in order.
-            .process_group(0);
-        crate::os::process::end_with_this_thread(command.as_std_mut());
-        let shown = command.as_std();
-        log::debug!("running {:?} {:?}", shown.get_program(), shown.get_args().collect::<Vec<_>>());
-        let child = command.spawn()?;
+    fn spawn(
+        plan: &LaunchPlan,
+        invitation: Option<Invitation>,
+        scratch: &Scratch,
+        parent: ParentThread,
+    ) -> Result<(Self, Seats)> {
+        let (command, seats) = launchers::command(plan, scratch)?;
+        let mut command = command.into();
+        let listener = Listener::open(plan, invitation, scratch, &mut command)?;
+        let name = plan.launcher.to_string();
+        let (child, output) = run(command)
+            .map_err(|error| cannot_start(format_args!("cannot run {name}: {error}")))?;
         let printed = Arc::new(Mutex::new(Excerpt::new(8 * KIB)));
-        let reader =
-            tokio::spawn(keep(pipe::Receiver::from_owned_fd(output.into())?, printed.clone()));
+        let reader = Some(tokio::spawn(keep(output, printed.clone())));
+        let pending_mark = scratch.pending_mark();
+        Ok((Self { name, child, listener, pending_mark, printed, reader, parent }, seats))
+    }
 
-        Ok(Self { name, child, listener, scratch, printed, reader: Some(reader) })
+    /// Whether its job still waits in the scheduler's queue.
+    pub(crate) fn is_pending(&self) -> bool {
+        self.pending_mark.exists()
     }
 
     pub(crate) fn stop_listening(&mut self) {
@@ -161,8 +187,24 @@ impl Process {
             }
             let _ = timeout(END_STEP_LIMIT, self.child.wait()).await;
         }
-        drop(self.scratch);
+        drop(self.parent.release);
+        let _ = timeout(END_STEP_LIMIT, self.parent.ended).await;
     }
+}
+
+/// Starts a launcher, and gives the pipe that it prints to.
+fn run(mut command: Command) -> io::Result<(Child, pipe::Receiver)> {
+    let (output, writer) = io::pipe()?;
+    command
+        .stdin(Stdio::null())
+        .stdout(writer.try_clone()?)
+        .stderr(writer)
+        // A terminal's Ctrl-C then reaches only the driver, which ends things in order.
+        .process_group(0);
+    crate::os::process::end_with_this_thread(command.as_std_mut());
+    let shown = command.as_std();
+    log::debug!("running {:?} {:?}", shown.get_program(), shown.get_args().collect::<Vec<_>>());
+    Ok((command.spawn()?, pipe::Receiver::from_owned_fd(output.into())?))
 }
 
 async fn keep(mut output: pipe::Receiver, printed: Arc<Mutex<Excerpt>>) {

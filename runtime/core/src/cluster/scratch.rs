@@ -38,6 +38,11 @@ impl Scratch {
         self.folder.path()
     }
 
+    /// The file that exists while the launch's job waits in a scheduler's queue.
+    pub(super) fn pending_mark(&self) -> PathBuf {
+        self.path().join("pending")
+    }
+
     pub(super) fn shared_memory(&self) -> &Path {
         self.shared_memory.as_ref().unwrap_or(&self.folder).path()
     }

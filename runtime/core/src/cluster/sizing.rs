@@ -1,5 +1,7 @@
 //! How many ranks a pool gets on each node.
 
+use std::ops::Range;
+
 use super::PoolConfig;
 use crate::text::message::{Mention, Message, message};
 
@@ -8,12 +10,27 @@ use crate::text::message::{Mention, Message, message};
 const MAX_RANKS_PER_CPU: u64 = 256;
 
 /// A node of the pool, and the ranks to start there.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct NodePlan {
     pub(super) host: String,
+    /// Under Flux, the number of its broker.
+    pub(super) broker: u32,
+    /// The number in the pool of its first rank.
+    pub(super) first_rank: u32,
     pub(super) ranks: u32,
     pub(super) cpus: u32,
     pub(super) gpus: u32,
+}
+
+impl NodePlan {
+    /// The numbers in the pool of its ranks.
+    pub(super) fn seats(&self) -> Range<u32> {
+        self.first_rank..self.first_rank + self.ranks
+    }
+
+    pub(super) fn usable_gpus(&self, config: &PoolConfig) -> u32 {
+        self.gpus.min(config.max_gpus_per_node.unwrap_or(u32::MAX))
+    }
 }
 
 /// What the caller asks for, beside the nodes that are there.
@@ -35,10 +52,6 @@ impl Sizing<'_> {
         self.nodes.iter().map(|node| u64::from(of(node))).sum()
     }
 
-    fn usable_gpus(&self, node: &NodePlan) -> u32 {
-        node.gpus.min(self.config.max_gpus_per_node.unwrap_or(u32::MAX))
-    }
-
     /// The ranks that a node's CPUs can hold.
     fn room(&self, node: &NodePlan) -> u32 {
         node.cpus / self.threads_per_core
@@ -47,7 +60,7 @@ impl Sizing<'_> {
     /// The workers that a node can hold with all their ranks and GPUs.
     fn whole_workers(&self, node: &NodePlan) -> u32 {
         let by_cpus = self.room(node) / self.config.cores_per_worker;
-        self.config.workers_served(self.usable_gpus(node).into()).min(by_cpus.into()) as u32
+        self.config.workers_served(node.usable_gpus(self.config).into()).min(by_cpus.into()) as u32
     }
 
     /// The default number of workers. One with GPUs spans nodes only if no node can hold one whole.
@@ -57,11 +70,11 @@ impl Sizing<'_> {
             return whole;
         }
         let by_cpus = self.total(|node| self.room(node)) / u64::from(self.config.cores_per_worker);
-        by_cpus.min(self.config.workers_served(self.total(|node| self.usable_gpus(node))))
+        by_cpus.min(self.config.workers_served(self.total(|node| node.usable_gpus(self.config))))
     }
 
     fn check_room_for(&self, workers: u64) -> Result<(), Message> {
-        let gpus = self.total(|node| self.usable_gpus(node));
+        let gpus = self.total(|node| node.usable_gpus(self.config));
         if workers > self.config.workers_served(gpus) {
             let needed = workers * u64::from(self.config.gpus_per_worker);
             return Err(message![
@@ -124,7 +137,7 @@ mod tests {
         let spread = |nodes: &[(u32, u32)], workers, cores_per_worker, threads, gpus_per_worker| {
             let nodes: Vec<_> = nodes
                 .iter()
-                .map(|&(cpus, gpus)| NodePlan { host: String::new(), ranks: 0, cpus, gpus })
+                .map(|&(cpus, gpus)| NodePlan { cpus, gpus, ..NodePlan::default() })
                 .collect();
             let config =
                 PoolConfig { workers, cores_per_worker, gpus_per_worker, ..PoolConfig::default() };

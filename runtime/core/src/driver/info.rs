@@ -5,10 +5,7 @@ use std::path::PathBuf;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::topology::Topology;
 use crate::cluster::{LaunchPlan, Launcher};
-use crate::task::GpuDevice;
-use crate::wire::protocol::Hello;
 
 /// A pool's settings and ranks. The fields are the same under every launcher.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,7 +25,8 @@ pub struct Info {
     pub cwd: PathBuf,
     /// Whether ranks may outnumber CPUs.
     pub oversubscribe: bool,
-    /// Every rank, in order.
+    /// Every rank, in order. Those of a node that the pool has lost are left out, and the others
+    /// keep their numbers.
     pub ranks: Vec<RankInfo>,
 }
 
@@ -49,32 +47,27 @@ pub struct RankInfo {
 }
 
 impl Info {
-    pub(super) fn new(plan: &LaunchPlan, hellos: &[Hello], topology: &Topology) -> Self {
+    /// The settings of a pool that has no ranks yet.
+    pub(super) fn of_plan(plan: &LaunchPlan) -> Self {
         Self {
             launcher: plan.launcher,
-            workers: u64::from(plan.ranks() / plan.config.cores_per_worker).min(topology.served)
-                as u32,
+            workers: 0,
             cores_per_worker: plan.config.cores_per_worker,
             threads_per_core: plan.threads_per_core,
             gpus_per_worker: plan.config.gpus_per_worker,
             cwd: plan.cwd.clone(),
             oversubscribe: plan.config.oversubscribe,
-            ranks: describe_ranks(hellos, topology),
+            ranks: Vec::new(),
         }
     }
-}
 
-pub(super) fn describe_ranks(hellos: &[Hello], topology: &Topology) -> Vec<RankInfo> {
-    let local_ranks = local_ranks(hellos.iter().map(|hello| hello.host.as_str()));
-    let ranks = hellos.iter().zip(local_ranks).zip(&topology.devices);
-    let describe = |((hello, local_rank), devices): ((&Hello, u32), &Vec<GpuDevice>)| RankInfo {
-        rank: hello.rank,
-        local_rank,
-        host: hello.host.clone(),
-        pid: hello.pid,
-        gpu_ids: devices.iter().map(|device| device.id.clone()).collect(),
-    };
-    ranks.map(describe).collect()
+    /// These settings with these ranks, whose GPUs can serve so many workers.
+    pub(super) fn with_ranks(&self, mut ranks: Vec<RankInfo>, served: u64) -> Self {
+        let places: Vec<_> = local_ranks(ranks.iter().map(|rank| rank.host.as_str())).collect();
+        ranks.iter_mut().zip(places).for_each(|(rank, place)| rank.local_rank = place);
+        let workers = (ranks.len() as u64 / u64::from(self.cores_per_worker)).min(served) as u32;
+        Self { workers, ranks, ..self.clone() }
+    }
 }
 
 /// For each of these ranks' hosts, how many of the ranks before it are on the same one.

@@ -2,8 +2,8 @@
 //!
 //! A [`Pool`] turns a task and its arguments into a [`Call`], and puts that on the driver thread's
 //! queue. That thread hands each event to the `reactor`, which decides what becomes of calls and does
-//! no I/O. What comes out goes to the cache's thread, or to the `world` of ranks, whose supervisor
-//! decides when that is lost and launched again.
+//! no I/O. What comes out goes to the cache's thread, or to the ranks of a `world`, whose supervisor
+//! launches it and notices when it is lost.
 
 mod admission;
 mod backlog;

@@ -10,12 +10,13 @@ use serde::Serialize;
 
 use super::admission::Admission;
 use super::call::{DeferredCall, EncodedCall, Trial};
-use super::reactor::{Job, ReactorEvent};
+use super::reactor::{Job, PoolStatus, ReactorEvent};
 use super::thread::{Abort, DriverThread};
 use super::{Backlog, Call, CallHandle, Expected, Info, PreparedTask, Promise, inputs};
 use crate::cluster::{PoolConfig, canonical_path};
 use crate::error::{Result, bad_input};
 use crate::module::{LoadedModule, Loading, ModuleFiles, ModuleRef};
+use crate::scheduler::Needs;
 use crate::task::Digest;
 use crate::task::options::Options;
 
@@ -34,15 +35,16 @@ impl StartingPool {
     /// Waits until every rank is ready.
     pub async fn ready(self) -> Result<Pool> {
         let Self { driver, mut defaults } = self;
-        let (started, layout) = driver.started().await?;
-        let worker = layout.admit(started.cores_per_worker, started.gpus_per_worker);
+        let PoolStatus { info: started, admission } = driver.started().await?;
+        let worker =
+            admission.fits_first(Needs::new(started.cores_per_worker, started.gpus_per_worker));
         worker.map_err(|why| bad_input(format_args!("the pool cannot serve one worker: {why}")))?;
         defaults.cores_per_worker = Some(started.cores_per_worker);
         defaults.gpus = started.gpus_per_worker;
         Ok(Pool {
             driver,
             started,
-            admission: Admission::new(layout),
+            admission,
             defaults: Arc::new(defaults),
             files: ModuleFiles::default(),
             next_id: AtomicU64::new(0),

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::{Info, RankInfo};
+use super::RankInfo;
+use super::roster::Roster;
 use crate::scheduler::Booking;
 use crate::task::Output;
 
@@ -63,7 +64,7 @@ pub(super) enum Origin {
 
 /// The record of a call that has run. A [`Report`] is made from it only if someone asks.
 pub struct Ran {
-    pub(super) info: Arc<Info>,
+    pub(super) roster: Arc<Roster>,
     pub(super) booking: Booking,
     /// For each seat, when its guest started and for how long it ran.
     pub(super) spans: SmallVec<[(Instant, Duration); 1]>,
@@ -85,7 +86,7 @@ impl Ran {
     /// The time that each of the call's ranks spent on it.
     pub fn spans(&self) -> impl Iterator<Item = RankSpan<'_>> {
         self.booking.iter().zip(&self.spans).map(|(seat, &(started, run_time))| RankSpan {
-            rank: &self.info.ranks[seat.rank as usize],
+            rank: &self.roster.member(seat.rank).info,
             started,
             run_time,
         })
@@ -99,18 +100,18 @@ impl Ran {
 
 impl Report {
     pub(super) fn new(origin: &Origin, elapsed: Duration, attempts: u32) -> Self {
-        let Origin::Ran(ran @ Ran { info, booking, output, .. }) = origin else {
+        let Origin::Ran(ran @ Ran { roster, booking, output, .. }) = origin else {
             let cache_hit = matches!(origin, Origin::Cache);
             return Self { queue_time: elapsed, attempts, cache_hit, ..Self::default() };
         };
         let gpus = booking.iter().flat_map(|seat| {
-            let rank = &info.ranks[seat.rank as usize];
+            let rank = &roster.member(seat.rank).info;
             seat.gpus.iter().map(|gpu| (seat.node, &rank.gpu_ids[*gpu as usize]))
         });
         let mut gpus: Vec<_> = gpus.collect();
         gpus.dedup();
         Self {
-            host: info.ranks[booking[0].rank as usize].host.clone(),
+            host: roster.host(booking[0].rank).to_owned(),
             ranks: booking.iter().map(|seat| seat.rank).collect(),
             gpu_ids: gpus.into_iter().map(|(_, id)| id.clone()).collect(),
             queue_time: elapsed.saturating_sub(ran.run_time()),

@@ -10,14 +10,15 @@ use tokio::sync::watch;
 
 use super::cache_thread::CacheThread;
 use super::events::Inbox;
-use super::reactor::{Lookup, Outbox, PendingStore, Reactor, ReactorEvent};
-use super::roster::Roster;
+use super::reactor::{
+    LaunchOrder, Lookup, Outbox, PendingStore, PoolStatus, Reactor, ReactorEvent,
+};
 use super::world::Supervisor;
 use super::{Event, Events, Info, TICK};
 use crate::cluster::{LaunchPlan, PoolConfig};
 use crate::error::{Error, Result, cannot_start, no_thread, worker_lost};
 use crate::os::spin;
-use crate::scheduler::WorldLayout;
+use crate::task::WorldId;
 use crate::text::message::Message;
 use crate::text::notice;
 use crate::wire::protocol::ToRank;
@@ -27,9 +28,9 @@ const MAX_BATCH: usize = 1024;
 
 /// How far a driver has come.
 #[derive(Clone, Default)]
-pub(super) struct Progress {
-    /// The ranks of its latest world, or why it never had one.
-    pub(super) started: Option<Result<Arc<Roster>>>,
+struct Progress {
+    /// What its pool is now, or why that never started.
+    started: Option<Result<PoolStatus>>,
     ended: Option<Result<()>>,
 }
 
@@ -77,14 +78,13 @@ impl DriverThread {
         Ok(Self { events, abort: Abort(abort), progress, thread: Some(thread) })
     }
 
-    /// Waits for the first world, and describes it.
-    pub(super) async fn started(&self) -> Result<(Arc<Info>, WorldLayout)> {
+    /// Waits for the pool's first worlds, and describes it.
+    pub(super) async fn started(&self) -> Result<PoolStatus> {
         let _ = self.progress.clone().wait_for(|progress| progress.started.is_some()).await;
-        let roster = self.progress.borrow().started.clone().unwrap_or(Err(Error::Cancelled))?;
-        Ok((roster.info.clone(), roster.topology.layout.clone()))
+        self.progress.borrow().started.clone().unwrap_or(Err(Error::Cancelled))
     }
 
-    /// Describes the latest world, if there has been one.
+    /// Describes the pool as it is now, if it has started.
     pub(super) fn info(&self) -> Option<Arc<Info>> {
         Some(self.progress.borrow().started.as_ref()?.as_ref().ok()?.info.clone())
     }
@@ -115,6 +115,7 @@ impl Drop for DriverThread {
 struct Io {
     supervisor: Supervisor,
     cache: CacheThread,
+    report: watch::Sender<Progress>,
 }
 
 impl Io {
@@ -127,6 +128,18 @@ impl Io {
 impl Outbox for Io {
     fn send(&mut self, rank: u32, message: ToRank, payload: &Bytes) {
         self.supervisor.send(rank, &message, payload);
+    }
+
+    fn launch(&mut self, order: LaunchOrder) {
+        self.supervisor.launch(order);
+    }
+
+    fn dismiss(&mut self, world: WorldId) {
+        self.supervisor.dismiss(world);
+    }
+
+    fn announce(&mut self, status: Result<PoolStatus>) {
+        self.report.send_modify(|progress| progress.started = Some(status));
     }
 
     fn look_up(&mut self, lookup: Lookup) -> io::Result<()> {
@@ -150,12 +163,13 @@ async fn drive(
     report: watch::Sender<Progress>,
 ) {
     let mut aborted = std::pin::pin!(aborted.wait_for(|aborted| *aborted));
-    let heartbeat_timeout = plan.config.heartbeat_timeout;
+    let plan = Arc::new(plan);
     let io = Io {
-        supervisor: Supervisor::start(plan, events.clone(), report.clone()),
+        supervisor: Supervisor::new(plan.clone(), events.clone()),
         cache: CacheThread::new(events.clone()),
+        report,
     };
-    let mut reactor = Reactor::new(io, heartbeat_timeout);
+    let mut reactor = Reactor::new(io, plan.seating(), Info::of_plan(&plan), plan.config.clone());
     // Through the queue, so that a tick never overtakes the heartbeats that came before it.
     tokio::spawn(async move {
         loop {
@@ -174,33 +188,35 @@ async fn drive(
             _ = inbox.recv_many(&mut batch, MAX_BATCH) => {}
         }
         for event in batch.drain(..) {
-            if let Some(event) = route(event, &mut reactor) {
-                reactor.handle(event);
-            }
+            route(event, &mut reactor);
         }
         reactor.dispatch();
         reactor.outbox.flush();
     }
-    let (Io { supervisor, cache }, ended) = reactor.end();
+    let (Io { supervisor, cache, report }, ended) = reactor.end();
     tokio::join!(supervisor.end(std::iter::from_fn(|| inbox.try_recv().ok())), cache.end());
     drop(inbox);
     report.send_modify(|progress| progress.ended = Some(ended));
 }
 
-/// Shows the supervisor an event that concerns it, and gives what the reactor is to hear of it.
-fn route(event: Event, reactor: &mut Reactor<Io>) -> Option<ReactorEvent> {
-    match event {
-        Event::Reactor(event) => Some(event),
+/// Shows the supervisor an event that concerns it, and the reactor what that is to hear of it.
+fn route(event: Event, reactor: &mut Reactor<Io>) {
+    let changes = match event {
+        Event::Reactor(event) => return reactor.handle(event),
         Event::Received(from, messages) => {
-            let is_current = reactor.outbox.supervisor.heard(from);
-            is_current.then_some(ReactorEvent::Received(from.rank, messages))
+            if reactor.outbox.supervisor.heard(from) {
+                reactor.handle(ReactorEvent::Received(from.rank, messages));
+            }
+            return;
         }
-        Event::World(event) => reactor.outbox.supervisor.handle(event).map(ReactorEvent::World),
-        Event::Tick => match reactor.tick() {
-            Some((rank, complaint)) => reactor.outbox.supervisor.lose_rank(rank, complaint),
-            None => reactor.outbox.supervisor.tick(),
+        Event::World(event) => Vec::from_iter(reactor.outbox.supervisor.handle(event)),
+        Event::Tick => {
+            let stalled = reactor.tick();
+            reactor.outbox.supervisor.tick(stalled)
         }
-        .map(ReactorEvent::World),
+    };
+    for change in changes {
+        reactor.handle(ReactorEvent::World(change));
     }
 }
 

@@ -3,38 +3,40 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::cluster::PoolConfig;
-use crate::scheduler::WorldLayout;
+use crate::scheduler::NodeLayout;
 use crate::task::GpuDevice;
 use crate::wire::protocol::Hello;
 
 /// The nodes of a world as the scheduler sees them, and their GPUs.
 pub(super) struct Topology {
-    pub(super) layout: WorldLayout,
+    pub(super) nodes: Vec<NodeLayout>,
     /// For each rank, the GPUs that the scheduler's positions refer to.
     pub(super) devices: Vec<Vec<GpuDevice>>,
-    /// How many workers the GPUs can serve.
-    pub(super) served: u64,
 }
 
 impl Topology {
-    /// Groups the ranks into nodes. Ranks of a host that see the same GPUs are one node. Usually
-    /// that is all of them, but a launcher may bind each to its own.
-    pub(super) fn new(hellos: &[Hello], config: &PoolConfig) -> Self {
-        let mut nodes = HashMap::new();
+    /// Groups ranks, which come with their numbers in the pool, into nodes. Ranks of a host that
+    /// see the same GPUs are one node. Usually that is all of them, but a launcher may bind each to
+    /// its own.
+    pub(super) fn new<'a>(
+        ranks: impl IntoIterator<Item = (u32, &'a Hello)>,
+        config: &PoolConfig,
+    ) -> Self {
+        let mut known = HashMap::new();
         let mut taken_by_host: HashMap<&str, HashSet<&str>> = HashMap::new();
-        let mut layout = WorldLayout::sharing_gpus(config.tasks_per_gpu);
+        let mut nodes = Vec::new();
         let mut devices = Vec::new();
-        for Hello { host, devices: seen, .. } in hellos {
+        for (rank, Hello { host, devices: seen, .. }) in ranks {
             let identities: Vec<_> = seen.iter().map(GpuDevice::identity).collect();
-            let next = nodes.len();
-            let (node, usable) = nodes.entry((host, identities)).or_insert_with(|| {
-                (next, take_usable(seen, taken_by_host.entry(host).or_default(), config))
+            let (node, usable) = known.entry((host, identities)).or_insert_with(|| {
+                let usable = take_usable(seen, taken_by_host.entry(host).or_default(), config);
+                nodes.push(NodeLayout { ranks: Vec::new(), gpus: usable.len() as u32 });
+                (nodes.len() - 1, usable)
             });
-            layout.add_rank(*node, usable.len() as u32);
+            nodes[*node].ranks.push(rank);
             devices.push(usable.clone());
         }
-        let gpus = taken_by_host.values().map(|taken| taken.len() as u64).sum();
-        Self { layout, devices, served: config.workers_served(gpus) }
+        Self { nodes, devices }
     }
 }
 
@@ -63,10 +65,8 @@ mod tests {
                 vec![GpuDevice { id: "0".into(), details: Some(gpu), ..GpuDevice::default() }];
             Hello { rank, size: 3, host: "node".into(), pid: 0, devices }
         };
-        let topology = Topology::new(
-            &[(0, "GPU-a"), (1, "GPU-b"), (2, "GPU-a")].map(hello),
-            &PoolConfig::default(),
-        );
+        let hellos = [(0, "GPU-a"), (1, "GPU-b"), (2, "GPU-a")].map(hello);
+        let topology = Topology::new((0..).zip(&hellos), &PoolConfig::default());
         assert!(
             topology
                 .devices
@@ -74,10 +74,7 @@ mod tests {
                 .map(|devices| devices[0].identity())
                 .eq(["GPU-a", "GPU-b", "GPU-a"])
         );
-        assert!(
-            topology.layout.admit(2, 2).is_ok()
-                && topology.layout.admit(1, 2).is_err()
-                && topology.layout.admit(3, 3).is_err()
-        );
+        let node = |ranks: &[u32]| NodeLayout { ranks: ranks.into(), gpus: 1 };
+        assert_eq!(topology.nodes, [node(&[0, 2]), node(&[1])]);
     }
 }

@@ -8,3 +8,4 @@ pub(crate) mod interrupt;
 pub mod machine;
 pub mod process;
 pub(crate) mod spin;
+pub(crate) mod tcp;

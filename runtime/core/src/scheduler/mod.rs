@@ -2,26 +2,32 @@
 //!
 //! Feed it events, and take [`TaskScheduler::next_action`] until there is none. Tasks start in the
 //! order of their ids, so a wide one is never starved. The exceptions are that tasks waiting for
-//! GPUs hold up only each other, and that tasks which are set aside hold up none.
+//! GPUs hold up only each other, and that tasks which are set aside, or wait for a world that is
+//! not there yet, hold up none.
 
 mod layout;
+mod losses;
 mod occupancy;
 mod placement;
+mod queues;
 mod refusals;
 #[cfg(test)]
 mod tests;
 
+use std::borrow::Cow;
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use crate::task::{TaskId, TaskMap};
+use crate::task::{TaskId, TaskMap, WorldId};
 use occupancy::Occupancy;
+use queues::Queues;
 use refusals::Refusals;
 
-pub(crate) use layout::WorldLayout;
+pub(crate) use layout::{Layout, NodeLayout};
 pub(crate) use occupancy::{Booking, Needs, Seat};
+pub(crate) use refusals::Avoided;
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Action {
@@ -57,23 +63,32 @@ struct Scheduled {
     retries: u32,
     /// How often it was out on a rank when a world was lost, or was refused by one.
     interruptions: u32,
+    /// How many of those losses began with an idle rank.
+    blameless_losses: u8,
     cancelled: bool,
 }
 
 impl Scheduled {
     fn new(stage: Stage, needs: Needs, retries: u32) -> Self {
-        Self { stage, needs, retries, interruptions: 0, cancelled: false }
+        Self { stage, needs, retries, interruptions: 0, blameless_losses: 0, cancelled: false }
     }
+}
+
+/// The queued tasks that need equally many ranks and GPUs.
+pub(crate) struct Demand<'a> {
+    pub(crate) needs: Needs,
+    pub(crate) tasks: &'a BTreeSet<TaskId>,
+    /// The ranks that the first of them avoids.
+    pub(crate) avoided: Cow<'a, Avoided>,
 }
 
 #[derive(Default)]
 pub(crate) struct TaskScheduler {
-    /// The free ranks and GPUs. There are none while there is no world.
+    /// The free ranks and GPUs.
     occupancy: Occupancy,
     tasks: TaskMap<Scheduled>,
     dependants: FxHashMap<TaskId, Vec<TaskId>>,
-    /// The queued tasks that need no GPU, and those that need some.
-    queues: [BTreeSet<TaskId>; 2],
+    queues: Queues,
     /// Tasks that wait for [`resume`](Self::resume), and were queued or ready.
     set_aside: BTreeSet<TaskId>,
     refusals: Refusals,
@@ -81,20 +96,61 @@ pub(crate) struct TaskScheduler {
 }
 
 impl TaskScheduler {
-    pub(crate) fn world_started(&mut self, layout: &WorldLayout) {
-        self.occupancy = Occupancy::new(layout);
-        self.refusals = Refusals::new(layout.clone());
+    /// Notes which nodes the pool has, or is starting again.
+    pub(crate) fn set_pool(&mut self, pool: &Layout) {
+        self.occupancy.pool_size = pool.ranks();
+        self.refusals.set_pool(pool);
+    }
+
+    pub(crate) fn add_world(&mut self, world: WorldId, layout: &Layout, tasks_per_gpu: u32) {
+        self.occupancy.add_world(world, layout, tasks_per_gpu);
+    }
+
+    /// Lets a world take tasks, or has it drain. It gives true if that is a change.
+    pub(crate) fn set_open(&mut self, world: WorldId, is_open: bool) -> bool {
+        self.occupancy.set_open(world, is_open)
+    }
+
+    /// Forgets a world that is idle.
+    pub(crate) fn remove_world(&mut self, world: WorldId) {
+        self.occupancy.remove_world(world);
+    }
+
+    pub(crate) fn busy_ranks(&self, world: WorldId) -> u32 {
+        self.occupancy.busy_ranks(world)
+    }
+
+    /// What is queued, with the oldest task's demand first.
+    pub(crate) fn demands(&self) -> impl Iterator<Item = Demand<'_>> {
+        self.queues.heads().into_iter().map(|(first, position)| {
+            let queue = self.queues.get(position);
+            let avoided = self.refusals.avoided_by(first, queue.needs);
+            Demand { needs: queue.needs, tasks: &queue.tasks, avoided }
+        })
+    }
+
+    /// The queued tasks that have these needs.
+    pub(crate) fn queued(&mut self, needs: Needs) -> BTreeSet<TaskId> {
+        self.queues.find(needs).map(|queue| queue.tasks.clone()).unwrap_or_default()
+    }
+
+    /// Lets later tasks pass the queued ones that have these needs, or not. It gives true if that
+    /// is a change.
+    pub(crate) fn set_steps_aside(&mut self, needs: Needs, steps_aside: bool) -> bool {
+        let queue = self.queues.find(needs);
+        queue.is_some_and(|queue| {
+            std::mem::replace(&mut queue.steps_aside, steps_aside) != steps_aside
+        })
     }
 
     pub(crate) fn tick(&mut self) {
         self.refusals.tick();
     }
 
-    /// Queues a new task, or one that was [`Action::Ready`]. The layout must
-    /// [admit](WorldLayout::admit) its needs.
+    /// Queues a new task, or one that was [`Action::Ready`].
     pub(crate) fn submit(&mut self, id: TaskId, needs: Needs, retries: u32) {
         self.tasks.insert(id, Scheduled::new(Stage::Queued, needs, retries));
-        self.queues[usize::from(needs.gpus > 0)].insert(id);
+        self.queues.insert(id, needs);
     }
 
     /// Holds a new task until its unfinished inputs have ended, then emits [`Action::Ready`].
@@ -113,7 +169,9 @@ impl TaskScheduler {
 
     /// Ends a task that is not out on a rank, as a failure.
     pub(crate) fn reject(&mut self, id: TaskId) {
-        self.queues.iter_mut().for_each(|queue| _ = queue.remove(&id));
+        if let Some(task) = self.tasks.get(id) {
+            self.queues.remove(id, task.needs);
+        }
         self.set_aside.remove(&id);
         self.end(id, false);
     }
@@ -189,36 +247,6 @@ impl TaskScheduler {
         }
     }
 
-    /// Notes that every rank is gone, and that `culprit` went first, if that is known.
-    ///
-    /// A task is charged an attempt only if it was alone on the culprit. Several that were there
-    /// together run alone from now on, so that the next loss tells them apart. With no culprit, or
-    /// an idle one, every rank is treated as the culprit. So each loss brings some task nearer its
-    /// end.
-    pub(crate) fn world_lost(&mut self, culprit: Option<u32>) {
-        let occupancy = std::mem::take(&mut self.occupancy);
-        self.refusals = Refusals::default();
-        let culprit = culprit.filter(|rank| occupancy.tasks_on(*rank) > 0);
-        self.actions.retain(|action| !matches!(action, Action::Stop(..)));
-        let mut interrupted = Vec::new();
-        for id in self.tasks.iter().map(|(id, _)| id).collect::<Vec<_>>() {
-            let Some(task) = self.tasks.get_mut(id) else { continue };
-            let Stage::Dispatched(booking) = &task.stage else { continue };
-            let suspect = booking.iter().find(|seat| culprit.is_none_or(|rank| rank == seat.rank));
-            let charged = suspect.is_some_and(|seat| occupancy.tasks_on(seat.rank) == 1);
-            task.interruptions += 1;
-            let exhausted = charged && task.retries == 0 && !task.cancelled;
-            task.retries = task.retries.saturating_sub(charged.into());
-            interrupted.push((id, suspect.is_some(), exhausted.then_some(task.interruptions)));
-        }
-        for (id, is_suspect, exhausted) in interrupted {
-            match exhausted {
-                Some(attempts) => self.end_with(id, Action::GiveUp(id, attempts)),
-                None => self.requeue(id, is_suspect),
-            }
-        }
-    }
-
     fn requeue(&mut self, id: TaskId, needs_idle_rank: bool) {
         let Some(task) = self.tasks.get_mut(id) else { return };
         if task.cancelled {
@@ -226,7 +254,7 @@ impl TaskScheduler {
         }
         task.needs.needs_idle_rank |= needs_idle_rank;
         task.stage = Stage::Queued;
-        self.queues[usize::from(task.needs.gpus > 0)].insert(id);
+        self.queues.insert(id, task.needs);
     }
 
     /// Ends a task as a failure. The action goes first, so that the task's error is there when its
@@ -274,24 +302,26 @@ impl TaskScheduler {
     }
 
     fn dispatch(&mut self, must_wait: impl Fn(TaskId) -> bool) -> Option<Action> {
-        for queue in &mut self.queues {
-            while queue.first().is_some_and(|id| must_wait(*id)) {
-                self.set_aside.extend(queue.pop_first());
-            }
-        }
-        let mut heads = self.queues.each_ref().map(|queue| queue.first().copied());
-        heads.sort_unstable();
-        for id in heads.into_iter().flatten() {
+        self.queues.trim(must_wait, &mut self.set_aside);
+        let mut gpus_are_awaited = false;
+        for (id, position) in self.queues.heads() {
             let task = self.tasks.get_mut(id)?;
+            if gpus_are_awaited && task.needs.gpus > 0 {
+                continue;
+            }
             let avoided = self.refusals.avoided_by(id, task.needs);
             if let Some(booking) = self.occupancy.book(id, task.needs, &avoided) {
-                self.queues[usize::from(task.needs.gpus > 0)].pop_first();
+                self.queues.pop(position);
                 task.stage = Stage::Dispatched(booking.clone());
                 return Some(Action::Run(id, booking));
+            }
+            if self.queues.get(position).steps_aside {
+                continue;
             }
             if !self.occupancy.lacks_gpus(task.needs, &avoided) {
                 break;
             }
+            gpus_are_awaited = true;
         }
         None
     }

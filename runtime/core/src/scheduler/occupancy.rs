@@ -1,14 +1,14 @@
 //! Which ranks and GPUs are free.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::WorldLayout;
+use super::Layout;
 use super::placement::{Resources, gpus_of_rank, place};
 use super::refusals::Avoided;
-use crate::task::{TASK_TAGS, TaskId};
+use crate::task::{TASK_TAGS, TaskId, WorldId};
 
 /// How much work to keep queued on a rank, so that it never waits for the driver.
 const LOOKAHEAD: Duration = Duration::from_millis(8);
@@ -25,6 +25,19 @@ pub(crate) struct Needs {
 }
 
 impl Needs {
+    pub(crate) fn new(ranks: u32, gpus: u32) -> Self {
+        Self { ranks, gpus, needs_idle_rank: false }
+    }
+
+    /// Whether any one rank will do.
+    pub(crate) fn is_plain(self) -> bool {
+        self.ranks == 1 && self.gpus == 0
+    }
+
+    pub(super) fn resources(self) -> Resources {
+        Resources { ranks: self.ranks, gpus: self.gpus }
+    }
+
     fn is_exclusive(self) -> bool {
         self.needs_idle_rank || self.ranks > 1 || self.gpus > 0
     }
@@ -32,7 +45,9 @@ impl Needs {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Seat {
+    /// The rank's number in the pool.
     pub(crate) rank: u32,
+    /// The first rank of its node.
     pub(crate) node: u32,
     /// The rank's GPUs, as positions among its node's.
     pub(crate) gpus: Box<[u32]>,
@@ -82,12 +97,28 @@ struct TeamPipeline {
 
 #[derive(Default)]
 struct NodeLoad {
+    ranks: Vec<u32>,
+    /// True if it takes tasks, as it does unless its world is draining or lost.
+    is_open: bool,
     idle: BTreeSet<u32>,
     /// For each GPU, how many more tasks it can take.
     vacancies: Vec<u32>,
 }
 
 impl NodeLoad {
+    /// What it has for a task that avoids some ranks, if it is idle.
+    fn whole(&self, avoided: &Avoided) -> Resources {
+        Resources { ranks: count_usable(&self.ranks, avoided), gpus: self.vacancies.len() as u32 }
+    }
+
+    /// What it has for such a task now.
+    fn free(&self, avoided: &Avoided) -> Resources {
+        Resources {
+            ranks: count_usable(&self.idle, avoided),
+            gpus: self.free_gpus().count() as u32,
+        }
+    }
+
     fn free_gpus(&self) -> impl Iterator<Item = u32> {
         (0..).zip(&self.vacancies).filter(|(_, vacancies)| **vacancies > 0).map(|(gpu, _)| gpu)
     }
@@ -103,37 +134,93 @@ impl NodeLoad {
     }
 }
 
+fn count_usable<'a>(
+    ranks: impl IntoIterator<Item = &'a u32, IntoIter: ExactSizeIterator>,
+    avoided: &Avoided,
+) -> u32 {
+    match avoided.is_empty() {
+        true => ranks.into_iter().len() as u32,
+        false => ranks.into_iter().filter(|rank| !avoided.contains(**rank)).count() as u32,
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Occupancy {
+    /// The ranks, by their numbers in the pool.
     ranks: Vec<RankLoad>,
+    /// The nodes, each at the number of its first rank.
     nodes: Vec<NodeLoad>,
+    /// The nodes of each world.
+    worlds: BTreeMap<WorldId, Vec<usize>>,
+    /// The open nodes that have an idle rank.
     nodes_with_idle: BTreeSet<usize>,
     /// Busy ranks that may have room, to be served in turn.
     with_room: VecDeque<u32>,
     pipeline: TeamPipeline,
+    /// How many ranks the pool has, or is starting again.
+    pub(super) pool_size: u32,
 }
 
 impl Occupancy {
-    pub(super) fn new(layout: &WorldLayout) -> Self {
-        let node = |share: &Resources| NodeLoad {
-            idle: BTreeSet::new(),
-            vacancies: vec![layout.extra_sharers + 1; share.gpus as usize],
-        };
-        let mut occupancy = Self {
-            ranks: layout
-                .node_of_rank
-                .iter()
-                .map(|node| RankLoad { node: *node, ..RankLoad::default() })
-                .collect(),
-            nodes: layout.nodes.iter().map(node).collect(),
-            ..Self::default()
-        };
-        (0..occupancy.ranks.len() as u32).for_each(|rank| occupancy.offer(rank));
-        occupancy
+    pub(super) fn add_world(&mut self, world: WorldId, layout: &Layout, tasks_per_gpu: u32) {
+        for node in &layout.nodes {
+            let first = node.ranks[0] as usize;
+            let end = self.ranks.len().max(node.ranks[node.ranks.len() - 1] as usize + 1);
+            self.ranks.resize_with(end, RankLoad::default);
+            self.nodes.resize_with(end, NodeLoad::default);
+            for rank in &node.ranks {
+                self.ranks[*rank as usize] = RankLoad { node: first, ..RankLoad::default() };
+            }
+            self.nodes[first] = NodeLoad {
+                ranks: node.ranks.clone(),
+                vacancies: vec![tasks_per_gpu; node.gpus as usize],
+                ..NodeLoad::default()
+            };
+            self.worlds.entry(world).or_default().push(first);
+        }
+        self.set_open(world, true);
+    }
+
+    /// Lets a world take tasks, or not. It gives true if that is a change.
+    pub(super) fn set_open(&mut self, world: WorldId, is_open: bool) -> bool {
+        if self.nodes[self.worlds[&world][0]].is_open == is_open {
+            return false;
+        }
+        for node in self.worlds[&world].clone() {
+            self.nodes[node].is_open = is_open;
+            self.nodes_with_idle.remove(&node);
+            for rank in self.nodes[node].ranks.clone() {
+                self.offer(rank);
+            }
+        }
+        true
+    }
+
+    /// Forgets a world and whatever was booked on it.
+    pub(super) fn remove_world(&mut self, world: WorldId) {
+        self.set_open(world, false);
+        if self.is_in(world, &self.pipeline.booking) {
+            self.pipeline = TeamPipeline::default();
+        }
+        let nodes = self.worlds.remove(&world).unwrap_or_default();
+        self.with_room.retain(|rank| !nodes.contains(&self.ranks[*rank as usize].node));
+    }
+
+    pub(super) fn is_in(&self, world: WorldId, booking: &Booking) -> bool {
+        booking.first().is_some_and(|seat| self.worlds[&world].contains(&(seat.node as usize)))
+    }
+
+    pub(super) fn busy_ranks(&self, world: WorldId) -> u32 {
+        let nodes = self.worlds[&world].iter().map(|node| &self.nodes[*node]);
+        nodes.map(|node| (node.ranks.len() - node.idle.len()) as u32).sum()
+    }
+
+    fn open_worlds(&self) -> impl Iterator<Item = &[usize]> {
+        self.worlds.values().map(Vec::as_slice).filter(|nodes| self.nodes[nodes[0]].is_open)
     }
 
     pub(super) fn book(&mut self, id: TaskId, needs: Needs, avoided: &Avoided) -> Option<Booking> {
-        if needs.ranks == 1 && needs.gpus == 0 {
+        if needs.is_plain() {
             let has_idle = |node: &&usize| self.idle(**node, avoided).next().is_some();
             let rank = match self.nodes_with_idle.iter().find(has_idle) {
                 Some(node) => self.take_idle(*node, avoided)?,
@@ -147,13 +234,13 @@ impl Occupancy {
                 gpus: Box::default()
             }]);
         }
-        let may_join_pipeline = 2 * needs.ranks as usize > self.ranks.len()
-            && needs.gpus == 0
-            && !needs.needs_idle_rank;
+        let may_join_pipeline =
+            2 * needs.ranks > self.pool_size && needs.gpus == 0 && !needs.needs_idle_rank;
         let booking = match self.pipeline.tasks.back() {
             Some(last) if may_join_pipeline => {
                 let TeamPipeline { booking, tasks, prefetch } = &self.pipeline;
                 let has_room = booking.len() == needs.ranks as usize
+                    && self.nodes[booking[0].node as usize].is_open
                     && tasks.len() <= prefetch.depth as usize
                     && last.abs_diff(id) < TASK_TAGS
                     && !booking.iter().any(|seat| avoided.contains(seat.rank));
@@ -172,11 +259,7 @@ impl Occupancy {
 
     fn book_idle(&mut self, needs: Needs, avoided: &Avoided) -> Option<Booking> {
         let mut booking = Booking::new();
-        let idle = |node: usize| match avoided.is_empty() {
-            true => self.nodes[node].idle.len() as u32,
-            false => self.idle(node, avoided).count() as u32,
-        };
-        for (node, share) in self.place(needs, avoided, idle)? {
+        for (node, share) in self.place(needs, avoided, |node| node.free(avoided))? {
             let gpus = self.nodes[node].take_gpus(share.gpus);
             for local_rank in 0..share.ranks {
                 let rank = self.take_idle(node, avoided)?;
@@ -189,22 +272,38 @@ impl Occupancy {
         Some(booking)
     }
 
-    /// Whether a task would have to wait for GPUs even if every rank were idle.
+    /// Whether a task that some world could run would have to wait for GPUs even if every rank
+    /// were idle.
     pub(super) fn lacks_gpus(&self, needs: Needs, avoided: &Avoided) -> bool {
-        needs.gpus > 0 && self.place(needs, avoided, |node| avoided.left[node].ranks).is_none()
+        let with_idle_ranks =
+            |node: &NodeLoad| Resources { gpus: node.free(avoided).gpus, ..node.whole(avoided) };
+        needs.gpus > 0
+            && self.place(needs, avoided, with_idle_ranks).is_none()
+            && self.place(needs, avoided, |node| node.whole(avoided)).is_some()
     }
 
+    /// What to take from which open node. If a task needs several, they are of one world.
     fn place(
         &self,
         needs: Needs,
         avoided: &Avoided,
-        idle: impl Fn(usize) -> u32,
+        free: impl Fn(&NodeLoad) -> Resources,
     ) -> Option<Vec<(usize, Resources)>> {
-        let free = |node| Resources {
-            ranks: idle(node),
-            gpus: self.nodes[node].free_gpus().count() as u32,
+        let whole = |node: &usize| self.nodes[*node].whole(avoided);
+        let place_among = |nodes: &[usize]| {
+            let wholes: SmallVec<[_; 8]> = nodes.iter().map(whole).collect();
+            let mut shares = place(needs.resources(), &wholes, |at| free(&self.nodes[nodes[at]]))?;
+            shares.iter_mut().for_each(|(at, _)| *at = nodes[*at]);
+            Some(shares)
         };
-        place(Resources { ranks: needs.ranks, gpus: needs.gpus }, &avoided.left, free)
+        let open = self.open_worlds().flatten().copied();
+        let mut large_enough: SmallVec<[_; 8]> =
+            open.filter(|node| whole(node).holds(needs.resources())).collect();
+        if large_enough.is_empty() {
+            return self.open_worlds().find_map(place_among);
+        }
+        large_enough.sort_unstable();
+        place_among(&large_enough)
     }
 
     fn idle(&self, node: usize, avoided: &Avoided) -> impl Iterator<Item = u32> {
@@ -226,7 +325,7 @@ impl Occupancy {
             let id = self.with_room.pop_front()?;
             let rank = &mut self.ranks[id as usize];
             rank.is_listed_with_room = false;
-            if rank.has_room() && !avoided.contains(id) {
+            if rank.has_room() && self.nodes[rank.node].is_open && !avoided.contains(id) {
                 return Some(id);
             }
         }
@@ -242,8 +341,11 @@ impl Occupancy {
     fn offer(&mut self, id: u32) {
         let rank = &mut self.ranks[id as usize];
         if rank.assigned == 0 {
-            self.nodes[rank.node].idle.insert(id);
-            self.nodes_with_idle.insert(rank.node);
+            let node = &mut self.nodes[rank.node];
+            node.idle.insert(id);
+            if node.is_open {
+                self.nodes_with_idle.insert(rank.node);
+            }
         } else if rank.has_room() && !std::mem::replace(&mut rank.is_listed_with_room, true) {
             self.with_room.push_back(id);
         }

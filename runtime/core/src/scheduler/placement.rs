@@ -8,7 +8,7 @@ pub(super) struct Resources {
 }
 
 impl Resources {
-    fn holds(self, wanted: Self) -> bool {
+    pub(super) fn holds(self, wanted: Self) -> bool {
         self.ranks >= wanted.ranks && self.gpus >= wanted.gpus
     }
 }

@@ -9,53 +9,48 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
-use super::placement::{Resources, place};
-use super::{Needs, WorldLayout};
+use super::{Layout, Needs};
 use crate::task::TaskId;
 
 /// How long a rank rests. The driver ticks ten times a second.
 pub(super) const REST_TICKS: u32 = 300;
 
 /// The ranks that a task is not to be given.
-#[derive(Clone)]
-pub(super) struct Avoided {
-    ranks: BTreeSet<u32>,
-    /// What each node has without those ranks.
-    pub(super) left: Vec<Resources>,
-}
+#[derive(Clone, Default)]
+pub(crate) struct Avoided(BTreeSet<u32>);
 
 impl Avoided {
-    fn of(layout: &WorldLayout, refusers: BTreeSet<u32>) -> Self {
-        let mut refusers_on = vec![0; layout.nodes.len()];
-        refusers.iter().for_each(|rank| refusers_on[layout.node_of_rank[*rank as usize]] += 1);
-        let mut ranks = BTreeSet::new();
-        let mut left = layout.nodes.clone();
-        for (rank, node) in (0..).zip(&layout.node_of_rank) {
-            if refusers_on[*node] > 1 || refusers.contains(&rank) {
-                ranks.insert(rank);
-                left[*node].ranks -= 1;
+    fn of(pool: &Layout, mut refusers: BTreeSet<u32>) -> Self {
+        for node in &pool.nodes {
+            if node.ranks.iter().filter(|rank| refusers.contains(rank)).count() > 1 {
+                refusers.extend(&node.ranks);
             }
         }
-        Self { ranks, left }
+        Self(refusers)
     }
 
     pub(super) fn contains(&self, rank: u32) -> bool {
-        self.ranks.contains(&rank)
+        self.0.contains(&rank)
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.ranks.is_empty()
+        self.0.is_empty()
     }
 
-    fn leaves_room_for(&self, Needs { ranks, gpus, .. }: Needs) -> bool {
-        self.is_empty()
-            || place(Resources { ranks, gpus }, &self.left, |node| self.left[node]).is_some()
+    /// What is left of a layout without these ranks.
+    pub(crate) fn leaves<'a>(&self, layout: &'a Layout) -> Cow<'a, Layout> {
+        match self.is_empty() {
+            true => Cow::Borrowed(layout),
+            false => Cow::Owned(layout.with_only(|rank| !self.contains(rank))),
+        }
     }
 }
 
-/// The refusals in one world.
+/// The refusals since the pool's nodes last changed.
+#[derive(Default)]
 pub(super) struct Refusals {
-    layout: WorldLayout,
+    /// The nodes that the pool has, or is starting again.
+    layout: Layout,
     by_task: FxHashMap<TaskId, BTreeSet<u32>>,
     /// The resting ranks, with the ticks that each has left.
     resting: BTreeMap<u32, u32>,
@@ -63,23 +58,23 @@ pub(super) struct Refusals {
     usually_avoided: Avoided,
 }
 
-impl Default for Refusals {
-    fn default() -> Self {
-        Self::new(WorldLayout::default())
-    }
-}
-
 impl Refusals {
-    pub(super) fn new(layout: WorldLayout) -> Self {
-        let usually_avoided = Avoided::of(&layout, BTreeSet::new());
-        Self { layout, by_task: FxHashMap::default(), resting: BTreeMap::new(), usually_avoided }
+    /// Notes the pool's nodes. If they have changed it forgets who has refused which task, since
+    /// the ranks that were its hope may be gone.
+    pub(super) fn set_pool(&mut self, layout: &Layout) {
+        if self.layout != *layout {
+            self.layout = layout.clone();
+            self.by_task.clear();
+            self.update();
+        }
     }
 
     /// Notes that these ranks have refused a task, and says whether others are left to try.
     pub(super) fn add(&mut self, id: TaskId, needs: Needs, ranks: &[u32]) -> bool {
         let refusers = self.by_task.entry(id).or_default();
         refusers.extend(ranks);
-        let has_hope = Avoided::of(&self.layout, refusers.clone()).leaves_room_for(needs);
+        let has_hope =
+            Avoided::of(&self.layout, refusers.clone()).leaves(&self.layout).holds(needs);
         if has_hope {
             self.resting.extend(ranks.iter().map(|rank| (*rank, REST_TICKS)));
         } else {
@@ -121,7 +116,7 @@ impl Refusals {
             let both = own.iter().chain(self.resting.keys()).copied().collect();
             Cow::Owned(Avoided::of(&self.layout, both))
         };
-        if with_resting.leaves_room_for(needs) {
+        if with_resting.is_empty() || with_resting.leaves(&self.layout).holds(needs) {
             with_resting
         } else {
             Cow::Owned(Avoided::of(&self.layout, own))

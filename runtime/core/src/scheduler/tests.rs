@@ -4,21 +4,24 @@ use std::time::Duration;
 
 use super::placement::gpus_of_rank;
 use super::refusals::REST_TICKS;
-use super::{Action, Needs, TaskScheduler, WorldLayout};
+use super::{Action, Layout, Needs, NodeLayout, TaskScheduler};
 use crate::task::TaskId;
 
 const SHORT: Duration = Duration::from_micros(10);
 
-/// A scheduler with these nodes and queued tasks, each given as its ranks and GPUs.
+/// A scheduler with one world of these nodes, and queued tasks, each given as its ranks and GPUs.
 fn scheduler(nodes: &[(u32, u32)], tasks: &[(u32, u32)]) -> TaskScheduler {
-    let mut layout = WorldLayout::default();
-    for (node, (ranks, gpus)) in nodes.iter().enumerate() {
-        (0..*ranks).for_each(|_| layout.add_rank(node, *gpus));
-    }
+    let mut numbers = 0..;
+    let node = |&(ranks, gpus): &(u32, u32)| NodeLayout {
+        ranks: numbers.by_ref().take(ranks as usize).collect(),
+        gpus,
+    };
+    let layout = Layout { nodes: nodes.iter().map(node).collect(), lacks_mpi: false };
     let mut scheduler = TaskScheduler::default();
-    scheduler.world_started(&layout);
+    scheduler.set_pool(&layout);
+    scheduler.add_world(0, &layout, 1);
     for (id, (ranks, gpus)) in (0..).zip(tasks.iter().copied()) {
-        scheduler.submit(id, Needs { ranks, gpus, needs_idle_rank: false }, 1);
+        scheduler.submit(id, Needs::new(ranks, gpus), 1);
     }
     scheduler
 }
@@ -64,7 +67,7 @@ fn a_node_that_refuses_twice_rests_and_is_then_tried_again() {
         assert_eq!(started(&mut scheduler), [(0, vec![rank])]);
         assert!(scheduler.refused(0, &[rank]));
     }
-    scheduler.submit(1, Needs { ranks: 1, gpus: 0, needs_idle_rank: false }, 0);
+    scheduler.submit(1, Needs::new(1, 0), 0);
     assert_eq!(started(&mut scheduler), [(0, vec![3])]);
     (0..REST_TICKS).for_each(|_| scheduler.tick());
     assert_eq!(started(&mut scheduler), [(1, vec![0])]);
@@ -78,7 +81,7 @@ fn a_task_that_every_node_refuses_fails_and_rests_nobody() {
     assert_eq!(started(&mut scheduler), [(0, vec![2, 3])]);
     assert!(!scheduler.refused(0, &[2, 3]));
     scheduler.finished(0, SHORT);
-    scheduler.submit(1, Needs { ranks: 1, gpus: 0, needs_idle_rank: false }, 0);
+    scheduler.submit(1, Needs::new(1, 0), 0);
     assert_eq!(started(&mut scheduler), [(1, vec![0])]);
 }
 

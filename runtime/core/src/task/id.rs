@@ -1,9 +1,12 @@
-//! The numbers of tasks, and a map keyed by them.
+//! The numbers of tasks and worlds, and a map keyed by task.
 
 use rustc_hash::FxHashMap;
 
 /// A submitted call's number. They count up in the order of submission.
 pub(crate) type TaskId = u64;
+
+/// The number of one launch of some of a pool's ranks. No two launches have the same.
+pub(crate) type WorldId = u32;
 
 /// How many MPI tags tell tasks apart, which is half of those that MPI promises. Tasks whose
 /// traffic can overlap on a rank have ids less than this apart.

@@ -17,7 +17,7 @@ pub use fault::Lack;
 pub use gpu_device::GpuDevice;
 pub(crate) use gpu_device::Sharing;
 pub use id::TASK_TAGS;
-pub(crate) use id::{TaskId, TaskMap};
+pub(crate) use id::{TaskId, TaskMap, WorldId};
 pub use output::Output;
 pub use stop::Stop;
 pub(crate) use waiting::{Blocked, PulseReading};

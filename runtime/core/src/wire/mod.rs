@@ -3,4 +3,4 @@
 pub(crate) mod frame;
 pub mod protocol;
 pub(crate) mod subprocess;
-pub(crate) mod tls;
+pub mod tls;

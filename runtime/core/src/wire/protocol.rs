@@ -15,7 +15,7 @@ use crate::task::{Blocked, Digest, Fault, GpuDevice, Output, PulseReading, TaskI
 
 /// The version that a rank sends first, as a frame of its own, so that every version can read it.
 /// Raise the last number whenever a message changes.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 9)");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 10)");
 
 pub(crate) fn wrong_version(version: &str) -> String {
     format!(
@@ -31,7 +31,14 @@ pub(crate) const UNREACHABLE: &str = "cannot reach the driver";
 /// The variable that is `1` if ranks outnumber CPUs, which a rank that is pinned to one cannot
 /// tell.
 pub(crate) const CROWDED_VARIABLE: &str = "WASMPI_CROWDED";
+/// The variable that says for how long a worker goes on while its driver's machine does not answer.
+pub(crate) const PATIENCE_VARIABLE: &str = "WASMPI_DRIVER_PATIENCE";
+/// The first argument of a `wasmpi` command that is to be all the ranks of a node, without MPI.
+/// Their number follows.
+pub(crate) const NODE_MODE: &str = "--node";
 
+/// How long a rank's process may take to end by itself once its driver has gone.
+pub(crate) const RANK_EXIT_LIMIT: Duration = Duration::from_secs(2);
 /// How often a rank shows that it is alive.
 pub(crate) const HEARTBEAT: Duration = Duration::from_millis(400);
 
@@ -40,6 +47,7 @@ pub(crate) type Greeting = Result<Hello, String>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Hello {
+    /// Its number in its world.
     pub(crate) rank: u32,
     pub(crate) size: u32,
     pub(crate) host: String,
@@ -80,6 +88,8 @@ pub(crate) struct Load {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Run {
     pub(crate) id: TaskId,
+    /// The receiver's number in the pool.
+    pub(crate) pool_rank: u32,
     pub(crate) module: Digest,
     /// The task, as a position among the module's.
     pub(crate) task: u32,

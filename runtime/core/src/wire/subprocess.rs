@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{self, Command, ExitStatus};
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -34,6 +35,11 @@ pub(crate) fn use_this_program() {
 
 pub(crate) fn is_this_program() -> bool {
     IS_OURS.get().is_some()
+}
+
+/// The `wasmpi` command, by a path that also holds in other processes.
+pub(crate) fn command_path() -> Option<PathBuf> {
+    if is_this_program() { std::env::current_exe().ok() } else { machine::find_program("wasmpi") }
 }
 
 /// A child process that answers requests. Dropping this kills it.

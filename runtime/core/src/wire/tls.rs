@@ -1,21 +1,27 @@
 //! Connections between nodes: TCP with TLS 1.3, in which each end knows the other's certificate.
 //!
-//! Every launch has keys of its own. Workers get theirs in the environment.
+//! Every listener has keys of its own. Workers get theirs in the environment, with the number of
+//! their world, which they send first.
 
 use std::collections::VecDeque;
 use std::error::Error;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
 use tokio_rustls::rustls::{ClientConfig, RootCertStore, ServerConfig, crypto};
 use tokio_rustls::{TlsAcceptor, TlsConnector, client, server};
+
+use crate::os::tcp;
+use crate::task::WorldId;
 
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
@@ -28,6 +34,8 @@ const SPARE_HANDSHAKES: usize = 256;
 /// The time between attempts at the driver's addresses, and then the time for all of them.
 const STAGGER: Duration = Duration::from_millis(250);
 const DIAL_LIMIT: Duration = Duration::from_secs(30);
+/// The time between a worker's looks at whether its driver's machine answers.
+const WATCH_INTERVAL: Duration = Duration::from_millis(200);
 
 #[allow(
     deprecated,
@@ -46,12 +54,12 @@ fn trusting(certificate: &[u8]) -> Result<RootCertStore> {
 pub(crate) struct TlsListener {
     socket: TcpListener,
     acceptor: TlsAcceptor,
-    handshakes: JoinSet<io::Result<server::TlsStream<TcpStream>>>,
+    handshakes: JoinSet<io::Result<(WorldId, server::TlsStream<TcpStream>)>>,
     oldest_first: VecDeque<AbortHandle>,
     ranks: usize,
     /// Where workers may find it, between commas.
     pub(crate) addresses: String,
-    pub(crate) worker_keys: String,
+    worker_keys: String,
 }
 
 impl TlsListener {
@@ -113,8 +121,14 @@ impl TlsListener {
         })
     }
 
-    /// The next peer that has the key. Handshakes run side by side, so a stranger delays nobody.
-    pub(crate) async fn accept(&mut self) -> io::Result<server::TlsStream<TcpStream>> {
+    /// What the workers of a world need to [`connect`].
+    pub(crate) fn keys_for(&self, world: WorldId) -> String {
+        format!("{}.{}", self.worker_keys, hex::encode(world.to_be_bytes()))
+    }
+
+    /// The next peer that has the key, and its world. Handshakes run side by side, so a stranger
+    /// delays nobody.
+    pub(crate) async fn accept(&mut self) -> io::Result<(WorldId, server::TlsStream<TcpStream>)> {
         loop {
             let accepted = tokio::select! {
                 biased;
@@ -137,25 +151,37 @@ impl TlsListener {
             }
             if let Ok((stream, _)) = accepted {
                 let _ = stream.set_nodelay(true);
-                self.oldest_first.push_back(self.handshakes.spawn(self.acceptor.accept(stream)));
+                let handshake = self.acceptor.accept(stream);
+                self.oldest_first.push_back(self.handshakes.spawn(async move {
+                    let mut stream = handshake.await?;
+                    Ok((stream.read_u32().await?, stream))
+                }));
             }
         }
     }
 }
 
-/// Connects a worker to its driver, and gives a local socket that a thread keeps joined to that.
-pub(crate) fn dial(addresses: &str, keys: &str) -> Result<UnixStream> {
+/// Connects a worker to its driver.
+pub async fn connect(addresses: &str, keys: &str) -> Result<client::TlsStream<TcpStream>> {
     let keys: Vec<_> = keys.split('.').map(hex::decode).collect::<std::result::Result<_, _>>()?;
-    let [driver, certificate, key] =
-        <[_; 3]>::try_from(keys).map_err(|_| "the keys are malformed")?;
+    let [driver, certificate, key, world] =
+        <[_; 4]>::try_from(keys).map_err(|_| "the keys are malformed")?;
     let config = ClientConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()?
         .with_root_certificates(trusting(&driver)?)
         .with_client_auth_cert(vec![certificate.into()], PrivatePkcs8KeyDer::from(key).into())?;
+    let mut stream = first_to_answer(addresses, Arc::new(config).into()).await?;
+    stream.write_all(&world).await?;
+    stream.flush().await?;
+    Ok(stream)
+}
+
+/// Connects a worker to its driver, and gives a local socket that a thread keeps joined to that.
+/// The thread hangs up if the driver's machine has not answered for as long as `patience`.
+pub(crate) fn dial(addresses: &str, keys: &str, patience: Duration) -> Result<UnixStream> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let connected = runtime.block_on(async {
-        tokio::time::timeout(DIAL_LIMIT, first_to_answer(addresses, Arc::new(config).into())).await
-    });
+    let connected = runtime
+        .block_on(async { tokio::time::timeout(DIAL_LIMIT, connect(addresses, keys)).await });
     let mut remote = match connected {
         Ok(Ok(remote)) => remote,
         failed => {
@@ -164,16 +190,40 @@ pub(crate) fn dial(addresses: &str, keys: &str) -> Result<UnixStream> {
             return Err(failed?.err().unwrap_or_else(|| "no answer".into()));
         }
     };
+    let socket = remote.get_ref().0.as_fd().try_clone_to_owned()?;
     let (ours, theirs) = UnixStream::pair()?;
     theirs.set_nonblocking(true)?;
     std::thread::Builder::new().name("wasmpi-tls".into()).spawn(move || {
         runtime.block_on(async {
             let mut local = tokio::net::UnixStream::from_std(theirs)?;
-            tokio::io::copy_bidirectional_with_sizes(&mut local, &mut remote, 64 << 10, 64 << 10)
-                .await
+            let copying = tokio::io::copy_bidirectional_with_sizes(
+                &mut local,
+                &mut remote,
+                64 << 10,
+                64 << 10,
+            );
+            tokio::select! {
+                copied = copying => copied.map(drop),
+                () = until_unanswered(socket.as_fd(), patience) => Ok(()),
+            }
         })
     })?;
     Ok(ours)
+}
+
+/// Completes once what is sent on a socket has gone unacknowledged for so long. The rank's
+/// heartbeats see to it that something always is sent.
+async fn until_unanswered(socket: BorrowedFd<'_>, patience: Duration) {
+    let mut silence = Duration::ZERO;
+    while silence < patience {
+        let before = Instant::now();
+        tokio::time::sleep(WATCH_INTERVAL).await;
+        silence = match tcp::is_unanswered_for(socket, WATCH_INTERVAL) {
+            // Any more is time for which this process was suspended.
+            true => silence + before.elapsed().min(2 * WATCH_INTERVAL),
+            false => Duration::ZERO,
+        };
+    }
 }
 
 async fn first_to_answer(
@@ -213,16 +263,15 @@ async fn first_to_answer(
 mod tests {
     use std::io::{Read, Write};
 
-    use tokio::io::AsyncReadExt;
-
     use super::*;
 
     #[tokio::test]
     async fn only_the_holder_of_the_keys_gets_through_and_strangers_delay_nobody() {
         let [mut ours, other] = [(); 2].map(|()| TlsListener::bind(Some("127.0.0.1"), 1).unwrap());
         let address = ours.addresses.clone();
-        let keys = ours.worker_keys.clone();
-        let other_keys = other.worker_keys;
+        let keys = ours.keys_for(7);
+        let other_keys = other.keys_for(7);
+        let dial = |address: &str, keys: &str| dial(address, keys, DIAL_LIMIT);
         let peers = std::thread::spawn(move || {
             let connect = || std::net::TcpStream::connect(&address).unwrap();
             let silent: Vec<_> = (0..SPARE_HANDSHAKES + 20).map(|_| connect()).collect();
@@ -249,9 +298,9 @@ mod tests {
             worker.write_all(b"w").unwrap();
             (silent, worker)
         });
-        let mut accepted =
+        let (world, mut accepted) =
             tokio::time::timeout(Duration::from_secs(60), ours.accept()).await.unwrap().unwrap();
-        assert_eq!(accepted.read_u8().await.unwrap(), b'w');
+        assert_eq!((world, accepted.read_u8().await.unwrap()), (7, b'w'));
         peers.join().unwrap();
     }
 }

@@ -11,6 +11,7 @@ mod monitor;
 mod outbox;
 mod runner;
 pub(crate) mod state;
+pub(crate) mod threads;
 
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -25,8 +26,10 @@ use crate::gpu;
 use crate::os::machine;
 use crate::sandbox::{self, LiveOutput, NodeShare, Sandbox};
 use crate::task::Stop;
+use crate::text::units;
 use crate::wire::protocol::{
-    ADDRESS_VARIABLE, CROWDED_VARIABLE, Greeting, Hello, UNREACHABLE, VERSION,
+    ADDRESS_VARIABLE, CROWDED_VARIABLE, Greeting, Hello, PATIENCE_VARIABLE, RANK_EXIT_LIMIT,
+    UNREACHABLE, VERSION,
 };
 use crate::wire::tls::KEYS_VARIABLE;
 use link::{Link, Wait};
@@ -58,21 +61,37 @@ pub fn spawn_rank<T: Send + 'static>(
         .spawn(body)
 }
 
-/// Works for the driver that launched this process until it hangs up. `on_hangup` is called
-/// then, even if this thread is stuck.
-pub fn serve_driver(identity: RankIdentity, on_hangup: fn()) -> Result<(), String> {
+/// Works for the driver that launched this process until it hangs up. The process then ends soon,
+/// even if this thread is stuck.
+pub fn serve_driver(identity: RankIdentity) -> Result<(), String> {
+    serve(dial_driver()?, identity, machine::free_address_space(), is_crowded(), exit_soon);
+    Ok(())
+}
+
+fn dial_driver() -> Result<UnixStream, String> {
     let address = std::env::var_os(ADDRESS_VARIABLE).ok_or_else(|| {
         format!("{ADDRESS_VARIABLE} is not set: this program is started by wasmpi, not by hand")
     })?;
     let stream = match std::env::var(KEYS_VARIABLE) {
-        Ok(keys) => crate::wire::tls::dial(&address.to_string_lossy(), &keys),
+        Ok(keys) => {
+            let patience = units::from_env(PATIENCE_VARIABLE, units::parse_duration)?;
+            let patience = patience.ok_or_else(|| format!("{PATIENCE_VARIABLE} is not set"))?;
+            crate::wire::tls::dial(&address.to_string_lossy(), &keys, patience)
+        }
         Err(_) => UnixStream::connect(&address).map_err(Into::into),
     };
-    let stream =
-        stream.map_err(|error| format!("{UNREACHABLE} at {}: {error}", address.display()))?;
-    let crowded = std::env::var_os(CROWDED_VARIABLE).is_some_and(|value| value == "1");
-    serve(stream, identity, machine::free_address_space(), crowded, on_hangup);
-    Ok(())
+    stream.map_err(|error| format!("{UNREACHABLE} at {}: {error}", address.display()))
+}
+
+fn is_crowded() -> bool {
+    std::env::var_os(CROWDED_VARIABLE).is_some_and(|value| value == "1")
+}
+
+fn exit_soon() {
+    let _ = thread::Builder::new().spawn(|| {
+        thread::sleep(RANK_EXIT_LIMIT);
+        std::process::exit(1);
+    });
 }
 
 /// What the rank's two threads share.
@@ -126,7 +145,6 @@ pub(crate) fn serve(
             transport: Some(transport),
             helper: None,
             crowded,
-            pool_rank: rank,
             host: host.as_str().into(),
             shared: &shared,
             greeted: Instant::now(),

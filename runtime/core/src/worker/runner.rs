@@ -28,7 +28,6 @@ pub(super) struct Runner<'a> {
     pub(super) transport: Option<Box<dyn Transport>>,
     pub(super) helper: Option<Box<Helper>>,
     pub(super) crowded: bool,
-    pub(super) pool_rank: u32,
     pub(super) host: Arc<str>,
     pub(super) shared: &'a SharedRank,
     pub(super) greeted: Instant,
@@ -99,7 +98,7 @@ impl Runner<'_> {
             rank: team.map_or(0, |team| team.rank),
             size: team.map_or(1, |team| team.members.len() as u32),
             local_rank: team.map_or(0, |team| team.local_rank),
-            pool_rank: self.pool_rank,
+            pool_rank: run.pool_rank,
             processor_name: self.host.clone(),
             devices: run.devices,
         };

@@ -1,4 +1,4 @@
-//! The free resources of a Flux instance, from its R (RFC 20).
+//! The resources of a Flux instance, from its R (RFC 20).
 
 use std::collections::BTreeMap;
 use std::process::Command;
@@ -35,8 +35,9 @@ struct Children {
     gpu: String,
 }
 
-pub(super) fn free_nodes() -> Result<Vec<Node>> {
-    let printed = run_for_output(Command::new("flux").args(["resource", "R", "-s", "free"]))
+/// The nodes that are in a state, such as `free` or `up`, by the numbers of their brokers.
+pub(in crate::cluster) fn brokers(state: &str) -> Result<BTreeMap<u32, Node>> {
+    let printed = run_for_output(Command::new("flux").args(["resource", "R", "-s", state]))
         .map_err(cannot_start)?;
     nodes(&printed).map_err(|why| bad_input(format_args!("Flux's R cannot be read: {why}")))
 }
@@ -46,9 +47,9 @@ pub(super) fn is_outermost() -> bool {
         .is_ok_and(|level| level == "0")
 }
 
-/// The nodes that an R lists. The hosts belong to the ranks in ascending order, whatever the order
+/// The nodes that an R lists, by rank. The hosts belong to the ranks in ascending order, whatever the order
 /// of the entries.
-pub(in crate::cluster) fn nodes(json: &str) -> Result<Vec<Node>, String> {
+pub(in crate::cluster) fn nodes(json: &str) -> Result<BTreeMap<u32, Node>, String> {
     let ResourceSet { version, execution } =
         serde_json::from_str(json).map_err(|error| error.to_string())?;
     if version != 1 {
@@ -75,11 +76,8 @@ pub(in crate::cluster) fn nodes(json: &str) -> Result<Vec<Node>, String> {
     if ranks.len() != hosts.len() {
         return Err(format!("it has {} hosts for {} ranks", hosts.len(), ranks.len()));
     }
-    let node = |(host, (cpus, gpus)): (String, (u32, Vec<u32>))| Node {
-        host,
-        cpus,
-        tasks: cpus,
-        gpu_ids: gpus.iter().map(u32::to_string).collect(),
+    let node = |(host, (rank, (cpus, gpus))): (String, (u32, (u32, Vec<u32>)))| {
+        (rank, Node { host, cpus, tasks: cpus, gpu_ids: gpus.iter().map(u32::to_string).collect() })
     };
-    Ok(hosts.into_iter().zip(ranks.into_values()).map(node).collect())
+    Ok(hosts.into_iter().zip(ranks).map(node).collect())
 }

@@ -102,7 +102,7 @@ impl Allocation {
 
     pub(super) fn of(scheduler: Scheduler, env: &Env) -> Result<Self> {
         let nodes = match scheduler {
-            Scheduler::Flux => flux::free_nodes()?,
+            Scheduler::Flux => flux::brokers("free")?.into_values().collect(),
             Scheduler::Slurm => slurm::nodes(env).map_err(bad_input)?,
             Scheduler::Local => {
                 let cpus = machine::cpus();

@@ -45,13 +45,18 @@ fn real_flux_resources() {
         ("uneven-partly-busy-free", "node0 5 5 [3]; node1 4 4 [0,1]; node2 2 2 []"),
     ] {
         assert_eq!(
-            summary(flux::nodes(&vector(&format!("flux-r/R-{file}.json"))).unwrap()),
+            summary(
+                flux::nodes(&vector(&format!("flux-r/R-{file}.json")))
+                    .unwrap()
+                    .into_values()
+                    .collect()
+            ),
             expected
         );
     }
     assert_eq!(
         flux::nodes(r#"{"version":1,"execution":{"R_lite":[],"nodelist":[""]}}"#),
-        Ok(Vec::new())
+        Ok([].into())
     );
 }
 

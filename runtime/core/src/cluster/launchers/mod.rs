@@ -3,9 +3,9 @@
 mod environment;
 mod flux;
 mod mpiexec;
+mod placing;
 pub(super) mod srun;
 
-use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -15,13 +15,51 @@ use super::sizing::NodePlan;
 use super::{LaunchPlan, Launcher};
 use crate::error::{Result, cannot_start};
 use crate::text::message::{Mention, message};
-use crate::wire::protocol::VERSION;
+use crate::text::notice;
+use crate::wire::protocol::{NODE_MODE, VERSION};
+use crate::wire::subprocess;
 
 pub(super) use mpiexec::names_hosts;
+pub(super) use placing::might_place_ranks;
 pub(super) use srun::{count_gpus, gpus_depend_on_shape};
 
 const WORKER: &str = "wasmpi-worker";
-pub(super) const WORKER_VARIABLE: &str = "WASMPI_WORKER";
+const WORKER_VARIABLE: &str = "WASMPI_WORKER";
+
+/// The program that a launcher starts on the nodes.
+#[derive(Clone, Debug)]
+pub(super) enum RankProgram {
+    /// `wasmpi-worker` for each rank, with the first line of its MPI's version if that matters.
+    Worker { path: PathBuf, mpi: String },
+    /// The `wasmpi` command once on each node, with a thread for each rank.
+    Command(PathBuf),
+}
+
+impl RankProgram {
+    pub(super) fn find(plan: &LaunchPlan) -> Result<Option<Self>> {
+        if plan.launcher == Launcher::Embedded {
+            return Ok(None);
+        }
+        find(plan.launcher)?;
+        let can_do_without = plan.launcher != Launcher::Mpiexec && !has_worker();
+        if let Some(command) = can_do_without.then(subprocess::command_path).flatten() {
+            notice::give(format_args!(
+                "{WORKER} is not installed, so ranks are threads of one `wasmpi` on each node, \
+                 and no task can span nodes"
+            ));
+            return Ok(Some(Self::Command(command)));
+        }
+        // One node under mpiexec is the case that has to start fastest, and needs to know nothing.
+        let is_plain = plan.is_local && plan.launcher == Launcher::Mpiexec;
+        let mpi = if is_plain { String::new() } else { mpi_of_worker()? };
+        Ok(Some(Self::Worker { path: find_worker()?, mpi }))
+    }
+}
+
+/// Whether a worker is installed, or at least named.
+pub(super) fn has_worker() -> bool {
+    std::env::var_os(WORKER_VARIABLE).is_some() || find_worker().is_ok()
+}
 
 /// Finds `wasmpi-worker`: where its variable says, beside the running program, or on `PATH`.
 pub fn find_worker() -> Result<PathBuf> {
@@ -72,58 +110,62 @@ pub fn find(launcher: Launcher) -> Result<PathBuf> {
     })
 }
 
-/// The command that starts the pool's workers.
-pub(super) fn command(plan: &LaunchPlan, scratch: &Scratch) -> Result<Command> {
-    let program = find(plan.launcher)?;
-    // One node under mpiexec is the case that has to start fastest, and needs to know nothing.
-    let mpi = if plan.is_local && plan.launcher == Launcher::Mpiexec {
-        String::new()
-    } else {
-        mpi_of_worker()?
-    };
-    let mut command = on(plan, program, &plan.nodes, &mpi, Some(scratch)).map_err(cannot_start)?;
-    command.arg(find_worker()?);
-    Ok(command)
-}
+/// For each rank of a world, its number in the pool. It has none if it was started only because
+/// the launcher cannot be asked for fewer.
+pub(crate) type Seats = Vec<Option<u32>>;
 
-/// Whether the launcher can still run anything on a node.
-pub(super) fn reaches(plan: &LaunchPlan, node: &NodePlan) -> bool {
-    let probe = || {
-        let program = find(plan.launcher).ok()?;
-        let mpi = mpi_of_worker().ok()?;
-        let mut command =
-            on(plan, program, &[NodePlan { ranks: 1, gpus: 0, ..node.clone() }], &mpi, None)
-                .ok()?;
-        run_within(command.arg("true"), plan.config.start_timeout).ok()
-    };
-    probe().is_some()
-}
-
-/// The launcher's command for these nodes, without the program to run.
-fn on(
-    plan: &LaunchPlan,
-    program: PathBuf,
-    nodes: &[NodePlan],
-    mpi: &str,
-    scratch: Option<&Scratch>,
-) -> std::io::Result<Command> {
+/// The command that starts a world's ranks, and who those will be.
+pub(super) fn command(plan: &LaunchPlan, scratch: &Scratch) -> Result<(Command, Seats)> {
+    let mut on_each_node = 0;
     let mut command = if plan.launcher == Launcher::Flux {
-        flux::wrapper(program)
+        let request = flux::Request::for_plan(plan);
+        if request == flux::Request::Even {
+            on_each_node = flux::most_ranks(&plan.nodes);
+        }
+        let mut command = flux::wrapper(find(plan.launcher)?, &scratch.pending_mark());
+        environment::prepare(&mut command, plan, Some(scratch));
+        command.args(request.arguments(plan));
+        command
     } else {
-        Command::new(program)
+        on(plan, &plan.nodes, Some(scratch))?
     };
+    add_users_arguments(&mut command, plan);
+    match plan.program.as_ref().expect("every launcher but `embedded` has one") {
+        RankProgram::Worker { path, .. } => command.arg(path),
+        RankProgram::Command(path) => {
+            command.arg(path).arg(NODE_MODE).arg(plan.ranks().to_string())
+        }
+    };
+    let seats_on =
+        |node: &NodePlan| node.seats().map(Some).chain((node.ranks..on_each_node).map(|_| None));
+    Ok((command, plan.nodes.iter().flat_map(seats_on).collect()))
+}
+
+/// Whether `srun` or `mpiexec` can still run anything on a node.
+pub(super) fn reaches(plan: &LaunchPlan, node: &NodePlan) -> bool {
+    on(plan, &[NodePlan { ranks: 1, gpus: 0, ..node.clone() }], None).is_ok_and(|mut command| {
+        add_users_arguments(&mut command, plan);
+        run_within(command.arg("true"), plan.config.start_timeout).is_ok()
+    })
+}
+
+/// The command of `srun` or `mpiexec` for these nodes, without the program to run.
+fn on(plan: &LaunchPlan, nodes: &[NodePlan], scratch: Option<&Scratch>) -> Result<Command> {
+    let mut command = Command::new(find(plan.launcher)?);
     environment::prepare(&mut command, plan, scratch);
-    let arguments: Vec<OsString> = match plan.launcher {
-        Launcher::Srun => srun::arguments(&mut command, plan, nodes, mpi, scratch)?,
-        Launcher::Flux => flux::arguments(plan, nodes, mpi),
-        _ => mpiexec::arguments(&mut command, plan, nodes, mpi),
-    }
-    .into_iter()
-    .map(OsString::from)
-    .collect();
-    // The user's come last, where they win.
-    command.args(arguments).args(&plan.config.launcher_args).current_dir(&plan.cwd);
+    let arguments = match plan.launcher {
+        Launcher::Srun => {
+            srun::arguments(&mut command, plan, nodes, scratch).map_err(cannot_start)?
+        }
+        _ => mpiexec::arguments(&mut command, plan, nodes),
+    };
+    command.args(arguments);
     Ok(command)
+}
+
+/// Adds the user's arguments last, where they win.
+fn add_users_arguments(command: &mut Command, plan: &LaunchPlan) {
+    command.args(&plan.config.launcher_args).current_dir(&plan.cwd);
 }
 
 fn total(nodes: &[NodePlan]) -> u32 {

@@ -7,7 +7,7 @@ use std::process::Command;
 use super::srun::gpus_to_ask_for;
 use super::{LaunchPlan, NodePlan, environment, is_open_mpi, total};
 use crate::cluster::Scheduler;
-use crate::wire::protocol::{ADDRESS_VARIABLE, CROWDED_VARIABLE};
+use crate::wire::protocol::{ADDRESS_VARIABLE, CROWDED_VARIABLE, PATIENCE_VARIABLE};
 use crate::wire::tls::KEYS_VARIABLE;
 
 pub(in crate::cluster) fn names_hosts(arguments: &[OsString]) -> bool {
@@ -22,8 +22,8 @@ pub(super) fn arguments(
     command: &mut Command,
     plan: &LaunchPlan,
     nodes: &[NodePlan],
-    mpi: &str,
 ) -> Vec<String> {
+    let mpi = plan.mpi();
     let mut arguments = vec!["-n".into(), total(nodes).to_string()];
     if plan.is_local {
         return arguments;
@@ -45,7 +45,8 @@ pub(super) fn arguments(
         command.env("SLURM_OVERLAP", "1");
         // Its daemons are one task on each node, and would get one task's GPUs.
         let fewest = gpus_to_ask_for(nodes).filter(|gpus| *gpus > 0);
-        command.envs(fewest.map(|gpus| ("SLURM_GPUS_PER_NODE", gpus.to_string())));
+        let name = if nodes.len() == 1 { "SLURM_GPUS" } else { "SLURM_GPUS_PER_NODE" };
+        command.envs(fewest.map(|gpus| (name, gpus.to_string())));
     }
     if is_open_mpi(mpi) {
         // By name alone, so that the keys stand on no command line.
@@ -53,7 +54,7 @@ pub(super) fn arguments(
             .filter_map(|(name, _)| name.into_string().ok())
             .filter(|name| name.starts_with("WASMPI_"));
         let names = environment::to_forward()
-            .chain([ADDRESS_VARIABLE, CROWDED_VARIABLE, KEYS_VARIABLE])
+            .chain([ADDRESS_VARIABLE, CROWDED_VARIABLE, KEYS_VARIABLE, PATIENCE_VARIABLE])
             .map(String::from)
             .chain(ours);
         arguments.extend(names.flat_map(|name| ["-x".into(), name]));

@@ -1,4 +1,4 @@
-//! One Slurm step for the whole pool.
+//! One Slurm step for each world.
 
 use std::collections::HashMap;
 use std::env;
@@ -18,14 +18,18 @@ pub(super) fn arguments(
     command: &mut Command,
     plan: &LaunchPlan,
     nodes: &[NodePlan],
-    mpi: &str,
     scratch: Option<&Scratch>,
 ) -> std::io::Result<Vec<String>> {
     let mut arguments = ALWAYS.map(String::from).to_vec();
-    arguments.push(format!("--ntasks={}", total(nodes)));
-    arguments.push(match nodes.iter().any(|node| node.ranks * plan.threads_per_core > node.cpus) {
+    let ranks_per_task = if plan.lacks_mpi() { nodes[0].ranks } else { 1 };
+    arguments.push(format!("--ntasks={}", total(nodes) / ranks_per_task));
+    let is_crowded = nodes.iter().any(|node| node.ranks * plan.threads_per_core > node.cpus);
+    arguments.push(match is_crowded && !plan.lacks_mpi() {
         true => "--overcommit".into(),
-        false => format!("--cpus-per-task={}", plan.threads_per_core),
+        false => {
+            let cpus = ranks_per_task * plan.threads_per_core;
+            format!("--cpus-per-task={}", cpus.min(nodes[0].cpus))
+        }
     });
     match scratch.filter(|_| nodes.iter().any(|node| node.ranks != nodes[0].ranks)) {
         Some(scratch) => {
@@ -43,15 +47,17 @@ pub(super) fn arguments(
         None => arguments.extend([
             format!("--nodes={}", nodes.len()),
             format!("--nodelist={}", hosts(nodes)),
-            format!("--ntasks-per-node={}", nodes[0].ranks),
+            format!("--ntasks-per-node={}", nodes[0].ranks / ranks_per_task),
             "--distribution=block".into(),
         ]),
     }
     // Inside a step the variable is what srun gave that step. Cray's MPI goes with the site's default.
     let is_chosen =
         env::var_os("SLURM_MPI_TYPE").is_some() && env::var_os("SLURM_STEP_ID").is_none();
-    if !is_chosen && !mpi.contains("CRAY") {
-        arguments.push(format!("--mpi={}", if is_open_mpi(mpi) { "pmix" } else { "pmi2" }));
+    if plan.lacks_mpi() {
+        arguments.push("--mpi=none".into());
+    } else if !is_chosen && !plan.mpi().contains("CRAY") {
+        arguments.push(format!("--mpi={}", if is_open_mpi(plan.mpi()) { "pmix" } else { "pmi2" }));
     }
     // Without a scratch folder it is only a probe.
     let gpus = if scratch.is_some() {
@@ -105,7 +111,12 @@ fn gpu_option(command: &Command, arguments: &[String], nodes: &[NodePlan]) -> Op
             return None;
         }
     }
-    Some(if fewest == 0 { NO_GPUS.into() } else { format!("--gpus-per-node={fewest}") })
+    Some(match fewest {
+        0 => NO_GPUS.into(),
+        // Slurm refuses a number for each node that is above the job's average.
+        _ if nodes.len() == 1 => format!("--gpus={fewest}"),
+        _ => format!("--gpus-per-node={fewest}"),
+    })
 }
 
 /// Fills in each node's number of GPUs. Slurm's variables tell only of this node's, so the

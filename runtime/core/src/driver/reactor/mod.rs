@@ -6,39 +6,51 @@
 
 mod bundles_by_node;
 mod caching;
+mod fleet;
 mod intake;
 mod results;
 mod sending;
 mod stalls;
 mod supplies;
 mod team_run;
+mod worlds;
 
 use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
 use super::admission::Admission;
 use super::roster::Roster;
-use super::{Call, EncodedCall, Origin, Promise};
+use super::{Call, EncodedCall, Info, Origin, Promise};
+use crate::cluster::{PoolConfig, Seating};
 use crate::error::{Error, Result, worker_lost};
 use crate::scheduler::{Action, Booking, TaskScheduler};
-use crate::task::{Digest, TaskId, TaskMap};
+use crate::task::{Digest, TaskId, TaskMap, WorldId};
 use crate::text::message::{Mention, Message, message};
 use crate::wire::protocol::{ToDriver, ToRank};
+use fleet::Fleet;
 use stalls::Stalls;
 use supplies::Supplies;
 use team_run::TeamRun;
+use worlds::Troubles;
 
 pub(super) use caching::{CacheAnswer, Lookup, PendingStore};
+pub(super) use fleet::LaunchOrder;
+pub(super) use worlds::{Loss, PoolStatus, WorldChange};
 
 /// The reactor's side effects, besides resolving promises.
 pub(super) trait Outbox {
-    /// Sends a message to a rank of the current world.
+    /// Sends a message to the rank that has this number in the pool, unless its world is lost.
     fn send(&mut self, rank: u32, message: ToRank, payload: &Bytes);
+    /// Has a world launched. The outcome comes as [`ReactorEvent::World`].
+    fn launch(&mut self, order: LaunchOrder);
+    /// Ends a world that is idle. Nothing more is heard of it.
+    fn dismiss(&mut self, world: WorldId);
+    /// Tells the pool's handle what the pool is now, or why it has not started.
+    fn announce(&mut self, status: Result<PoolStatus>);
     /// Has a cache asked for a call's result. The answer comes as [`ReactorEvent::Cache`].
     fn look_up(&mut self, lookup: Lookup) -> io::Result<()>;
     /// Has a result stored and its promise resolved. That is confirmed by [`ReactorEvent::Cache`].
@@ -57,21 +69,9 @@ pub(super) enum ReactorEvent {
     /// The reactor is to finish what has been submitted, and is then done.
     Drain,
     Cache(Vec<CacheAnswer>),
-    /// Messages from a rank of the current world.
+    /// Messages from a rank whose world is not lost.
     Received(u32, Vec<(ToDriver, Bytes)>),
     World(WorldChange),
-}
-
-pub(super) enum WorldChange {
-    Started(Arc<Roster>),
-    /// Every rank is gone, and another world is being launched.
-    Lost {
-        /// The rank that went first, if that is known.
-        culprit: Option<u32>,
-        why: Message,
-    },
-    /// There will be no other world.
-    Broken(Message),
 }
 
 /// A submitted call that has no result yet.
@@ -95,31 +95,28 @@ impl Job {
     }
 }
 
-/// What the reactor knows of the current world, and forgets when that is lost.
-struct WorldState {
-    roster: Arc<Roster>,
-    supplies: Supplies,
-    team_runs: FxHashMap<TaskId, TeamRun>,
-    stalls: Stalls,
-}
-
 pub(super) struct Reactor<O> {
     pub(super) outbox: O,
-    heartbeat_timeout: Duration,
+    config: PoolConfig,
+    /// What the pool says of itself, apart from its ranks.
+    settings: Info,
+    fleet: Fleet,
     scheduler: TaskScheduler,
     jobs: TaskMap<Job>,
     /// The jobs to look at again when a module has loaded.
     loading: BTreeSet<TaskId>,
     /// How many results the outbox has yet to store.
     being_stored: usize,
-    /// `None` before the first world, and between a loss and the next.
-    world: Option<WorldState>,
-    /// `None` before the first world.
+    /// For each of the pool's ranks, the world that it is in.
+    rosters: Vec<Option<Arc<Roster>>>,
+    supplies: Supplies,
+    team_runs: FxHashMap<TaskId, TeamRun>,
+    stalls: Stalls,
+    /// `None` until the pool has started.
     admission: Option<Admission>,
     /// The hosts of which the user has been told that they refuse calls.
     unfit_hosts: BTreeSet<String>,
-    /// What happened to the last world that was lost.
-    last_loss: Message,
+    troubles: Troubles,
     /// The error of every call, once there will be no other world.
     broken: Option<Error>,
     is_draining: bool,
@@ -128,18 +125,27 @@ pub(super) struct Reactor<O> {
 }
 
 impl<O: Outbox> Reactor<O> {
-    pub(super) fn new(outbox: O, heartbeat_timeout: Duration) -> Self {
+    /// Makes the reactor, and has the pool's first worlds launched.
+    pub(super) fn new(mut outbox: O, seating: Seating, settings: Info, config: PoolConfig) -> Self {
+        let rosters = vec![None; seating.ranks() as usize];
+        let mut fleet = Fleet::new(seating);
+        fleet.due_launches().into_iter().for_each(|order| outbox.launch(order));
         Self {
             outbox,
-            heartbeat_timeout,
+            config,
+            settings,
+            fleet,
             scheduler: TaskScheduler::default(),
             jobs: TaskMap::default(),
             loading: BTreeSet::new(),
             being_stored: 0,
-            world: None,
+            rosters,
+            supplies: Supplies::default(),
+            team_runs: FxHashMap::default(),
+            stalls: Stalls::default(),
             admission: None,
             unfit_hosts: BTreeSet::new(),
-            last_loss: Message::default(),
+            troubles: Troubles::default(),
             broken: None,
             is_draining: false,
             saw_call: false,
@@ -171,23 +177,18 @@ impl<O: Outbox> Reactor<O> {
                     self.receive(rank, message, payload);
                 }
             }
-            ReactorEvent::World(WorldChange::Started(roster)) => self.start_world(roster),
-            ReactorEvent::World(WorldChange::Lost { culprit, why }) => {
-                self.last_loss = why;
-                self.world = None;
-                self.scheduler.world_lost(culprit);
-            }
-            ReactorEvent::World(WorldChange::Broken(why)) => self.give_up(why),
+            ReactorEvent::World(change) => self.change_world(change),
         }
         // Before the next event, which may be a call that asks whether this one has failed.
         self.act_on_consequences();
     }
 
     /// Counts a tick and stops deadlocked teams. If a team has stood still for too long, it gives
-    /// one of its ranks and what is wrong, and the owner has to give up the world.
+    /// one of its ranks and what is wrong, and the owner has to give up that rank's world.
     pub(super) fn tick(&mut self) -> Option<(u32, Message)> {
         self.scheduler.tick();
-        let WorldState { team_runs, stalls, .. } = self.world.as_mut()?;
+        self.tick_fleet();
+        let Self { team_runs, stalls, .. } = self;
         for (id, team_run) in team_runs.iter_mut() {
             if team_run.look_for_deadlock() {
                 self.scheduler.stop_team_run(*id);
@@ -197,13 +198,22 @@ impl<O: Outbox> Reactor<O> {
             let finished = team_runs.get(&id).map_or(0, TeamRun::finished);
             self.scheduler.booking(id).map_or(0, Booking::len) - finished
         };
-        let stalled = stalls.tick(self.heartbeat_timeout, unfinished_ranks);
+        let stalled = stalls.tick(self.config.heartbeat_timeout, unfinished_ranks);
         self.act_on_consequences();
         stalled
     }
 
-    /// Starts every call that there is room for.
+    /// Starts every call that there is room for, and makes worlds for those that need one.
     pub(super) fn dispatch(&mut self) {
+        self.regroup();
+        self.start_calls();
+        // Those that have started may have left a wide call first in line.
+        while self.regroup() {
+            self.start_calls();
+        }
+    }
+
+    fn start_calls(&mut self) {
         loop {
             let must_wait = |id| {
                 !self.is_draining
@@ -245,7 +255,7 @@ impl<O: Outbox> Reactor<O> {
             Action::Drop(id) => self.fail(id, Error::Cancelled),
             Action::GiveUp(id, attempts) => {
                 let why = message![
-                    self.last_loss.clone(),
+                    self.troubles.last_loss.clone(),
                     format_args!(" (attempt {attempts} of this task; "),
                     Mention::Retries,
                     " allows no more)"
@@ -257,41 +267,14 @@ impl<O: Outbox> Reactor<O> {
         }
     }
 
-    fn start_world(&mut self, roster: Arc<Roster>) {
-        let layout = roster.topology.layout.clone();
-        self.scheduler.world_started(&layout);
-        match &mut self.admission {
-            Some(admission) => admission.note_restart(layout),
-            None => self.admission = Some(Admission::new(layout)),
-        }
-        self.world = Some(WorldState {
-            supplies: Supplies::new(roster.clone()),
-            roster,
-            team_runs: FxHashMap::default(),
-            stalls: Stalls::default(),
-        });
-        // The new world may be smaller.
-        let refusal = |(id, job): (TaskId, &Job)| Some((id, self.admit(job.encoded()?).err()?));
-        for (id, error) in self.jobs.iter().filter_map(refusal).collect::<Vec<_>>() {
-            self.reject(id, error);
-        }
-    }
-
-    /// Fails every call, now and from now on, since no world can be launched.
-    fn give_up(&mut self, why: Message) {
-        let why =
-            message![self.last_loss.clone(), ", and the pool could not be started again: ", why];
-        let error = self.broken.insert(worker_lost(why));
-        for job in std::mem::take(&mut self.jobs).into_values() {
-            job.promise.fail(error.clone());
-        }
-        self.scheduler = TaskScheduler::default();
+    /// The world of a rank that has been given a call, or has sent a message.
+    fn roster(&self, rank: u32) -> &Arc<Roster> {
+        self.rosters[rank as usize].as_ref().expect("a rank is used only while it has a world")
     }
 
     /// Whether nothing is left of any call, as is right once all have ended.
     #[cfg(test)]
     pub(super) fn holds_nothing(&self) -> bool {
-        let has_no_team = self.world.as_ref().is_none_or(|world| world.team_runs.is_empty());
-        self.jobs.is_empty() && self.scheduler.holds_nothing() && has_no_team
+        self.jobs.is_empty() && self.scheduler.holds_nothing() && self.team_runs.is_empty()
     }
 }

@@ -20,13 +20,12 @@ const QUICK_REFUSAL: Duration = Duration::from_secs(10);
 
 impl<O: Outbox> Reactor<O> {
     pub(super) fn receive(&mut self, from: u32, message: ToDriver, payload: Bytes) {
-        let Some(world) = &mut self.world else { return };
         match message {
             ToDriver::Finished(finished) => {
-                world.stalls.note(from, None);
+                self.stalls.note(from, None);
                 self.note_finished(finished, payload);
             }
-            ToDriver::Heartbeat(stall) => world.stalls.note(from, stall),
+            ToDriver::Heartbeat(stall) => self.stalls.note(from, stall),
             ToDriver::Unstarted(ids) => {
                 ids.into_iter().for_each(|id| self.scheduler.requeue_unstarted(id))
             }
@@ -37,27 +36,27 @@ impl<O: Outbox> Reactor<O> {
                 }
             }
             ToDriver::Unpacked(bundle, folder) => {
-                world.supplies.note_unpacked(from, bundle, &folder, &mut self.outbox);
+                self.supplies.of(from).note_unpacked(from, bundle, &folder, &mut self.outbox);
                 let find_in_use = || -> FxHashSet<_> {
                     let calls = self.jobs.iter().filter_map(|(_, job)| job.encoded());
                     calls.map(|call| call.task.module.digest()).collect()
                 };
                 let mut in_use = None;
                 let is_needed = |bundle| in_use.get_or_insert_with(find_in_use).contains(&bundle);
-                world.supplies.discard_spare_data(is_needed, &mut self.outbox);
+                self.supplies.of(from).discard_spare_data(is_needed, &mut self.outbox);
             }
             ToDriver::Blocked(id, report) => {
-                if let Some(team_run) = world.team_runs.get_mut(&id) {
+                if let Some(team_run) = self.team_runs.get_mut(&id) {
                     team_run.note_blocked(report);
                 }
             }
             ToDriver::Failing { id, rank } => {
-                if world.team_runs.get_mut(&id).is_some_and(|team_run| team_run.note_failed(rank)) {
+                if self.team_runs.get_mut(&id).is_some_and(|team_run| team_run.note_failed(rank)) {
                     self.scheduler.stop_team_run(id);
                 }
             }
             ToDriver::CancelledBeforeStart(id) => {
-                let count = world.team_runs.get_mut(&id).map(TeamRun::note_cancelled_before_start);
+                let count = self.team_runs.get_mut(&id).map(TeamRun::note_cancelled_before_start);
                 // Its ranks will get to it only after the calls before it, which may be long.
                 if count == self.scheduler.booking(id).map(Booking::len)
                     && let Some(job) = self.jobs.get(id)
@@ -71,15 +70,14 @@ impl<O: Outbox> Reactor<O> {
 
     /// Takes one rank's part of a call, and finishes the call if that was the last.
     fn note_finished(&mut self, part: Finished, value: Bytes) {
-        let Some(world) = &mut self.world else { return };
         let id = part.id;
-        let Some(team_run) = world.team_runs.get_mut(&id) else {
+        let Some(team_run) = self.team_runs.get_mut(&id) else {
             let error = part.fault.clone().map(|fault| error::from_fault(*fault, None));
             return self.finish(id, error, &[part], &[value]);
         };
         let finished = team_run.note_finished(part, value);
         if let Some(booking) = self.scheduler.booking(id).filter(|seats| seats.len() == finished)
-            && let Some(team_run) = world.team_runs.remove(&id)
+            && let Some(team_run) = self.team_runs.remove(&id)
         {
             self.send_to_seats(&booking.clone(), || ToRank::Disband(id));
             let (error, parts, values) = team_run.conclude();
@@ -94,7 +92,6 @@ impl<O: Outbox> Reactor<O> {
         }
         let run_time = parts.iter().map(|part| part.run_time).max().unwrap_or_default();
         let Some((booking, attempts)) = self.scheduler.finished(id, run_time) else { return };
-        let Some(world) = &self.world else { return };
         let Some(Job { promise, call: Call::Encoded(call), key }) = self.jobs.remove(id) else {
             return;
         };
@@ -103,7 +100,11 @@ impl<O: Outbox> Reactor<O> {
                 promise.add_live_output(part.live_output.as_deref().unwrap_or(&part.output));
             }
         }
-        let ran = world.roster.record(booking, parts);
+        let roster = self.roster(booking[0].rank).clone();
+        if booking.iter().any(|seat| seat.node != booking[0].node) {
+            self.fleet.note_wide_call(roster.world);
+        }
+        let ran = roster.record(booking, parts);
         // Streamed output is held a second time until it is shown.
         let held = values.iter().map(Bytes::len).sum::<usize>() + 2 * ran.output.len();
         promise.handle().add_to_backlog(held);
@@ -126,7 +127,6 @@ impl<O: Outbox> Reactor<O> {
 
     /// Queues a call again if a node's own fault has failed it and others are left to try.
     fn send_elsewhere(&mut self, id: TaskId, parts: &[Finished]) -> bool {
-        let Some(world) = &self.world else { return false };
         let Some(booking) = self.scheduler.booking(id) else { return false };
         let refusals =
             booking.iter().zip(parts).filter_map(|(seat, part)| match part.fault.as_deref() {
@@ -139,12 +139,12 @@ impl<O: Outbox> Reactor<O> {
         if ranks.is_empty() || !self.scheduler.refused(id, &ranks) {
             return false;
         }
-        let host = world.roster.host(ranks[0]);
+        let host = self.roster(ranks[0]).host(ranks[0]).to_owned();
         // With one host, the call's own error will say it all.
-        let is_news = !self.unfit_hosts.contains(host)
-            && world.roster.info.ranks.iter().any(|rank| rank.host != host);
+        let is_news =
+            !self.unfit_hosts.contains(&host) && self.fleet.ranks().any(|rank| rank.host != host);
         if is_news {
-            self.unfit_hosts.insert(host.to_owned());
+            self.unfit_hosts.insert(host.clone());
             let why = reasons[0].clone();
             self.outbox.notify(message![host, ": ", why, ". Its tasks go to other nodes"]);
         }

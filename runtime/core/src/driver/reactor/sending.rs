@@ -13,29 +13,30 @@ impl<O: Outbox> Reactor<O> {
     /// Sends each seat the call, after whatever it lacks of the call's module.
     pub(super) fn send_call(&mut self, id: TaskId, booking: &Booking) {
         let Some(call) = self.jobs.get(id).and_then(Job::encoded) else { return };
-        let Some(world) = &mut self.world else { return };
+        let Some(roster) = &self.rosters[booking[0].rank as usize] else { return };
         let PreparedTask { module, position, options, gather } = &call.task;
         let mut local_ranks = Vec::new();
         if booking.len() > 1 {
-            world.team_runs.insert(id, TeamRun::default());
-            local_ranks = world.roster.local_ranks(booking);
+            self.team_runs.insert(id, TeamRun::default());
+            local_ranks = roster.local_ranks(booking);
         }
         for (rank, seat) in (0..).zip(booking) {
             let team = local_ranks.get(rank as usize).map(|local_rank| Team {
-                members: booking.iter().map(|seat| seat.rank).collect(),
+                members: booking.iter().map(|seat| roster.member(seat.rank).world_rank).collect(),
                 rank,
                 local_rank: *local_rank,
                 sends_result: rank == 0 || *gather,
             });
             let run = Run {
                 id,
+                pool_rank: seat.rank,
                 module: module.digest(),
                 task: *position,
                 sandbox: options.sandbox.clone(),
-                devices: world.roster.visible_gpus(booking, seat, options.affinity()),
+                devices: roster.visible_gpus(booking, seat, options.affinity()),
                 team: team.map(Box::new),
             };
-            world.supplies.provide(seat.rank, module, &mut self.outbox);
+            self.supplies.of(seat.rank).provide(seat.rank, module, &mut self.outbox);
             self.outbox.send(seat.rank, ToRank::Run(run), &call.arguments);
         }
     }

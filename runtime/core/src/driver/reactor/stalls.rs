@@ -44,6 +44,10 @@ impl Stalls {
         }
     }
 
+    pub(super) fn forget(&mut self, rank: u32) {
+        self.0.remove(&rank);
+    }
+
     /// Counts a tick, and gives a rank of a task that is past its limit, with what is wrong.
     /// `unfinished` says how many ranks a task still has.
     pub(super) fn tick(

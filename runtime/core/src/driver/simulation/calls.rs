@@ -8,12 +8,13 @@ use std::time::Duration;
 use bytes::Bytes;
 use fastrand::Rng;
 
-use super::world::Cluster;
+use super::cluster::Cluster;
 use crate::driver::call::DeferredCall;
 use crate::driver::{Call, CallHandle, Expected, inputs};
 use crate::error::Error;
 use crate::module::bundle::{Bundle, Manifest};
 use crate::module::{LoadedModule, Loading};
+use crate::scheduler::Needs;
 use crate::task::options::Options;
 
 /// A plain module, and a bundle of it whose calls have to wait for its data.
@@ -38,6 +39,14 @@ pub(super) enum Behaviour {
     KillsItsRank,
 }
 
+/// What may rightly fail a call that has done nothing wrong.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Excuses {
+    pub(super) has_unfit_node: bool,
+    pub(super) merges_lose_gpus: bool,
+    pub(super) a_launch_has_failed: bool,
+}
+
 pub(super) struct PlannedCall {
     pub(super) handle: CallHandle,
     pub(super) behaviour: Behaviour,
@@ -49,6 +58,8 @@ pub(super) struct PlannedCall {
     pub(super) is_in_sweep: bool,
     /// How many worlds it has taken down.
     pub(super) kills: u32,
+    /// How many worlds were lost for a rank that it was out on, or for no known rank.
+    pub(super) suspicions: u32,
 }
 
 impl PlannedCall {
@@ -87,6 +98,7 @@ impl PlannedCall {
             is_cancelled: false,
             is_in_sweep: false,
             kills: 0,
+            suspicions: 0,
         };
         let call = planned.call(number, module);
         (planned, call)
@@ -119,7 +131,7 @@ impl PlannedCall {
     }
 
     /// Checks the result of a call that has ended, and says what kind it is.
-    pub(super) fn check_result(&self, has_accidents: bool) -> &'static str {
+    pub(super) fn check_result(&self, excuses: Excuses) -> &'static str {
         let id = self.handle.id();
         let retries = self.options.retries();
         // One more, since a loss is not charged to a call that had company on its rank.
@@ -146,11 +158,15 @@ impl PlannedCall {
                 let last = self.options.ranks() - 1;
                 self.behaviour == Behaviour::Fails && rank.unwrap_or(0) == last
             }
-            Error::WorkerLost { .. } => has_accidents || self.kills > retries,
+            Error::WorkerLost { .. } if self.suspicions > retries => true,
+            Error::WorkerLost { .. } if excuses.a_launch_has_failed => return "a pool too small",
             Error::Dependency { .. } => {
                 self.inputs.iter().any(|input| matches!(input.result(), Some(Err(_))))
             }
-            Error::BadInput { .. } if has_accidents => return "a refusal",
+            Error::BadInput { .. } if excuses.has_unfit_node => return "a refusal",
+            Error::BadInput { .. } if excuses.merges_lose_gpus && self.options.gpus > 0 => {
+                return "a merged world short of GPUs";
+            }
             _ => false,
         };
         assert!(is_deserved, "call {id}, which {:?}, ended with: {error}", self.behaviour);
@@ -172,7 +188,7 @@ fn draw_options(cluster: &Cluster, random: &mut Rng) -> Options {
             cache: (random.u32(..4) == 0).then(|| "cache".into()),
             ..Options::default()
         };
-        if cluster.layout.admit(options.ranks(), options.gpus).is_ok() {
+        if cluster.layout.admit(Needs::new(options.ranks(), options.gpus)).is_ok() {
             return options;
         }
     }

@@ -1,13 +1,15 @@
 //! A seeded simulation of a pool: the real [`Reactor`] and real rank states, with no I/O between.
 //!
 //! Each step does one thing, chosen at random: a call is submitted or cancelled, a message arrives,
-//! a guest gets on, a module loads, a sweep's result is read, time passes, a world is lost. Only
-//! the guests, the links and the cache's disk are imitated. A failure names its seed.
+//! a guest gets on, a module loads, a sweep's result is read, time passes, a world starts or is
+//! lost, a node goes down or comes back. Only the guests, the links, the launches and the cache's disk are imitated. A failure names its seed.
 
 mod calls;
+mod cluster;
+mod launches;
 mod outboxes;
 mod ranks;
-mod world;
+mod worlds;
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::{Arc, OnceLock};
@@ -17,14 +19,16 @@ use bytes::Bytes;
 use fastrand::Rng;
 
 use super::events::Inbox;
-use super::reactor::{CacheAnswer, Job, Reactor, ReactorEvent, WorldChange};
+use super::reactor::{CacheAnswer, Job, Reactor, ReactorEvent};
+use super::roster::Roster;
 use super::{Backlog, Event, Events, Promise};
 use crate::error::Result;
 use crate::module::{LoadedModule, Loading};
 use crate::task::{Digest, TaskId};
-use calls::{Behaviour, MODULES, PlannedCall};
+use calls::{Behaviour, Excuses, MODULES, PlannedCall};
+use cluster::Cluster;
 use outboxes::ReactorOutbox;
-use world::{Cluster, World};
+use worlds::Worlds;
 
 /// The steps in which calls are submitted and cancelled. After that they only have to end.
 const BUSY_STEPS: u32 = 5000;
@@ -44,7 +48,10 @@ struct Simulation {
     reactor: Reactor<ReactorOutbox>,
     events: Events,
     inbox: Inbox,
-    world: Option<World>,
+    worlds: Worlds,
+    /// The lost worlds whose ranks have not stopped yet.
+    stopping: Vec<Arc<Roster>>,
+    excuses: Excuses,
     cache: HashMap<Digest, Bytes>,
     /// Every call so far, at the position of its id.
     calls: Vec<PlannedCall>,
@@ -61,14 +68,23 @@ impl Simulation {
     fn new(seed: u64) -> Self {
         let mut random = Rng::with_seed(seed);
         let (events, inbox) = Events::queue();
+        let cluster = Cluster::draw(&mut random);
+        let outbox = ReactorOutbox::default();
         Self {
             now: Instant::now(),
-            cluster: Cluster::draw(&mut random),
             has_accidents: random.bool(),
-            reactor: Reactor::new(ReactorOutbox::default(), Duration::from_secs(10)),
+            reactor: Reactor::new(
+                outbox,
+                cluster.seating.clone(),
+                cluster::settings(),
+                cluster.config.clone(),
+            ),
             events,
             inbox,
-            world: None,
+            worlds: Worlds::new(&cluster),
+            stopping: Vec::new(),
+            excuses: Excuses { merges_lose_gpus: cluster.merges_lose_gpus, ..Excuses::default() },
+            cluster,
             cache: HashMap::new(),
             calls: Vec::new(),
             loading: Vec::new(),
@@ -80,6 +96,9 @@ impl Simulation {
     }
 
     fn run(mut self) -> Seen {
+        while self.reactor.outbox.status.is_none() {
+            self.finish_launch();
+        }
         (0..BUSY_STEPS).for_each(|_| self.step(true));
         // A drain lets every call pass, which would hide one that the backlog has forgotten.
         if self.random.bool() {
@@ -92,7 +111,7 @@ impl Simulation {
         self.events.tell_reactor(ReactorEvent::Drain);
         let is_over = |_| {
             self.step(false);
-            self.reactor.is_done() && self.world.as_ref().is_some_and(World::is_idle)
+            self.reactor.is_done() && self.worlds.is_idle()
         };
         assert!((0..MAX_STEPS).any(is_over), "some call never ends, or some rank is never idle");
         assert!(self.reactor.holds_nothing());
@@ -100,7 +119,7 @@ impl Simulation {
             self.read_sweep();
         }
         for call in self.calls.iter().filter(|call| !call.is_in_sweep) {
-            self.seen.insert(call.check_result(self.has_accidents));
+            self.seen.insert(call.check_result(self.excuses));
         }
         self.seen
     }
@@ -112,26 +131,29 @@ impl Simulation {
                 let recent = self.calls.len().saturating_sub(20)..self.calls.len();
                 self.calls[self.random.usize(recent)].cancel();
             }
-            30 if self.has_accidents && self.random.bool() => {
-                let rank = self.random.u32(..self.cluster.size());
-                let culprit = self.random.bool().then_some(rank);
-                self.lose_world(culprit);
-            }
-            31..40 => {
-                assert!(self.reactor.tick().is_none());
-                self.reactor.dispatch();
-            }
+            30 if self.has_accidents && is_busy => self.have_accident(),
+            31..40 => self.tick(),
             40..80 => self.answer_for_the_cache(),
             80..120 => self.handle_next_event(),
             120..220 => self.reactor.dispatch(),
             220..226 => self.read_sweep(),
             226..230 => self.finish_loading(),
-            _ => self.step_world(),
+            230..260 => self.finish_launch(),
+            260..280 => self.finish_stopping(),
+            _ => self.step_rank(),
         }
         for (rank, message, payload) in self.reactor.outbox.sent.drain(..) {
-            let world = self.world.as_mut().expect("nothing is sent while there is no world");
-            world.post(rank, message, payload, &self.calls, &mut self.seen);
+            self.worlds.post(rank, message, payload, &self.calls, &mut self.seen);
         }
+        self.end_dismissed_worlds();
+    }
+
+    /// Lets a tick pass, or now and then a minute.
+    fn tick(&mut self) {
+        for _ in 0..if self.random.u32(..100) == 0 { 600 } else { 1 } {
+            assert!(self.reactor.tick().is_none());
+        }
+        self.reactor.dispatch();
     }
 
     fn submit(&mut self) {
@@ -175,7 +197,7 @@ impl Simulation {
         if call.handle.result().is_none() {
             return call.handle.let_pass();
         }
-        self.seen.insert(call.check_result(self.has_accidents));
+        self.seen.insert(call.check_result(self.excuses));
         self.unread.pop_front();
         // A result leaves the backlog with its last handle, so an ended one takes this one's place.
         call.handle = Promise::new(call.handle.id(), self.events.clone(), None).handle().clone();
@@ -208,43 +230,31 @@ impl Simulation {
         }
     }
 
-    /// Lets one rank, or its link, do one thing. Without a world, it starts one.
-    fn step_world(&mut self) {
-        let Some(world) = &mut self.world else {
-            let broken_node = self.random.usize(..3 * self.cluster.nodes.len());
-            let world =
-                World::new(&self.cluster, self.has_accidents.then_some(broken_node), self.now);
-            let roster = Arc::clone(&self.world.insert(world).roster);
-            return self.reactor.handle(ReactorEvent::World(WorldChange::Started(roster)));
-        };
+    /// Lets one rank, or its link, do one thing.
+    fn step_rank(&mut self) {
         let rank = self.random.u32(..self.cluster.size());
+        if self.world_that_is_up(rank).is_none() {
+            return;
+        }
         match self.random.u32(..10) {
-            0..3 => world.deliver_to_rank(rank, self.now),
+            0..3 => self.worlds.deliver_to_rank(rank, self.now),
             3..5 => {
-                let messages = world.take_from_rank(rank, &mut self.seen);
+                let messages = self.worlds.take_from_rank(rank, &mut self.seen);
                 self.reactor.handle(ReactorEvent::Received(rank, messages));
             }
             5 => {
                 self.now += Duration::from_millis(self.random.u64(..4));
-                world.inspect(rank, self.now);
+                self.worlds.inspect(rank, self.now);
             }
             _ => {
-                let killer =
-                    world.advance(rank, self.now, &self.calls, &mut self.random, &mut self.seen);
-                if let Some(id) = killer {
+                let Self { worlds, now, calls, random, seen, .. } = self;
+                if let Some(id) = worlds.advance(rank, *now, calls, random, seen) {
                     let call = &mut self.calls[id as usize];
                     assert_eq!(call.behaviour, Behaviour::KillsItsRank);
                     call.kills += 1;
-                    self.lose_world(Some(rank));
+                    self.lose_world_of(rank, vec![rank]);
                 }
             }
-        }
-    }
-
-    fn lose_world(&mut self, culprit: Option<u32>) {
-        if self.world.take().is_some() {
-            let lost = WorldChange::Lost { culprit, why: "it was simulated".into() };
-            self.reactor.handle(ReactorEvent::World(lost));
         }
     }
 }
@@ -252,13 +262,20 @@ impl Simulation {
 #[test]
 fn every_call_ends_as_it_should_and_nothing_is_booked_twice() {
     let mut seen = Seen::new();
-    for seed in 0..200 {
+    for seed in 0..300 {
         let outcome = std::panic::catch_unwind(|| Simulation::new(seed).run());
         seen.extend(outcome.unwrap_or_else(|_| panic!("it fails for the seed {seed}")));
     }
     let hoped_for = Seen::from([
         "a cache hit",
         "a call given back",
+        "a merged world",
+        "a merged world short of GPUs",
+        "a node back",
+        "a pool too small",
+        "a split",
+        "a world without a suspect node",
+        "an idle rank lost",
         "a lookup put off",
         "a refusal",
         "a shared GPU",

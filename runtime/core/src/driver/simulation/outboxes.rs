@@ -5,8 +5,9 @@ use std::io;
 
 use bytes::Bytes;
 
-use crate::driver::reactor::{Lookup, Outbox, PendingStore};
-use crate::task::Digest;
+use crate::driver::reactor::{LaunchOrder, Lookup, Outbox, PendingStore, PoolStatus};
+use crate::error::Result;
+use crate::task::{Digest, WorldId};
 use crate::text::message::Message;
 use crate::wire::protocol::{ToDriver, ToRank};
 use crate::worker::state::RankOutbox;
@@ -14,6 +15,9 @@ use crate::worker::state::RankOutbox;
 #[derive(Default)]
 pub(super) struct ReactorOutbox {
     pub(super) sent: Vec<(u32, ToRank, Bytes)>,
+    pub(super) launches: Vec<LaunchOrder>,
+    pub(super) dismissed: Vec<WorldId>,
+    pub(super) status: Option<PoolStatus>,
     pub(super) lookups: Vec<Lookup>,
     pub(super) stores: Vec<PendingStore>,
 }
@@ -21,6 +25,18 @@ pub(super) struct ReactorOutbox {
 impl Outbox for ReactorOutbox {
     fn send(&mut self, rank: u32, message: ToRank, payload: &Bytes) {
         self.sent.push((rank, message, payload.clone()));
+    }
+
+    fn launch(&mut self, order: LaunchOrder) {
+        self.launches.push(order);
+    }
+
+    fn dismiss(&mut self, world: WorldId) {
+        self.dismissed.push(world);
+    }
+
+    fn announce(&mut self, status: Result<PoolStatus>) {
+        self.status = Some(status.unwrap());
     }
 
     fn look_up(&mut self, lookup: Lookup) -> io::Result<()> {

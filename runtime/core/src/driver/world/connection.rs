@@ -1,16 +1,18 @@
 //! The driver's end of a rank's connection.
 
 use std::io;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
-use tokio::task::{AbortHandle, JoinSet};
+use tokio::task::JoinHandle;
 
 use super::{RankId, WorldEvent};
 use crate::cluster::RankSocket;
-use crate::driver::{Event, Events};
+use crate::driver::{Event, Events, TICK};
+use crate::os::countdown;
+use crate::task::WorldId;
 use crate::wire::frame::{FrameReader, FrameWriter};
 use crate::wire::protocol::{Greeting, Hello, ToRank, VERSION, wrong_version};
 
@@ -36,13 +38,24 @@ impl Greeted {
     }
 }
 
+struct AbortOnDrop(JoinHandle<()>);
+
+impl Drop for AbortOnDrop {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
 /// An open connection to a rank. Dropping it hangs up.
 pub(super) struct Connection {
+    pub(super) world: WorldId,
+    /// The ticks since the rank was last heard.
+    pub(super) silence: u32,
     outgoing: FrameWriter,
     writer: mpsc::UnboundedSender<Bytes>,
     process: Option<i32>,
-    reader: AbortHandle,
-    _pumps: JoinSet<()>,
+    reader: AbortOnDrop,
+    _writer: AbortOnDrop,
 }
 
 impl Connection {
@@ -53,19 +66,36 @@ impl Connection {
     ) -> Self {
         let RankSocket { reader: from_rank, writer: to_rank, process } = stream;
         let (writer, chunks) = mpsc::unbounded_channel();
-        let mut pumps = JoinSet::new();
-        pumps.spawn(write_all(to_rank, chunks));
-        let reader = pumps.spawn(async move {
+        let reader = tokio::spawn(async move {
             let error = read_all(from_rank, incoming, rank_id, &events).await.err();
             let refusal = error.filter(|error| error.kind() == io::ErrorKind::InvalidData);
             events.send(Event::World(WorldEvent::HungUp(rank_id, refusal)));
         });
-        Self { outgoing: FrameWriter::default(), writer, process, reader, _pumps: pumps }
+        Self {
+            world: rank_id.world,
+            silence: 0,
+            outgoing: FrameWriter::default(),
+            writer,
+            process,
+            reader: AbortOnDrop(reader),
+            _writer: AbortOnDrop(tokio::spawn(write_all(to_rank, chunks))),
+        }
+    }
+
+    /// Tells the rank to leave, and waits until it hangs up, which it does once its guest has
+    /// stopped. One that does not answer is taken to have stopped when it has been silent for
+    /// `limit`.
+    pub(super) async fn see_off(mut self, limit: Duration) {
+        drop(self.writer);
+        tokio::select! {
+            _ = &mut self.reader.0 => {}
+            () = countdown::run_out(limit.saturating_sub(TICK * self.silence)) => {}
+        }
     }
 
     /// The rank's process, unless it has hung up, after which its id could be another's.
     pub(super) fn live_process(&self) -> Option<i32> {
-        self.process.filter(|_| !self.reader.is_finished())
+        self.process.filter(|_| !self.reader.0.is_finished())
     }
 
     pub(super) fn has_unsent(&self) -> bool {
@@ -104,4 +134,5 @@ async fn write_all(
             return;
         }
     }
+    let _ = stream.shutdown().await;
 }

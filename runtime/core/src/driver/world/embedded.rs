@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use tokio::sync::mpsc;
 
-use crate::comm::ThreadTransport;
 use crate::error::{Result, cannot_start};
 use crate::os::machine;
-use crate::worker::{self, RankIdentity};
+use crate::worker::{self, threads};
 
 /// How long to wait for the ranks to end. A thread cannot be killed, so one that is still busy then
 /// is left to finish.
@@ -26,16 +25,9 @@ impl Threads {
         // One more share is left for the driver, which runs a guest to learn its signatures.
         let address_space = machine::free_address_space().map(|bytes| bytes / (size as usize + 1));
         let (life, alive) = mpsc::channel(1);
-        let start = |(rank, transport)| {
+        let start = |identity| {
             let (ours, theirs) = UnixStream::pair()?;
             let life = life.clone();
-            let identity = RankIdentity {
-                rank,
-                size,
-                ranks_on_node: size,
-                host: machine::host_name(),
-                transport: Box::new(transport),
-            };
             worker::spawn_rank(move || {
                 worker::serve(theirs, identity, address_space, size > machine::cpus(), || {});
                 drop(life);
@@ -43,11 +35,8 @@ impl Threads {
             ours.set_nonblocking(true)?;
             Ok(ours)
         };
-        let streams = (0..size)
-            .zip(ThreadTransport::world(size))
-            .map(start)
-            .collect::<io::Result<_>>()
-            .map_err(|error| {
+        let streams =
+            threads::identities(size).map(start).collect::<io::Result<_>>().map_err(|error| {
                 cannot_start(format_args!("cannot start {size} ranks as threads: {error}"))
             })?;
         Ok(Self { streams, alive })

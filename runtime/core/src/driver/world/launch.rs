@@ -1,24 +1,36 @@
-//! One start of a pool's ranks: as threads, or through a launcher's process.
+//! One start of a world's ranks: as threads, or through a launcher's process.
 
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::embedded::Threads;
-use crate::cluster::{LaunchPlan, Launcher, Process, RankSocket};
+use crate::cluster::{LaunchPlan, Launcher, Process, RankSocket, Seats, Switchboard};
 use crate::error::Result;
+use crate::task::WorldId;
 
-/// One launch of a pool's ranks.
+/// One launch of a world's ranks.
 pub(super) enum Launch {
     Threads(Threads),
     Process(Box<Process>),
 }
 
 impl Launch {
-    pub(super) fn start(plan: &LaunchPlan) -> Result<Self> {
-        crate::os::machine::allow_open_files(2 * u64::from(plan.ranks()) + 1024);
-        match plan.launcher {
-            Launcher::Embedded => Threads::start(plan.ranks()).map(Self::Threads),
-            _ => Process::spawn(plan).map(Box::new).map(Self::Process),
+    /// Starts the ranks of a world, and says who they will be.
+    pub(super) async fn start(
+        plan: LaunchPlan,
+        world: WorldId,
+        switchboard: Option<Switchboard>,
+    ) -> Result<(Self, Seats)> {
+        if plan.launcher == Launcher::Embedded {
+            let seats = (0..plan.ranks()).map(Some).collect();
+            return Ok((Self::Threads(Threads::start(plan.ranks())?), seats));
         }
+        let (process, seats) = Process::start(plan, world, switchboard).await?;
+        Ok((Self::Process(Box::new(process)), seats))
+    }
+
+    /// Whether its job still waits in the scheduler's queue.
+    pub(super) fn is_pending(&self) -> bool {
+        matches!(self, Self::Process(process) if process.is_pending())
     }
 
     /// The next rank to connect, or why none will.
@@ -29,7 +41,7 @@ impl Launch {
         }
     }
 
-    /// Closes the port or socket once every rank is connected, so that nothing is left to knock at.
+    /// Lets nobody else in once every rank is connected, so that nothing is left to knock at.
     pub(super) fn stop_listening(&mut self) {
         if let Self::Process(process) = self {
             process.stop_listening();

@@ -1,5 +1,5 @@
-//! A world: one launch of the pool's ranks, with a connection to each. Its launcher's
-//! process and its listener come from `cluster`.
+//! A world: one launch of some of the pool's ranks. Its launcher's process and its listener come
+//! from `cluster`.
 
 mod connection;
 mod embedded;
@@ -10,158 +10,106 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use tokio::task::JoinSet;
+use tokio::time::timeout;
 
-use super::roster::Roster;
-use super::topology::Topology;
-use super::{Events, Info};
-use crate::cluster::LaunchPlan;
+use super::reactor::LaunchOrder;
+use super::roster::{Arrival, Roster};
+use crate::cluster::{LaunchPlan, Switchboard};
 use crate::error::{Error, Result, cannot_start};
 use crate::os::countdown;
+use crate::task::WorldId;
 use crate::text::message::{Mention, Message, message};
-use crate::wire::protocol::{ToRank, UNREACHABLE};
-use connection::{Connection, Greeted};
+use crate::wire::protocol::UNREACHABLE;
+use connection::Greeted;
 use launch::Launch;
 
 pub(super) use supervisor::{Supervisor, WorldEvent};
 
-/// The ticks of silence, which are several heartbeats, after which a rank is taken for frozen.
-const FROZEN_TICKS: u32 = 15;
+/// How long a pool that is ending waits for a launcher that is just being started, to end it.
+const STARTING_LIMIT: Duration = Duration::from_secs(1);
 
-/// A rank of one of the pool's launches.
+/// A rank of one of the pool's worlds.
 #[derive(Clone, Copy)]
 pub(super) struct RankId {
-    generation: u32,
+    world: WorldId,
+    /// Its number in the pool.
     pub(super) rank: u32,
 }
 
 pub(super) struct World {
     launch: Launch,
-    generation: u32,
-    /// The ranks, until [`listening`](Self::listening) makes them connections.
-    greeted: Vec<Greeted>,
-    connections: Vec<Connection>,
-    /// For each rank, the ticks since it was last heard.
-    silence: Vec<u32>,
-    /// The ranks that have something to be flushed.
-    touched: Vec<u32>,
     roster: Arc<Roster>,
+    /// The ranks that are not being listened to, with their numbers in the pool. Once the world is
+    /// in use these are only the ones that have no number.
+    unheard: Vec<(Option<u32>, Greeted)>,
 }
 
 impl World {
     /// Launches the ranks and waits for their greetings. It leaves nothing behind if it fails or
     /// `aborted` completes.
     async fn start(
-        plan: &LaunchPlan,
-        generation: u32,
+        pool: Arc<LaunchPlan>,
+        LaunchOrder { world, nodes, suspects }: LaunchOrder,
+        switchboard: Option<Switchboard>,
         aborted: impl Future<Output = ()>,
     ) -> Result<Self> {
-        let mut launch = Launch::start(plan)?;
-        let greeted = tokio::select! {
-            greeted = gather(&mut launch, plan) => greeted,
-            () = aborted => {
-                launch.end(false).await;
+        let mut aborted = std::pin::pin!(aborted);
+        let plan = tokio::select! {
+            plan = tokio::task::spawn_blocking(move || pool.for_world(&nodes, &suspects)) => {
+                plan.map_err(cannot_start)??
+            }
+            () = &mut aborted => return Err(Error::Cancelled),
+        };
+        let mut starting = std::pin::pin!(Launch::start(plan.clone(), world, switchboard));
+        let (mut launch, seats) = tokio::select! {
+            started = &mut starting => started?,
+            () = &mut aborted => {
+                if let Ok(Ok((launch, _))) = timeout(STARTING_LIMIT, starting).await {
+                    launch.end(false).await;
+                }
                 return Err(Error::Cancelled);
             }
         };
-        let greeted = match greeted {
-            Ok(greeted) => greeted,
-            Err(why) => {
-                let printed = launch.printed();
+        let gathered = tokio::select! {
+            greeted = gather(&mut launch, seats.len() as u32, plan.config.start_timeout) => {
+                greeted.map_err(|why| explain(why, launch.printed()))
+            }
+            () = aborted => Err(Error::Cancelled),
+        };
+        let unheard: Vec<_> = match gathered {
+            Ok(greeted) => seats.into_iter().zip(greeted).collect(),
+            Err(error) => {
                 launch.end(false).await;
-                // Said here, since a rank cannot know how the front end spells the option.
-                return Err(cannot_start(match printed.contains(UNREACHABLE) {
-                    true => message![why, printed, "\nSee ", Mention::Listen],
-                    false => message![why, printed],
-                }));
+                return Err(error);
             }
         };
-        let hellos: Vec<_> = greeted.iter().map(|rank| rank.hello.clone()).collect();
         launch.stop_listening();
-        let topology = Topology::new(&hellos, &plan.config);
-        let roster = Roster {
-            info: Arc::new(Info::new(plan, &hellos, &topology)),
-            topology,
-            greeted: greeted.iter().map(|rank| rank.at).collect(),
+        let arrival = |(rank, greeted): &(Option<u32>, Greeted)| {
+            Some(Arrival { rank: (*rank)?, hello: greeted.hello.clone(), at: greeted.at })
         };
-        Ok(Self {
-            launch,
-            generation,
-            greeted,
-            connections: Vec::new(),
-            silence: vec![0; hellos.len()],
-            touched: Vec::new(),
-            roster: Arc::new(roster),
-        })
+        let arrivals = unheard.iter().filter_map(arrival).collect();
+        let roster = Arc::new(Roster::new(world, arrivals, &plan.config, plan.lacks_mpi()));
+        Ok(Self { launch, roster, unheard })
     }
 
-    /// Starts to pass on what the ranks say, now that there is someone to hear of their deaths.
-    fn listening(mut self, events: &Events) -> Self {
-        for (rank, greeted) in (0..).zip(self.greeted.drain(..)) {
-            let rank_id = RankId { generation: self.generation, rank };
-            self.connections.push(Connection::open(greeted, rank_id, events.clone()));
-        }
-        self
-    }
-
-    fn heard(&mut self, rank: u32) {
-        self.silence[rank as usize] = 0;
-    }
-
-    /// Counts a tick, and gives a rank that has not been heard for more than `ticks`.
-    fn silent_for(&mut self, ticks: u32) -> Option<u32> {
-        self.silence.iter_mut().for_each(|silence| *silence += 1);
-        self.silence.iter().position(|silence| *silence > ticks).map(|rank| rank as u32)
-    }
-
-    fn launcher_exit(&mut self) -> Option<String> {
-        self.launch.exit()
-    }
-
-    fn printed(&self) -> String {
-        self.launch.printed()
-    }
-
-    /// Queues a message for the next [`flush`](Self::flush).
-    fn send(&mut self, rank: u32, message: &ToRank, payload: &Bytes) {
-        let connection = &mut self.connections[rank as usize];
-        if !connection.has_unsent() {
-            self.touched.push(rank);
-        }
-        connection.send(message, payload);
-    }
-
-    fn flush(&mut self) {
-        for rank in self.touched.drain(..) {
-            self.connections[rank as usize].flush();
-        }
-    }
-
-    /// Dismisses the ranks. One that is frozen cannot leave, and is killed.
+    /// Waits until the launcher has ended, once the ranks have been told to leave.
     async fn end(self) {
-        let is_silent = |rank: &usize| self.silence[*rank] > FROZEN_TICKS;
-        self.kill_ranks((0..self.connections.len()).filter(is_silent));
-        drop((self.greeted, self.connections));
+        drop(self.unheard);
         self.launch.end(true).await;
-    }
-
-    /// Ends a world that has lost a rank, in which MPI can finish nothing.
-    async fn kill(self) {
-        self.kill_ranks(0..self.connections.len());
-        self.end().await;
-    }
-
-    fn kill_ranks(&self, ranks: impl Iterator<Item = usize>) {
-        let processes = ranks.filter_map(|rank| self.connections[rank].live_process());
-        processes.for_each(|process| self.launch.kill_rank(process));
     }
 }
 
+fn explain(why: Message, printed: String) -> Error {
+    // Said here, since a rank cannot know how the front end spells the option.
+    cannot_start(match printed.contains(UNREACHABLE) {
+        true => message![why, printed, "\nSee ", Mention::Listen],
+        false => message![why, printed],
+    })
+}
+
 /// Waits until every rank has connected and greeted, and gives them in order.
-async fn gather(launch: &mut Launch, plan: &LaunchPlan) -> Result<Vec<Greeted>, Message> {
-    let size = plan.ranks();
-    let limit = plan.config.start_timeout;
+async fn gather(launch: &mut Launch, size: u32, limit: Duration) -> Result<Vec<Greeted>, Message> {
     let mut greeting = JoinSet::new();
     let mut ranks = BTreeMap::new();
     let mut deadline = std::pin::pin!(countdown::run_out(limit));
@@ -176,7 +124,10 @@ async fn gather(launch: &mut Launch, plan: &LaunchPlan) -> Result<Vec<Greeted>, 
                 greeting.spawn(Greeted::listen(stream?));
                 continue;
             }
-            () = &mut deadline => return Err(too_few_ranks(ranks.len(), size, limit)),
+            () = &mut deadline => return Err(match launch.is_pending() {
+                true => still_pending(limit),
+                false => too_few_ranks(ranks.len(), size, limit),
+            }),
         };
         let rank = greeted.hello.rank;
         let found = greeted.hello.size;
@@ -193,6 +144,14 @@ async fn gather(launch: &mut Launch, plan: &LaunchPlan) -> Result<Vec<Greeted>, 
         }
     }
     Ok(ranks.into_values().collect())
+}
+
+fn still_pending(limit: Duration) -> Message {
+    Message::from(format_args!(
+        "the pool's Flux job was still pending after {}: other jobs hold what it needs, or are \
+         ahead of it in the queue. See `flux jobs` and `flux resource list`",
+        humantime::format_duration(limit)
+    ))
 }
 
 fn too_few_ranks(connected: usize, size: u32, limit: Duration) -> Message {

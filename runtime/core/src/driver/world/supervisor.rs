@@ -1,221 +1,245 @@
-//! Keeps a world running: notices when it is lost, clears it away and launches another.
+//! Launches and ends worlds as the reactor orders, holds their connections, and notices when one is
+//! lost.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
+use super::connection::Connection;
 use super::{RankId, World};
-use crate::cluster::LaunchPlan;
-use crate::driver::reactor::WorldChange;
-use crate::driver::thread::Progress;
+use crate::cluster::{LaunchPlan, Switchboard};
+use crate::driver::reactor::{LaunchOrder, Loss, ReactorEvent, WorldChange};
 use crate::driver::{Event, Events, TICK};
-use crate::error::{Error, Result, describe};
-use crate::text::message::{Mention, Message, message};
-use crate::text::notice;
-use crate::wire::protocol::ToRank;
+use crate::error::Result;
+use crate::os::machine;
+use crate::task::WorldId;
+use crate::text::message::{Message, message};
+use crate::wire::protocol::{HEARTBEAT, RANK_EXIT_LIMIT, ToRank};
 
-/// Launches that may fail in a row before the pool is given up.
-const RELAUNCHES: u32 = 3;
+/// The ticks of silence, which are several heartbeats, after which a rank is taken for frozen.
+const FROZEN_TICKS: u32 = 15;
+/// How much longer than the heartbeat timeout a rank that is cut off may take to stop. Its clock
+/// starts with the first heartbeat that is lost, and its guest may have to be ended with its process.
+const STOP_MARGIN: Duration = HEARTBEAT.saturating_mul(3).saturating_add(RANK_EXIT_LIMIT);
 
 pub(in crate::driver) enum WorldEvent {
-    /// A launch has succeeded or failed. The plan has the nodes that were tried.
-    Launched(Box<(LaunchPlan, Result<World>)>),
+    /// A launch has succeeded or failed.
+    Launched(WorldId, Box<Result<World>>),
     /// A rank's connection has ended. There is an error if it was we who refused its frame.
     HungUp(RankId, Option<std::io::Error>),
 }
 
-/// A check of whether the node of one rank, or every node, is still there.
-struct Probe {
-    suspect: Option<u32>,
-}
-
 pub(in crate::driver) struct Supervisor {
-    plan: LaunchPlan,
+    plan: Arc<LaunchPlan>,
     events: Events,
-    progress: watch::Sender<Progress>,
-    world: Option<World>,
-    /// The number of the current launch, so that what an old world said is not taken for the new
-    /// one's.
-    generation: u32,
-    /// Launches that may still fail. None may before the first has succeeded.
-    spare_launches: u32,
+    switchboard: Option<Switchboard>,
+    worlds: BTreeMap<WorldId, World>,
+    /// For each of the pool's ranks, its connection if it is in a world.
+    connections: Vec<Option<Connection>>,
+    /// The ranks that have something to be flushed.
+    touched: Vec<u32>,
     /// Launches and teardowns in progress.
     chores: JoinSet<()>,
     ending: watch::Sender<bool>,
 }
 
 impl Supervisor {
-    pub(in crate::driver) fn start(
-        plan: LaunchPlan,
-        events: Events,
-        progress: watch::Sender<Progress>,
-    ) -> Self {
-        let mut supervisor = Self {
+    pub(in crate::driver) fn new(plan: Arc<LaunchPlan>, events: Events) -> Self {
+        // A world may come before the one that it replaces has gone, and each launcher takes a few.
+        let launchers = plan.seating().homes.len() as u64;
+        machine::allow_open_files(2 * u64::from(plan.ranks()) + 8 * launchers + 1024);
+        Self {
+            switchboard: Switchboard::start(&plan),
+            connections: (0..plan.ranks()).map(|_| None).collect(),
             plan,
             events,
-            progress,
-            world: None,
-            generation: 0,
-            spare_launches: 0,
+            worlds: BTreeMap::new(),
+            touched: Vec::new(),
             chores: JoinSet::new(),
             ending: watch::Sender::new(false),
-        };
-        supervisor.launch(None);
-        supervisor
+        }
     }
 
-    fn launch(&mut self, probe: Option<Probe>) {
-        self.generation += 1;
-        let generation = self.generation;
-        let mut plan = self.plan.clone();
+    pub(in crate::driver) fn launch(&mut self, order: LaunchOrder) {
+        let id = order.world;
+        let ended = self.until_ending();
+        let starting = World::start(self.plan.clone(), order, self.switchboard.clone(), ended);
         let events = self.events.clone();
-        let mut ending = self.ending.subscribe();
         self.chores.spawn(async move {
-            let mut ended = std::pin::pin!(async { _ = ending.wait_for(|ending| *ending).await });
-            if let Some(Probe { suspect }) = probe {
-                let all = plan.clone();
-                let probing = tokio::task::spawn_blocking(move || all.without_dead_nodes(suspect));
-                tokio::select! {
-                    alive = probing => plan = alive.unwrap_or(plan),
-                    () = &mut ended => return,
-                }
-            }
-            let world = World::start(&plan, generation, ended).await;
-            events.send(Event::World(WorldEvent::Launched(Box::new((plan, world)))));
+            events.send(Event::World(WorldEvent::Launched(id, Box::new(starting.await))));
         });
+    }
+
+    fn until_ending(&self) -> impl Future<Output = ()> + use<> {
+        let mut ending = self.ending.subscribe();
+        async move { _ = ending.wait_for(|ending| *ending).await }
     }
 
     /// Queues a message for the next [`flush`](Self::flush). Without a world it is dropped.
     pub(in crate::driver) fn send(&mut self, rank: u32, message: &ToRank, payload: &Bytes) {
-        if let Some(world) = &mut self.world {
-            world.send(rank, message, payload);
+        if let Some(connection) = &mut self.connections[rank as usize] {
+            if !connection.has_unsent() {
+                self.touched.push(rank);
+            }
+            connection.send(message, payload);
         }
     }
 
     pub(in crate::driver) fn flush(&mut self) {
-        if let Some(world) = &mut self.world {
-            world.flush();
+        for rank in self.touched.drain(..) {
+            if let Some(connection) = &mut self.connections[rank as usize] {
+                connection.flush();
+            }
         }
     }
 
     /// Notes a sign of life. False if it comes from a world that is gone.
     pub(in crate::driver) fn heard(&mut self, from: RankId) -> bool {
-        let world = self.world.as_mut().filter(|_| from.generation == self.generation);
-        world.map(|world| world.heard(from.rank)).is_some()
+        let connection = self.connections[from.rank as usize].as_mut();
+        let current = connection.filter(|connection| connection.world == from.world);
+        current.map(|connection| connection.silence = 0).is_some()
     }
 
     pub(in crate::driver) fn handle(&mut self, event: WorldEvent) -> Option<WorldChange> {
         match event {
-            WorldEvent::HungUp(from, refusal) if from.generation == self.generation => {
-                let world = self.world.as_mut()?;
+            WorldEvent::HungUp(from, refusal) => {
+                let world = self.worlds.get_mut(&from.world)?;
                 let fate = refusal
                     .map_or("died".into(), |why| format!("sent what cannot be read ({why})"));
                 let rank = format!("{} {fate}", world.roster.describe(from.rank));
-                Some(match world.launcher_exit() {
+                let why = match world.launch.exit() {
                     // A launcher ends only after the rank that made it end has hung up.
-                    Some(launcher) => {
-                        self.lose(Some(from.rank), format!("{rank}, and {launcher}").into())
-                    }
-                    None => self.lose(Some(from.rank), rank.into()),
-                })
+                    Some(launcher) => format!("{rank}, and {launcher}"),
+                    None => rank,
+                };
+                self.lose(from.world, vec![from.rank], why.into())
             }
-            WorldEvent::HungUp(..) => None,
-            WorldEvent::Launched(launched) => match *launched {
-                (plan, Ok(world)) => Some(self.adopt(plan, world)),
-                (_, Err(error)) => self.retry_launch(error),
-            },
+            WorldEvent::Launched(id, launched) => Some(match *launched {
+                Ok(world) => self.adopt(world),
+                Err(error) => WorldChange::NotStarted(id, error),
+            }),
         }
     }
 
-    /// Makes a world that has just been launched the current one.
-    fn adopt(&mut self, plan: LaunchPlan, world: World) -> WorldChange {
-        log::info!("{} ranks have connected", plan.ranks());
-        let dropped = self.plan.hosts_missing_from(&plan);
-        if !dropped.is_empty() {
-            notice::give(format_args!(
-                "no answer from {}: the pool goes on with {} of its {} ranks",
-                dropped.join(", "),
-                plan.ranks(),
-                self.plan.ranks(),
-            ));
-        }
-        self.plan = plan;
-        self.spare_launches = RELAUNCHES - 1;
+    /// Starts to pass on what a world's ranks say, now that there is someone to hear of their deaths.
+    fn adopt(&mut self, mut world: World) -> WorldChange {
         let roster = world.roster.clone();
-        self.progress.send_modify(|progress| progress.started = Some(Ok(roster.clone())));
-        self.world = Some(world.listening(&self.events));
+        log::info!("{} ranks have connected", roster.members.len());
+        for (rank, greeted) in std::mem::take(&mut world.unheard) {
+            let Some(rank) = rank else {
+                world.unheard.push((None, greeted));
+                continue;
+            };
+            let id = RankId { world: roster.world, rank };
+            self.connections[rank as usize] =
+                Some(Connection::open(greeted, id, self.events.clone()));
+        }
+        self.worlds.insert(roster.world, world);
         WorldChange::Started(roster)
     }
 
-    /// Launches again after a failure, or gives the pool up.
-    fn retry_launch(&mut self, error: Error) -> Option<WorldChange> {
-        let why = describe(&error);
-        if self.spare_launches == 0 {
-            self.progress.send_modify(|progress| _ = progress.started.get_or_insert(Err(error)));
-            return Some(WorldChange::Broken(why));
-        }
-        notice::give(message![
-            "the pool did not start: ",
-            why.headline(),
-            ". It is tried again, without any node that does not answer"
-        ]);
-        self.spare_launches -= 1;
-        self.launch(Some(Probe { suspect: None }));
-        None
-    }
-
-    pub(in crate::driver) fn tick(&mut self) -> Option<WorldChange> {
+    /// Counts a tick, and gives the worlds that are lost. `stalled` is a rank whose team stands
+    /// still, and what is wrong with that.
+    pub(in crate::driver) fn tick(&mut self, stalled: Option<(u32, Message)>) -> Vec<WorldChange> {
         while self.chores.try_join_next().is_some() {}
-        let world = self.world.as_mut()?;
-        let limit = self.plan.config.heartbeat_timeout;
+        let timeout = self.plan.config.heartbeat_timeout;
         // Ticks are counted, and not time, so that a driver that was itself suspended blames nobody.
-        if let Some(rank) = world.silent_for(limit.div_duration_f64(TICK) as u32) {
-            let limit = humantime::format_duration(limit);
-            return self.lose_rank(rank, format!("sent no heartbeat for {limit}").into());
+        let limit = timeout.div_duration_f64(TICK) as u32;
+        let mut complaints = Vec::from_iter(stalled);
+        for (rank, connection) in (0..).zip(&mut self.connections) {
+            let Some(connection) = connection else { continue };
+            connection.silence += 1;
+            if connection.silence > limit {
+                let timeout = humantime::format_duration(timeout);
+                complaints.push((rank, format!("sent no heartbeat for {timeout}").into()));
+            }
         }
-        let why = world.launcher_exit()?;
-        Some(self.lose(None, why.into()))
+        let mut losses = Vec::new();
+        for (rank, complaint) in complaints {
+            losses.extend(self.lose_rank(rank, complaint, FROZEN_TICKS.min(limit / 2)));
+        }
+        let exits =
+            self.worlds.iter_mut().filter_map(|(id, world)| Some((*id, world.launch.exit()?)));
+        for (world, why) in exits.collect::<Vec<_>>() {
+            losses.extend(self.lose(world, Vec::new(), why.into()));
+        }
+        losses
     }
 
-    /// Gives up the world for what one of its ranks has done.
-    pub(in crate::driver) fn lose_rank(
+    /// Gives up a world for what one of its ranks has done. Those that have been silent for so many
+    /// ticks are as much to blame, since a node's ranks fall silent together.
+    fn lose_rank(&mut self, rank: u32, complaint: Message, ticks: u32) -> Option<WorldChange> {
+        let roster = &self.worlds[&self.connections[rank as usize].as_ref()?.world].roster;
+        let is_silent = |other: u32| {
+            self.connections[other as usize].as_ref().is_some_and(|other| other.silence > ticks)
+        };
+        let culprits = roster.ranks().filter(|other| *other == rank || is_silent(*other)).collect();
+        self.lose(roster.world, culprits, message![roster.describe(rank), " ", complaint])
+    }
+
+    /// Ends a world in which MPI can finish nothing, and tells the reactor when its guests have stopped.
+    fn lose(&mut self, id: WorldId, culprits: Vec<u32>, why: Message) -> Option<WorldChange> {
+        let (world, connections) = self.remove(id, |_| true)?;
+        let printed = world.launch.printed();
+        log::warn!("world {id} is lost, since {}{printed}", why.in_rust());
+        let limit = self.plan.config.heartbeat_timeout.saturating_add(STOP_MARGIN);
+        let leaving = connections.into_iter().map(|connection| connection.see_off(limit));
+        let leaving = futures::future::join_all(leaving);
+        let ended = self.until_ending();
+        let events = self.events.clone();
+        self.chores.spawn(async move {
+            tokio::select! {
+                _ = leaving => events.tell_reactor(ReactorEvent::World(WorldChange::Stopped(id))),
+                () = ended => {}
+            }
+        });
+        self.chores.spawn(world.end());
+        Some(WorldChange::Lost(id, Loss { culprits, why, printed }))
+    }
+
+    /// Ends a world. A rank that is frozen cannot leave, and is killed.
+    pub(in crate::driver) fn dismiss(&mut self, id: WorldId) {
+        if let Some((world, _)) = self.remove(id, |connection| connection.silence > FROZEN_TICKS) {
+            self.chores.spawn(world.end());
+        }
+    }
+
+    /// Takes a world and its connections out of use, and kills some of its ranks if they are on
+    /// this node.
+    fn remove(
         &mut self,
-        rank: u32,
-        complaint: Message,
-    ) -> Option<WorldChange> {
-        let why = message![self.world.as_ref()?.roster.describe(rank), " ", complaint];
-        Some(self.lose(Some(rank), why))
-    }
-
-    fn lose(&mut self, culprit: Option<u32>, mut why: Message) -> WorldChange {
-        notice::give(message![
-            why.clone(),
-            ". The pool starts anew, and runs the interrupted tasks again as far as ",
-            Mention::Retries,
-            " allows"
-        ]);
-        if let Some(world) = self.world.take() {
-            why = why.and(world.printed());
-            self.chores.spawn(world.kill());
-        }
-        log::warn!("starting the pool again, since {}", why.in_rust());
-        self.launch(Some(Probe { suspect: culprit }));
-        WorldChange::Lost { culprit, why }
+        id: WorldId,
+        is_to_die: impl Fn(&Connection) -> bool,
+    ) -> Option<(World, Vec<Connection>)> {
+        let world = self.worlds.remove(&id)?;
+        let connections: Vec<_> = world
+            .roster
+            .ranks()
+            .filter_map(|rank| self.connections[rank as usize].take())
+            .collect();
+        let doomed = connections.iter().filter(|connection| is_to_die(connection));
+        doomed.filter_map(Connection::live_process).for_each(|pid| world.launch.kill_rank(pid));
+        Some((world, connections))
     }
 
     /// Waits until no process of any world is left. `unread` drains the events that nobody handled.
     pub(in crate::driver) async fn end(mut self, unread: impl Iterator<Item = Event>) {
         self.ending.send_replace(true);
-        if let Some(world) = self.world.take() {
-            self.chores.spawn(world.end());
+        while let Some(id) = self.worlds.keys().next() {
+            self.dismiss(*id);
         }
-        self.chores.join_all().await;
+        while self.chores.join_next().await.is_some() {}
         for event in unread {
-            if let Event::World(WorldEvent::Launched(world)) = event
-                && let (_, Ok(world)) = *world
+            if let Event::World(WorldEvent::Launched(_, world)) = event
+                && let Ok(world) = *world
             {
-                world.end().await;
+                self.chores.spawn(world.end());
             }
         }
+        self.chores.join_all().await;
     }
 }

@@ -27,6 +27,7 @@ pub(crate) fn frames(u: &mut Unstructured) -> Result<()> {
     let payload = Bytes::from_static(b"abc");
     if u.arbitrary()? {
         let run = Run {
+            pool_rank: 3,
             id,
             module,
             task: 0,

@@ -1,4 +1,4 @@
-//! A simulated world, which checks whatever its ranks are sent and whatever they run at once.
+//! The simulated ranks of every world, with checks of what they are sent and what they run at once.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -9,99 +9,79 @@ use fastrand::Rng;
 
 use super::Seen;
 use super::calls::PlannedCall;
+use super::cluster::Cluster;
 use super::ranks::SimulatedRank;
-use crate::cluster::{Launcher, PoolConfig};
-use crate::driver::Info;
-use crate::driver::info::describe_ranks;
 use crate::driver::roster::Roster;
-use crate::driver::topology::Topology;
-use crate::scheduler::WorldLayout;
-use crate::task::{Fault, GpuDevice, TaskId};
-use crate::wire::protocol::{Hello, Run, ToDriver, ToRank};
-
-/// The machines that every world of one simulation runs on.
-pub(super) struct Cluster {
-    /// Each node's ranks and GPUs.
-    pub(super) nodes: &'static [(u32, u32)],
-    config: PoolConfig,
-    hellos: Vec<Hello>,
-    pub(super) layout: WorldLayout,
-}
-
-impl Cluster {
-    pub(super) fn draw(random: &mut Rng) -> Self {
-        let shapes: [&[_]; 4] = [&[(1, 0)], &[(4, 2)], &[(2, 1), (3, 0), (2, 4)], &[(2, 2); 4]];
-        let nodes = random.choice(shapes).unwrap();
-        let size = nodes.iter().map(|(ranks, _)| ranks).sum();
-        let mut hellos = Vec::new();
-        for (node, (ranks, gpus)) in nodes.iter().enumerate() {
-            let gpu = |gpu| GpuDevice { id: format!("{node}.{gpu}"), ..GpuDevice::default() };
-            for _ in 0..*ranks {
-                let rank = hellos.len() as u32;
-                let devices = (0..*gpus).map(gpu).collect();
-                hellos.push(Hello { rank, size, host: node.to_string(), pid: 0, devices });
-            }
-        }
-        let config = PoolConfig { tasks_per_gpu: random.u32(1..=2), ..PoolConfig::default() };
-        Self { nodes, layout: Topology::new(&hellos, &config).layout, config, hellos }
-    }
-
-    pub(super) fn size(&self) -> u32 {
-        self.hellos.len() as u32
-    }
-
-    fn roster(&self, now: Instant) -> Roster {
-        let topology = Topology::new(&self.hellos, &self.config);
-        let info = Info {
-            launcher: Launcher::Embedded,
-            workers: self.size(),
-            cores_per_worker: 1,
-            threads_per_core: 1,
-            gpus_per_worker: 0,
-            cwd: "/".into(),
-            oversubscribe: false,
-            ranks: describe_ranks(&self.hellos, &topology),
-        };
-        Roster { info: Arc::new(info), topology, greeted: vec![now; self.hellos.len()] }
-    }
-}
+use crate::task::{Fault, TaskId};
+use crate::wire::protocol::{Run, ToDriver, ToRank};
 
 /// How far the ranks of one attempt at a call have come.
 #[derive(Default)]
 struct Attempt {
+    members: Vec<u32>,
     begun: usize,
     ended: usize,
     gpus: BTreeSet<String>,
 }
 
-pub(super) struct World {
-    pub(super) roster: Arc<Roster>,
+pub(super) struct Worlds {
+    /// For each of the pool's ranks its world, until that has stopped.
+    rosters: Vec<Option<Arc<Roster>>>,
     nodes: &'static [(u32, u32)],
     tasks_per_gpu: usize,
-    has_unfit_node: bool,
+    /// The ranks. Those that are in no world do nothing.
     ranks: Vec<SimulatedRank>,
     attempts: HashMap<TaskId, Attempt>,
     /// For each rank, the calls that the reactor has sent it and has not heard the end of.
     held: Vec<Vec<TaskId>>,
-    /// Which ranks have refused which calls.
-    refusals: BTreeSet<(u32, TaskId)>,
+    /// Which ranks have refused which calls, since the pool's nodes last changed.
+    pub(super) refusals: BTreeSet<(u32, TaskId)>,
+    /// True while no accident can have made the pool smaller than it was planned.
+    pub(super) is_whole: bool,
 }
 
-impl World {
-    /// Starts a world, in which the node with this number, if there is one, refuses every call.
-    pub(super) fn new(cluster: &Cluster, unfit_node: Option<usize>, now: Instant) -> Self {
-        let unfit_host = unfit_node.map(|node| node.to_string());
-        let is_unfit = |hello: &Hello| Some(&hello.host) == unfit_host.as_ref();
+impl Worlds {
+    pub(super) fn new(cluster: &Cluster) -> Self {
+        let size = cluster.size() as usize;
         Self {
-            roster: Arc::new(cluster.roster(now)),
+            rosters: vec![None; size],
             nodes: cluster.nodes,
             tasks_per_gpu: cluster.config.tasks_per_gpu as usize,
-            has_unfit_node: cluster.hellos.iter().any(is_unfit),
-            ranks: cluster.hellos.iter().map(is_unfit).map(SimulatedRank::new).collect(),
+            ranks: (0..size).map(|_| SimulatedRank::new(false)).collect(),
             attempts: HashMap::new(),
-            held: vec![Vec::new(); cluster.hellos.len()],
+            held: vec![Vec::new(); size],
             refusals: BTreeSet::new(),
+            is_whole: true,
         }
+    }
+
+    /// Adds a world, in which the ranks on one host may refuse every call.
+    pub(super) fn add(&mut self, roster: &Arc<Roster>, unfit_host: Option<&str>) {
+        for rank in roster.ranks() {
+            let before = self.rosters[rank as usize].replace(roster.clone());
+            assert!(before.is_none(), "a rank is in two worlds");
+            self.ranks[rank as usize] = SimulatedRank::new(Some(roster.host(rank)) == unfit_host);
+        }
+    }
+
+    /// Removes a world whose ranks have stopped.
+    pub(super) fn remove(&mut self, roster: &Roster) {
+        for rank in roster.ranks().map(|rank| rank as usize) {
+            self.rosters[rank] = None;
+            self.ranks[rank] = SimulatedRank::new(false);
+            // The reactor takes in a team's refusals only when all of its ranks have finished.
+            let interrupted = std::mem::take(&mut self.held[rank]);
+            self.refusals.retain(|(_, id)| !interrupted.contains(id));
+        }
+    }
+
+    pub(super) fn roster(&self, rank: u32) -> Option<&Arc<Roster>> {
+        self.rosters[rank as usize].as_ref()
+    }
+
+    /// The calls that a rank has a part in, and that have not ended on all their ranks.
+    pub(super) fn calls_on(&self, rank: u32) -> impl Iterator<Item = &TaskId> {
+        self.held.iter().flatten().filter(move |id| self.attempts[id].members.contains(&rank))
     }
 
     pub(super) fn is_idle(&self) -> bool {
@@ -128,21 +108,26 @@ impl World {
 
     fn check_seat(&mut self, rank: u32, run: &Run, call: &PlannedCall) {
         let options = &call.options;
-        let members = run.team.as_ref().map_or(vec![rank], |team| team.members.clone());
+        let roster = self.rosters[rank as usize].as_ref().expect("it is sent to a world");
+        let in_pool = |member: &u32| roster.members[*member as usize].info.rank;
+        let members =
+            run.team.as_ref().map_or(vec![rank], |team| team.members.iter().map(in_pool).collect());
+        assert!(members.contains(&rank) && run.pool_rank == rank);
         assert!(members.len() == options.ranks() as usize && members.is_sorted_by(|a, b| a < b));
         assert!(call.handle.result().is_none() && !self.refusals.contains(&(rank, run.id)));
         assert!(call.inputs.iter().all(|input| matches!(input.result(), Some(Ok(_)))));
         if rank == members[0] {
             assert!(self.held.iter().all(|held| !held.contains(&run.id)), "it is out twice");
-            self.attempts.insert(run.id, Attempt::default());
+            self.attempts
+                .insert(run.id, Attempt { members: members.clone(), ..Attempt::default() });
         }
         let gpus = &mut self.attempts.get_mut(&run.id).unwrap().gpus;
         gpus.extend(run.devices.iter().map(|device| device.id.clone()));
         assert!(Some(&rank) != members.last() || gpus.len() == options.gpus as usize);
 
         let fits = |(ranks, gpus): &(u32, u32)| *ranks >= options.ranks() && *gpus >= options.gpus;
-        if self.nodes.iter().any(fits) && !self.has_unfit_node {
-            assert_eq!(self.roster.host(rank), self.roster.host(members[0]), "it fits on one node");
+        if self.nodes.iter().any(fits) && self.is_whole {
+            assert_eq!(roster.host(rank), roster.host(members[0]), "it fits on one node");
         }
     }
 
@@ -152,8 +137,9 @@ impl World {
         held.push(run.id);
         let options = || held.iter().map(|id| &calls[*id as usize].options);
         let are_plain = options().all(|options| options.ranks() == 1 && options.gpus == 0);
-        let are_wide = options()
-            .all(|options| 2 * options.ranks() as usize > self.ranks.len() && options.gpus == 0);
+        let are_wide = options().all(|options| {
+            (2 * options.ranks() as usize > self.ranks.len() || !self.is_whole) && options.gpus == 0
+        });
         assert!(held.len() == 1 || are_plain || are_wide, "a rank is booked twice");
         if held.len() > 1 && run.team.is_some() {
             seen.insert("a team sent ahead");

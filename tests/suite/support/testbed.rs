@@ -1,0 +1,77 @@
+//! Real Slurm, on a cluster of three nodes in namespaces. It needs root.
+
+use std::fs;
+use std::path::Path;
+
+use super::command::Invocation;
+use super::*;
+
+/// Each test has a cluster of its own.
+pub struct Cluster {
+    pub state: tempfile::TempDir,
+    /// In /tmp, which node03 does not share.
+    pub work: Folder,
+}
+
+impl Cluster {
+    pub fn up() -> Self {
+        let cluster =
+            Self { state: tempfile::tempdir_in("/var/tmp").unwrap(), work: Folder::new() };
+        cluster.testbed(&["up"]).run().ok();
+        for name in ["wasmpi", "wasmpi-worker"] {
+            cluster.install(&program(name), name);
+        }
+        fs::copy(guest_path(), cluster.work.join("guest.wasm")).unwrap();
+        cluster
+    }
+
+    /// Puts a program where every node finds it.
+    pub fn install(&self, program: &Path, name: &str) {
+        let installed = self.state.path().join("bin").join(name);
+        fs::hard_link(program, &installed)
+            .or_else(|_| fs::copy(program, &installed).map(drop))
+            .unwrap();
+    }
+
+    pub fn uninstall(&self, name: &str) {
+        fs::remove_file(self.state.path().join("bin").join(name)).unwrap();
+    }
+
+    pub fn testbed(&self, arguments: &[&str]) -> Invocation {
+        let mut command = Invocation::of(root().join("tests/slurm-testbed"), arguments);
+        command.0.current_dir(self.work.path());
+        command.env("SLURM_TESTBED_DIR", self.state.path()).env("MARK", self.work.path())
+    }
+
+    pub fn login(&self, script: &str) -> Ran {
+        self.testbed(&["run", "sh", "-c", script]).run()
+    }
+
+    /// Gives the job's id.
+    pub fn submit(&self, flags: &str, script: &str) -> String {
+        let _ = fs::remove_file(self.work.join("status"));
+        self.work.write(
+            "job",
+            format!("#!/bin/sh\n({script}) >out 2>err\necho $? >next; mv next status\n"),
+        );
+        self.login(&format!("sbatch --parsable {flags} job")).ok().to_owned()
+    }
+
+    pub fn outcome(&self) -> Ran {
+        self.work.wait_for("status");
+        let [status, stdout, stderr] =
+            ["status", "out", "err"].map(|name| fs::read_to_string(self.work.join(name)).unwrap());
+        Ran { status: status.trim().parse().ok(), stdout, stderr }
+    }
+
+    pub fn batch(&self, flags: &str, script: &str) -> Ran {
+        self.submit(flags, script);
+        self.outcome()
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        self.testbed(&["down"]).run();
+    }
+}
