@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use wasmpi_core::driver::{Info, Pool};
 use wasmpi_core::error::Result;
 
-use crate::{Builder, Map, ModuleSource, Task, TaskFuture};
+use crate::{Builder, Map, ModuleSource, Shared, Task, TaskFuture};
 
 /// A pool of ranks that run tasks.
 ///
@@ -58,6 +58,16 @@ impl Executor {
         inputs: impl IntoIterator<Item: Serialize, IntoIter: Send + 'a>,
     ) -> Map<'a, T> {
         self.task(module, task).map(inputs)
+    }
+
+    /// Copies a value that many calls will take, so that it is encoded once for each parameter type
+    /// and sent once to each node.
+    ///
+    /// What it gives may stand among the arguments wherever the value could, and a call has the
+    /// same result, random numbers and cache entry. A value that cannot be serialised fails each
+    /// call. An [`Array`](crate::Array) is held as its bytes, and each element of a `Vec` in 32.
+    pub fn share(&self, value: &(impl Serialize + ?Sized)) -> Shared {
+        wasmpi_core::value::share(value)
     }
 
     /// Names a task, to give it options before submitting it any number of times.

@@ -31,6 +31,7 @@ pub use wasmpi_core::cluster::{
 pub use wasmpi_core::driver::{Info, RankInfo, Report};
 pub use wasmpi_core::error::{Error, Result};
 pub use wasmpi_core::task::options::GpuAffinity;
+pub use wasmpi_core::value::Shared;
 
 pub use builder::Builder;
 pub use executor::Executor;

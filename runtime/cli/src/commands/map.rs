@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::time::Instant;
 
-use bytes::Bytes;
 use wasmpi_core::driver::{Pool, PreparedTask};
 use wasmpi_core::error::{Result, bad_input};
 use wasmpi_core::value::encode_arguments;
@@ -204,7 +203,7 @@ fn submit_all(
     let mut index = 0;
     input.for_each(&mut |row| {
         let encoded = row.arguments.and_then(|given| encode_arguments(given.schema, &given, &[]));
-        let arguments = encoded.map(Bytes::from).map_err(bad_input);
+        let arguments = encoded.map_err(bad_input);
         let handle =
             pool.submit(Some(&backlog), || Ok(task.clone().with_encoded(arguments.clone()?)));
         let cells = if echo { (row.echo)() } else { Vec::new() };

@@ -52,7 +52,7 @@ impl Run {
             words.iter().zip(&read).map(|((param, _), read)| (*param, read.text())).collect();
         let arguments = TextArguments { schema, fields_of_sole_struct, values: &values };
         // A mistake is reported before the pool is paid for.
-        let arguments = encode_arguments(schema, &arguments, &[]).map_err(bad_input)?.into();
+        let arguments = encode_arguments(schema, &arguments, &[]).map_err(bad_input)?;
 
         let module = build::initialise(package, &self.module)?;
         let pool = self.pool.start()?;

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::task::{Context, Wake, Waker};
 use std::time::Duration;
 
-use bytes::Bytes;
 use parking_lot::{Condvar, Mutex};
 use wasmpi_core::driver::{Backlog, CallHandle, Window};
+use wasmpi_core::task::Arguments;
 
 use super::read::row::RowPosition;
 
@@ -20,7 +20,7 @@ pub(crate) struct SubmittedRow {
     pub(crate) index: u64,
     pub(crate) handle: CallHandle,
     /// Its encoded arguments, or `None` if it could not be read.
-    pub(crate) arguments: Option<Bytes>,
+    pub(crate) arguments: Option<Arguments>,
     /// Where it is in the input, such as `line 7`, if that is worth saying.
     pub(crate) place: Option<RowPosition>,
     /// Its input cells, if the output repeats them.
@@ -97,7 +97,7 @@ impl InFlightRows {
     pub(crate) fn push(self: &Arc<Self>, row: SubmittedRow) -> ControlFlow<()> {
         let cells: usize = row.cells.iter().map(String::len).sum();
         let handle = row.handle.clone();
-        let bytes = cells + row.arguments.as_ref().map_or(0, Bytes::len);
+        let bytes = cells + row.arguments.as_ref().map_or(0, Arguments::added_bytes);
         let mut state = self.state.lock();
         let weight = state.window.enter(&handle, Some(bytes));
         state.running += 1;

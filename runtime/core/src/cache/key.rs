@@ -3,15 +3,15 @@
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
-use crate::task::Digest;
 use crate::task::options::{DirGrant, Grants, Options, SandboxOptions};
+use crate::task::{Arguments, Digest};
 use crate::value::{Schema, call_digest};
 
 /// The key of a call's result.
 pub(crate) fn key(
     module: Digest,
     task: &Schema,
-    arguments: &[u8],
+    arguments: &Arguments,
     gather: bool,
     options: &Options,
 ) -> Digest {

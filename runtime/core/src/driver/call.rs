@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -11,14 +10,15 @@ use crate::cache;
 use crate::error::{Error, Result, bad_input, failed_dependency};
 use crate::module::{LoadedModule, Loading};
 use crate::scheduler::Needs;
-use crate::task::Digest;
 use crate::task::options::Options;
+use crate::task::{Arguments, Digest};
 use crate::text::units::KIB;
 use crate::value::{
-    FutureValue, Schema, check_result_type, encode_arguments, path_of_failed_input,
+    CopiedArguments, FutureValue, Schema, check_result_type, encode_arguments, path_of_failed_input,
 };
 
-/// The size above which arguments are not sent to a rank that might give them back.
+/// The size above which arguments are not sent to a rank that might give them back, nor encoded on
+/// the driver's thread.
 const BULKY_BYTES: usize = 64 * KIB;
 
 /// What a caller expects back from a call.
@@ -86,7 +86,7 @@ impl PreparedTask {
     }
 
     /// A call with arguments that [`encode_arguments`] has made for this task.
-    pub fn with_encoded(self, arguments: Bytes) -> Call {
+    pub fn with_encoded(self, arguments: Arguments) -> Call {
         Call::Encoded(EncodedCall { task: self, arguments })
     }
 }
@@ -96,15 +96,15 @@ pub enum Call {
     /// A call that can be sent to ranks as it is.
     Encoded(EncodedCall),
     /// A call that the driver will encode later.
-    Deferred(Box<DeferredCall>),
+    Deferred(Arc<DeferredCall>),
 }
 
 impl Call {
-    /// The size of its encoded arguments, without the values of pending inputs. It is unknown
-    /// while the module is loading.
+    /// The memory that its encoded arguments take, without the values of pending inputs. It is
+    /// unknown while the module is loading.
     pub fn argument_bytes(&self) -> Option<usize> {
         match self {
-            Self::Encoded(call) => Some(call.arguments.len()),
+            Self::Encoded(call) => Some(call.arguments.added_bytes()),
             Self::Deferred(call) => call.trial.as_ref().map(|trial| trial.argument_bytes),
         }
     }
@@ -122,7 +122,7 @@ impl Call {
 #[derive(Clone)]
 pub struct EncodedCall {
     pub(super) task: PreparedTask,
-    pub(super) arguments: Bytes,
+    pub(super) arguments: Arguments,
 }
 
 impl EncodedCall {
@@ -137,13 +137,13 @@ impl EncodedCall {
     ) -> Result<Self> {
         let position = module.package().find(name)?;
         let schema = &module.tasks()[position];
-        let arguments = encode_arguments(schema, arguments, inputs).map_err(bad_input)?.into();
+        let arguments = encode_arguments(schema, arguments, inputs).map_err(bad_input)?;
         Ok(Self { task: PreparedTask::new(module, position, options, expected)?, arguments })
     }
 
     pub(super) fn needs(&self) -> Needs {
         let options = &self.task.options;
-        let needs_idle_rank = self.arguments.len() > BULKY_BYTES;
+        let needs_idle_rank = self.arguments.own.len() > BULKY_BYTES;
         Needs { ranks: options.ranks(), gpus: options.reserved_gpus(), needs_idle_rank }
     }
 
@@ -157,7 +157,7 @@ impl EncodedCall {
 pub struct DeferredCall {
     pub(super) module: Loading,
     pub(super) name: String,
-    pub(super) arguments: serde_content::Value<'static>,
+    pub(super) arguments: CopiedArguments,
     /// The calls whose values stand among its arguments.
     pub(super) inputs: Vec<CallHandle>,
     pub(super) options: Arc<Options>,
@@ -176,6 +176,13 @@ impl DeferredCall {
     /// the outcome only shows whether their types fit.
     pub(super) fn encode(&self) -> Option<Result<EncodedCall>> {
         Some(self.module.get()?.and_then(|module| self.encode_for(module)))
+    }
+
+    /// Whether encoding it may take long.
+    pub(super) fn is_bulky(&self) -> bool {
+        let values = self.inputs.iter().filter_map(|input| input.result()?.as_ref().ok());
+        let input_bytes: usize = values.map(|value| value.bytes.len()).sum();
+        self.arguments.size.is_none_or(|own_bytes| own_bytes + input_bytes > BULKY_BYTES)
     }
 
     fn encode_for(&self, module: &LoadedModule) -> Result<EncodedCall> {

@@ -9,6 +9,7 @@ mod admission;
 mod backlog;
 mod cache_thread;
 mod call;
+mod encoder_thread;
 mod events;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;

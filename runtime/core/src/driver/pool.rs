@@ -19,6 +19,7 @@ use crate::module::{LoadedModule, Loading, ModuleFiles, ModuleRef};
 use crate::scheduler::Needs;
 use crate::task::Digest;
 use crate::task::options::Options;
+use crate::value::CopiedArguments;
 
 /// A pool whose ranks may not all have connected yet.
 pub struct StartingPool {
@@ -129,8 +130,7 @@ impl Pool {
                 return call.map(Call::Encoded);
             }
         }
-        let (arguments, inputs) =
-            inputs::collect(|| serde_content::Serializer::new().serialize(arguments));
+        let (arguments, inputs) = inputs::collect(|| CopiedArguments::of(arguments));
         if inputs.iter().any(|input| input.is_pending_elsewhere(&self.driver.events)) {
             let why = "an argument is a future of another executor: wait for it first";
             return Err(bad_input(why));
@@ -145,11 +145,11 @@ impl Pool {
             trial: None,
         };
         // A mistake shows now, and not after the inputs have run for an hour.
-        call.trial = call
-            .encode()
-            .transpose()?
-            .map(|encoded| Trial { argument_bytes: encoded.arguments.len(), task: encoded.task });
-        Ok(Call::Deferred(Box::new(call)))
+        call.trial = call.encode().transpose()?.map(|encoded| Trial {
+            argument_bytes: encoded.arguments.added_bytes(),
+            task: encoded.task,
+        });
+        Ok(Call::Deferred(Arc::new(call)))
     }
 
     fn load(&self, module: &ModuleRef) -> Result<Loading> {

@@ -9,9 +9,10 @@ use bytes::Bytes;
 use tokio::sync::watch;
 
 use super::cache_thread::CacheThread;
+use super::encoder_thread::EncoderThread;
 use super::events::Inbox;
 use super::reactor::{
-    LaunchOrder, Lookup, Outbox, PendingStore, PoolStatus, Reactor, ReactorEvent,
+    LaunchOrder, Lookup, Outbox, PendingEncoding, PendingStore, PoolStatus, Reactor, ReactorEvent,
 };
 use super::world::Supervisor;
 use super::{Event, Events, Info, TICK};
@@ -115,6 +116,7 @@ impl Drop for DriverThread {
 struct Io {
     supervisor: Supervisor,
     cache: CacheThread,
+    encoder: EncoderThread,
     report: watch::Sender<Progress>,
 }
 
@@ -142,6 +144,10 @@ impl Outbox for Io {
         self.report.send_modify(|progress| progress.started = Some(status));
     }
 
+    fn encode(&mut self, call: PendingEncoding) -> io::Result<()> {
+        self.encoder.encode(call)
+    }
+
     fn look_up(&mut self, lookup: Lookup) -> io::Result<()> {
         self.cache.look_up(lookup)
     }
@@ -167,6 +173,7 @@ async fn drive(
     let io = Io {
         supervisor: Supervisor::new(plan.clone(), events.clone()),
         cache: CacheThread::new(events.clone()),
+        encoder: EncoderThread::new(events.clone()),
         report,
     };
     let mut reactor = Reactor::new(io, plan.seating(), Info::of_plan(&plan), plan.config.clone());
@@ -193,7 +200,7 @@ async fn drive(
         reactor.dispatch();
         reactor.outbox.flush();
     }
-    let (Io { supervisor, cache, report }, ended) = reactor.end();
+    let (Io { supervisor, cache, report, .. }, ended) = reactor.end();
     tokio::join!(supervisor.end(std::iter::from_fn(|| inbox.try_recv().ok())), cache.end());
     drop(inbox);
     report.send_modify(|progress| progress.ended = Some(ended));

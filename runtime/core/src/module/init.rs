@@ -19,18 +19,14 @@ pub(super) fn run(package: &Package) -> Result<(Code, Output), Message> {
     let limit = units::from_env(TIME_VARIABLE, units::parse_duration)?.unwrap_or(TIME_LIMIT);
     sandbox::run_in_process(Some(limit), |sandbox, start_clock| {
         let mut output = Output::default();
-        // The cache passes an error on as plain text.
-        let mut failure = None;
         let snapshot = sandbox.cached_snapshot(package.digest, || {
             let data = package.unpack()?;
             let mut call = GuestCall { seed: Some(Digest([0; 32])), ..GuestCall::default() };
             call.grants.add_data(data.as_ref().map(Unpacked::path));
             let outcome = sandbox.snapshot(&package.code.wasm, call, start_clock)?;
             output = outcome.output;
-            let explained = |fault| explain(fault, limit, &output, data.is_some());
-            outcome.result.map_err(|fault| failure.insert(explained(fault)).in_rust())
-        });
-        let snapshot = snapshot.map_err(|text| failure.unwrap_or_else(|| text.into()))?;
+            outcome.result.map_err(|fault| explain(fault, limit, &output, data.is_some()))
+        })?;
         Ok((Code::new(snapshot), output))
     })
 }

@@ -6,6 +6,7 @@ pub mod ending_signals;
 pub(crate) mod huge_pages;
 pub(crate) mod interrupt;
 pub mod machine;
+pub(crate) mod memory_file;
 pub mod process;
 pub(crate) mod spin;
 pub(crate) mod tcp;

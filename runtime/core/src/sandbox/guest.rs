@@ -11,11 +11,11 @@ use super::{GuestOutcome, LiveOutput, Sink};
 use crate::comm::Session;
 use crate::gpu::{Helper, HelperRequest};
 use crate::task::options::Grants;
-use crate::task::{Digest, Fault, GpuDevice, Sharing, Stop};
+use crate::task::{Arguments, Digest, Fault, GpuDevice, Sharing, Stop};
 
 #[derive(Default)]
 pub(crate) struct GuestCall {
-    pub(crate) arguments: Bytes,
+    pub(crate) arguments: Arguments,
     /// The cap in bytes, if not the default.
     pub(crate) memory: Option<u64>,
     /// The key of its random numbers, if they are to repeat.

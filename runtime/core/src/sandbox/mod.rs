@@ -32,6 +32,7 @@ use program::function;
 
 pub(crate) use compile::compiler::LoadError;
 pub(crate) use compile::engine::{FEATURES, NodeShare};
+pub(crate) use compile::node_code::{CodeKind, NodeCode};
 pub use diagnostics::diagnostics;
 pub use guest::PlainCommand;
 pub(crate) use guest::{GuestCall, Placement};
@@ -115,7 +116,7 @@ impl Sandbox {
     }
 
     pub(crate) fn run(&self, program: &Program, entry: usize, call: GuestCall) -> GuestOutcome {
-        let len = call.arguments.len() as u32;
+        let len = call.arguments.size() as u32;
         let is_command = call.command.is_some();
         self.run_with(program, call, |store, instance| {
             let function = function(store, instance, &program.entries[entry])?;

@@ -26,7 +26,7 @@ impl Program {
     pub(super) fn link(
         linker: &Linker<Guest>,
         module: &Module,
-        wasm: &[u8],
+        lines: Option<SourceLines>,
         entries: impl IntoIterator<Item = String>,
     ) -> Result<Self, String> {
         let export = |name: &str| {
@@ -37,7 +37,7 @@ impl Program {
         Ok(Self {
             linked: linker.instantiate_pre(module).map_err(|error| format!("{error:#}"))?,
             code: CodeMap::of(module),
-            lines: SourceLines::of(wasm),
+            lines,
             memory: export("memory")?,
             initialize: export(super::REACTOR_EXPORT).ok(),
             advised: AtomicUsize::new(0),

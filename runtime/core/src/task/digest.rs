@@ -24,8 +24,9 @@ impl Digest {
     }
 
     /// The digest of a value as postcard, followed by `rest`.
-    pub(crate) fn of_value(value: &impl Serialize, rest: &[u8]) -> Self {
-        Self::of(&[&postcard::to_stdvec(value).expect("plain values serialise"), rest])
+    pub(crate) fn of_value(value: &impl Serialize, rest: &[&[u8]]) -> Self {
+        let value = postcard::to_stdvec(value).expect("plain values serialise");
+        Self::of(&[&[&value[..]], rest].concat())
     }
 
     pub(crate) fn of_file(path: &Path) -> io::Result<Self> {

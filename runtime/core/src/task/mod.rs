@@ -1,6 +1,7 @@
-//! What every layer knows of a call: its number, options, limits, output and failure, and the flag
+//! What every layer knows of a call: its number, arguments, options, limits, output and failure, and the flag
 //! that stops it.
 
+mod arguments;
 mod digest;
 mod fault;
 mod gpu_device;
@@ -11,6 +12,8 @@ mod output;
 mod stop;
 mod waiting;
 
+pub use arguments::Arguments;
+pub(crate) use arguments::{SharedBytes, Splice};
 pub use digest::Digest;
 pub use fault::Fault;
 pub use fault::Lack;

@@ -10,18 +10,23 @@ use wasmpi_abi::Type;
 use super::Schema;
 use super::mismatch::Mismatch;
 use super::number::{NumberLayout, Scalar, put, take};
-use crate::task::{Digest, limits};
+use crate::task::{Arguments, Digest, limits};
 
 /// A digest that is the same for equal calls in an equal `context`.
-pub(crate) fn call_digest(context: &impl Serialize, task: &Schema, arguments: &[u8]) -> Digest {
-    Digest::of_value(&(context, task.name()), &canonical(task, arguments))
+pub(crate) fn call_digest(
+    context: &impl Serialize,
+    task: &Schema,
+    arguments: &Arguments,
+) -> Digest {
+    let call = (context, task.name());
+    match task.signature().types.iter().any(|ty| matches!(ty, Type::Map(..))) {
+        true => Digest::of_value(&call, &[&canonical(task, &arguments.joined())]),
+        false => Digest::of_value(&call, &Vec::from_iter(arguments.parts())),
+    }
 }
 
 /// Encoded arguments, with the entries of every map in the order of their keys' bytes.
 fn canonical<'a>(schema: &Schema, arguments: &'a [u8]) -> Cow<'a, [u8]> {
-    if !schema.signature().types.iter().any(|ty| matches!(ty, Type::Map(..))) {
-        return arguments.into();
-    }
     let mut sorted = Vec::with_capacity(arguments.len());
     let mut copier =
         Copier { schema, input: arguments, values_left: limits::values_in(arguments.len()) };

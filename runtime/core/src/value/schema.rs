@@ -1,6 +1,6 @@
 //! A signature that has been checked, so that walking it can neither panic nor loop.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
 use wasmpi_abi::{Field, Number, Signature, Type, TypeRef};
@@ -21,6 +21,10 @@ pub struct Schema {
     arguments: Type,
     gathered: OnceLock<Arc<Schema>>,
 }
+
+/// What is equal for the same type in any two signatures.
+#[derive(PartialEq)]
+pub(super) struct Shape(Vec<Type>);
 
 impl Schema {
     /// Decodes and checks a signature. It takes its bytes from `room`, which is for all of a
@@ -144,20 +148,42 @@ impl Schema {
         }
     }
 
+    /// A type and all that it refers to, in a form that does not depend on the rest of the signature.
+    pub(super) fn shape_of(&self, ty: &Type) -> Shape {
+        let mut types = vec![ty.clone()];
+        let mut numbers = HashMap::new();
+        let mut done = 0;
+        while let Some(mut next) = types.get(done).cloned() {
+            for child in children_mut(&mut next) {
+                *child = *numbers.entry(*child).or_insert_with(|| {
+                    types.push(self.declared(*child).clone());
+                    types.len() as TypeRef - 1
+                });
+            }
+            types[done] = next;
+            done += 1;
+        }
+        Shape(types)
+    }
+
     pub(super) fn declared(&self, ty: TypeRef) -> &Type {
         &self.signature.types[ty as usize]
     }
 }
 
 fn children(ty: &Type) -> Vec<TypeRef> {
+    children_mut(&mut ty.clone()).into_iter().map(|child| *child).collect()
+}
+
+fn children_mut(ty: &mut Type) -> Vec<&mut TypeRef> {
     match ty {
         Type::Option(item) | Type::Seq(item) | Type::Named(_, item) | Type::Defaulted(item, _) => {
-            vec![*item]
+            vec![item]
         }
-        Type::Map(key, value) => vec![*key, *value],
-        Type::Tuple(items) => items.clone(),
-        Type::Struct(_, fields) => fields.iter().map(|field| field.ty).collect(),
-        Type::Enum(_, variants) => variants.iter().filter_map(|variant| variant.payload).collect(),
+        Type::Map(key, value) => vec![key, value],
+        Type::Tuple(items) => items.iter_mut().collect(),
+        Type::Struct(_, fields) => fields.iter_mut().map(|field| &mut field.ty).collect(),
+        Type::Enum(_, variants) => variants.iter_mut().flat_map(|one| &mut one.payload).collect(),
         _ => Vec::new(),
     }
 }

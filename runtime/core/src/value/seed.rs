@@ -1,10 +1,10 @@
 //! The keys of guests' random numbers. Published results depend on every byte here.
 
 use super::{Schema, call_digest};
-use crate::task::Digest;
+use crate::task::{Arguments, Digest};
 
 /// The key for a call of a task. Rebuilding the module does not change it.
-pub(crate) fn of_call(seed: u64, task: &Schema, arguments: &[u8]) -> Digest {
+pub(crate) fn of_call(seed: u64, task: &Schema, arguments: &Arguments) -> Digest {
     call_digest(&("wasmpi seed 1", seed), task, arguments)
 }
 

@@ -63,6 +63,7 @@ fn a_digest_ends_however_many_empty_values_are_claimed() {
     let schema =
         Schema::new(Signature { name: "t".into(), doc: String::new(), params, result: 0, types })
             .unwrap();
-    let digest = |count: u64| call_digest(&(), &schema, &postcard::to_stdvec(&count).unwrap());
+    let digest =
+        |count: u64| call_digest(&(), &schema, &postcard::to_stdvec(&count).unwrap().into());
     assert_ne!(digest(u64::MAX), digest(u64::MAX - 1));
 }

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use wasmpi_abi::{Field, Type};
 
 use super::Schema;
-use super::encode::{DIGITS_MARKER, DYNAMIC_MARKER, Encoder};
+use super::encode::{DIGITS_MARKER, DYNAMIC_MARKER, Draft, Encoder, Shared};
 use super::mismatch::quoted;
 
 /// An argument as a person or a file gives it.
@@ -26,16 +26,25 @@ pub enum Text<'a> {
     Verbatim(&'a str),
     /// The contents of a file, for a byte buffer.
     Bytes(&'a [u8]),
+    /// What [`Text::encode`] has made for the same parameter.
+    Encoded(&'a Shared),
 }
 
 impl<'a> Text<'a> {
-    /// Refuses text that cannot be the value of this parameter or field.
-    pub fn check(self, schema: &Schema, field: &Field) -> Result<(), String> {
+    /// Encodes the text once, for any number of calls to give to this parameter or field.
+    pub fn encode(self, schema: &Schema, field: &Field) -> Result<Shared, String> {
         let ty = schema.get(field.ty);
         let typed = Typed { schema, ty, text: self };
-        let written = Encoder::new(schema, ty, &mut Vec::new())
-            .serialize_newtype_struct(DYNAMIC_MARKER, &typed);
-        written.map_err(|mismatch| format!("`{}{}`: {mismatch}", field.name, mismatch.path()))
+        let mut draft = Draft::default();
+        let written =
+            Encoder::new(schema, ty, &mut draft).serialize_newtype_struct(DYNAMIC_MARKER, &typed);
+        written.map_err(|mismatch| format!("`{}{}`: {mismatch}", field.name, mismatch.path()))?;
+        Ok(Shared::encoded(draft))
+    }
+
+    /// Says what is wrong with the text as a value of this parameter or field.
+    pub fn check(self, schema: &Schema, field: &Field) -> Result<(), String> {
+        self.encode(schema, field).map(drop)
     }
 
     /// The members of a JSON object in their order, repeats included.
@@ -95,6 +104,7 @@ impl Serialize for Typed<'_> {
         let (text, is_cell) = match self.text {
             Text::Json(json) => return Json(json).serialize(serializer),
             Text::Bytes(bytes) => return serializer.serialize_bytes(bytes),
+            Text::Encoded(shared) => return shared.serialize(serializer),
             Text::Verbatim(text) => return serializer.serialize_str(text),
             Text::Cell(text) => (text, true),
             Text::Word(text) => (text, false),

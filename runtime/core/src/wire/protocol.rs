@@ -4,12 +4,14 @@
 //! dismisses a rank by closing the connection.
 
 use std::ffi::OsString;
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use wasmpi_abi::Signature;
 
+use crate::os::memory_file::Address;
 use crate::task::options::SandboxOptions;
 use crate::task::{Blocked, Digest, Fault, GpuDevice, Output, PulseReading, TaskId};
 
@@ -57,31 +59,61 @@ pub(crate) struct Hello {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum ToRank {
-    /// Hold this module. The payload is the WebAssembly.
+    /// What the rank must know of a module, besides its parcels.
     Load(Load),
-    Forget(Digest),
-    /// Unpack this bundle's data for the rank's node. The payload is the bundle.
-    Unpack(Digest),
-    Data(Digest, DataFolder),
-    /// The bundle's data is no longer needed.
-    Discard(Digest),
-    /// Run this call. The payload is its arguments.
+    /// Keep the payload for the rank's node, and say where.
+    Keep(Parcel),
+    /// Take a parcel from where the node has it.
+    Use(Parcel, Whereabouts),
+    /// The payload is the rank's own copy of a parcel.
+    Copy(Parcel),
+    /// No further call needs this parcel, unless it is sent again.
+    Drop(Parcel),
+    /// Run this call once its parcels have come, which is after it. The payload is its own bytes.
     Run(Run),
     Cancel(TaskId),
     /// Every rank of this task has finished, so none waits for what this one has sent.
     Disband(TaskId),
 }
 
-/// Where a bundle's data lies on a node, or why it does not.
-pub(crate) type DataFolder = Result<OsString, String>;
+/// Something that calls need, and that is sent to a node once for all its ranks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum Parcel {
+    /// The WebAssembly of the module or bundle with this digest, after its `#[init]`.
+    Code(Digest),
+    /// A bundle's files. They travel as the whole bundle.
+    Data(Digest),
+    /// The shared value with this id.
+    Value(u64),
+}
+
+impl fmt::Display for Parcel {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Code(module) => write!(f, "the code of {module}"),
+            Self::Data(bundle) => write!(f, "the data of {bundle}"),
+            Self::Value(id) => write!(f, "shared value {id}"),
+        }
+    }
+}
+
+/// Where a node has a parcel, or why it does not.
+pub(crate) type Whereabouts = Result<Place, String>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Place {
+    Code([Address; 2]),
+    Data(OsString),
+    Value(Address),
+}
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Load {
     pub(crate) module: Digest,
-    /// The digest of the payload.
+    /// The digest of its WebAssembly.
     pub(crate) code: Digest,
     pub(crate) tasks: Vec<Signature>,
-    /// True for a bundle with data, whose tasks wait for [`ToRank::Data`].
+    /// True for a bundle with data, whose calls need [`Parcel::Data`].
     pub(crate) has_data: bool,
 }
 
@@ -93,6 +125,8 @@ pub(crate) struct Run {
     pub(crate) module: Digest,
     /// The task, as a position among the module's.
     pub(crate) task: u32,
+    /// Where shared values stand among the call's own bytes, and their ids.
+    pub(crate) splices: Vec<(usize, u64)>,
     pub(crate) sandbox: Arc<SandboxOptions>,
     pub(crate) devices: Vec<GpuDevice>,
     pub(crate) team: Option<Box<Team>>,
@@ -124,7 +158,9 @@ pub(crate) enum ToDriver {
     Blocked(TaskId, Blocked),
     /// Lines of a task that streams its output and is still running.
     Printed(TaskId, Output),
-    Unpacked(Digest, DataFolder),
+    Kept(Parcel, Whereabouts),
+    /// The rank cannot open what its node has, and needs a copy.
+    Lacks(Parcel),
     Heartbeat(Option<Stall>),
 }
 

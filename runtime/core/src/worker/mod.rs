@@ -9,6 +9,8 @@ mod link;
 mod modules;
 mod monitor;
 mod outbox;
+pub(crate) mod parcels;
+mod requisites;
 mod runner;
 pub(crate) mod state;
 pub(crate) mod threads;
@@ -125,7 +127,7 @@ pub(crate) fn serve(
         Err(why) => return greet(&link, Err(why)),
     };
     let shared = SharedRank {
-        state: Mutex::new(RankState::new(RankIo::new(link.clone()))),
+        state: Mutex::new(RankState::new(RankIo::new(link.clone(), sandbox.code_kind()))),
         link,
         stop: sandbox.stop().clone(),
         live_output: Arc::default(),

@@ -1,4 +1,4 @@
-//! The modules that a rank has been sent.
+//! A module's code on a rank, before and after it is compiled.
 
 use std::sync::OnceLock;
 
@@ -6,17 +6,21 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use wasmpi_abi::CALL_PREFIX;
 
-use crate::sandbox::{LoadError, Program, Sandbox};
+use crate::sandbox::{LoadError, NodeCode, Program, Sandbox};
 use crate::task::{Fault, Lack};
 use crate::value::Schema;
-use crate::wire::protocol::{DataFolder, Load};
+use crate::wire::protocol::Load;
 
-pub(super) struct HeldModule {
-    /// The module as it was sent, until it is compiled.
-    source: Mutex<Option<(Load, Bytes)>>,
+pub(super) enum Source {
+    OnNode(NodeCode),
+    /// The WebAssembly, for a rank that cannot open what its node has.
+    Own(Bytes),
+}
+
+pub(crate) struct HeldCode {
+    /// What it is made from, until it is compiled.
+    source: Mutex<Option<Source>>,
     compiled: OnceLock<Result<Compiled, String>>,
-    has_data: bool,
-    pub(super) data: OnceLock<DataFolder>,
 }
 
 pub(super) struct Compiled {
@@ -24,33 +28,24 @@ pub(super) struct Compiled {
     pub(super) tasks: Vec<Schema>,
 }
 
-impl HeldModule {
-    pub(super) fn new(load: Load, wasm: Bytes) -> Self {
-        Self {
-            has_data: load.has_data,
-            source: Mutex::new(Some((load, wasm))),
-            compiled: OnceLock::new(),
-            data: OnceLock::new(),
-        }
-    }
-
-    pub(super) fn awaits_data(&self) -> bool {
-        self.has_data && self.data.get().is_none()
+impl HeldCode {
+    pub(super) fn new(source: Source) -> Box<Self> {
+        Box::new(Self { source: Mutex::new(Some(source)), compiled: OnceLock::new() })
     }
 
     /// Compiles the module on first use. If that task is stopped meanwhile, or the compiler dies,
     /// the next task starts again.
-    pub(super) fn compiled(&self, sandbox: &Sandbox) -> Result<&Compiled, Fault> {
+    pub(super) fn compiled(&self, sandbox: &Sandbox, load: &Load) -> Result<&Compiled, Fault> {
         if self.compiled.get().is_none() {
             let mut source = self.source.lock();
-            let (load, wasm) = source.as_ref().expect("it is kept until it is compiled");
-            let compiled = match Compiled::new(sandbox, load, wasm) {
+            let kept = source.as_ref().expect("it is kept until it is compiled");
+            let compiled = match Compiled::new(sandbox, load, kept) {
                 Ok(compiled) => Ok(compiled),
                 Err(error) => {
                     sandbox.stop().check()?;
                     match error {
                         LoadError::Refused(why) => Err(why),
-                        died => return Err(Fault::Unfit(Lack::Compiler, died.into())),
+                        mishap => return Err(Fault::Unfit(Lack::Compiler, mishap.into())),
                     }
                 }
             };
@@ -62,9 +57,12 @@ impl HeldModule {
 }
 
 impl Compiled {
-    fn new(sandbox: &Sandbox, load: &Load, wasm: &[u8]) -> Result<Self, LoadError> {
+    fn new(sandbox: &Sandbox, load: &Load, source: &Source) -> Result<Self, LoadError> {
         let entries = load.tasks.iter().map(|task| format!("{CALL_PREFIX}{}", task.name));
-        let program = sandbox.load(wasm, load.code, entries)?;
+        let program = match source {
+            Source::OnNode(shared) => sandbox.load_shared(shared, load.code, entries),
+            Source::Own(wasm) => sandbox.load(wasm, load.code, entries),
+        }?;
         let tasks = load.tasks.iter().cloned().map(Schema::new).collect::<Result<_, _>>()?;
         Ok(Self { program, tasks })
     }

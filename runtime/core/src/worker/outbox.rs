@@ -1,28 +1,65 @@
-//! A rank's real outbox: its link to the driver, and the bundles' data that it holds for its node.
+//! A rank's real outbox: its link to the driver, and the parcels that it keeps for its node.
 
+use std::io;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
 use super::link::{Link, Wait};
+use super::modules::{HeldCode, Source};
+use super::parcels::Contents;
 use super::state::RankOutbox;
 use crate::module::bundle::{Bundle, Unpacked};
-use crate::task::Digest;
-use crate::wire::protocol::ToDriver;
+use crate::os::memory_file::MemoryFile;
+use crate::sandbox::{CodeKind, NodeCode};
+use crate::text::units::MIB;
+use crate::wire::protocol::{Parcel, Place, ToDriver, Whereabouts};
 
-pub(super) struct RankIo {
-    link: Arc<Link>,
-    data: FxHashMap<Digest, Arc<OnceLock<Unpacked>>>,
+const VALUE_LABEL: &str = "value";
+/// The size below which a copy in memory takes about as long as starting a thread for it.
+const QUICKLY_COPIED_BYTES: usize = MIB;
+
+enum Kept {
+    Code(NodeCode),
+    Data(Unpacked),
+    Value(MemoryFile),
 }
 
-impl RankIo {
-    pub(super) fn new(link: Arc<Link>) -> Self {
-        Self { link, data: FxHashMap::default() }
+impl Kept {
+    fn new(parcel: Parcel, bytes: &Bytes, code_kind: CodeKind) -> Result<Self, String> {
+        let in_memory = match parcel {
+            Parcel::Data(_) => return Unpacked::new(&Bundle::read(bytes)?.0.data).map(Self::Data),
+            Parcel::Code(_) => NodeCode::new(bytes, code_kind).map(Self::Code),
+            Parcel::Value(_) => MemoryFile::new(VALUE_LABEL).and_then(|file| {
+                file.write(&[bytes]).and_then(|()| file.seal()).map(|()| Self::Value(file))
+            }),
+        };
+        in_memory.map_err(|error| error.to_string())
+    }
+
+    fn place(&self) -> Place {
+        match self {
+            Self::Code(code) => Place::Code(code.addresses()),
+            Self::Data(unpacked) => Place::Data(unpacked.path().into()),
+            Self::Value(file) => Place::Value(file.address()),
+        }
     }
 }
 
-// Files are written and removed on threads of their own, so that heartbeats and cancellations go on.
+pub(super) struct RankIo {
+    link: Arc<Link>,
+    code_kind: CodeKind,
+    kept: FxHashMap<Parcel, Arc<OnceLock<Kept>>>,
+}
+
+impl RankIo {
+    pub(super) fn new(link: Arc<Link>, code_kind: CodeKind) -> Self {
+        Self { link, code_kind, kept: FxHashMap::default() }
+    }
+}
+
+// Slow work is done on threads of its own, so that heartbeats and cancellations go on.
 impl RankOutbox for RankIo {
     fn send(&mut self, message: ToDriver) {
         self.link.send(&message, &Bytes::new());
@@ -32,24 +69,43 @@ impl RankOutbox for RankIo {
         self.link.has_sent_all()
     }
 
-    fn unpack(&mut self, bundle: Digest, file: Bytes) {
-        let held = self.data.entry(bundle).or_default().clone();
-        let link = self.link.clone();
-        let unpack = move || {
-            let unpacked = Bundle::read(&file).and_then(|(read, _)| Unpacked::new(&read.data));
-            let folder = unpacked.map(|unpacked| held.get_or_init(|| unpacked).path().into());
-            drop(held);
-            link.send(&ToDriver::Unpacked(bundle, folder), &Bytes::new());
-            link.flush(Wait::Yes);
+    fn keep(&mut self, parcel: Parcel, bytes: Bytes) {
+        let is_quick = !matches!(parcel, Parcel::Data(_)) && bytes.len() < QUICKLY_COPIED_BYTES;
+        let slot = self.kept.entry(parcel).or_default().clone();
+        let code_kind = self.code_kind;
+        let keep = move || {
+            let kept = Kept::new(parcel, &bytes, code_kind);
+            ToDriver::Kept(parcel, kept.map(|kept| slot.get_or_init(|| kept).place()))
         };
-        if let Err(error) = std::thread::Builder::new().name("wasmpi-unpack".into()).spawn(unpack) {
-            self.send(ToDriver::Unpacked(bundle, Err(format!("cannot start a thread: {error}"))));
+        if is_quick {
+            return self.send(keep());
+        }
+        let link = self.link.clone();
+        let keeping = std::thread::Builder::new().name("wasmpi-keeper".into()).spawn(move || {
+            link.send(&keep(), &Bytes::new());
+            link.flush(Wait::Yes);
+        });
+        if let Err(error) = keeping {
+            self.send(ToDriver::Kept(parcel, Err(format!("cannot start a thread: {error}"))));
         }
     }
 
-    fn discard(&mut self, bundle: Digest) {
-        if let Some(held) = self.data.remove(&bundle) {
-            let _ = std::thread::Builder::new().spawn(move || drop(held));
+    fn open(&mut self, parcel: Parcel, whereabouts: Whereabouts) -> Option<Contents> {
+        let opened = match whereabouts {
+            Ok(Place::Data(folder)) => Ok(Contents::Data(Ok(folder))),
+            Err(why) if matches!(parcel, Parcel::Data(_)) => Ok(Contents::Data(Err(why))),
+            Ok(Place::Code(addresses)) => NodeCode::open(&addresses, self.code_kind)
+                .map(|code| Contents::Code(HeldCode::new(Source::OnNode(code)))),
+            Ok(Place::Value(address)) => MemoryFile::open(&address, VALUE_LABEL)
+                .and_then(|file| Ok(Contents::of_bytes(parcel, file.map()?))),
+            Err(why) => Err(io::Error::other(why)),
+        };
+        opened.inspect_err(|error| log::debug!("cannot share {parcel} on this node: {error}")).ok()
+    }
+
+    fn discard(&mut self, parcel: Parcel) {
+        if let Some(kept) = self.kept.remove(&parcel) {
+            let _ = std::thread::Builder::new().spawn(move || drop(kept));
         }
     }
 }

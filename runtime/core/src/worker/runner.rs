@@ -1,6 +1,5 @@
 //! The loop of a rank's own thread: take a task, run it, report.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::thread::Thread;
 use std::time::{Duration, Instant};
@@ -14,7 +13,7 @@ use crate::comm::{News, Session, TeamLink, Transport};
 use crate::gpu::Helper;
 use crate::sandbox::{GuestCall, GuestOutcome, Placement, Sandbox};
 use crate::task::options::SandboxOptions;
-use crate::task::{Fault, Lack, TaskId};
+use crate::task::{Fault, TaskId};
 use crate::value::seed;
 use crate::wire::protocol::{Finished, Team, ToDriver};
 
@@ -89,7 +88,8 @@ impl Runner<'_> {
         session.barrier().and_then(|()| session.check_room())
     }
 
-    fn run(&mut self, Assignment { run, arguments, module, .. }: Assignment) -> (Finished, Bytes) {
+    fn run(&mut self, assignment: Assignment) -> (Finished, Bytes) {
+        let Assignment { run, own_bytes, requisites, .. } = assignment;
         // Every field is named, so that a new option does not compile until it is enforced.
         let SandboxOptions { timeout, memory, seed, grants, streams_output } =
             Arc::unwrap_or_clone(run.sandbox);
@@ -107,7 +107,6 @@ impl Runner<'_> {
         // Drop a GPU helper that was started for other GPUs, to free their memory.
         let helper = self.helper.take().filter(|helper| helper.sees(&place.devices));
         let mut call = GuestCall {
-            arguments,
             memory,
             grants,
             live_output: streams_output.then(|| self.shared.live_output.clone()),
@@ -116,14 +115,10 @@ impl Runner<'_> {
             helper,
             ..GuestCall::default()
         };
-        let data = module
-            .data
-            .get()
-            .cloned()
-            .transpose()
-            .map_err(|why| Fault::Unfit(Lack::Data, why.into()));
-        let ready = data.and_then(|data| {
-            let compiled = module.compiled(&self.sandbox)?;
+        let ready = requisites.arguments(own_bytes).and_then(|arguments| {
+            call.arguments = arguments;
+            let data = requisites.data()?;
+            let compiled = requisites.compiled(&self.sandbox)?;
             if timeout.is_some() {
                 self.await_team(&mut call)?;
             }
@@ -135,7 +130,7 @@ impl Runner<'_> {
                 let task = run.task as usize;
                 call.seed =
                     seed.map(|seed| seed::of_call(seed, &compiled.tasks[task], &call.arguments));
-                call.grants.add_data(data.as_ref().map(Path::new));
+                call.grants.add_data(data);
                 if let Some(limit) = timeout {
                     self.shared.state.lock().start_clock(started, limit);
                 }

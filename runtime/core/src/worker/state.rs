@@ -1,4 +1,4 @@
-//! A rank's decisions, without I/O or a clock: its modules, its queue and the task that it runs.
+//! A rank's decisions, without I/O or a clock: its parcels, its queue and the task that it runs.
 //!
 //! Both of the rank's threads feed it the driver's messages through [`RankState::accept`]. The
 //! rank's own thread takes each task through `begin`, `start_clock`, `settle`, `linger` and `end`.
@@ -11,11 +11,12 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
-use super::modules::HeldModule;
+use super::parcels::{Contents, Parcels};
+use super::requisites::{HeldModule, Requisites};
 use crate::os::countdown::{Countdown, LOOK_EVERY};
 use crate::sandbox::LiveOutput;
 use crate::task::{Digest, Fault, PulseReading, Stop, TaskId};
-use crate::wire::protocol::{Finished, Run, Stall, ToDriver, ToRank};
+use crate::wire::protocol::{Finished, Parcel, Run, Stall, ToDriver, ToRank, Whereabouts};
 
 /// How long a task waits behind others before it goes back to the driver, for any idle rank.
 const RETURN_QUEUED_AFTER: Duration = Duration::from_millis(20);
@@ -29,24 +30,27 @@ pub(crate) trait RankOutbox {
     fn send(&mut self, message: ToDriver);
     /// Whether every message so far has left.
     fn has_sent_all(&self) -> bool;
-    /// Begins to unpack a bundle's data, and tells the driver when that is done.
-    fn unpack(&mut self, bundle: Digest, file: Bytes);
-    /// Removes a bundle's data, if this rank holds it.
-    fn discard(&mut self, bundle: Digest);
+    /// Begins to store a parcel for the node, and tells the driver when that is done.
+    fn keep(&mut self, parcel: Parcel, bytes: Bytes);
+    /// Takes a parcel from where the node has it, if this rank can.
+    fn open(&mut self, parcel: Parcel, whereabouts: Whereabouts) -> Option<Contents>;
+    /// Removes a parcel from the node, if this rank keeps it.
+    fn discard(&mut self, parcel: Parcel);
 }
 
 /// A task that a rank has been sent.
 pub(crate) struct Assignment {
     pub(crate) run: Run,
-    pub(crate) arguments: Bytes,
-    pub(super) module: Arc<HeldModule>,
+    /// Its arguments, apart from shared values.
+    pub(crate) own_bytes: Bytes,
+    pub(crate) requisites: Requisites,
     arrived: Instant,
     cancelled: bool,
 }
 
 impl Assignment {
     fn can_begin(&self) -> bool {
-        self.cancelled || !self.module.awaits_data()
+        self.cancelled || self.requisites.have_come()
     }
 }
 
@@ -80,6 +84,7 @@ pub(crate) enum Status {
 pub(crate) struct RankState<O> {
     pub(crate) outbox: O,
     modules: FxHashMap<Digest, Arc<HeldModule>>,
+    parcels: Parcels,
     queue: VecDeque<Assignment>,
     running: Option<Running>,
     lingering: Option<Lingering>,
@@ -95,6 +100,7 @@ impl<O: RankOutbox> RankState<O> {
         Self {
             outbox,
             modules: FxHashMap::default(),
+            parcels: Parcels::default(),
             queue: VecDeque::new(),
             running: None,
             lingering: None,
@@ -107,27 +113,28 @@ impl<O: RankOutbox> RankState<O> {
     pub(crate) fn accept(&mut self, message: ToRank, payload: Bytes, now: Instant) {
         match message {
             ToRank::Load(load) => {
-                _ = self.modules.insert(load.module, Arc::new(HeldModule::new(load, payload)))
+                _ = self.modules.insert(load.module, HeldModule::new(load, &mut self.parcels))
             }
-            ToRank::Unpack(bundle) => self.outbox.unpack(bundle, payload),
-            ToRank::Discard(bundle) => {
-                self.modules.remove(&bundle);
-                self.outbox.discard(bundle);
-            }
-            ToRank::Data(bundle, folder) => {
-                // A module that has been forgotten meanwhile may still have tasks here.
-                let queued = self.queue.iter().filter(|queued| queued.run.module == bundle);
-                for module in queued.map(|queued| &queued.module).chain(self.modules.get(&bundle)) {
-                    module.data.get_or_init(|| folder.clone());
+            ToRank::Keep(parcel) => self.outbox.keep(parcel, payload),
+            ToRank::Use(parcel, _) if !self.parcels.awaits(parcel) => {}
+            ToRank::Use(parcel, whereabouts) => match self.outbox.open(parcel, whereabouts) {
+                Some(contents) => self.parcels.fill(parcel, contents),
+                None => self.outbox.send(ToDriver::Lacks(parcel)),
+            },
+            ToRank::Copy(parcel) => self.parcels.fill(parcel, Contents::of_bytes(parcel, payload)),
+            ToRank::Drop(parcel) => {
+                if let Parcel::Code(module) = parcel {
+                    self.modules.remove(&module);
                 }
+                self.parcels.remove(parcel);
+                self.outbox.discard(parcel);
             }
-            ToRank::Forget(module) => _ = self.modules.remove(&module),
             ToRank::Run(run) => {
                 let module = self.modules[&run.module].clone();
                 self.queue.push_back(Assignment {
+                    requisites: Requisites::of(&run, module, &mut self.parcels),
                     run,
-                    arguments: payload,
-                    module,
+                    own_bytes: payload,
                     arrived: now,
                     cancelled: false,
                 });
@@ -181,6 +188,11 @@ impl<O: RankOutbox> RankState<O> {
 
     pub(crate) fn queued(&self) -> usize {
         self.queue.len()
+    }
+
+    #[cfg(test)]
+    pub(crate) fn count_values(&self) -> usize {
+        self.parcels.count_values()
     }
 
     /// Takes the next task, if it can start now.

@@ -163,7 +163,8 @@ fn read(
     let mut rows = Vec::new();
     let emit: &mut Emit = &mut |row| {
         (row.echo)();
-        rows.push(row.arguments.and_then(|given| encode_arguments(schema, &given, &[])));
+        let encoded = row.arguments.and_then(|given| encode_arguments(schema, &given, &[]));
+        rows.push(encoded.map(|arguments| arguments.joined().into()));
         ControlFlow::Continue(())
     };
     let format = InputFormat::of(source, Path::new(name), None, schema, &grid)?;

@@ -5,8 +5,8 @@ use std::ops::ControlFlow;
 
 use serde_json::value::RawValue;
 use wasmpi_abi::{Field, Type};
-use wasmpi_core::error::{Result, bad_input};
-use wasmpi_core::value::{Schema, Text, TextArguments, listed};
+use wasmpi_core::error::{Error, Result, bad_input};
+use wasmpi_core::value::{Schema, Shared, Text, TextArguments, listed};
 
 use super::row::{Emit, Row};
 use super::steps::Steps;
@@ -27,11 +27,29 @@ struct Axis {
 
 enum Part {
     /// One value, with the word that gave it.
-    One(String, Argument),
+    One(String, Shared),
     Steps(Steps),
 }
 
 impl Part {
+    /// Reads and encodes the value that a word gives.
+    fn one(schema: &Schema, field: &Field, word: String) -> Result<Self> {
+        let encoded = Argument::read(schema, field, &word)?.text().encode(schema, field);
+        Ok(Self::One(word, encoded.map_err(|why| misfit(schema, &why))?))
+    }
+
+    /// Refuses a range that does not fit the parameter. If its first two values and its last are
+    /// right, so are the rest.
+    fn steps(schema: &Schema, field: &Field, steps: Steps) -> Result<Self> {
+        for position in [0, 1, steps.count.saturating_sub(1)] {
+            if position < steps.count {
+                let encoded = Text::Json(&steps.nth(position)).encode(schema, field);
+                encoded.map_err(|why| misfit(schema, &why))?;
+            }
+        }
+        Ok(Self::Steps(steps))
+    }
+
     fn count(&self) -> u128 {
         match self {
             Self::One(..) => 1,
@@ -57,29 +75,19 @@ impl Axis {
         None
     }
 
-    /// Each value's word, and its contents if that names a file.
-    fn values(&self) -> impl Iterator<Item = (Cow<'_, str>, Option<&Argument>)> {
+    /// Each value's word, and its encoding unless it lies in a range.
+    fn values(&self) -> impl Iterator<Item = (Cow<'_, str>, Option<&Shared>)> {
         self.parts.iter().flat_map(|part| {
             (0..part.count()).map(move |position| match part {
-                Part::One(word, argument) => (word.into(), Some(argument)),
+                Part::One(word, value) => (word.into(), Some(value)),
                 Part::Steps(steps) => (steps.nth(position).into(), None),
             })
         })
     }
+}
 
-    /// Refuses values that do not fit the parameter. If a range's first two values and its last are
-    /// right, so are the rest.
-    fn check(&self, schema: &Schema) -> Result<(), String> {
-        self.parts.iter().try_for_each(|part| match part {
-            Part::One(_, argument) => argument.text().check(schema, &self.field),
-            Part::Steps(steps) => [0, 1, steps.count.saturating_sub(1)]
-                .into_iter()
-                .filter(|position| *position < steps.count)
-                .try_for_each(|position| {
-                    Text::Json(&steps.nth(position)).check(schema, &self.field)
-                }),
-        })
-    }
+fn misfit(schema: &Schema, why: &str) -> Error {
+    bad_input(format_args!("{schema}: argument {why}"))
 }
 
 /// Splits at commas, but not at those inside a word that is JSON.
@@ -115,13 +123,13 @@ fn list_item(schema: &Schema, field: &Field, word: String) -> Result<Part> {
         )));
     }
     if !is_number || !word.contains("..") || word.starts_with('@') {
-        return Argument::read(schema, field, &word).map(|argument| Part::One(word, argument));
+        return Part::one(schema, field, word);
     }
     match Steps::parse(&word).map_err(|why| refuse(&why))? {
         Steps { count: 0, .. } => {
             Err(refuse(&format!("{word} is empty, as a range leaves out its end")))
         }
-        steps => Ok(Part::Steps(steps)),
+        steps => Part::steps(schema, field, steps),
     }
 }
 
@@ -154,7 +162,7 @@ impl Grid {
                     .into_iter()
                     .map(|word| list_item(schema, &field, word))
                     .collect::<Result<_>>()?,
-                false => vec![Part::One(text.clone(), Argument::read(schema, &field, text)?)],
+                false => vec![Part::one(schema, &field, text.clone())?],
             };
             grid.axes.push(Axis { field, parts });
         }
@@ -169,10 +177,10 @@ impl Grid {
                     left.len()
                 )));
             };
-            grid.axes.insert(0, Axis { field: field.clone(), parts: vec![Part::Steps(range)] });
+            let parts = vec![Part::steps(schema, field, range)?];
+            grid.axes.insert(0, Axis { field: field.clone(), parts });
         }
-        let checked = grid.axes.iter().try_for_each(|axis| axis.check(schema));
-        checked.map(|()| grid).map_err(|why| refuse(format!("argument {why}")))
+        Ok(grid)
     }
 
     pub(crate) fn names(&self) -> impl Iterator<Item = &String> {
@@ -247,9 +255,9 @@ impl Grid {
 
 fn expand(axes: &[Axis], row: Row, emit: &mut Emit) -> ControlFlow<()> {
     let Some((axis, inner)) = axes.split_first() else { return emit(row) };
-    axis.values().try_for_each(|(word, argument)| {
+    axis.values().try_for_each(|(word, value)| {
         let given = row.arguments.as_ref().map_or(&[][..], |arguments| arguments.values);
-        let own = (&axis.field, argument.map_or(Text::Json(&word), Argument::text));
+        let own = (&axis.field, value.map_or(Text::Json(&word), Text::Encoded));
         let values: smallvec::SmallVec<[_; 8]> = given.iter().copied().chain([own]).collect();
         let arguments =
             row.arguments.clone().map(|given| TextArguments { values: &values, ..given });

@@ -121,8 +121,10 @@ impl OutputFormat {
             }
             write!(out, "{{\"index\":{},", row.index)?;
             if let Some(schema) = &self.arguments {
-                let json =
-                    row.arguments.as_ref().and_then(|bytes| arguments_as_json(schema, bytes));
+                let json = row
+                    .arguments
+                    .as_ref()
+                    .and_then(|given| arguments_as_json(schema, &given.joined()));
                 let member = format!("\"arguments\":{},", json.as_deref().unwrap_or("null"));
                 terminal::write_json(member.as_bytes(), out)?;
             }

@@ -3,10 +3,10 @@
 use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
 use indicatif::{ProgressBar, ProgressStyle};
 use wasmpi_core::driver::CallHandle;
 use wasmpi_core::error::Error;
+use wasmpi_core::task::Arguments;
 use wasmpi_core::value::start_of_arguments;
 
 use super::repeat::Repeat;
@@ -26,9 +26,9 @@ pub(crate) struct Progress {
     /// The slowest row's run time. This and the next two come with the row's index.
     slowest: Option<(Duration, u64)>,
     first_failure: Option<(u64, Error)>,
-    first_unfinished: Option<(u64, Option<Bytes>)>,
+    first_unfinished: Option<(u64, Option<Arguments>)>,
     /// The arguments of the first failure that was a call and not an unreadable row.
-    repeatable: Option<(u64, (Bytes, Error))>,
+    repeatable: Option<(u64, (Arguments, Error))>,
 }
 
 impl Progress {
@@ -109,7 +109,8 @@ impl Progress {
             slowest.unwrap_or_default()
         ));
         if let Some((index, arguments)) = self.first_unfinished {
-            let json = arguments.map(|bytes| start_of_arguments(&repeat.schema, &bytes, 200));
+            let json =
+                arguments.map(|given| start_of_arguments(&repeat.schema, &given.joined(), 200));
             note(format_args!("first unfinished, at index {index}: {}", json.unwrap_or_default()));
         }
         let Some((first, error)) = self.first_failure else { return };
@@ -117,7 +118,7 @@ impl Progress {
         let Some((index, (arguments, error))) = self.repeatable else { return };
         let which =
             if index == first { "it".into() } else { format!("the failure at index {index}") };
-        match repeat.command(index, &arguments, &error) {
+        match repeat.command(index, &arguments.joined(), &error) {
             Ok(command) => note(format_args!("to repeat {which}:\n{command}")),
             Err(why) => note(format_args!("there is no command to repeat {which}: {why}")),
         }

@@ -1,6 +1,9 @@
 //! A job from its submission to the scheduler's queue: its inputs, its cache and its admission.
 
-use super::{CacheAnswer, Job, Lookup, Outbox, Reactor};
+use std::sync::Arc;
+
+use super::{CacheAnswer, Encoded, Job, Lookup, Outbox, PendingEncoding, Reactor};
+use crate::driver::call::DeferredCall;
 use crate::driver::{Call, CallHandle, EncodedCall, Origin, Value};
 use crate::error::{Error, Result, no_thread};
 use crate::task::TaskId;
@@ -35,20 +38,9 @@ impl<O: Outbox> Reactor<O> {
     /// Takes a job as far as it can go: encodes it if it was deferred, and then asks its cache or
     /// queues it.
     pub(super) fn advance(&mut self, id: TaskId) {
-        let Some(job) = self.jobs.get_mut(id) else { return };
+        let Some(job) = self.jobs.get(id) else { return };
         if let Call::Deferred(call) = &job.call {
-            let call = match call.encode() {
-                None => return self.loading.extend([id]),
-                Some(Err(error)) => return self.reject(id, error),
-                Some(Ok(call)) => call,
-            };
-            job.promise.handle().set_schema(call.task.schema());
-            // Its inputs are still to come, but their types have been checked.
-            if self.scheduler.is_blocked(id) {
-                return;
-            }
-            self.loading.remove(&id);
-            job.call = Call::Encoded(call);
+            return self.encode(id, &call.clone());
         }
         let Some(call) = job.encoded() else { return };
         if call.task.options.cache.is_none() {
@@ -62,6 +54,38 @@ impl<O: Outbox> Reactor<O> {
         let lookup = Lookup { handle, call: call.clone(), may_be_put_off };
         if let Err(error) = self.outbox.look_up(lookup) {
             self.reject(id, no_thread(&error));
+        }
+    }
+
+    fn encode(&mut self, id: TaskId, call: &Arc<DeferredCall>) {
+        if call.module.get().is_none() {
+            return self.loading.extend([id]);
+        }
+        let is_trial = self.scheduler.is_blocked(id);
+        if !is_trial {
+            self.loading.remove(&id);
+        }
+        let encoding = PendingEncoding::new(id, call, is_trial);
+        if call.is_bulky() {
+            if let Err(error) = self.outbox.encode(encoding) {
+                self.reject(id, no_thread(&error));
+            }
+        } else if let Some(encoded) = encoding.run() {
+            self.take_encoded(encoded);
+        }
+    }
+
+    pub(super) fn take_encoded(&mut self, Encoded { id, call, is_trial }: Encoded) {
+        // A call may be encoded twice, and a trial may end after the real thing.
+        let Some(job) = self.jobs.get_mut(id).filter(|job| job.encoded().is_none()) else { return };
+        let call = match call {
+            Ok(call) => call,
+            Err(error) => return self.reject(id, error),
+        };
+        job.promise.handle().set_schema(call.task.schema());
+        if !is_trial {
+            job.call = Call::Encoded(call);
+            self.advance(id);
         }
     }
 

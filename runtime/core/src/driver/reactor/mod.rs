@@ -4,8 +4,8 @@
 //! [`Reactor::dispatch`] after a batch of them. Calls are started only then, so that a batch's
 //! cancellations come first.
 
-mod bundles_by_node;
 mod caching;
+mod encoding;
 mod fleet;
 mod intake;
 mod results;
@@ -38,6 +38,7 @@ use team_run::TeamRun;
 use worlds::Troubles;
 
 pub(super) use caching::{CacheAnswer, Lookup, PendingStore};
+pub(super) use encoding::{Encoded, PendingEncoding};
 pub(super) use fleet::LaunchOrder;
 pub(super) use worlds::{Loss, PoolStatus, WorldChange};
 
@@ -51,6 +52,8 @@ pub(super) trait Outbox {
     fn dismiss(&mut self, world: WorldId);
     /// Tells the pool's handle what the pool is now, or why it has not started.
     fn announce(&mut self, status: Result<PoolStatus>);
+    /// Has a call encoded on another thread. The outcome comes as [`ReactorEvent::Encoded`].
+    fn encode(&mut self, call: PendingEncoding) -> io::Result<()>;
     /// Has a cache asked for a call's result. The answer comes as [`ReactorEvent::Cache`].
     fn look_up(&mut self, lookup: Lookup) -> io::Result<()>;
     /// Has a result stored and its promise resolved. That is confirmed by [`ReactorEvent::Cache`].
@@ -68,6 +71,7 @@ pub(super) enum ReactorEvent {
     Resume,
     /// The reactor is to finish what has been submitted, and is then done.
     Drain,
+    Encoded(Box<Encoded>),
     Cache(Vec<CacheAnswer>),
     /// Messages from a rank whose world is not lost.
     Received(u32, Vec<(ToDriver, Bytes)>),
@@ -167,6 +171,7 @@ impl<O: Outbox> Reactor<O> {
                 self.is_draining = true;
                 self.scheduler.resume();
             }
+            ReactorEvent::Encoded(encoded) => self.take_encoded(*encoded),
             ReactorEvent::Cache(answers) => {
                 for answer in answers {
                     self.take_cache_answer(answer);
@@ -188,6 +193,7 @@ impl<O: Outbox> Reactor<O> {
     pub(super) fn tick(&mut self) -> Option<(u32, Message)> {
         self.scheduler.tick();
         self.tick_fleet();
+        self.supplies.drop_unused_values(&mut self.outbox);
         let Self { team_runs, stalls, .. } = self;
         for (id, team_run) in team_runs.iter_mut() {
             if team_run.look_for_deadlock() {

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use rustc_hash::FxHashSet;
 
 use super::team_run::TeamRun;
 use super::{Job, Outbox, PendingStore, Reactor};
@@ -35,15 +34,13 @@ impl<O: Outbox> Reactor<O> {
                     job.promise.wake_for_output();
                 }
             }
-            ToDriver::Unpacked(bundle, folder) => {
-                self.supplies.of(from).note_unpacked(from, bundle, &folder, &mut self.outbox);
-                let find_in_use = || -> FxHashSet<_> {
-                    let calls = self.jobs.iter().filter_map(|(_, job)| job.encoded());
-                    calls.map(|call| call.task.module.digest()).collect()
-                };
-                let mut in_use = None;
-                let is_needed = |bundle| in_use.get_or_insert_with(find_in_use).contains(&bundle);
-                self.supplies.of(from).discard_spare_data(is_needed, &mut self.outbox);
+            ToDriver::Kept(parcel, whereabouts) => {
+                let calls = self.jobs.iter().filter_map(|(_, job)| job.encoded());
+                self.supplies.note_kept(from, parcel, whereabouts, calls, &mut self.outbox);
+            }
+            ToDriver::Lacks(parcel) => {
+                let calls = self.jobs.iter().filter_map(|(_, job)| job.encoded());
+                self.supplies.note_lack(from, parcel, calls, &mut self.outbox);
             }
             ToDriver::Blocked(id, report) => {
                 if let Some(team_run) = self.team_runs.get_mut(&id) {

@@ -10,11 +10,12 @@ use crate::task::TaskId;
 use crate::wire::protocol::{Run, Team, ToRank};
 
 impl<O: Outbox> Reactor<O> {
-    /// Sends each seat the call, after whatever it lacks of the call's module.
+    /// Sends each seat the call, and whatever it lacks for it.
     pub(super) fn send_call(&mut self, id: TaskId, booking: &Booking) {
         let Some(call) = self.jobs.get(id).and_then(Job::encoded) else { return };
         let Some(roster) = &self.rosters[booking[0].rank as usize] else { return };
         let PreparedTask { module, position, options, gather } = &call.task;
+        let splices = call.arguments.splices();
         let mut local_ranks = Vec::new();
         if booking.len() > 1 {
             self.team_runs.insert(id, TeamRun::default());
@@ -32,12 +33,12 @@ impl<O: Outbox> Reactor<O> {
                 pool_rank: seat.rank,
                 module: module.digest(),
                 task: *position,
+                splices: splices.iter().map(|splice| (splice.at, splice.value.id)).collect(),
                 sandbox: options.sandbox.clone(),
                 devices: roster.visible_gpus(booking, seat, options.affinity()),
                 team: team.map(Box::new),
             };
-            self.supplies.of(seat.rank).provide(seat.rank, module, &mut self.outbox);
-            self.outbox.send(seat.rank, ToRank::Run(run), &call.arguments);
+            self.supplies.send(run, call, &mut self.outbox);
         }
     }
 

@@ -184,8 +184,8 @@ impl<O: Outbox> Reactor<O> {
     }
 
     fn vacate(&mut self, world: WorldId) {
-        self.supplies.remove_world(world);
         for rank in self.ranks_of(world) {
+            self.supplies.vacate(rank);
             self.rosters[rank as usize] = None;
         }
     }

@@ -2,11 +2,13 @@
 //!
 //! All are of the task `sum`, on a number of their own and the values of their inputs.
 
+use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use bytes::Bytes;
 use fastrand::Rng;
+use serde::ser::{Serialize, SerializeSeq, Serializer};
 
 use super::cluster::Cluster;
 use crate::driver::call::DeferredCall;
@@ -16,6 +18,7 @@ use crate::module::bundle::{Bundle, Manifest};
 use crate::module::{LoadedModule, Loading};
 use crate::scheduler::Needs;
 use crate::task::options::Options;
+use crate::value::{CopiedArguments, Shared, share};
 
 /// A plain module, and a bundle of it whose calls have to wait for its data.
 pub(super) static MODULES: LazyLock<[LoadedModule; 2]> = LazyLock::new(|| {
@@ -67,6 +70,7 @@ impl PlannedCall {
         handle: CallHandle,
         module: Loading,
         earlier: &[Self],
+        shared: &mut HashMap<u64, Shared>,
         cluster: &Cluster,
         random: &mut Rng,
     ) -> (Self, Call) {
@@ -100,20 +104,21 @@ impl PlannedCall {
             kills: 0,
             suspicions: 0,
         };
-        let call = planned.call(number, module);
+        let is_shared = planned.inputs.is_empty() && number < 4 && random.u32(..6) == 0;
+        let terms = match is_shared {
+            true => Terms::Shared(shared.entry(number).or_insert_with(|| share_padded(number))),
+            false => Terms::Own(number, &planned.inputs),
+        };
+        let call = planned.call(terms, module);
         (planned, call)
     }
 
-    fn call(&self, number: u64, module: Loading) -> Call {
-        let serialize = || serde_content::Serializer::new().serialize(&self.inputs).unwrap();
-        let (serde_content::Value::Seq(mut terms), inputs) = inputs::collect(serialize) else {
-            panic!("a list is serialised as a sequence");
-        };
-        terms.push(number.into());
+    fn call(&self, terms: Terms, module: Loading) -> Call {
+        let (arguments, inputs) = inputs::collect(|| CopiedArguments::of(&(terms,)).unwrap());
         let call = DeferredCall {
             module,
             name: "sum".into(),
-            arguments: serde_content::Value::Tuple(vec![serde_content::Value::Seq(terms)]),
+            arguments,
             inputs,
             options: self.options.clone(),
             expected: Expected::one::<u64>(),
@@ -121,7 +126,7 @@ impl PlannedCall {
         };
         match call.encode().filter(|_| call.inputs.is_empty()) {
             Some(encoded) => Call::Encoded(encoded.unwrap()),
-            None => Call::Deferred(Box::new(call)),
+            None => Call::Deferred(Arc::new(call)),
         }
     }
 
@@ -172,6 +177,30 @@ impl PlannedCall {
         assert!(is_deserved, "call {id}, which {:?}, ended with: {error}", self.behaviour);
         error.kind()
     }
+}
+
+/// The list that a call adds up.
+enum Terms<'a> {
+    Own(u64, &'a [CallHandle]),
+    Shared(&'a Shared),
+}
+
+impl Serialize for Terms<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (number, inputs) = match self {
+            Self::Own(number, inputs) => (number, inputs),
+            Self::Shared(list) => return list.serialize(serializer),
+        };
+        let mut list = serializer.serialize_seq(None)?;
+        inputs.iter().try_for_each(|input| list.serialize_element(input))?;
+        list.serialize_element(number).and_then(|()| list.end())
+    }
+}
+
+/// A list that adds up to `number`, and is too long to be copied into each call.
+fn share_padded(number: u64) -> Shared {
+    // Ten bytes each, and an even count of them wraps around to nothing.
+    share(&[&[1 << 63; 2000][..], &[number]].concat())
 }
 
 /// Options that the cluster can serve.

@@ -19,12 +19,13 @@ use bytes::Bytes;
 use fastrand::Rng;
 
 use super::events::Inbox;
-use super::reactor::{CacheAnswer, Job, Reactor, ReactorEvent};
+use super::reactor::{CacheAnswer, Job, PendingEncoding, Reactor, ReactorEvent};
 use super::roster::Roster;
 use super::{Backlog, Event, Events, Promise};
 use crate::error::Result;
 use crate::module::{LoadedModule, Loading};
 use crate::task::{Digest, TaskId};
+use crate::value::Shared;
 use calls::{Behaviour, Excuses, MODULES, PlannedCall};
 use cluster::Cluster;
 use outboxes::ReactorOutbox;
@@ -55,6 +56,8 @@ struct Simulation {
     cache: HashMap<Digest, Bytes>,
     /// Every call so far, at the position of its id.
     calls: Vec<PlannedCall>,
+    /// The shared values that the caller still has, by their sums.
+    shared: HashMap<u64, Shared>,
     /// The modules that are loading in the background.
     loading: Vec<Arc<OnceLock<Result<LoadedModule>>>>,
     /// The backlog of the one sweep, to which some of the calls belong.
@@ -87,6 +90,7 @@ impl Simulation {
             cluster,
             cache: HashMap::new(),
             calls: Vec::new(),
+            shared: HashMap::new(),
             loading: Vec::new(),
             backlog: Arc::new(Backlog::new(1, BACKLOG_BYTES)),
             unread: VecDeque::new(),
@@ -111,9 +115,9 @@ impl Simulation {
         self.events.tell_reactor(ReactorEvent::Drain);
         let is_over = |_| {
             self.step(false);
-            self.reactor.is_done() && self.worlds.is_idle()
+            self.reactor.is_done() && self.worlds.is_idle() && self.worlds.hold_no_values()
         };
-        assert!((0..MAX_STEPS).any(is_over), "some call never ends, or some rank is never idle");
+        assert!((0..MAX_STEPS).any(is_over), "a call, a guest or a shared value never ends");
         assert!(self.reactor.holds_nothing());
         while !self.unread.is_empty() {
             self.read_sweep();
@@ -140,6 +144,8 @@ impl Simulation {
             226..230 => self.finish_loading(),
             230..260 => self.finish_launch(),
             260..280 => self.finish_stopping(),
+            280..290 => self.finish_encoding(),
+            290 => self.shared.clear(),
             _ => self.step_rank(),
         }
         for (rank, message, payload) in self.reactor.outbox.sent.drain(..) {
@@ -162,8 +168,14 @@ impl Simulation {
         let promise = Promise::new(self.calls.len() as TaskId, self.events.clone(), backlog);
         let handle = promise.handle().clone();
         let module = self.draw_module();
-        let (mut planned, call) =
-            PlannedCall::draw(handle, module, &self.calls, &self.cluster, &mut self.random);
+        let (mut planned, call) = PlannedCall::draw(
+            handle,
+            module,
+            &self.calls,
+            &mut self.shared,
+            &self.cluster,
+            &mut self.random,
+        );
         if is_in_sweep {
             planned.is_in_sweep = true;
             self.unread.push_back(self.calls.len());
@@ -187,6 +199,13 @@ impl Simulation {
         if let Some(slot) = self.loading.pop() {
             slot.get_or_init(|| Ok(MODULES[0].clone()));
             self.events.tell_reactor(ReactorEvent::ModuleLoaded);
+        }
+    }
+
+    fn finish_encoding(&mut self) {
+        for encoded in self.reactor.outbox.encodings.drain(..).filter_map(PendingEncoding::run) {
+            self.seen.insert("a call encoded aside");
+            self.events.tell_reactor(ReactorEvent::Encoded(Box::new(encoded)));
         }
     }
 
@@ -268,11 +287,14 @@ fn every_call_ends_as_it_should_and_nothing_is_booked_twice() {
     }
     let hoped_for = Seen::from([
         "a cache hit",
+        "a call encoded aside",
         "a call given back",
         "a merged world",
         "a merged world short of GPUs",
         "a node back",
+        "a parcel out of reach",
         "a pool too small",
+        "a shared value dropped",
         "a split",
         "a world without a suspect node",
         "an idle rank lost",

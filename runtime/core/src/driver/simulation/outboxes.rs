@@ -1,15 +1,20 @@
 //! Outboxes that only keep what they are given, for the simulation to pass on when it chooses.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
+use std::ffi::OsString;
 use std::io;
+use std::os::unix::ffi::OsStringExt;
 
 use bytes::Bytes;
 
-use crate::driver::reactor::{LaunchOrder, Lookup, Outbox, PendingStore, PoolStatus};
+use crate::driver::reactor::{
+    LaunchOrder, Lookup, Outbox, PendingEncoding, PendingStore, PoolStatus,
+};
 use crate::error::Result;
-use crate::task::{Digest, WorldId};
+use crate::task::WorldId;
 use crate::text::message::Message;
-use crate::wire::protocol::{ToDriver, ToRank};
+use crate::wire::protocol::{Parcel, Place, ToDriver, ToRank, Whereabouts};
+use crate::worker::parcels::Contents;
 use crate::worker::state::RankOutbox;
 
 #[derive(Default)]
@@ -18,6 +23,7 @@ pub(super) struct ReactorOutbox {
     pub(super) launches: Vec<LaunchOrder>,
     pub(super) dismissed: Vec<WorldId>,
     pub(super) status: Option<PoolStatus>,
+    pub(super) encodings: Vec<PendingEncoding>,
     pub(super) lookups: Vec<Lookup>,
     pub(super) stores: Vec<PendingStore>,
 }
@@ -39,6 +45,11 @@ impl Outbox for ReactorOutbox {
         self.status = Some(status.unwrap());
     }
 
+    fn encode(&mut self, call: PendingEncoding) -> io::Result<()> {
+        self.encodings.push(call);
+        Ok(())
+    }
+
     fn look_up(&mut self, lookup: Lookup) -> io::Result<()> {
         self.lookups.push(lookup);
         Ok(())
@@ -51,22 +62,40 @@ impl Outbox for ReactorOutbox {
     fn notify(&mut self, _notice: Message) {}
 }
 
-/// The messages that are on their way from a rank to the driver.
+/// A rank's outbox, with a node that keeps a value in the name of its place.
 #[derive(Default)]
-pub(super) struct Uplink(pub(super) VecDeque<(ToDriver, Bytes)>);
+pub(super) struct Uplink {
+    /// The messages that are on their way to the driver.
+    pub(super) messages: VecDeque<(ToDriver, Bytes)>,
+    /// True if it cannot open what its node has in memory, as in a container of its own.
+    pub(super) is_secluded: bool,
+    pub(super) kept: HashSet<Parcel>,
+}
 
 impl RankOutbox for Uplink {
     fn send(&mut self, message: ToDriver) {
-        self.0.push_back((message, Bytes::new()));
+        self.messages.push_back((message, Bytes::new()));
     }
 
     fn has_sent_all(&self) -> bool {
-        self.0.is_empty()
+        self.messages.is_empty()
     }
 
-    fn unpack(&mut self, bundle: Digest, _file: Bytes) {
-        self.send(ToDriver::Unpacked(bundle, Ok("unpacked".into())));
+    fn keep(&mut self, parcel: Parcel, bytes: Bytes) {
+        assert!(self.kept.insert(parcel), "{parcel} was sent twice");
+        let name = if let Parcel::Value(_) = parcel { bytes.to_vec() } else { Vec::new() };
+        self.send(ToDriver::Kept(parcel, Ok(Place::Data(OsString::from_vec(name)))));
     }
 
-    fn discard(&mut self, _bundle: Digest) {}
+    fn open(&mut self, parcel: Parcel, whereabouts: Whereabouts) -> Option<Contents> {
+        let Ok(Place::Data(name)) = whereabouts else { panic!("no rank has said that") };
+        match parcel {
+            Parcel::Data(_) => Some(Contents::Data(Ok(name))),
+            _ => (!self.is_secluded).then(|| Contents::of_bytes(parcel, name.into_vec().into())),
+        }
+    }
+
+    fn discard(&mut self, parcel: Parcel) {
+        self.kept.remove(&parcel);
+    }
 }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::calls::Behaviour;
 use super::outboxes::Uplink;
-use crate::task::{Blocked, Fault, Lack, Stop};
+use crate::task::{Arguments, Blocked, Fault, Lack, Stop};
 use crate::wire::protocol::{Finished, Run, ToDriver, ToRank};
 use crate::worker::state::{RankOutbox, RankState};
 
@@ -23,7 +23,7 @@ pub(super) struct SimulatedRank {
 
 pub(super) struct Guest {
     pub(super) run: Run,
-    arguments: Bytes,
+    arguments: Result<Arguments, Fault>,
     has_said_it_waits: bool,
     /// How it ended. After that it only waits for the rest of its team to end.
     pub(super) result: Option<Result<u64, Fault>>,
@@ -55,7 +55,7 @@ impl SimulatedRank {
         }
         let guest = Guest {
             run: next.run,
-            arguments: next.arguments,
+            arguments: next.requisites.arguments(next.own_bytes),
             has_said_it_waits: false,
             result: None,
         };
@@ -71,7 +71,9 @@ impl SimulatedRank {
             _ if self.is_unfit => Err(Fault::Unfit(Lack::Folder, "it is simulated".into())),
             _ if self.stop.check().is_err() => Err(Fault::Cancelled),
             Behaviour::Succeeds if is_team_whole => {
-                Ok(postcard::from_bytes::<Vec<u64>>(&guest.arguments).unwrap().iter().sum())
+                let arguments = guest.arguments.as_ref().unwrap().joined();
+                let terms: Vec<u64> = postcard::from_bytes(&arguments).unwrap();
+                Ok(terms.into_iter().fold(0, u64::wrapping_add))
             }
             Behaviour::Fails if rank == size - 1 => Err(Fault::Task("it is simulated".into())),
             Behaviour::KillsItsRank if rank == 0 => return true,
@@ -107,6 +109,6 @@ impl SimulatedRank {
             Err(fault) => (Bytes::new(), Some(Box::new(fault))),
         };
         let finished = Finished { id, rank, fault, run_time, ..Finished::default() };
-        self.state.outbox.0.push_back((ToDriver::Finished(finished), value));
+        self.state.outbox.messages.push_back((ToDriver::Finished(finished), value));
     }
 }

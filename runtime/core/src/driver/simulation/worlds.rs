@@ -13,7 +13,7 @@ use super::cluster::Cluster;
 use super::ranks::SimulatedRank;
 use crate::driver::roster::Roster;
 use crate::task::{Fault, TaskId};
-use crate::wire::protocol::{Run, ToDriver, ToRank};
+use crate::wire::protocol::{Parcel, Run, ToDriver, ToRank};
 
 /// How far the ranks of one attempt at a call have come.
 #[derive(Default)]
@@ -61,6 +61,7 @@ impl Worlds {
             let before = self.rosters[rank as usize].replace(roster.clone());
             assert!(before.is_none(), "a rank is in two worlds");
             self.ranks[rank as usize] = SimulatedRank::new(Some(roster.host(rank)) == unfit_host);
+            self.ranks[rank as usize].state.outbox.is_secluded = rank % 5 == 2;
         }
     }
 
@@ -90,6 +91,13 @@ impl Worlds {
         })
     }
 
+    pub(super) fn hold_no_values(&self) -> bool {
+        self.ranks.iter().map(|rank| &rank.state).all(|state| {
+            let keeps_one = state.outbox.kept.iter().any(|kept| matches!(kept, Parcel::Value(_)));
+            state.count_values() == 0 && !keeps_one
+        })
+    }
+
     /// Puts a message from the reactor on its way.
     pub(super) fn post(
         &mut self,
@@ -99,6 +107,9 @@ impl Worlds {
         calls: &[PlannedCall],
         seen: &mut Seen,
     ) {
+        if let ToRank::Drop(Parcel::Value(_)) = message {
+            seen.insert("a shared value dropped");
+        }
         if let ToRank::Run(run) = &message {
             self.check_seat(rank, run, &calls[run.id as usize]);
             self.check_queue(rank, run, calls, seen);
@@ -155,7 +166,7 @@ impl Worlds {
 
     /// Takes the messages that a rank has sent.
     pub(super) fn take_from_rank(&mut self, rank: u32, seen: &mut Seen) -> Vec<(ToDriver, Bytes)> {
-        let messages: Vec<_> = self.ranks[rank as usize].state.outbox.0.drain(..).collect();
+        let messages: Vec<_> = self.ranks[rank as usize].state.outbox.messages.drain(..).collect();
         let held = &mut self.held[rank as usize];
         for (message, _) in &messages {
             match message {
@@ -172,7 +183,8 @@ impl Worlds {
                 ToDriver::CancelledBeforeStart(_) => {
                     seen.insert("a team cancelled before its start");
                 }
-                ToDriver::Unpacked(..) => _ = seen.insert("data unpacked"),
+                ToDriver::Kept(Parcel::Data(_), _) => _ = seen.insert("data unpacked"),
+                ToDriver::Lacks(_) => _ = seen.insert("a parcel out of reach"),
                 _ => {}
             }
         }

@@ -6,6 +6,7 @@ use gimli::{
     AttributeValue, DebugLine, DebugLineOffset, EndianSlice, LineProgramHeader, LineRow,
     LittleEndian,
 };
+use serde::{Deserialize, Serialize};
 use wasmparser::{BinaryReader, CodeSectionReader, Parser, Payload};
 use wasmtime::FrameInfo;
 
@@ -14,6 +15,7 @@ use crate::task::{Stop, limits};
 
 type DwarfSlice<'a> = EndianSlice<'a, LittleEndian>;
 
+#[derive(Serialize, Deserialize)]
 pub(in crate::sandbox) struct SourceLines {
     /// The module's code section, which DWARF's addresses count from.
     code: Vec<u8>,

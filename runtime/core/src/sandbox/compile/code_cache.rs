@@ -12,9 +12,7 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 
-use super::compile_lock::CompileLock;
-use crate::sandbox::LoadError;
-use crate::task::{Digest, Stop};
+use crate::task::Digest;
 use crate::text::units::GIB;
 
 const MAX_BYTES: u64 = 4 * GIB as u64;
@@ -44,31 +42,19 @@ impl CodeCache {
         Some(Self { folder: folder()? })
     }
 
-    pub(in crate::sandbox) fn get_or_insert(
+    pub(in crate::sandbox) fn get_or_insert<E>(
         &self,
         key: Digest,
-        stop: &Stop,
-        make: impl FnOnce() -> Result<Bytes, LoadError>,
-    ) -> Result<Bytes, LoadError> {
+        make: impl FnOnce() -> Result<Bytes, E>,
+    ) -> Result<Bytes, E> {
         let path = self.folder.join(format!("{key}.{EXTENSION}"));
         if let Some(found) = self.read(&path, key) {
             return Ok(found.into());
         }
-        let compile_lock = CompileLock::wait(path.with_extension("lock"), stop)?;
-        if let Some(found) = self.read(&path, key) {
-            return Ok(found.into());
-        }
         log::debug!("{} is not there, and is being made", path.display());
-        let made = make().inspect_err(|error| {
-            if let (LoadError::Refused(why), Ok(())) = (error, stop.check()) {
-                compile_lock.tell_those_waiting(why);
-            }
-        })?;
+        let made = make()?;
         // A full disk costs only the next compilation.
-        match self.write(&path, key, &made) {
-            Ok(()) => _ = self.trim(),
-            Err(_) => compile_lock.release_those_waiting(),
-        }
+        let _ = self.write(&path, key, &made).and_then(|()| self.trim());
         Ok(made)
     }
 

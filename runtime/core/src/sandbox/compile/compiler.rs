@@ -41,6 +41,14 @@ pub(crate) enum LoadError {
     Refused(String),
     /// The compiler's process died, and this says how.
     CompilerDied(String),
+    /// The system has refused this process something, such as a thread or a descriptor.
+    System(io::Error),
+}
+
+impl From<io::Error> for LoadError {
+    fn from(error: io::Error) -> Self {
+        Self::System(error)
+    }
 }
 
 impl From<String> for LoadError {
@@ -57,6 +65,7 @@ impl std::fmt::Display for LoadError {
                 f,
                 "cannot compile the module: the compiler died, perhaps for want of memory or processes ({how})"
             ),
+            Self::System(error) => write!(f, "cannot load the module: {error}"),
         }
     }
 }

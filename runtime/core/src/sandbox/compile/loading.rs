@@ -6,6 +6,7 @@ use bytes::Bytes;
 use wasmtime::Module;
 
 use super::{bulk_ops, compiler, engine};
+use crate::sandbox::backtrace::source_lines::SourceLines;
 use crate::sandbox::{LoadError, Program, Sandbox};
 use crate::task::Digest;
 
@@ -18,41 +19,47 @@ impl Sandbox {
         digest: Digest,
         entries: impl IntoIterator<Item = String>,
     ) -> Result<Program, LoadError> {
-        Ok(Program::link(&self.linker, &self.compile(wasm, digest)?, wasm, entries)?)
+        let module = self.compile(wasm, digest)?;
+        Ok(Program::link(&self.linker, &module, SourceLines::of(wasm), entries)?)
     }
 
-    pub(in crate::sandbox) fn compile(
-        &self,
-        wasm: &[u8],
-        digest: Digest,
-    ) -> Result<Module, LoadError> {
-        let explain = |error: wasmtime::Error| format!("{error:#}");
-        let settings =
-            [&engine::fingerprint(&self.engine)[..], &bulk_ops::VERSION.to_le_bytes()].concat();
-        let code = self.cached(Digest::of(&[&digest.0, &settings]), || {
-            let stoppable = bulk_ops::make_stoppable(wasm).map_err(explain)?;
-            compiler::compile(&self.engine, self.target, stoppable.into(), &self.stop)
-        });
-        let module = code.and_then(|code| {
-            // SAFETY: an engine with this fingerprint made these bytes, just now or before they
-            // were cached. Only this user could have written the entry, and its checksum rules out
-            // damage.
-            Ok(unsafe { Module::deserialize(&self.engine, code) }.map_err(explain)?)
-        });
-        module.map_err(|error| match error {
-            LoadError::Refused(why) => format!("cannot compile the module: {why}").into(),
-            died => died,
+    pub(super) fn compile(&self, wasm: &[u8], digest: Digest) -> Result<Module, LoadError> {
+        let code = self.machine_code(wasm, digest)?;
+        // SAFETY: `machine_code` has given these bytes.
+        Ok(unsafe { Module::deserialize(&self.engine, code) }.map_err(cannot_compile)?)
+    }
+
+    /// Compiles a module to bytes that are safe to deserialize: an engine with this fingerprint made
+    /// them, just now or before they were cached. Only this user could have written the entry, and
+    /// its checksum rules out damage.
+    pub(super) fn machine_code(&self, wasm: &[u8], digest: Digest) -> Result<Bytes, LoadError> {
+        self.cached(Digest::of(&[&digest.0, &self.code_settings()]), || {
+            let stoppable = bulk_ops::make_stoppable(wasm).map_err(cannot_compile)?;
+            let code = compiler::compile(&self.engine, self.target, stoppable.into(), &self.stop);
+            code.map_err(|error| match error {
+                LoadError::Refused(why) => cannot_compile(why).into(),
+                died => died,
+            })
         })
     }
 
-    pub(in crate::sandbox) fn cached(
+    /// Bytes that are equal for sandboxes that can run each other's code.
+    pub(super) fn code_settings(&self) -> Vec<u8> {
+        [&engine::fingerprint(&self.engine)[..], &bulk_ops::VERSION.to_le_bytes()].concat()
+    }
+
+    pub(super) fn cached<E>(
         &self,
         key: Digest,
-        make: impl FnOnce() -> Result<Bytes, LoadError>,
-    ) -> Result<Bytes, LoadError> {
+        make: impl FnOnce() -> Result<Bytes, E>,
+    ) -> Result<Bytes, E> {
         match &self.cache {
-            Some(cache) => cache.get_or_insert(key, &self.stop, make),
+            Some(cache) => cache.get_or_insert(key, make),
             None => make(),
         }
     }
+}
+
+pub(super) fn cannot_compile(why: impl std::fmt::Display) -> String {
+    format!("cannot compile the module: {why:#}")
 }

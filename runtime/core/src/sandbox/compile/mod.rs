@@ -2,8 +2,8 @@
 
 pub(super) mod bulk_ops;
 pub(super) mod code_cache;
-mod compile_lock;
 pub(crate) mod compiler;
 pub(super) mod engine;
 mod loading;
+pub(super) mod node_code;
 mod snapshot;

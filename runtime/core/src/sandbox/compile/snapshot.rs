@@ -7,6 +7,7 @@ use wasmpi_abi::{IMPORT_MODULE, INIT_EXPORT};
 use wasmtime::{Instance, Store, Val};
 use wasmtime_wizer::{InstanceState, SnapshotVal, ValType, Wizer};
 
+use crate::sandbox::backtrace::source_lines::SourceLines;
 use crate::sandbox::guest::Guest;
 use crate::sandbox::{GuestCall, GuestOutcome, Sandbox};
 use crate::task::{Digest, Fault, limits};
@@ -43,7 +44,8 @@ impl Sandbox {
                 linker.func_new(IMPORT_MODULE, name, ty.clone(), barred).map_err(refuse)?;
             }
         }
-        let program = crate::sandbox::Program::link(&linker, &module, &instrumented, [])?;
+        let program =
+            crate::sandbox::Program::link(&linker, &module, SourceLines::of(&instrumented), [])?;
         // Taking the snapshot makes three more copies.
         let memory = Some((self.default_memory / 4).min(limits::SNAPSHOT_BYTES) as u64);
         on_start();
@@ -57,13 +59,13 @@ impl Sandbox {
     }
 
     /// Keeps a snapshot on disk, under the digest of the module or bundle that it is made from.
-    pub(crate) fn cached_snapshot(
+    pub(crate) fn cached_snapshot<E>(
         &self,
         source: Digest,
-        make: impl FnOnce() -> Result<Vec<u8>, String>,
-    ) -> Result<Bytes, String> {
+        make: impl FnOnce() -> Result<Vec<u8>, E>,
+    ) -> Result<Bytes, E> {
         let key = Digest::of(&[b"snapshot", env!("CARGO_PKG_VERSION").as_bytes(), &source.0]);
-        self.cached(key, || Ok(make()?.into())).map_err(|error| error.to_string())
+        self.cached(key, || make().map(Into::into))
     }
 }
 

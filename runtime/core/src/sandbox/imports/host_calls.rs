@@ -1,5 +1,7 @@
 //! The imports of `wasmpi_v1`, as `docs/guest-abi.md` specifies them.
 
+use std::io::Write;
+
 use serde::Serialize;
 use wasmpi_abi::IMPORT_MODULE;
 use wasmtime::{Caller, Extern, Linker, Result};
@@ -68,11 +70,12 @@ fn read_arguments(mut host: Host, to: u32, len: u32) -> Result<()> {
     if guest.result.is_some() || !guest.result_so_far.is_empty() {
         return Err(Fault::trap("`read_arguments` comes after a part of the result").into());
     }
-    if len as usize != arguments.len() {
-        let message = format!("`read_arguments` asked for {len} bytes of {}", arguments.len());
+    if len as usize != arguments.size() {
+        let message = format!("`read_arguments` asked for {len} bytes of {}", arguments.size());
         return Err(Fault::trap(message).into());
     }
-    memory.range(to, len)?.copy_from_slice(arguments);
+    let mut room = memory.range(to, len)?;
+    arguments.parts().try_for_each(|part| room.write_all(part))?;
     Ok(())
 }
 
@@ -85,8 +88,8 @@ fn append_result(host: &mut Host, from: u32, len: u32) -> Result<()> {
     }
     // The arguments' buffer will do. A fresh one has to be zeroed, which takes as long as the copy.
     if result.capacity() < bytes.len()
-        && (MIB..=guest.call.arguments.len()).contains(&bytes.len())
-        && let Ok(mut spare) = std::mem::take(&mut guest.call.arguments).try_into_mut()
+        && (MIB..=guest.call.arguments.own.len()).contains(&bytes.len())
+        && let Ok(mut spare) = std::mem::take(&mut guest.call.arguments).own.try_into_mut()
     {
         spare.clear();
         let earlier = std::mem::replace(result, spare.into());

@@ -6,7 +6,7 @@ use std::ops::Range;
 use serde::{Serialize, ser};
 use wasmpi_abi::{Field, Number, Type, TypeRef};
 
-use super::{Encoder, Wrapped, check_room};
+use super::{Draft, Encoder, Wrapped};
 use crate::value::mismatch::{Mismatch, listed, quoted};
 use crate::value::number::{NumberLayout, put, take};
 
@@ -63,11 +63,11 @@ impl<'a> Compound<'a> {
     }
 
     fn new(encoder: Encoder<'a>, guessed: usize, fields: usize) -> Self {
-        let start = encoder.out.len();
+        let start = encoder.out.bytes.len();
         if let Some(unit) = length_unit(encoder.ty) {
-            put(&guessed.saturating_mul(unit), encoder.out);
+            put(&guessed.saturating_mul(unit), &mut encoder.out.bytes);
         }
-        let prefix = start..encoder.out.len();
+        let prefix = start..encoder.out.bytes.len();
         let fields = vec![None; fields];
         Self { encoder, count: 0, prefix, guessed, fields, member: None, variant: None }
     }
@@ -122,9 +122,9 @@ impl<'a> Compound<'a> {
                 key.serialize(Encoder { wrapped, ..self.encoder.child(schema.get(*ty))? });
             return written.map_err(|m| self.locate(m.in_field("key").at_index(self.count)));
         }
-        let mut name = Vec::new();
+        let mut name = Draft::default();
         key.serialize(Encoder::new(schema, &Type::String, &mut name))?;
-        self.name(take(&mut name.as_slice())?)
+        self.name(take(&mut name.bytes.as_slice())?)
     }
 
     fn name(&mut self, name: &str) -> Result<(), Mismatch> {
@@ -162,7 +162,7 @@ impl<'a> Compound<'a> {
     fn value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Mismatch> {
         let schema = self.encoder.schema;
         let index = self.count;
-        let start = self.encoder.out.len();
+        let start = self.encoder.out.bytes.len();
         self.count += 1;
         if let Type::Map(_, ty) = self.encoder.ty {
             let written = value.serialize(self.encoder.child(schema.get(*ty))?);
@@ -174,7 +174,7 @@ impl<'a> Compound<'a> {
             .serialize(self.encoder.child(ty)?)
             .map_err(|m| self.locate(m.in_field(member.name)))?;
         if let Some(span) = self.fields.get_mut(member.index) {
-            *span = Some(start..self.encoder.out.len());
+            *span = Some(start..self.encoder.out.bytes.len());
         }
         Ok(())
     }
@@ -195,7 +195,7 @@ impl<'a> Compound<'a> {
         if let (Some(unit), true) = (length_unit(self.encoder.ty), self.count != self.guessed) {
             let mut prefix = Vec::new();
             put(&(self.count * unit), &mut prefix);
-            self.encoder.out.splice(self.prefix, prefix);
+            self.encoder.out.replace(self.prefix, prefix);
         }
         Ok(())
     }
@@ -209,15 +209,17 @@ impl<'a> Compound<'a> {
         if self.fields.iter().try_fold(start, follows).is_some() {
             return Ok(());
         }
-        let given = self.encoder.out.split_off(start);
+        let given = self.encoder.out.cut_at(start);
         for (field, span) in fields.iter().zip(&self.fields) {
-            let given = span.as_ref().map(|span| &given[span.start - start..span.end - start]);
-            let value =
-                given.or_else(|| self.encoder.schema.default_of(field)).ok_or_else(|| {
-                    Mismatch::new(format_args!("missing {} `{}`", self.noun(), field.name))
-                })?;
-            check_room(self.encoder.out, value.len())?;
-            self.encoder.out.extend_from_slice(value);
+            if let Some(span) = span {
+                self.encoder.out.put_back(&given, span);
+                continue;
+            }
+            let default = self.encoder.schema.default_of(field).ok_or_else(|| {
+                Mismatch::new(format_args!("missing {} `{}`", self.noun(), field.name))
+            })?;
+            self.encoder.out.check_room(default.len())?;
+            self.encoder.out.bytes.extend_from_slice(default);
         }
         Ok(())
     }

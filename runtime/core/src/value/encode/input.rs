@@ -44,7 +44,7 @@ impl FutureValue {
         match bytes {
             Some(bytes) if fit == Fit::SameBytes && to.layout == NumberLayout::Postcard => {
                 decode::decode_result::<IgnoredAny>(schema, bytes).map_err(Mismatch::new)?;
-                to.out.extend_from_slice(bytes);
+                to.out.bytes.extend_from_slice(bytes);
                 Ok(())
             }
             Some(bytes) => decode::transcode(

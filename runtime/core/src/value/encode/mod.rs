@@ -1,8 +1,10 @@
 //! Writes any serde value as the postcard that a signature asks for.
 
 mod compound;
+mod draft;
 mod input;
 mod serializer;
+mod shared;
 
 use std::fmt::Display;
 
@@ -12,11 +14,14 @@ use wasmpi_abi::{Number, Type, Variant};
 use super::Schema;
 use super::mismatch::{Mismatch, listed, quoted};
 use super::number::{NumberLayout, Scalar, put};
-use crate::task::limits;
+use crate::task::{Arguments, limits};
 use compound::Compound;
 
+pub(super) use draft::Draft;
 pub use input::FutureValue;
 pub(crate) use input::INPUT_MARKER;
+pub(crate) use shared::CopiedArguments;
+pub use shared::{Shared, share};
 
 /// The newtype name that wraps a value that follows JSON's conventions: `5` for `Some(5)`, `"A"`
 /// for a variant.
@@ -29,7 +34,7 @@ pub fn encode_arguments(
     schema: &Schema,
     arguments: &impl Serialize,
     inputs: &[FutureValue],
-) -> Result<Vec<u8>, String> {
+) -> Result<Arguments, String> {
     encode(schema, arguments, inputs).map_err(|mismatch| explain(schema, &mismatch))
 }
 
@@ -52,27 +57,16 @@ fn encode(
     schema: &Schema,
     arguments: &impl Serialize,
     inputs: &[FutureValue],
-) -> Result<Vec<u8>, Mismatch> {
+) -> Result<Arguments, Mismatch> {
     let ty = schema.arguments();
-    let mut out = Vec::new();
+    let mut out = Draft::default();
     match arguments.serialize(Encoder { inputs, ..Encoder::new(schema, ty, &mut out) }) {
         Err(Mismatch::BareArgument) => {
             (arguments,).serialize(Encoder { inputs, ..Encoder::new(schema, ty, &mut out) })?
         }
         encoded => encoded?,
     }
-    check_room(&out, 0).map(|()| out)
-}
-
-/// Refuses arguments that would grow too large. It is called before each value and each large copy,
-/// so before they are held.
-fn check_room(out: &[u8], more: usize) -> Result<(), Mismatch> {
-    if out.len().saturating_add(more) > limits::VALUE_BYTES {
-        return Err(Mismatch::new(
-            "the arguments take more than 2 GiB: put the data in a file, and grant its folder",
-        ));
-    }
-    Ok(())
+    out.finish()
 }
 
 fn explain(schema: &Schema, mismatch: &Mismatch) -> String {
@@ -93,12 +87,14 @@ enum Wrapped {
     Raw,
     /// A position among the inputs.
     Future,
+    /// A position among the shared values.
+    Shared,
 }
 
 pub(super) struct Encoder<'a> {
     schema: &'a Schema,
     ty: &'a Type,
-    out: &'a mut Vec<u8>,
+    out: &'a mut Draft,
     inputs: &'a [FutureValue],
     depth: usize,
     dynamic: bool,
@@ -107,7 +103,7 @@ pub(super) struct Encoder<'a> {
 }
 
 impl<'a> Encoder<'a> {
-    pub(super) fn new(schema: &'a Schema, ty: &'a Type, out: &'a mut Vec<u8>) -> Self {
+    pub(super) fn new(schema: &'a Schema, ty: &'a Type, out: &'a mut Draft) -> Self {
         Self {
             schema,
             ty,
@@ -121,7 +117,7 @@ impl<'a> Encoder<'a> {
     }
 
     fn child<'b>(&'b mut self, ty: &'b Type) -> Result<Encoder<'b>, Mismatch> {
-        check_room(self.out, 0)?;
+        self.out.check_room(0)?;
         let Self { inputs, depth, dynamic, .. } = *self;
         Encoder { inputs, depth, dynamic, ..Encoder::new(self.schema, ty, self.out) }.descend(ty)
     }
@@ -149,7 +145,7 @@ impl<'a> Encoder<'a> {
     fn present(mut self) -> Result<Self, Mismatch> {
         self.not_a_tuple()?;
         while let (true, Type::Option(inner)) = (self.dynamic, self.ty) {
-            self.out.push(1);
+            self.out.bytes.push(1);
             let inner = self.schema.get(*inner);
             self = self.descend(inner)?;
         }
@@ -176,11 +172,14 @@ impl<'a> Encoder<'a> {
     }
 
     fn primitive<T: Serialize + ?Sized>(self, value: &T) -> Result<(), Mismatch> {
-        put(value, self.out);
+        put(value, &mut self.out.bytes);
         Ok(())
     }
 
     fn number(self, scalar: Scalar) -> Result<(), Mismatch> {
+        if let (Wrapped::Shared, Scalar::Natural(position)) = (self.wrapped, scalar) {
+            return Shared::write(position as usize, self);
+        }
         if let (Wrapped::Future, Scalar::Natural(position)) = (self.wrapped, scalar) {
             let input = self
                 .inputs
@@ -190,7 +189,7 @@ impl<'a> Encoder<'a> {
         }
         let this = self.present()?;
         match this.ty {
-            Type::Number(wanted) => scalar.write(*wanted, this.layout, this.out),
+            Type::Number(wanted) => scalar.write(*wanted, this.layout, &mut this.out.bytes),
             _ => Err(this.expected(format_args!("the number {scalar}"))),
         }
     }
@@ -207,7 +206,7 @@ impl<'a> Encoder<'a> {
                 quoted(name)
             )));
         };
-        put(&index, self.out);
+        put(&index, &mut self.out.bytes);
         Ok(&variants[index])
     }
 

@@ -4,7 +4,8 @@ use serde::{Serialize, Serializer};
 use wasmpi_abi::{Number, RAW_MARKER, Type};
 
 use super::compound::Compound;
-use super::{DIGITS_MARKER, DYNAMIC_MARKER, Encoder, Wrapped, check_room};
+use super::shared::SHARED_MARKER;
+use super::{DIGITS_MARKER, DYNAMIC_MARKER, Encoder, Wrapped};
 use crate::os::huge_pages;
 use crate::text::units;
 use crate::value::INPUT_MARKER;
@@ -70,14 +71,14 @@ impl<'a> Serializer for Encoder<'a> {
         let spelled_float = this.dynamic && matches!(text, "NaN" | "inf" | "-inf");
         match (this.ty, this.wrapped) {
             (Type::Number(wanted), wrapped) if spelled_float || wrapped != Wrapped::Nothing => {
-                Scalar::parse(text, *wanted)?.write(*wanted, this.layout, this.out)
+                Scalar::parse(text, *wanted)?.write(*wanted, this.layout, &mut this.out.bytes)
             }
             (_, Wrapped::Digits) => Err(this.expected(format_args!("the number {text:.40}"))),
             (Type::Bool, Wrapped::Key) if matches!(text, "true" | "false") => {
                 this.primitive(&(text == "true"))
             }
             (Type::String, _) => {
-                check_room(this.out, text.len()).and_then(|()| this.primitive(text))
+                this.out.check_room(text.len()).and_then(|()| this.primitive(text))
             }
             (Type::Char, _) if this.dynamic && text.chars().count() == 1 => this.primitive(text),
             (Type::Enum(..), _) if this.dynamic => this.bare_variant(text),
@@ -99,13 +100,14 @@ impl<'a> Serializer for Encoder<'a> {
         if !same_bytes {
             return this.unpack(element, block);
         }
-        check_room(this.out, block.len())?;
-        put(&block.len(), this.out);
+        this.out.check_room(block.len())?;
+        put(&block.len(), &mut this.out.bytes);
         // Room for a few more arguments, which would otherwise move the whole block.
         if block.len() > units::MIB {
-            huge_pages::reserve(this.out, block.len() + units::KIB).map_err(Mismatch::new)?;
+            huge_pages::reserve(&mut this.out.bytes, block.len() + units::KIB)
+                .map_err(Mismatch::new)?;
         }
-        this.out.extend_from_slice(block);
+        this.out.bytes.extend_from_slice(block);
         Ok(())
     }
 
@@ -118,7 +120,7 @@ impl<'a> Serializer for Encoder<'a> {
 
     fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result<(), Mismatch> {
         let Type::Option(inner) = self.ty else { return Err(self.expected("an Option")) };
-        self.out.push(1);
+        self.out.bytes.push(1);
         let inner = self.schema.get(*inner);
         value.serialize(self.descend(inner)?)
     }
@@ -144,6 +146,7 @@ impl<'a> Serializer for Encoder<'a> {
     ) -> Result<(), Mismatch> {
         let wrapped = match name {
             DYNAMIC_MARKER => return value.serialize(Self { dynamic: true, ..self }),
+            SHARED_MARKER => return value.serialize(Self { wrapped: Wrapped::Shared, ..self }),
             DIGITS_MARKER => Wrapped::Digits,
             RAW_MARKER => Wrapped::Raw,
             INPUT_MARKER if self.is_argument_list() => return Err(self.expected("a future")),

@@ -6,12 +6,13 @@ mod read;
 use std::sync::Arc;
 
 use arbitrary::{Result, Unstructured};
+use serde::Serialize;
 use serde::de::IgnoredAny;
 
 use super::fit::{self, Fit};
 use super::{
     FutureValue, Schema, Text, TextArguments, arguments_as_json, call_digest, decode_result,
-    encode_arguments, write_json,
+    encode_arguments, share, write_json,
 };
 use crate::task::limits;
 use crate::testing::damage;
@@ -21,6 +22,14 @@ fn postcard(value: &Value) -> Vec<u8> {
     postcard::to_stdvec(value).unwrap()
 }
 
+fn encode(
+    schema: &Schema,
+    arguments: &impl Serialize,
+    inputs: &[FutureValue],
+) -> Result<Vec<u8>, String> {
+    encode_arguments(schema, arguments, inputs).map(|arguments| arguments.joined().into())
+}
+
 /// For any type, a value is written and read as postcard does it, and survives JSON. Damaged bytes
 /// are accepted only if postcard accepts them, and as the same value.
 pub(crate) fn values(u: &mut Unstructured) -> Result<()> {
@@ -28,7 +37,7 @@ pub(crate) fn values(u: &mut Unstructured) -> Result<()> {
     let value = Value::arbitrary(&schema, schema.signature().result, 0, u)?;
     let bytes = postcard(&value);
     let context = format!("{:?} {value:?}", schema.signature());
-    assert_eq!(encode_arguments(&schema, &(&value,), &[]).as_ref(), Ok(&bytes), "{context}");
+    assert_eq!(encode(&schema, &(&value,), &[]).as_ref(), Ok(&bytes), "{context}");
     assert_eq!(
         read::by_wasmpi(&schema, &bytes).map(|read| postcard(&read)).as_ref(),
         Ok(&bytes),
@@ -36,19 +45,18 @@ pub(crate) fn values(u: &mut Unstructured) -> Result<()> {
     );
 
     // Fields match by name, and the order of a map does not change a cache key.
-    let reversed = encode_arguments(&schema, &(value.reversed(),), &[]).unwrap();
+    let reversed = encode(&schema, &(value.reversed(),), &[]).unwrap();
     assert_eq!(
-        call_digest(&(), &schema, &reversed),
-        call_digest(&(), &schema, &bytes),
+        call_digest(&(), &schema, &reversed.into()),
+        call_digest(&(), &schema, &bytes.clone().into()),
         "{context}"
     );
 
+    // A shared value gives the bytes of the plain one.
+    assert_eq!(encode(&schema, &(share(&value),), &[]).as_ref(), Ok(&bytes), "{context}");
+
     let future = [FutureValue::Done(schema.clone(), bytes.clone().into())];
-    assert_eq!(
-        encode_arguments(&schema, &(model::FirstInput,), &future).as_ref(),
-        Ok(&bytes),
-        "{context}"
-    );
+    assert_eq!(encode(&schema, &(model::FirstInput,), &future).as_ref(), Ok(&bytes), "{context}");
 
     let json = as_json(&schema, &bytes).expect(&context);
     let again = from_text(&schema, Text::Json(&json)).expect(&context);
@@ -73,7 +81,11 @@ pub(crate) fn signatures(u: &mut Unstructured) -> Result<()> {
     assert_eq!(decode(&encoded).unwrap().signature(), sound.signature());
 
     let Ok(schema) = decode(&damage(&encoded, u)?) else { return Ok(()) };
-    let _ = (schema.to_string(), schema.definitions(), call_digest(&(), &schema, &bytes));
+    let _ = (
+        schema.to_string(),
+        schema.definitions(),
+        call_digest(&(), &schema, &bytes.clone().into()),
+    );
     assert_eq!(
         as_json(&schema, &bytes).is_ok(),
         decode_result::<IgnoredAny>(&schema, &bytes).is_ok()
@@ -82,11 +94,9 @@ pub(crate) fn signatures(u: &mut Unstructured) -> Result<()> {
     if fit::of_result(&sound, &schema, schema.result()) == Fit::SameBytes {
         as_json(&schema, &bytes).unwrap();
     }
-    if let Ok(converted) = encode_arguments(
-        &schema,
-        &(model::FirstInput,),
-        &[FutureValue::Done(sound.into(), bytes.into())],
-    ) {
+    if let Ok(converted) =
+        encode(&schema, &(model::FirstInput,), &[FutureValue::Done(sound.into(), bytes.into())])
+    {
         assert!(arguments_as_json(&schema, &converted).is_some(), "{:?}", schema.signature());
     }
     Ok(())
@@ -99,11 +109,7 @@ fn as_json(schema: &Schema, bytes: &[u8]) -> Result<String, String> {
 
 fn from_text(schema: &Schema, text: Text) -> Result<Vec<u8>, String> {
     let values: Vec<_> = schema.params().iter().map(|param| (param, text)).collect();
-    encode_arguments(
-        schema,
-        &TextArguments { schema, fields_of_sole_struct: false, values: &values },
-        &[],
-    )
+    encode(schema, &TextArguments { schema, fields_of_sole_struct: false, values: &values }, &[])
 }
 
 /// Text is refused, or gives arguments that follow the signature.

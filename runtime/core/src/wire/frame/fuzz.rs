@@ -31,6 +31,7 @@ pub(crate) fn frames(u: &mut Unstructured) -> Result<()> {
             id,
             module,
             task: 0,
+            splices: vec![(1, 2)],
             sandbox: Default::default(),
             devices: vec![Default::default()],
             team: None,
