@@ -9,6 +9,7 @@ mod peers;
 mod pool;
 mod scale;
 mod setup;
+mod sharing;
 mod simulated_ranks;
 mod soak;
 mod start;
@@ -17,7 +18,7 @@ use setup::Setup;
 
 type Section = (&'static str, fn(&Setup));
 
-const USUAL: [Section; 8] = [
+const USUAL: [Section; 10] = [
     ("pool", pool::basics),
     ("old-kernel", pool::without_pagemap_scan),
     ("cancel", pool::cancellation),
@@ -26,6 +27,8 @@ const USUAL: [Section; 8] = [
     ("all-reduce", collectives::against_native),
     ("start", start::to_first_result),
     ("scale", scale::driver),
+    ("set", sharing::value_in_a_sweep),
+    ("snapshot", sharing::snapshot),
 ];
 /// The sections that take long, and so are measured only when named.
 const LONG: [Section; 3] =

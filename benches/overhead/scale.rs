@@ -5,7 +5,7 @@ use std::time::Duration;
 use wasmpi::{Executor, Launcher, Module};
 
 use crate::pool::submit_all;
-use crate::setup::{Child, Setup, resident_bytes, seconds};
+use crate::setup::{Child, Setup, median, resident_bytes, seconds};
 use crate::simulated_ranks::RUN_TIME;
 
 /// The CPU time so far of the thread that owns this process's one pool.
@@ -37,8 +37,9 @@ pub fn queue(setup: &Setup, tasks: u64) -> [f64; 2] {
 }
 
 /// Measures the driver's seconds for each task, and tasks a second, on simulated ranks.
-pub fn simulated(setup: &Setup, ranks: u32, tasks: u64) -> [f64; 2] {
+pub fn simulated(setup: &Setup, ranks: u32, tasks: u64, is_encrypted: bool) -> [f64; 2] {
     let exe = Executor::builder().launcher(Launcher::Mpiexec).max_workers(ranks);
+    let exe = if is_encrypted { exe.listen("127.0.0.1") } else { exe };
     let exe = exe.heartbeat_timeout(Duration::from_secs(3600)).start_blocking().unwrap();
     let noop = exe.task(Module::from_bytes(crate::soak::tiny_module(0)).unwrap(), "t");
     let run = |tasks| {
@@ -60,25 +61,35 @@ pub fn driver(setup: &Setup) {
     let folder = tempfile::tempdir().unwrap();
     std::os::unix::fs::symlink(std::env::current_exe().unwrap(), folder.path().join("mpiexec"))
         .unwrap();
-    println!(
-        "{:<16}{:>26}{:>26}",
-        "simulated ranks", "driver µs a 10 µs task", "driver µs a 1 s task"
-    );
-    for ranks in setup.size([10, 100, 1000, 10_000], [1, 2, 3, 10]) {
-        let [short, long] = ["10", "1000000"].map(|micros| {
-            // A job of one large node, which the pool is then allowed to fill.
-            let env = [
-                ("SLURM_JOB_ID", "1"),
-                ("SLURM_JOB_NODELIST", "here"),
-                ("SLURMD_NODENAME", "here"),
-                ("SLURM_JOB_CPUS_PER_NODE", "10000"),
-                ("PATH", folder.path().to_str().unwrap()),
-                ("WASMPI_WORKER", "/bin/true"),
-                (RUN_TIME, micros),
-            ];
-            setup.child(&Child::Simulated { ranks, tasks: setup.size(300_000, 100) }, &env)[0] * 1e6
-        });
-        println!("{ranks:<16}{short:>26.2}{long:>26.2}");
+    let cost = |ranks, micros, is_encrypted| {
+        // A job of one large node, which the pool is then allowed to fill.
+        let env = [
+            ("SLURM_JOB_ID", "1"),
+            ("SLURM_JOB_NODELIST", "here"),
+            ("SLURMD_NODENAME", "here"),
+            ("SLURM_JOB_CPUS_PER_NODE", "10000"),
+            ("PATH", folder.path().to_str().unwrap()),
+            ("WASMPI_WORKER", "/bin/true"),
+            (RUN_TIME, micros),
+        ];
+        let tasks = setup.size(300_000, 100);
+        setup.child(&Child::Simulated { ranks, tasks, is_encrypted }, &env)[0] * 1e6
+    };
+    let sizes = setup.size([10, 100, 1000, 10_000], [1, 2, 3, 10]);
+    let columns = |cells: [String; 4]| cells.map(|cell| format!("{cell:>8}")).concat();
+    let heading = columns(sizes.map(|ranks| ranks.to_string()));
+    println!("{:<36}{heading}   ratio", "driver µs a task, on simulated ranks");
+    for (title, micros, is_encrypted) in [
+        ("10 µs tasks", "10", false),
+        ("1 s tasks", "1000000", false),
+        ("10 µs tasks over TLS", "10", true),
+        ("1 s tasks over TLS", "1000000", true),
+    ] {
+        let turn = |_| sizes.map(|ranks| cost(ranks, micros, is_encrypted));
+        let turns: Vec<_> = (0..setup.size(3, 1)).map(turn).collect();
+        let costs = [0, 1, 2, 3].map(|size| median(turns.iter().map(|turn| turn[size])));
+        let cells = columns(costs.map(|cost| format!("{cost:.2}")));
+        println!("{title:<36}{cells}{:>8.2}", costs[3] / costs[0]);
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use wasmpi::{Executor, Launcher, Module};
 
-use crate::{pool, scale};
+use crate::{pool, scale, sharing};
 
 const CHILD: &str = "WASMPI_BENCH_CHILD";
 pub const NO_SCAN: (&str, &str) = ("WASMPI_PAGEMAP_SCAN", "off");
@@ -76,7 +76,8 @@ pub fn resident_bytes(pid: u32) -> f64 {
 pub enum Child {
     Noops,
     Queue { tasks: u64 },
-    Simulated { ranks: u32, tasks: u64 },
+    Simulated { ranks: u32, tasks: u64, is_encrypted: bool },
+    Snapshot { mebibytes: u32 },
 }
 
 pub fn be_child_if_asked() -> bool {
@@ -85,7 +86,10 @@ pub fn be_child_if_asked() -> bool {
     let figures = match child {
         Child::Noops => pool::start_and_rate(&setup),
         Child::Queue { tasks } => scale::queue(&setup, tasks),
-        Child::Simulated { ranks, tasks } => scale::simulated(&setup, ranks, tasks),
+        Child::Simulated { ranks, tasks, is_encrypted } => {
+            scale::simulated(&setup, ranks, tasks, is_encrypted)
+        }
+        Child::Snapshot { mebibytes } => sharing::memory_with_snapshot(&setup, mebibytes),
     };
     println!("{figures:?}");
     true

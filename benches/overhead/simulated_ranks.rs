@@ -6,7 +6,7 @@
 use std::io;
 use std::time::Duration;
 
-use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 
 /// The variable that gives the microseconds that each task claims to have run. Short tasks are sent
@@ -20,7 +20,12 @@ fn frame(message: &impl serde::Serialize, out: &mut Vec<u8>) {
     out.extend(message);
 }
 
-async fn serve(stream: UnixStream, rank: u32, size: u32, run_time: Duration) -> io::Result<()> {
+async fn serve(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    rank: u32,
+    size: u32,
+    run_time: Duration,
+) -> io::Result<()> {
     let mut stream = BufReader::new(stream);
     let mut out = Vec::new();
     let mut bytes = Vec::new();
@@ -32,6 +37,7 @@ async fn serve(stream: UnixStream, rank: u32, size: u32, run_time: Duration) -> 
     loop {
         if stream.buffer().is_empty() {
             stream.write_all(&std::mem::take(&mut out)).await?;
+            stream.flush().await?;
         }
         bytes.resize((stream.read_u32_le().await? + stream.read_u32_le().await?) as usize, 0);
         stream.read_exact(&mut bytes).await?;
@@ -64,13 +70,18 @@ pub fn be_launcher_if_asked() -> bool {
     let [driver, run_time] = ["WASMPI_DRIVER", RUN_TIME].map(|name| std::env::var(name).unwrap());
     let size = arguments[2].parse().unwrap();
     let run_time = Duration::from_micros(run_time.parse().unwrap());
-    tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap().block_on(async {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
         let mut ranks = tokio::task::JoinSet::new();
         for rank in 0..size {
+            if let Ok(keys) = std::env::var("WASMPI_KEYS") {
+                let stream = wasmpi_core::wire::tls::connect(&driver, &keys).await.unwrap();
+                ranks.spawn(serve(stream, rank, size, run_time));
+                continue;
+            }
             // This form waits while the driver's backlog is full.
             let stream = std::os::unix::net::UnixStream::connect(&driver).unwrap();
             stream.set_nonblocking(true).unwrap();
-            ranks.spawn(serve(stream.try_into().unwrap(), rank, size, run_time));
+            ranks.spawn(serve(UnixStream::from_std(stream).unwrap(), rank, size, run_time));
         }
         ranks.join_all().await;
     });

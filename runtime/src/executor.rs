@@ -75,7 +75,7 @@ impl Executor {
         Task::new(&self.pool, module.source(), name)
     }
 
-    /// The pool's settings and ranks.
+    /// The pool's settings, and the ranks that it has now.
     pub fn info(&self) -> Info {
         Info::clone(&self.pool.info())
     }

@@ -53,9 +53,9 @@ impl<'a> Task<'a> {
         self
     }
 
-    /// How often it is run again after its own rank, an idle rank or the launcher was lost. The
-    /// default is 2. Being interrupted by the loss of another task's rank does not count, nor does
-    /// a node that cannot run it.
+    /// How often it is run again after its own rank or its world's launcher was lost. The default
+    /// is 2. Being interrupted by the loss of another rank does not count, nor does a node that
+    /// cannot run it.
     pub fn retries(mut self, retries: u32) -> Self {
         self.options_mut().retries = Some(retries);
         self

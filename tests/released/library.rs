@@ -199,6 +199,14 @@ pub fn clusters() {
     assert!(outside_a_step.is_err());
 }
 
+pub fn shared_values() {
+    let exe = pool().start_blocking().unwrap();
+    let shared: wasmpi::Shared = sendable(exe.share(&[1u64, 2][..]));
+    let calc = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/abi-v1/calc.wasm");
+    assert_eq!(exe.submit::<u64>(calc, "sum", (&shared,)).wait(), Ok(3));
+    assert_eq!(exe.submit::<u64>(calc, "sum", (shared.clone(),)).wait(), Ok(3), "{shared:?}");
+}
+
 fn sendable<T: Send>(value: T) -> T {
     value
 }

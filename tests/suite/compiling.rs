@@ -67,6 +67,30 @@ fn a_task_is_cancelled_while_its_module_compiles(launcher: Launcher) {
     }
 }
 
+fn a_rank_sleeps_while_another_compiles_and_takes_over_from_it() {
+    let exe = pool(Launcher::Mpiexec, 2);
+    let module = Module::from_bytes(costly("handed over")).unwrap();
+    let ranks = [0, 1].map(|rank| exe.info().ranks[rank].pid);
+    let first = exe.submit::<()>(&module, "t", ());
+    busy_compiler(|| processes::children(ranks[0]));
+    let waits_for_lock = || {
+        let locks = std::fs::read_to_string("/proc/locks").unwrap();
+        let waiters = locks.lines().filter(|line| line.contains("->"));
+        waiters.flat_map(str::split_whitespace).any(|word| word == ranks[1].to_string())
+    };
+    let impatient = exe.submit::<()>(&module, "t", ());
+    wait_until("the second rank waits", waits_for_lock);
+    impatient.cancel();
+    assert_fails(impatient.wait(), "cancelled", &[]);
+    assert!(processes::children(ranks[1]).is_empty());
+
+    let second = exe.submit::<()>(&module, "t", ());
+    first.cancel();
+    busy_compiler(|| processes::children(ranks[1]));
+    second.cancel();
+    assert_fails(second.wait(), "cancelled", &[]);
+}
+
 fn the_compiler_ends_with_its_parent() {
     let folder = Folder::new();
     let mut command = start(&folder);
@@ -94,4 +118,8 @@ on_each_launcher!(
     a_task_is_cancelled_while_its_module_compiles
 );
 
-tests!(the_compiler_ends_with_its_parent, a_compiler_that_is_killed_is_started_once_more);
+tests!(
+    a_rank_sleeps_while_another_compiles_and_takes_over_from_it,
+    the_compiler_ends_with_its_parent,
+    a_compiler_that_is_killed_is_started_once_more
+);

@@ -33,6 +33,7 @@ mod recovery;
 mod released;
 mod sandbox;
 mod seeds;
+mod sharing;
 mod signals;
 mod slurm;
 mod stopping;

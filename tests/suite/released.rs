@@ -15,6 +15,9 @@ fn the_library_makes_calls_as_released() {
 fn the_library_has_the_released_options_and_reports() {
     library::options_and_reports()
 }
+fn the_library_shares_values_as_released() {
+    library::shared_values();
+}
 fn the_library_has_the_released_errors() {
     library::errors()
 }
@@ -31,6 +34,7 @@ tests!(
     the_library_starts_pools_as_released,
     the_library_makes_calls_as_released,
     the_library_has_the_released_options_and_reports,
+    the_library_shares_values_as_released,
     the_library_has_the_released_errors,
     the_library_reads_clusters_as_released,
     the_command_has_every_released_flag_status_and_key

@@ -239,7 +239,9 @@ fn a_cancelled_sweep_of_a_bundle_resumes_where_it_stopped() {
         .collect();
     assert!(printed.iter().all(|row| hits.contains(&row["index"])) && hits.len() < 300);
     assert!(reports.iter().any(|line| line["host"] == "node03"));
-    assert_eq!(resumed.stderr.matches("sending the data").count(), 3, "{}", resumed.stderr);
+    for parcel in ["sending the code", "sending the data"] {
+        assert_eq!(resumed.stderr.matches(parcel).count(), 3, "{}", resumed.stderr);
+    }
 }
 
 fn the_pool_goes_on_without_a_lost_node() {

@@ -5,7 +5,7 @@
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use wasmpi_guest::{Bytes, comm, host, task};
+use wasmpi_guest::{Array, Bytes, comm, host, task};
 
 pub struct Kernel {
     pub name: &'static str,
@@ -31,6 +31,15 @@ fn noop(_index: u64) {}
 #[task]
 fn echo(bytes: Bytes) -> Bytes {
     bytes
+}
+
+/// Ends `milliseconds` after it has read its table, or with none at once.
+#[task]
+fn with_table(_index: u64, table: Array<f64>, milliseconds: u64) -> usize {
+    if milliseconds > 0 {
+        std::thread::sleep(Duration::from_millis(milliseconds));
+    }
+    table.len()
 }
 
 /// Work that a clock cannot shorten, so that time spent off the CPU shows.

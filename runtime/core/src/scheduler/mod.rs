@@ -29,6 +29,10 @@ pub(crate) use layout::{Layout, NodeLayout};
 pub(crate) use occupancy::{Booking, Needs, Seat};
 pub(crate) use refusals::Avoided;
 
+/// The length of a queue from which its tasks are sent in bursts. Fewer go to idle ranks, in case
+/// they are long.
+const LONG_QUEUE: usize = 32;
+
 #[derive(Debug, PartialEq)]
 pub(crate) enum Action {
     /// The task's inputs have all succeeded, or one has failed. Answer with `submit` or `end`.
@@ -310,7 +314,10 @@ impl TaskScheduler {
                 continue;
             }
             let avoided = self.refusals.avoided_by(id, task.needs);
-            if let Some(booking) = self.occupancy.book(id, task.needs, &avoided) {
+            let is_long = self.queues.get(position).tasks.len() >= LONG_QUEUE;
+            let burst =
+                is_long.then(|| self.occupancy.extend_burst(task.needs, &avoided)).flatten();
+            if let Some(booking) = burst.or_else(|| self.occupancy.book(id, task.needs, &avoided)) {
                 self.queues.pop(position);
                 task.stage = Stage::Dispatched(booking.clone());
                 return Some(Action::Run(id, booking));

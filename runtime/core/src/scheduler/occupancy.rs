@@ -15,6 +15,9 @@ const LOOKAHEAD: Duration = Duration::from_millis(8);
 /// The run time beyond which a task gains nothing from having another queued behind it.
 const LONG: Duration = Duration::from_millis(10);
 const MAX_DEPTH: u32 = 512;
+/// How much work one rank may be given in a row while others are idle. A write to a rank costs the
+/// driver as much as several short tasks.
+const BURST: Duration = Duration::from_micros(200);
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Needs {
@@ -156,6 +159,8 @@ pub(super) struct Occupancy {
     nodes_with_idle: BTreeSet<usize>,
     /// Busy ranks that may have room, to be served in turn.
     with_room: VecDeque<u32>,
+    /// The rank that was last given a plain task.
+    latest: Option<u32>,
     pipeline: TeamPipeline,
     /// How many ranks the pool has, or is starting again.
     pub(super) pool_size: u32,
@@ -202,6 +207,7 @@ impl Occupancy {
         if self.is_in(world, &self.pipeline.booking) {
             self.pipeline = TeamPipeline::default();
         }
+        self.latest = None;
         let nodes = self.worlds.remove(&world).unwrap_or_default();
         self.with_room.retain(|rank| !nodes.contains(&self.ranks[*rank as usize].node));
     }
@@ -227,12 +233,7 @@ impl Occupancy {
                 None if needs.needs_idle_rank => return None,
                 None => self.next_with_room(avoided)?,
             };
-            self.assign(rank, needs);
-            return Some(smallvec![Seat {
-                rank,
-                node: self.ranks[rank as usize].node as u32,
-                gpus: Box::default()
-            }]);
+            return Some(self.book_plain(rank, needs));
         }
         let may_join_pipeline =
             2 * needs.ranks > self.pool_size && needs.gpus == 0 && !needs.needs_idle_rank;
@@ -255,6 +256,21 @@ impl Occupancy {
             self.pipeline.tasks.push_back(id);
         }
         Some(booking)
+    }
+
+    /// Books a plain task behind the last one, if that rank will very soon get to it.
+    pub(super) fn extend_burst(&mut self, needs: Needs, avoided: &Avoided) -> Option<Booking> {
+        let id = self.latest.filter(|id| !needs.is_exclusive() && !avoided.contains(*id))?;
+        let rank = &self.ranks[id as usize];
+        let is_quick = rank.assigned > 0 && rank.prefetch.typical_run * rank.assigned < BURST;
+        (is_quick && rank.has_room() && self.nodes[rank.node].is_open)
+            .then(|| self.book_plain(id, needs))
+    }
+
+    fn book_plain(&mut self, rank: u32, needs: Needs) -> Booking {
+        self.assign(rank, needs);
+        self.latest = Some(rank);
+        smallvec![Seat { rank, node: self.ranks[rank as usize].node as u32, gpus: Box::default() }]
     }
 
     fn book_idle(&mut self, needs: Needs, avoided: &Avoided) -> Option<Booking> {

@@ -86,6 +86,24 @@ fn a_task_that_every_node_refuses_fails_and_rests_nobody() {
 }
 
 #[test]
+fn only_many_tasks_that_follow_short_ones_are_sent_in_a_row() {
+    let ranks_given = |run_time, count: TaskId| {
+        let mut scheduler = scheduler(&[(100, 0)], &[]);
+        for id in 0..100 + count {
+            scheduler.submit(id, Needs::new(1, 0), 0);
+            if id < 100 {
+                assert_eq!(started(&mut scheduler), [(id, vec![0])]);
+                scheduler.finished(id, run_time);
+            }
+        }
+        started(&mut scheduler).iter().filter(|(_, ranks)| *ranks == [0]).count()
+    };
+    assert!((20..=21).contains(&ranks_given(SHORT, 90)));
+    assert_eq!(ranks_given(SHORT, 30), 1);
+    assert_eq!(ranks_given(Duration::from_millis(1), 90), 1);
+}
+
+#[test]
 fn gpus_are_dealt_in_even_runs() {
     let deal = |gpus: &[u32], ranks| {
         (0..ranks).map(|rank| gpus_of_rank(gpus, rank, ranks).to_vec()).collect::<Vec<_>>()
