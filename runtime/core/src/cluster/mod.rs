@@ -4,13 +4,13 @@ mod allocation;
 mod config;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
+mod grouping;
 mod launchers;
 mod plan;
 mod probe;
 mod process;
 mod run_for_output;
 mod scratch;
-mod seating;
 mod sizing;
 mod spec;
 mod switchboard;
@@ -26,16 +26,16 @@ use crate::error::{Result, cannot_start};
 
 pub use allocation::{Allocation, Node, Scheduler};
 pub use config::PoolConfig;
-pub(crate) use launchers::Seats;
+#[cfg(test)]
+pub(crate) use grouping::NumberedNode;
+pub(crate) use grouping::{CLUSTER_PATIENCE, Grouping};
+pub(crate) use launchers::PoolRanks;
 pub use launchers::find as find_launcher;
 pub use launchers::find_worker;
 pub use launchers::mpi_of_worker;
 pub(crate) use plan::{LaunchPlan, canonical_path};
 pub(crate) use process::Process;
 pub use run_for_output::run_for_output;
-#[cfg(test)]
-pub(crate) use seating::SeatedNode;
-pub(crate) use seating::Seating;
 pub use spec::{ClusterSpec, ClusterSpecOptions};
 pub(crate) use switchboard::Switchboard;
 

@@ -9,13 +9,13 @@ use crate::error::{Result, cannot_start};
 const AT_ONCE: usize = 32;
 
 impl LaunchPlan {
-    /// The plan for one world of these nodes, without those `suspects` that do not answer. It may
+    /// The plan for one world of these nodes, without the `doubtful` ones that do not answer. It may
     /// take as long as a launch.
-    pub(crate) fn for_world(&self, nodes: &[usize], suspects: &[usize]) -> Result<Self> {
+    pub(crate) fn for_world(&self, nodes: &[usize], doubtful: &[usize]) -> Result<Self> {
         let answering = match self.launcher {
-            _ if suspects.is_empty() => nodes.to_vec(),
+            _ if doubtful.is_empty() => nodes.to_vec(),
             Launcher::Flux => self.up_in_flux(nodes)?,
-            _ => self.reached(nodes, suspects),
+            _ => self.reached(nodes, doubtful),
         };
         let nodes = answering.iter().map(|node| self.nodes[*node].clone()).collect();
         Ok(Self { nodes, ..self.clone() })
@@ -29,14 +29,14 @@ impl LaunchPlan {
         if nodes.is_empty() { Err(cannot_start("Flux lists it as down")) } else { Ok(nodes) }
     }
 
-    fn reached(&self, nodes: &[usize], suspects: &[usize]) -> Vec<usize> {
-        let threads = rayon::ThreadPoolBuilder::new().num_threads(suspects.len().min(AT_ONCE));
+    fn reached(&self, nodes: &[usize], doubtful: &[usize]) -> Vec<usize> {
+        let threads = rayon::ThreadPoolBuilder::new().num_threads(doubtful.len().min(AT_ONCE));
         // For one node the launch itself is the probe.
         let Some(Ok(threads)) = (nodes.len() > 1).then(|| threads.build()) else {
             return nodes.to_vec();
         };
         let answers =
-            |node: &usize| !suspects.contains(node) || launchers::reaches(self, &self.nodes[*node]);
+            |node: &usize| !doubtful.contains(node) || launchers::reaches(self, &self.nodes[*node]);
         let reached: Vec<_> =
             threads.install(|| nodes.par_iter().with_max_len(1).copied().filter(answers).collect());
         // If none answers it is the launcher that is at fault, and the launch will say how.

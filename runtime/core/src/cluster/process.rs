@@ -18,7 +18,7 @@ use tokio::time::timeout;
 
 use super::scratch::Scratch;
 use super::switchboard::Invitation;
-use super::{LaunchPlan, RankSocket, Seats, Switchboard, launchers};
+use super::{LaunchPlan, PoolRanks, RankSocket, Switchboard, launchers};
 use crate::error::{Result, cannot_start, no_thread};
 use crate::task::WorldId;
 use crate::text::excerpt::Excerpt;
@@ -95,7 +95,7 @@ impl Process {
         plan: LaunchPlan,
         world: WorldId,
         switchboard: Option<Switchboard>,
-    ) -> Result<(Self, Seats)> {
+    ) -> Result<(Self, PoolRanks)> {
         let invitation = match switchboard {
             Some(switchboard) => Some(switchboard.invite(world).await?),
             None => None,
@@ -124,8 +124,8 @@ impl Process {
         invitation: Option<Invitation>,
         scratch: &Scratch,
         parent: ParentThread,
-    ) -> Result<(Self, Seats)> {
-        let (command, seats) = launchers::command(plan, scratch)?;
+    ) -> Result<(Self, PoolRanks)> {
+        let (command, pool_ranks) = launchers::command(plan, scratch)?;
         let mut command = command.into();
         let listener = Listener::open(plan, invitation, scratch, &mut command)?;
         let name = plan.launcher.to_string();
@@ -134,7 +134,7 @@ impl Process {
         let printed = Arc::new(Mutex::new(Excerpt::new(8 * KIB)));
         let reader = Some(tokio::spawn(keep(output, printed.clone())));
         let pending_mark = scratch.pending_mark();
-        Ok((Self { name, child, listener, pending_mark, printed, reader, parent }, seats))
+        Ok((Self { name, child, listener, pending_mark, printed, reader, parent }, pool_ranks))
     }
 
     /// Whether its job still waits in the scheduler's queue.

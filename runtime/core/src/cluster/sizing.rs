@@ -24,7 +24,7 @@ pub(crate) struct NodePlan {
 
 impl NodePlan {
     /// The numbers in the pool of its ranks.
-    pub(super) fn seats(&self) -> Range<u32> {
+    pub(super) fn pool_ranks(&self) -> Range<u32> {
         self.first_rank..self.first_rank + self.ranks
     }
 

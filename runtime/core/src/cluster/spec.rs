@@ -123,11 +123,11 @@ impl ClusterSpec {
         let address = |(node, local): &(u32, u32)| {
             format!("{}:{}", nodes[*node as usize].0, u32::from(options.port_base) + local)
         };
-        let child_modes = jobs.iter().flat_map(|(job, tasks)| (0..*tasks).map(move |id| (job, id)));
-        let (task_type, task_id) = child_modes.clone().nth(seat).ok_or("this task has no job")?;
+        let roles = jobs.iter().flat_map(|(job, tasks)| (0..*tasks).map(move |id| (job, id)));
+        let (task_type, task_id) = roles.clone().nth(seat).ok_or("this task has no job")?;
         let mut cluster: BTreeMap<_, _> =
             jobs.keys().map(|job| (job.clone(), Vec::new())).collect();
-        child_modes.zip(&seats).for_each(|((job, _), seat)| {
+        roles.zip(&seats).for_each(|((job, _), seat)| {
             cluster.entry(job.clone()).or_default().push(address(seat))
         });
 

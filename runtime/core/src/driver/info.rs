@@ -63,6 +63,7 @@ impl Info {
 
     /// These settings with these ranks, whose GPUs can serve so many workers.
     pub(super) fn with_ranks(&self, mut ranks: Vec<RankInfo>, served: u64) -> Self {
+        // Counted again, since several of a scheduler's nodes, and so several worlds, may be one host.
         let places: Vec<_> = local_ranks(ranks.iter().map(|rank| rank.host.as_str())).collect();
         ranks.iter_mut().zip(places).for_each(|(rank, place)| rank.local_rank = place);
         let workers = (ranks.len() as u64 / u64::from(self.cores_per_worker)).min(served) as u32;

@@ -49,12 +49,13 @@ impl Roster {
     ) -> Self {
         let ranks = arrivals.iter().map(|arrival| (arrival.rank, &arrival.hello));
         let Topology { nodes, devices } = Topology::new(ranks, config);
-        let member = |(Arrival { rank, hello, at }, devices): (_, Vec<GpuDevice>)| {
+        let places: Vec<_> = local_ranks(arrivals.iter().map(|one| &*one.hello.host)).collect();
+        let member = |((Arrival { rank, hello, at }, local_rank), devices): (_, Vec<GpuDevice>)| {
             let gpu_ids = devices.iter().map(|device| device.id.clone()).collect();
-            let info = RankInfo { rank, local_rank: 0, host: hello.host, pid: hello.pid, gpu_ids };
+            let info = RankInfo { rank, local_rank, host: hello.host, pid: hello.pid, gpu_ids };
             Member { info, world_rank: hello.rank, devices, greeted: at }
         };
-        let members = arrivals.into_iter().zip(devices).map(member).collect();
+        let members = arrivals.into_iter().zip(places).zip(devices).map(member).collect();
         Self { world, members, layout: Layout { nodes, lacks_mpi } }
     }
 

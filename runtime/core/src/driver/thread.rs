@@ -176,7 +176,7 @@ async fn drive(
         encoder: EncoderThread::new(events.clone()),
         report,
     };
-    let mut reactor = Reactor::new(io, plan.seating(), Info::of_plan(&plan), plan.config.clone());
+    let mut reactor = Reactor::new(io, plan.grouping(), Info::of_plan(&plan), plan.config.clone());
     // Through the queue, so that a tick never overtakes the heartbeats that came before it.
     tokio::spawn(async move {
         loop {

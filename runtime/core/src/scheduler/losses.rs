@@ -13,7 +13,8 @@ impl TaskScheduler {
     ///
     /// A task is charged an attempt only if it was alone on a culprit. Several that were there
     /// together run alone from now on, so that the next loss tells them apart. If no culprit is
-    /// known, every rank is one.
+    /// known, every rank is one. A task that keeps being lost has its last attempt on another node,
+    /// so that a node which keeps dying cannot use up the retries of one task after another.
     pub(crate) fn lose_world(&mut self, world: WorldId, culprits: &[u32]) -> bool {
         let occupancy = &self.occupancy;
         let is_blameless =
@@ -36,6 +37,9 @@ impl TaskScheduler {
             task.interruptions += 1;
             let exhausted = charged && task.retries == 0 && !task.cancelled;
             task.retries = task.retries.saturating_sub(charged.into());
+            if let Some(seat) = suspect.filter(|_| task.retries == 0 && task.interruptions > 1) {
+                self.refusals.keep_off_node_of(seat.rank, id, task.needs);
+            }
             interrupted.push((id, suspect.is_some(), exhausted.then_some(task.interruptions)));
         }
         self.occupancy.remove_world(world);

@@ -124,6 +124,11 @@ impl TaskScheduler {
         self.occupancy.busy_ranks(world)
     }
 
+    /// How many of a world's GPUs can take no further task.
+    pub(crate) fn busy_gpus(&self, world: WorldId) -> u32 {
+        self.occupancy.busy_gpus(world)
+    }
+
     /// What is queued, with the oldest task's demand first.
     pub(crate) fn demands(&self) -> impl Iterator<Item = Demand<'_>> {
         self.queues.heads().into_iter().map(|(first, position)| {

@@ -37,6 +37,11 @@ impl Needs {
         self.ranks == 1 && self.gpus == 0
     }
 
+    /// How many such tasks so many ranks and GPUs have room for, at the most.
+    pub(crate) fn times_in(self, ranks: u32, gpus: u32) -> u32 {
+        (ranks / self.ranks).min(gpus.checked_div(self.gpus).unwrap_or(u32::MAX))
+    }
+
     pub(super) fn resources(self) -> Resources {
         Resources { ranks: self.ranks, gpus: self.gpus }
     }
@@ -219,6 +224,11 @@ impl Occupancy {
     pub(super) fn busy_ranks(&self, world: WorldId) -> u32 {
         let nodes = self.worlds[&world].iter().map(|node| &self.nodes[*node]);
         nodes.map(|node| (node.ranks.len() - node.idle.len()) as u32).sum()
+    }
+
+    pub(super) fn busy_gpus(&self, world: WorldId) -> u32 {
+        let nodes = self.worlds[&world].iter().map(|node| &self.nodes[*node]);
+        nodes.map(|node| (node.vacancies.len() - node.free_gpus().count()) as u32).sum()
     }
 
     fn open_worlds(&self) -> impl Iterator<Item = &[usize]> {

@@ -85,6 +85,16 @@ impl Refusals {
         has_hope
     }
 
+    /// Keeps a task away from the node of a rank, if another node could run it.
+    pub(super) fn keep_off_node_of(&mut self, rank: u32, id: TaskId, needs: Needs) {
+        let node = self.layout.nodes.iter().find(|node| node.ranks.contains(&rank));
+        let mut ranks = self.by_task.get(&id).cloned().unwrap_or_default();
+        ranks.extend(node.into_iter().flat_map(|node| &node.ranks));
+        if Avoided::of(&self.layout, ranks.clone()).leaves(&self.layout).has_node_for(needs) {
+            self.by_task.insert(id, ranks);
+        }
+    }
+
     pub(super) fn forget(&mut self, id: TaskId) {
         if !self.by_task.is_empty() {
             self.by_task.remove(&id);

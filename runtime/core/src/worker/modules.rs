@@ -60,7 +60,7 @@ impl Compiled {
     fn new(sandbox: &Sandbox, load: &Load, source: &Source) -> Result<Self, LoadError> {
         let entries = load.tasks.iter().map(|task| format!("{CALL_PREFIX}{}", task.name));
         let program = match source {
-            Source::OnNode(shared) => sandbox.load_shared(shared, load.code, entries),
+            Source::OnNode(on_node) => sandbox.load_from_node(on_node, load.code, entries),
             Source::Own(wasm) => sandbox.load(wasm, load.code, entries),
         }?;
         let tasks = load.tasks.iter().cloned().map(Schema::new).collect::<Result<_, _>>()?;

@@ -34,7 +34,7 @@ pub(super) type Slot = Arc<OnceLock<Contents>>;
 #[derive(Default)]
 pub(super) struct Parcels {
     /// The slots that the driver has not said to drop.
-    held: FxHashMap<Parcel, Slot>,
+    wanted: FxHashMap<Parcel, Slot>,
     /// The slots that are empty. Those that were dropped meanwhile may still have calls.
     awaited: FxHashMap<Parcel, Slot>,
 }
@@ -42,7 +42,7 @@ pub(super) struct Parcels {
 impl Parcels {
     pub(super) fn slot_for(&mut self, parcel: Parcel) -> Slot {
         let await_it = || self.awaited.entry(parcel).or_default().clone();
-        self.held.entry(parcel).or_insert_with(await_it).clone()
+        self.wanted.entry(parcel).or_insert_with(await_it).clone()
     }
 
     pub(super) fn awaits(&self, parcel: Parcel) -> bool {
@@ -56,7 +56,7 @@ impl Parcels {
     }
 
     pub(super) fn remove(&mut self, parcel: Parcel) {
-        self.held.remove(&parcel);
+        self.wanted.remove(&parcel);
         if self.awaited.get(&parcel).is_some_and(|slot| Arc::strong_count(slot) == 1) {
             self.awaited.remove(&parcel);
         }
@@ -64,6 +64,6 @@ impl Parcels {
 
     #[cfg(test)]
     pub(super) fn count_values(&self) -> usize {
-        self.held.keys().filter(|parcel| matches!(parcel, Parcel::Value(_))).count()
+        self.wanted.keys().filter(|parcel| matches!(parcel, Parcel::Value(_))).count()
     }
 }

@@ -17,7 +17,8 @@ pub(crate) fn identities(size: u32) -> impl Iterator<Item = RankIdentity> {
 
 /// Works as so many ranks for the driver that launched this process, until it hangs up.
 pub(super) fn serve_node(size: u32) -> Result<(), String> {
-    machine::allow_open_files(8 * u64::from(size) + 1024);
+    // Each rank has a few for its connection, and one for each module that it has loaded.
+    machine::allow_open_files(64 * u64::from(size) + 1024);
     let address_space = machine::free_address_space().map(|bytes| bytes / size.max(1) as usize);
     let (ended, endings) = std::sync::mpsc::channel();
     for identity in identities(size) {

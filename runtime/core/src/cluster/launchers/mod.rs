@@ -112,10 +112,10 @@ pub fn find(launcher: Launcher) -> Result<PathBuf> {
 
 /// For each rank of a world, its number in the pool. It has none if it was started only because
 /// the launcher cannot be asked for fewer.
-pub(crate) type Seats = Vec<Option<u32>>;
+pub(crate) type PoolRanks = Vec<Option<u32>>;
 
 /// The command that starts a world's ranks, and who those will be.
-pub(super) fn command(plan: &LaunchPlan, scratch: &Scratch) -> Result<(Command, Seats)> {
+pub(super) fn command(plan: &LaunchPlan, scratch: &Scratch) -> Result<(Command, PoolRanks)> {
     let mut on_each_node = 0;
     let mut command = if plan.launcher == Launcher::Flux {
         let request = flux::Request::for_plan(plan);
@@ -136,9 +136,10 @@ pub(super) fn command(plan: &LaunchPlan, scratch: &Scratch) -> Result<(Command, 
             command.arg(path).arg(NODE_MODE).arg(plan.ranks().to_string())
         }
     };
-    let seats_on =
-        |node: &NodePlan| node.seats().map(Some).chain((node.ranks..on_each_node).map(|_| None));
-    Ok((command, plan.nodes.iter().flat_map(seats_on).collect()))
+    let pool_ranks_on = |node: &NodePlan| {
+        node.pool_ranks().map(Some).chain((node.ranks..on_each_node).map(|_| None))
+    };
+    Ok((command, plan.nodes.iter().flat_map(pool_ranks_on).collect()))
 }
 
 /// Whether `srun` or `mpiexec` can still run anything on a node.

@@ -8,6 +8,7 @@ mod caching;
 mod encoding;
 mod fleet;
 mod intake;
+mod losses;
 mod results;
 mod sending;
 mod stalls;
@@ -25,7 +26,7 @@ use rustc_hash::FxHashMap;
 use super::admission::Admission;
 use super::roster::Roster;
 use super::{Call, EncodedCall, Info, Origin, Promise};
-use crate::cluster::{PoolConfig, Seating};
+use crate::cluster::{Grouping, PoolConfig};
 use crate::error::{Error, Result, worker_lost};
 use crate::scheduler::{Action, Booking, TaskScheduler};
 use crate::task::{Digest, TaskId, TaskMap, WorldId};
@@ -40,7 +41,8 @@ use worlds::Troubles;
 pub(super) use caching::{CacheAnswer, Lookup, PendingStore};
 pub(super) use encoding::{Encoded, PendingEncoding};
 pub(super) use fleet::LaunchOrder;
-pub(super) use worlds::{Loss, PoolStatus, WorldChange};
+pub(super) use losses::Loss;
+pub(super) use worlds::{PoolStatus, WorldChange};
 
 /// The reactor's side effects, besides resolving promises.
 pub(super) trait Outbox {
@@ -120,6 +122,8 @@ pub(super) struct Reactor<O> {
     admission: Option<Admission>,
     /// The hosts of which the user has been told that they refuse calls.
     unfit_hosts: BTreeSet<String>,
+    /// The lost worlds whose ranks have yet to stop.
+    stopping: Vec<(WorldId, Loss)>,
     troubles: Troubles,
     /// The error of every call, once there will be no other world.
     broken: Option<Error>,
@@ -130,9 +134,14 @@ pub(super) struct Reactor<O> {
 
 impl<O: Outbox> Reactor<O> {
     /// Makes the reactor, and has the pool's first worlds launched.
-    pub(super) fn new(mut outbox: O, seating: Seating, settings: Info, config: PoolConfig) -> Self {
-        let rosters = vec![None; seating.ranks() as usize];
-        let mut fleet = Fleet::new(seating);
+    pub(super) fn new(
+        mut outbox: O,
+        grouping: Grouping,
+        settings: Info,
+        config: PoolConfig,
+    ) -> Self {
+        let rosters = vec![None; grouping.ranks() as usize];
+        let mut fleet = Fleet::new(grouping);
         fleet.due_launches().into_iter().for_each(|order| outbox.launch(order));
         Self {
             outbox,
@@ -149,6 +158,7 @@ impl<O: Outbox> Reactor<O> {
             stalls: Stalls::default(),
             admission: None,
             unfit_hosts: BTreeSet::new(),
+            stopping: Vec::new(),
             troubles: Troubles::default(),
             broken: None,
             is_draining: false,

@@ -1,19 +1,17 @@
-//! What becomes of calls, and what the user is told, as worlds come and go.
+//! What becomes of calls, and what the user is told, as worlds start or fail to.
 
 use std::sync::Arc;
 
 use super::fleet::{HostNews, Regrouping};
-use super::{Job, Outbox, Reactor};
+use super::{Job, Loss, Outbox, Reactor};
 use crate::driver::Info;
 use crate::driver::admission::Admission;
 use crate::driver::roster::Roster;
 use crate::error::{Error, bad_input, describe, worker_lost};
 use crate::scheduler::{Needs, TaskScheduler};
 use crate::task::{TaskId, WorldId};
-use crate::text::message::{Mention, Message, message};
+use crate::text::message::{Message, message};
 
-/// The launches of merged worlds that may fail in a row before the calls that need one do.
-const MERGE_ATTEMPTS: u32 = 3;
 /// The most hosts that one line names.
 const HOSTS_NAMED: usize = 8;
 
@@ -26,14 +24,6 @@ pub(in crate::driver) enum WorldChange {
     Stopped(WorldId),
 }
 
-pub(in crate::driver) struct Loss {
-    /// The ranks that went first. There are none if that is not known.
-    pub(in crate::driver) culprits: Vec<u32>,
-    pub(in crate::driver) why: Message,
-    /// What the launcher has printed, as the end of a message.
-    pub(in crate::driver) printed: String,
-}
-
 /// What a pool's handle knows of it.
 #[derive(Clone)]
 pub(in crate::driver) struct PoolStatus {
@@ -44,13 +34,10 @@ pub(in crate::driver) struct PoolStatus {
 /// What has gone wrong with worlds lately.
 #[derive(Default)]
 pub(super) struct Troubles {
-    /// The lost worlds whose ranks have yet to stop.
-    stopping: Vec<(WorldId, Loss)>,
     /// What happened to the last world that was lost.
     pub(super) last_loss: Message,
     /// Why the last launch that failed did so.
     last_failure: Message,
-    failed_merges: u32,
 }
 
 impl<O: Outbox> Reactor<O> {
@@ -89,9 +76,6 @@ impl<O: Outbox> Reactor<O> {
     }
 
     fn add_world(&mut self, roster: Arc<Roster>) {
-        if self.fleet.merged_for(roster.world).is_some() {
-            self.troubles.failed_merges = 0;
-        }
         let HostNews { dropped, returned } = self.fleet.note_started(&roster);
         self.scheduler.add_world(roster.world, &roster.layout, self.config.tasks_per_gpu);
         self.supplies.add_world(&roster);
@@ -122,16 +106,14 @@ impl<O: Outbox> Reactor<O> {
         }
         let Some(needs) = merged_for else { return };
         let why = message!["the nodes for a wide task did not start as one world: ", why];
-        self.troubles.failed_merges += 1;
-        if self.troubles.failed_merges < MERGE_ATTEMPTS {
-            return self.outbox.notify(message![why.headline(), ". They are tried again"]);
+        match self.fleet.gives_up_merging(needs) {
+            true => self.reject_queued(needs, &worker_lost(why)),
+            false => self.outbox.notify(message![why.headline(), ". They are tried again"]),
         }
-        self.troubles.failed_merges = 0;
-        self.reject_queued(needs, &worker_lost(why));
     }
 
     fn news_of_dropped(&self, hosts: &[String]) -> Message {
-        let patience = humantime::format_duration(self.fleet.seating().patience);
+        let patience = humantime::format_duration(self.fleet.grouping().patience);
         Message::from(match self.fleet.live().ranks() {
             0 => format!("the pool has no ranks left, and is tried again for up to {patience}"),
             _ => {
@@ -141,49 +123,15 @@ impl<O: Outbox> Reactor<O> {
     }
 
     fn extent(&self) -> String {
-        format!("{} of its {} ranks", self.fleet.live().ranks(), self.fleet.seating().ranks())
+        format!("{} of its {} ranks", self.fleet.live().ranks(), self.fleet.grouping().ranks())
     }
 
-    fn close_lost_world(&mut self, world: WorldId, loss: Loss) {
-        let what_restarts = match self.fleet.hosts_of_part(world) {
-            Some(hosts) => format!(". The world on {}", listed(&hosts)),
-            None => ". The pool".into(),
-        };
-        self.outbox.notify(message![
-            loss.why.clone(),
-            what_restarts,
-            " starts anew, and the interrupted tasks run again as far as ",
-            Mention::Retries,
-            " allows"
-        ]);
-        self.fleet.note_lost(world, &loss.culprits);
-        self.scheduler.set_open(world, false);
-        for rank in self.ranks_of(world) {
-            self.stalls.forget(rank);
-        }
-        self.troubles.stopping.push((world, loss));
-    }
-
-    fn requeue_calls_of(&mut self, world: WorldId) {
-        let stopping = &mut self.troubles.stopping;
-        let Some(position) = stopping.iter().position(|(lost, _)| *lost == world) else { return };
-        let (_, Loss { culprits, why, printed }) = stopping.swap_remove(position);
-        self.troubles.last_loss = why.and(printed);
-        let has_suspects = self.scheduler.lose_world(world, &culprits);
-        self.team_runs.retain(|id, _| self.scheduler.booking(*id).is_some());
-        self.fleet.note_stopped(world, has_suspects);
-        self.vacate(world);
-        self.act_on_consequences();
-        // A call that was running may need a node that has been given up meanwhile.
-        self.reject_what_does_not_fit();
-    }
-
-    fn ranks_of(&self, world: WorldId) -> Vec<u32> {
+    pub(super) fn ranks_of(&self, world: WorldId) -> Vec<u32> {
         let roster = self.rosters.iter().flatten().find(|roster| roster.world == world);
         roster.map(|roster| roster.ranks().collect()).unwrap_or_default()
     }
 
-    fn vacate(&mut self, world: WorldId) {
+    pub(super) fn vacate(&mut self, world: WorldId) {
         for rank in self.ranks_of(world) {
             self.supplies.vacate(rank);
             self.rosters[rank as usize] = None;
@@ -210,7 +158,7 @@ impl<O: Outbox> Reactor<O> {
         }
     }
 
-    fn reject_what_does_not_fit(&mut self) {
+    pub(super) fn reject_what_does_not_fit(&mut self) {
         let refusal = |(id, job): (TaskId, &Job)| Some((id, self.admit(job.encoded()?).err()?));
         let waiting = self.jobs.iter().filter(|(id, _)| self.scheduler.booking(*id).is_none());
         for (id, error) in waiting.filter_map(refusal).collect::<Vec<_>>() {
@@ -269,7 +217,7 @@ impl<O: Outbox> Reactor<O> {
     }
 }
 
-fn listed(hosts: &[String]) -> String {
+pub(super) fn listed(hosts: &[String]) -> String {
     match hosts.split_at_checked(HOSTS_NAMED) {
         Some((named, rest @ [_, ..])) => format!("{} and {} more", named.join(", "), rest.len()),
         _ => hosts.join(", "),

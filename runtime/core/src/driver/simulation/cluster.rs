@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
-use crate::cluster::{Launcher, PoolConfig, SeatedNode, Seating};
+use crate::cluster::{Grouping, Launcher, NumberedNode, PoolConfig};
 use crate::driver::Info;
 use crate::driver::roster::{Arrival, Roster};
 use crate::scheduler::Layout;
@@ -15,7 +15,7 @@ pub(super) struct Cluster {
     /// Each node's ranks and GPUs.
     pub(super) nodes: &'static [(u32, u32)],
     pub(super) config: PoolConfig,
-    pub(super) seating: Seating,
+    pub(super) grouping: Grouping,
     pub(super) layout: Layout,
     /// True if each node of a merged world gets only as many GPUs as the poorest.
     pub(super) merges_lose_gpus: bool,
@@ -36,7 +36,7 @@ impl Cluster {
             3 => Self { lacks_mpi: true, ..Self::new(nodes, 1) },
             _ => Self::new(nodes, 1),
         };
-        cluster.seating.is_one_world = cluster.seating.homes.len() == 1;
+        cluster.grouping.is_one_world = cluster.grouping.homes.len() == 1;
         cluster.layout.lacks_mpi = cluster.lacks_mpi;
         cluster.config.tasks_per_gpu = random.u32(1..=2);
         cluster
@@ -45,13 +45,13 @@ impl Cluster {
     /// A cluster whose homes have so many nodes each.
     pub(super) fn new(nodes: &'static [(u32, u32)], home_size: usize) -> Self {
         let mut next = 0;
-        let seat = |(node, (ranks, _)): (usize, &(u32, u32))| {
+        let number = |(node, (ranks, _)): (usize, &(u32, u32))| {
             next += ranks;
-            SeatedNode { host: node.to_string(), ranks: next - ranks..next }
+            NumberedNode { host: node.to_string(), ranks: next - ranks..next }
         };
         let home = |start| start..nodes.len().min(start + home_size);
-        let seating = Seating {
-            nodes: nodes.iter().enumerate().map(seat).collect(),
+        let grouping = Grouping {
+            nodes: nodes.iter().enumerate().map(number).collect(),
             homes: (0..nodes.len()).step_by(home_size).map(home).collect(),
             is_one_world: false,
             patience: Duration::from_secs(5),
@@ -59,7 +59,7 @@ impl Cluster {
         let mut cluster = Self {
             nodes,
             config: PoolConfig::default(),
-            seating,
+            grouping,
             layout: Layout::default(),
             merges_lose_gpus: false,
             lacks_mpi: false,
@@ -70,7 +70,7 @@ impl Cluster {
     }
 
     pub(super) fn size(&self) -> u32 {
-        self.seating.ranks()
+        self.grouping.ranks()
     }
 
     /// What the ranks of a world of these nodes say of themselves.
@@ -81,7 +81,7 @@ impl Cluster {
         for &node in nodes {
             let gpus = if self.merges_lose_gpus { fewest_gpus } else { self.nodes[node].1 };
             let gpu = |gpu| GpuDevice { id: format!("{node}.{gpu}"), ..GpuDevice::default() };
-            for rank in self.seating.nodes[node].ranks.clone() {
+            for rank in self.grouping.nodes[node].ranks.clone() {
                 let devices = (0..gpus).map(gpu).collect();
                 let host = node.to_string();
                 let hello = Hello { rank: arrivals.len() as u32, size, host, pid: 0, devices };

@@ -13,10 +13,10 @@ impl Simulation {
     pub(super) fn finish_launch(&mut self) {
         let launches = &mut self.reactor.outbox.launches;
         let Some(position) = self.random.choice(0..launches.len()) else { return };
-        let LaunchOrder { world, mut nodes, suspects } = launches.swap_remove(position);
+        let LaunchOrder { world, mut nodes, doubtful } = launches.swap_remove(position);
         let ordered = nodes.len();
         let is_down = &self.cluster.is_down;
-        nodes.retain(|node| !(is_down[*node] && suspects.contains(node)));
+        nodes.retain(|node| !(is_down[*node] && doubtful.contains(node)));
         let has_failed = nodes.is_empty() || nodes.iter().any(|node| is_down[*node]);
         if has_failed || nodes.len() < ordered {
             self.excuses.a_launch_has_failed = true;
@@ -26,7 +26,7 @@ impl Simulation {
             self.tell(WorldChange::NotStarted(world, cannot_start("it was simulated")));
         } else {
             if nodes.len() < ordered {
-                self.seen.insert("a world without a suspect node");
+                self.seen.insert("a world without a doubtful node");
             }
             self.start(Arc::new(self.cluster.roster(world, &nodes, self.now)), &nodes);
         }
@@ -43,7 +43,8 @@ impl Simulation {
     }
 
     fn start(&mut self, roster: Arc<Roster>, nodes: &[usize]) {
-        if !self.cluster.seating.homes.iter().any(|home| nodes.iter().all(|at| home.contains(at))) {
+        if !self.cluster.grouping.homes.iter().any(|home| nodes.iter().all(|at| home.contains(at)))
+        {
             self.seen.insert("a merged world");
         }
         let is_unfit = self.has_accidents && self.random.u32(..5) == 0;
@@ -67,7 +68,7 @@ impl Simulation {
     /// Kills a rank or a launcher, or takes a node down or brings it back.
     pub(super) fn have_accident(&mut self) {
         let node = self.random.usize(..self.cluster.nodes.len());
-        let ranks = self.cluster.seating.nodes[node].ranks.clone();
+        let ranks = self.cluster.grouping.nodes[node].ranks.clone();
         let rank = self.random.u32(ranks.clone());
         match self.random.u32(..6) {
             0 => self.lose_world_of(rank, Vec::new()),
@@ -113,7 +114,7 @@ impl Simulation {
                 "it is not idle"
             );
             let is_part = |order: &LaunchOrder| {
-                let first = &self.cluster.seating.nodes[order.nodes[0]].ranks;
+                let first = &self.cluster.grouping.nodes[order.nodes[0]].ranks;
                 roster.among(first).count() > 0 && order.nodes.len() < roster.layout.nodes.len()
             };
             if self.reactor.outbox.launches.iter().any(is_part) {

@@ -9,6 +9,7 @@ mod cluster;
 mod launches;
 mod outboxes;
 mod ranks;
+mod scripted;
 mod worlds;
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
@@ -78,7 +79,7 @@ impl Simulation {
             has_accidents: random.bool(),
             reactor: Reactor::new(
                 outbox,
-                cluster.seating.clone(),
+                cluster.grouping.clone(),
                 cluster::settings(),
                 cluster.config.clone(),
             ),
@@ -296,7 +297,7 @@ fn every_call_ends_as_it_should_and_nothing_is_booked_twice() {
         "a pool too small",
         "a shared value dropped",
         "a split",
-        "a world without a suspect node",
+        "a world without a doubtful node",
         "an idle rank lost",
         "a lookup put off",
         "a refusal",

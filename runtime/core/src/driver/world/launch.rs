@@ -3,7 +3,7 @@
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::embedded::Threads;
-use crate::cluster::{LaunchPlan, Launcher, Process, RankSocket, Seats, Switchboard};
+use crate::cluster::{LaunchPlan, Launcher, PoolRanks, Process, RankSocket, Switchboard};
 use crate::error::Result;
 use crate::task::WorldId;
 
@@ -19,13 +19,13 @@ impl Launch {
         plan: LaunchPlan,
         world: WorldId,
         switchboard: Option<Switchboard>,
-    ) -> Result<(Self, Seats)> {
+    ) -> Result<(Self, PoolRanks)> {
         if plan.launcher == Launcher::Embedded {
-            let seats = (0..plan.ranks()).map(Some).collect();
-            return Ok((Self::Threads(Threads::start(plan.ranks())?), seats));
+            let pool_ranks = (0..plan.ranks()).map(Some).collect();
+            return Ok((Self::Threads(Threads::start(plan.ranks())?), pool_ranks));
         }
-        let (process, seats) = Process::start(plan, world, switchboard).await?;
-        Ok((Self::Process(Box::new(process)), seats))
+        let (process, pool_ranks) = Process::start(plan, world, switchboard).await?;
+        Ok((Self::Process(Box::new(process)), pool_ranks))
     }
 
     /// Whether its job still waits in the scheduler's queue.

@@ -50,19 +50,19 @@ impl World {
     /// `aborted` completes.
     async fn start(
         pool: Arc<LaunchPlan>,
-        LaunchOrder { world, nodes, suspects }: LaunchOrder,
+        LaunchOrder { world, nodes, doubtful }: LaunchOrder,
         switchboard: Option<Switchboard>,
         aborted: impl Future<Output = ()>,
     ) -> Result<Self> {
         let mut aborted = std::pin::pin!(aborted);
         let plan = tokio::select! {
-            plan = tokio::task::spawn_blocking(move || pool.for_world(&nodes, &suspects)) => {
+            plan = tokio::task::spawn_blocking(move || pool.for_world(&nodes, &doubtful)) => {
                 plan.map_err(cannot_start)??
             }
             () = &mut aborted => return Err(Error::Cancelled),
         };
         let mut starting = std::pin::pin!(Launch::start(plan.clone(), world, switchboard));
-        let (mut launch, seats) = tokio::select! {
+        let (mut launch, pool_ranks) = tokio::select! {
             started = &mut starting => started?,
             () = &mut aborted => {
                 if let Ok(Ok((launch, _))) = timeout(STARTING_LIMIT, starting).await {
@@ -72,13 +72,13 @@ impl World {
             }
         };
         let gathered = tokio::select! {
-            greeted = gather(&mut launch, seats.len() as u32, plan.config.start_timeout) => {
+            greeted = gather(&mut launch, pool_ranks.len() as u32, plan.config.start_timeout) => {
                 greeted.map_err(|why| explain(why, launch.printed()))
             }
             () = aborted => Err(Error::Cancelled),
         };
         let unheard: Vec<_> = match gathered {
-            Ok(greeted) => seats.into_iter().zip(greeted).collect(),
+            Ok(greeted) => pool_ranks.into_iter().zip(greeted).collect(),
             Err(error) => {
                 launch.end(false).await;
                 return Err(error);

@@ -50,7 +50,7 @@ pub(in crate::driver) struct Supervisor {
 impl Supervisor {
     pub(in crate::driver) fn new(plan: Arc<LaunchPlan>, events: Events) -> Self {
         // A world may come before the one that it replaces has gone, and each launcher takes a few.
-        let launchers = plan.seating().homes.len() as u64;
+        let launchers = plan.grouping().homes.len() as u64;
         machine::allow_open_files(2 * u64::from(plan.ranks()) + 8 * launchers + 1024);
         Self {
             switchboard: Switchboard::start(&plan),
@@ -116,7 +116,9 @@ impl Supervisor {
                     Some(launcher) => format!("{rank}, and {launcher}"),
                     None => rank,
                 };
-                self.lose(from.world, vec![from.rank], why.into())
+                // Threads of one process hang up together, in an order that says nothing.
+                let culprits = if world.roster.layout.lacks_mpi { vec![] } else { vec![from.rank] };
+                self.lose(from.world, culprits, why.into())
             }
             WorldEvent::Launched(id, launched) => Some(match *launched {
                 Ok(world) => self.adopt(world),

@@ -75,25 +75,25 @@ impl Sandbox {
     }
 
     /// Does what [`load`](Self::load) does, for a module that the node's ranks share.
-    pub(crate) fn load_shared(
+    pub(crate) fn load_from_node(
         &self,
-        shared: &NodeCode,
+        on_node: &NodeCode,
         digest: Digest,
         entries: impl IntoIterator<Item = String>,
     ) -> Result<Program, LoadError> {
-        if !shared.compiled.is_sealed() {
-            self.compile_for_node(shared, digest)?;
+        if !on_node.compiled.is_sealed() {
+            self.compile_for_node(on_node, digest)?;
         }
-        let contents = shared.compiled.map()?;
+        let contents = on_node.compiled.map()?;
         let Some((contents, code_length)) = contents.split_last_chunk() else {
-            return self.load(&shared.source.read()?, digest, entries);
+            return self.load(&on_node.source.read()?, digest, entries);
         };
         let (code, verdict) = contents.split_at(usize::from_le_bytes(*code_length));
         let lines = match postcard::from_bytes(verdict).map_err(io::Error::other)? {
             Verdict::Compiled(lines) => lines,
             Verdict::Refused(why) => return Err(LoadError::Refused(why)),
         };
-        let file = shared.compiled.reopen()?;
+        let file = on_node.compiled.reopen()?;
         // SAFETY: a rank of this user, with code of this kind, got the bytes from `machine_code`
         // and sealed them.
         let module = unsafe {
@@ -105,17 +105,17 @@ impl Sandbox {
     }
 
     /// Returns once some rank has compiled the module, or has found that it cannot be.
-    fn compile_for_node(&self, shared: &NodeCode, digest: Digest) -> Result<(), LoadError> {
-        let _lock = self.wait_for_lock(&shared.compiled)?;
-        if shared.compiled.is_sealed() {
+    fn compile_for_node(&self, on_node: &NodeCode, digest: Digest) -> Result<(), LoadError> {
+        let _lock = self.wait_for_lock(&on_node.compiled)?;
+        if on_node.compiled.is_sealed() {
             return Ok(());
         }
         log::debug!("making the code of {digest} ready for this node");
-        let wasm = shared.source.read()?;
+        let wasm = on_node.source.read()?;
         let concluded = match self.machine_code(&wasm, digest) {
-            Ok(code) => shared.conclude(&code, &Verdict::Compiled(SourceLines::of(&wasm))),
+            Ok(code) => on_node.conclude(&code, &Verdict::Compiled(SourceLines::of(&wasm))),
             Err(LoadError::Refused(why)) if self.stop.check().is_ok() => {
-                shared.conclude(&[], &Verdict::Refused(why))
+                on_node.conclude(&[], &Verdict::Refused(why))
             }
             Err(error) => return Err(error),
         };

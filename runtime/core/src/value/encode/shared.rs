@@ -159,7 +159,7 @@ impl CopiedArguments {
     }
 }
 
-/// It is for the encoder alone.
+/// Copied arguments can be serialised only by wasmpi's own encoder, which knows their shared values.
 impl Serialize for CopiedArguments {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let outer = OFFERED.replace(self.shared.clone());

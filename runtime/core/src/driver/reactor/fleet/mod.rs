@@ -3,16 +3,18 @@
 //! A node is launched with the others of its *home*, unless `regrouping` has merged it with more.
 //! Time is counted in ticks, so a driver that was suspended gives up nothing for that.
 
+mod failed_merges;
 mod regrouping;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::cluster::Seating;
+use crate::cluster::{CLUSTER_PATIENCE, Grouping};
 use crate::driver::roster::Roster;
 use crate::driver::{RankInfo, TICK};
 use crate::scheduler::{Layout, Needs};
 use crate::task::WorldId;
+use failed_merges::FailedMerges;
 
 pub(super) use regrouping::Regrouping;
 
@@ -23,6 +25,8 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 const GIVEN_UP_BACKOFF: Duration = Duration::from_secs(300);
 /// The life below which a world that was lost for no task's fault counts as a failed launch.
 const SHORT_LIFE: Duration = Duration::from_secs(60);
+/// The launches that a node is given even where patience is short.
+const FEWEST_LAUNCHES: u32 = 3;
 
 /// A world that is to be launched.
 #[derive(Debug, PartialEq)]
@@ -31,7 +35,7 @@ pub(in crate::driver) struct LaunchOrder {
     /// Its nodes, as ascending positions in the pool's plan.
     pub(in crate::driver) nodes: Vec<usize>,
     /// Those of them that may be gone, and are to be left out unless they answer.
-    pub(in crate::driver) suspects: Vec<usize>,
+    pub(in crate::driver) doubtful: Vec<usize>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
@@ -46,10 +50,11 @@ enum Standing {
 }
 
 #[derive(Default)]
-struct Node {
+struct NodeState {
     world: Option<WorldId>,
     standing: Standing,
-    is_suspect: bool,
+    /// True if it may be gone, since it was to blame for a loss or was in a launch that failed.
+    is_doubtful: bool,
     /// The launches in a row that have failed.
     failures: u32,
     /// When it left the last world that had started.
@@ -69,7 +74,7 @@ enum Phase {
     Stopping,
 }
 
-struct World {
+struct WorldState {
     nodes: Vec<usize>,
     phase: Phase,
     /// What it has, or is expected to until it is up.
@@ -97,9 +102,9 @@ pub(super) struct HostNews {
 }
 
 pub(super) struct Fleet {
-    seating: Seating,
-    nodes: Vec<Node>,
-    worlds: BTreeMap<WorldId, World>,
+    grouping: Grouping,
+    nodes: Vec<NodeState>,
+    worlds: BTreeMap<WorldId, WorldState>,
     launched: WorldId,
     now: Duration,
     /// The live nodes, as if they were one world.
@@ -108,19 +113,21 @@ pub(super) struct Fleet {
     last_early_split: Option<Duration>,
     /// True if some world may be draining or merged.
     is_regrouped: bool,
+    failed_merges: FailedMerges,
 }
 
 impl Fleet {
-    pub(super) fn new(seating: Seating) -> Self {
+    pub(super) fn new(grouping: Grouping) -> Self {
         Self {
-            nodes: seating.nodes.iter().map(|_| Node::default()).collect(),
-            seating,
+            nodes: grouping.nodes.iter().map(|_| NodeState::default()).collect(),
+            grouping,
             worlds: BTreeMap::new(),
             launched: 0,
             now: Duration::ZERO,
             live: Layout::default(),
             last_early_split: None,
             is_regrouped: false,
+            failed_merges: FailedMerges::default(),
         }
     }
 
@@ -128,12 +135,12 @@ impl Fleet {
     pub(super) fn tick(&mut self) -> Vec<String> {
         self.now += TICK;
         let mut given_up = Vec::new();
-        for (node, seated) in self.nodes.iter_mut().zip(&self.seating.nodes) {
-            if node.standing == Standing::Dropped
-                && self.now >= node.left_at + self.seating.patience
-            {
+        for (node, numbered) in self.nodes.iter_mut().zip(&self.grouping.nodes) {
+            let was_tried = node.failures >= FEWEST_LAUNCHES && node.world.is_none();
+            let patience = if was_tried { self.grouping.patience } else { CLUSTER_PATIENCE };
+            if node.standing == Standing::Dropped && self.now >= node.left_at + patience {
                 node.standing = Standing::GivenUp;
-                given_up.push(seated.host.clone());
+                given_up.push(numbered.host.clone());
             }
         }
         given_up
@@ -142,7 +149,7 @@ impl Fleet {
     /// Makes a world of the nodes of each home that are in none and have waited long enough.
     pub(super) fn due_launches(&mut self) -> Vec<LaunchOrder> {
         // A pool that has to be one world can take a node back only with all the others.
-        let takes_all = self.seating.is_one_world;
+        let takes_all = self.grouping.is_one_world;
         if takes_all && !self.worlds.is_empty() {
             return Vec::new();
         }
@@ -150,7 +157,7 @@ impl Fleet {
             self.nodes[*node].world.is_none() && self.nodes[*node].launch_at <= self.now
         };
         let homes = self
-            .seating
+            .grouping
             .homes
             .iter()
             .filter(|home| (home.start..home.end).any(|node| is_due(&node)));
@@ -164,8 +171,8 @@ impl Fleet {
         self.launched += 1;
         let world = self.launched;
         nodes.iter().for_each(|node| self.nodes[*node].world = Some(world));
-        let suspects = nodes.iter().copied().filter(|node| self.nodes[*node].is_suspect).collect();
-        let launching = World {
+        let doubtful = nodes.iter().copied().filter(|node| self.nodes[*node].is_doubtful).collect();
+        let launching = WorldState {
             layout: self.own_layouts(&nodes),
             nodes: nodes.clone(),
             phase: Phase::Launching,
@@ -173,40 +180,43 @@ impl Fleet {
             merger,
         };
         self.worlds.insert(world, launching);
-        LaunchOrder { world, nodes, suspects }
+        LaunchOrder { world, nodes, doubtful }
     }
 
     fn own_layouts(&self, nodes: &[usize]) -> Layout {
         Layout::joined(nodes.iter().map(|node| &self.nodes[*node].layout))
     }
 
-    /// Notes that a world is up. It lacks any suspects that did not answer.
+    /// Notes that a world is up. It lacks any doubtful nodes that did not answer.
     pub(super) fn note_started(&mut self, roster: &Roster) -> HostNews {
         let mut news = HostNews::default();
         let Some(mut world) = self.worlds.remove(&roster.world) else { return news };
         for position in std::mem::take(&mut world.nodes) {
-            let seated = &self.seating.nodes[position];
-            let ranks: Vec<_> = roster.among(&seated.ranks).cloned().collect();
+            let numbered = &self.grouping.nodes[position];
+            let ranks: Vec<_> = roster.among(&numbered.ranks).cloned().collect();
             if ranks.is_empty() {
                 news.dropped.extend(self.drop_node(position));
-                if self.seating.is_one_world {
+                if self.grouping.is_one_world {
                     self.nodes[position].standing = Standing::GivenUp;
                 }
                 continue;
             }
             let node = &mut self.nodes[position];
             if std::mem::take(&mut node.standing) != Standing::Live {
-                news.returned.push(seated.host.clone());
+                news.returned.push(numbered.host.clone());
                 node.failures = 0;
             }
-            node.is_suspect = false;
+            node.is_doubtful = false;
             node.ranks = ranks;
             if world.merger.is_none() {
                 let own =
-                    roster.layout.nodes.iter().filter(|own| seated.ranks.contains(&own.ranks[0]));
+                    roster.layout.nodes.iter().filter(|own| numbered.ranks.contains(&own.ranks[0]));
                 node.layout = Layout { nodes: own.cloned().collect(), ..roster.layout };
             }
             world.nodes.push(position);
+        }
+        if let Some(merger) = world.merger {
+            self.failed_merges.forget(merger.needs);
         }
         world.phase = Phase::Up;
         world.layout = roster.layout.clone();
@@ -220,13 +230,16 @@ impl Fleet {
     /// Notes that a launch has failed, and gives the hosts that are dropped for it. None is for a
     /// merged world, whose nodes are first tried with their homes.
     pub(super) fn note_not_started(&mut self, world: WorldId) -> Vec<String> {
-        let Some(World { nodes, merger, .. }) = self.worlds.remove(&world) else {
+        let Some(WorldState { nodes, merger, .. }) = self.worlds.remove(&world) else {
             return Vec::new();
         };
+        if let Some(Merger { needs, .. }) = merger {
+            self.failed_merges.add(needs, world, self.launched, self.now);
+        }
         let mut dropped = Vec::new();
         for node in nodes {
             self.nodes[node].world = None;
-            self.nodes[node].is_suspect = true;
+            self.nodes[node].is_doubtful = true;
             if merger.is_none() {
                 dropped.extend(self.drop_node(node));
             }
@@ -239,7 +252,7 @@ impl Fleet {
     fn drop_node(&mut self, position: usize) -> Option<String> {
         let node = &mut self.nodes[position];
         node.world = None;
-        node.is_suspect = true;
+        node.is_doubtful = true;
         node.failures += 1;
         node.launch_at = self.now
             + match node.standing {
@@ -248,7 +261,7 @@ impl Fleet {
             };
         (node.standing == Standing::Live).then(|| {
             node.standing = Standing::Dropped;
-            self.seating.nodes[position].host.clone()
+            self.grouping.nodes[position].host.clone()
         })
     }
 
@@ -257,9 +270,9 @@ impl Fleet {
         let Some(world) = self.worlds.get_mut(&world) else { return };
         world.phase = Phase::Stopping;
         for node in &world.nodes {
-            let ranks = &self.seating.nodes[*node].ranks;
+            let ranks = &self.grouping.nodes[*node].ranks;
             self.nodes[*node].left_at = self.now;
-            self.nodes[*node].is_suspect =
+            self.nodes[*node].is_doubtful =
                 culprits.is_empty() || culprits.iter().any(|rank| ranks.contains(rank));
         }
     }
@@ -288,10 +301,23 @@ impl Fleet {
         Some(self.worlds.get(&world)?.merger?.needs)
     }
 
+    /// Whether tasks with these needs should wait no longer, since their merged worlds keep failing
+    /// and none is left. If so, later ones are given a fresh start.
+    pub(super) fn gives_up_merging(&mut self, needs: Needs) -> bool {
+        let may_serve =
+            |world: &WorldState| world.phase != Phase::Stopping && world.layout.holds(needs);
+        let is_hopeless =
+            self.failed_merges.are_too_many(needs) && !self.worlds.values().any(may_serve);
+        if is_hopeless {
+            self.failed_merges.forget(needs);
+        }
+        is_hopeless
+    }
+
     /// The hosts of a world, unless it is the whole pool.
     pub(super) fn hosts_of_part(&self, world: WorldId) -> Option<Vec<String>> {
         let nodes = &self.worlds.get(&world)?.nodes;
-        let hosts = nodes.iter().map(|node| self.seating.nodes[*node].host.clone());
+        let hosts = nodes.iter().map(|node| self.grouping.nodes[*node].host.clone());
         (nodes.len() < self.nodes.len()).then(|| hosts.collect())
     }
 
@@ -316,8 +342,8 @@ impl Fleet {
         live.flat_map(|node| &node.ranks)
     }
 
-    pub(super) fn seating(&self) -> &Seating {
-        &self.seating
+    pub(super) fn grouping(&self) -> &Grouping {
+        &self.grouping
     }
 
     /// Whether every node has been in a world that started.

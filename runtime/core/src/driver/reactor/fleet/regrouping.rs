@@ -3,6 +3,7 @@
 //! The decision is made afresh each time, from what is queued. It does not waver, because the least
 //! busy worlds are the ones to drain, and a draining world only gets less busy.
 
+use std::cmp::Reverse;
 use std::time::Duration;
 
 use super::{Fleet, LaunchOrder, Merger, Phase, Standing};
@@ -14,6 +15,9 @@ const KEEP_MERGED: Duration = Duration::from_secs(60);
 /// One in so many ranks of a merged world may be of no use to the tasks that it is made for. If
 /// more would be, and more tasks wait, it takes further nodes.
 const SPARE_ONE_IN: u32 = 8;
+/// How long other worlds go on draining for a doubtful node, which is enough for it to start again
+/// if it has lost only a rank.
+const WAIT_FOR_DOUBTFUL: Duration = Duration::from_secs(5);
 
 /// What is to be done for the tasks that are queued now.
 #[derive(Default)]
@@ -36,6 +40,8 @@ enum Role {
     /// Some queued task can run on it as it is.
     Serving,
     Draining,
+    /// It may be gone, so nothing is planned with it.
+    Missing,
 }
 
 /// Live nodes that are a world, or will be one shortly.
@@ -43,13 +49,30 @@ struct Part<'a> {
     /// The world, if it is up.
     world: Option<WorldId>,
     layout: &'a Layout,
-    busy: u32,
+    busy_ranks: u32,
+    busy_gpus: u32,
+    is_doubtful: bool,
     role: Role,
 }
 
-impl Part<'_> {
+impl<'a> Part<'a> {
+    fn starting(layout: &'a Layout) -> Self {
+        Self {
+            world: None,
+            layout,
+            busy_ranks: 0,
+            busy_gpus: 0,
+            is_doubtful: false,
+            role: Role::Free,
+        }
+    }
+
+    fn room_for(&self, needs: Needs) -> u32 {
+        needs.times_in(self.layout.ranks() - self.busy_ranks, self.layout.gpus() - self.busy_gpus)
+    }
+
     fn idle_world(&self) -> Option<WorldId> {
-        self.world.filter(|_| self.busy == 0)
+        self.world.filter(|_| self.busy_ranks == 0)
     }
 }
 
@@ -122,16 +145,23 @@ impl<'a> Planner<'a> {
             let world = node.world.map(|id| (id, &fleet.worlds[&id]));
             match world.filter(|(_, world)| world.phase == Phase::Up || world.merger.is_some()) {
                 Some((id, world)) if world.nodes[0] == position => {
-                    let up = (world.phase == Phase::Up).then_some(id);
-                    let busy = up.map_or(0, |id| scheduler.busy_ranks(id));
-                    parts.push(Part { world: up, layout: &world.layout, busy, role: Role::Free });
+                    let mut part = Part::starting(&world.layout);
+                    if world.phase == Phase::Up {
+                        part.world = Some(id);
+                        part.busy_ranks = scheduler.busy_ranks(id);
+                        part.busy_gpus = scheduler.busy_gpus(id);
+                    }
+                    parts.push(part);
                 }
-                None if node.standing == Standing::Live => parts.push(Part {
-                    world: None,
-                    layout: &node.layout,
-                    busy: 0,
-                    role: Role::Free,
-                }),
+                None if node.standing == Standing::Live => {
+                    let is_late = node.is_doubtful && fleet.now >= node.left_at + WAIT_FOR_DOUBTFUL;
+                    let role = if is_late { Role::Missing } else { Role::Free };
+                    parts.push(Part {
+                        is_doubtful: node.is_doubtful,
+                        role,
+                        ..Part::starting(&node.layout)
+                    });
+                }
                 _ => {}
             }
         }
@@ -159,7 +189,7 @@ impl<'a> Planner<'a> {
                 let next_narrow =
                     narrow.iter().find(holds_up).and_then(|other| other.tasks.first());
                 let in_turn = demand.tasks.range(..*next_narrow.unwrap_or(&TaskId::MAX));
-                let at_once = (live.ranks() / demand.needs.ranks) as usize;
+                let at_once = demand.needs.times_in(live.ranks(), live.gpus()) as usize;
                 self.serve_wide(demand, in_turn.take(at_once).count() as u32)
             } else {
                 true
@@ -170,7 +200,9 @@ impl<'a> Planner<'a> {
 
     /// Serves tasks that some node could run by itself. It gives true if they cannot start yet.
     fn serve_narrow(&mut self, demand: &Demand) -> bool {
-        let usable = |part: &&mut Part| part.role != Role::Draining && fits(demand, part.layout);
+        let usable = |part: &&mut Part| {
+            matches!(part.role, Role::Free | Role::Serving) && fits(demand, part.layout)
+        };
         if let Some(best) = self.parts.iter_mut().filter(usable).max_by_key(|part| part.world) {
             best.role = Role::Serving;
             return best.world.is_none();
@@ -202,11 +234,13 @@ impl<'a> Planner<'a> {
             if part.role != Role::Draining && fits(demand, part.layout) {
                 part.role = Role::Serving;
                 can_start |= part.world.is_some();
-                let room = (part.layout.ranks() - part.busy) / demand.needs.ranks;
-                unserved = unserved.saturating_sub(room);
+                unserved = unserved.saturating_sub(part.room_for(demand.needs));
             }
         }
-        let has_merge = !self.fleet.seating.is_one_world && self.plan_merges(demand, unserved);
+        let Fleet { grouping, failed_merges, now, .. } = self.fleet;
+        // Nodes that will not start together are better used apart, if other worlds serve.
+        let is_resting = can_start && failed_merges.are_recent(demand.needs, *now);
+        let has_merge = !grouping.is_one_world && !is_resting && self.plan_merges(demand, unserved);
         if is_settled && !can_start && !has_merge {
             let whole = Layout::joined(self.parts.iter().map(|part| part.layout));
             let why = demand.avoided.leaves(&whole).admit(demand.needs).err();
@@ -223,18 +257,21 @@ impl<'a> Planner<'a> {
             self.parts.iter_mut().filter(|part| part.role == Role::Free).collect();
         free.retain(|part| demand.avoided.leaves(part.layout).ranks() > 0);
         free.sort_by_key(|part| {
-            (needs.gpus > 0 && part.layout.gpus() == 0, part.busy, part.world.is_none())
+            // The richest first, since each node of a merged world may get only the poorest's GPUs.
+            let gpus = part.layout.nodes.iter().map(|node| node.gpus).min();
+            let gpus = gpus.filter(|_| needs.gpus > 0);
+            (part.is_doubtful, Reverse(gpus), part.busy_ranks, part.world.is_none())
         });
         let mut free = &mut free[..];
         let mut has_merge = false;
         while unserved > 0 {
             let layouts = free.iter().map(|part| part.layout);
-            let Some((count, ranks)) = choose_group(demand, layouts, unserved) else { break };
+            let Some((count, room)) = choose_group(demand, layouts, unserved) else { break };
             let (group, rest) = free.split_at_mut(count);
             group.iter_mut().for_each(|part| part.role = Role::Draining);
             let idle: Option<_> = group.iter().map(|part| part.idle_world()).collect();
             self.merges.extend(idle.map(|worlds| (worlds, needs)));
-            unserved = unserved.saturating_sub(ranks / needs.ranks);
+            unserved = unserved.saturating_sub(room);
             has_merge = true;
             free = rest;
         }
@@ -264,8 +301,8 @@ fn fits(demand: &Demand, layout: &Layout) -> bool {
     demand.avoided.leaves(layout).holds(demand.needs)
 }
 
-/// How many of these parts, from the first on, to merge for so many tasks, and the ranks that
-/// those have. It gives `None` if all of them could not hold one.
+/// How many of these parts, from the first on, to merge for so many tasks, and how many
+/// those have room for. It gives `None` if all of them could not hold one.
 fn choose_group<'a>(
     demand: &Demand,
     parts: impl Iterator<Item = &'a Layout>,
@@ -279,9 +316,9 @@ fn choose_group<'a>(
         let ranks = merged.ranks();
         if ranks >= wanted && merged.gpus() >= gpus && merged.holds(demand.needs) {
             // A further node is worth taking only if it makes room for a further task.
-            chosen =
-                chosen.filter(|(_, had)| had / wanted == ranks / wanted).or(Some((count, ranks)));
-            if ranks / wanted >= tasks || ranks % wanted <= ranks / SPARE_ONE_IN || gpus > 0 {
+            let room = demand.needs.times_in(ranks, merged.gpus());
+            chosen = chosen.filter(|(_, had)| *had == room).or(Some((count, room)));
+            if room >= tasks || ranks % wanted <= ranks / SPARE_ONE_IN || gpus > 0 {
                 break;
             }
         }

@@ -23,14 +23,15 @@ const MAX_BUNDLES: usize = 8;
 /// How many shared values a node keeps. Each takes a descriptor in one rank.
 const MAX_VALUES: usize = 256;
 
+/// The parcels of one node.
 #[derive(Default)]
-struct Node {
+struct Stock {
     code: Shelf,
     data: Shelf,
     values: Shelf,
 }
 
-impl Node {
+impl Stock {
     fn shelf_for(&mut self, parcel: Parcel) -> &mut Shelf {
         match parcel {
             Parcel::Code(_) => &mut self.code,
@@ -45,7 +46,7 @@ pub(super) struct Supplies {
     /// For each of the pool's ranks, the first rank that has its world and its host.
     first_on_host: Vec<u32>,
     /// The nodes, by their first ranks.
-    nodes: FxHashMap<u32, Node>,
+    nodes: FxHashMap<u32, Stock>,
     /// The shared values that some node may have, by id.
     values: FxHashMap<u64, Weak<SharedBytes>>,
 }
@@ -64,7 +65,7 @@ impl Supplies {
         self.nodes.remove(&rank);
     }
 
-    fn node_of(&mut self, rank: u32) -> &mut Node {
+    fn stock_of(&mut self, rank: u32) -> &mut Stock {
         self.nodes.entry(self.first_on_host[rank as usize]).or_default()
     }
 
@@ -74,7 +75,7 @@ impl Supplies {
         let module = &call.task.module;
         let code = Parcel::Code(run.module);
         let data = has_data(module).then_some(Parcel::Data(run.module));
-        let node = self.node_of(rank);
+        let node = self.stock_of(rank);
         let has_code = node.code.touch(code, rank);
         if !has_code {
             outbox.send(rank, ToRank::Load(description_of(module)), &Bytes::new());
@@ -96,7 +97,7 @@ impl Supplies {
         for Splice { value, .. } in splices {
             self.values.entry(value.id).or_insert_with(|| Arc::downgrade(value));
             let parcel = Parcel::Value(value.id);
-            let shelf = &mut self.node_of(rank).values;
+            let shelf = &mut self.stock_of(rank).values;
             if shelf.holds(parcel) || shelf.count_on_their_way() < MAX_VALUES {
                 shelf.provide(parcel, &value.bytes, rank, outbox);
             } else {
@@ -104,7 +105,7 @@ impl Supplies {
                 outbox.send(rank, ToRank::Drop(parcel), &Bytes::new());
             }
         }
-        self.node_of(rank).values.drop_beyond(MAX_VALUES, |_| true, outbox);
+        self.stock_of(rank).values.drop_beyond(MAX_VALUES, |_| true, outbox);
     }
 
     /// Takes a keeper's answer. `calls` are all that have not ended.
@@ -117,7 +118,7 @@ impl Supplies {
         outbox: &mut impl Outbox,
     ) {
         let has_failed = whereabouts.is_err();
-        let shelf = self.node_of(keeper).shelf_for(parcel);
+        let shelf = self.stock_of(keeper).shelf_for(parcel);
         shelf.note_kept(parcel, whereabouts, outbox);
         let Parcel::Data(_) = parcel else { return };
         if has_failed {
@@ -153,9 +154,9 @@ impl Supplies {
                 log::debug!("sending rank {rank} its own copy of {parcel}");
                 outbox.send(rank, ToRank::Copy(parcel), &contents);
             }
-            // Otherwise the rank would be taken to have it.
+            // No call needs it. The node drops it, so that this rank is not taken to have it.
             None => {
-                self.node_of(rank).shelf_for(parcel).drop_beyond(0, |held| held == parcel, outbox)
+                self.stock_of(rank).shelf_for(parcel).drop_beyond(0, |held| held == parcel, outbox)
             }
         }
     }

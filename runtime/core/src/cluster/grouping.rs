@@ -9,21 +9,21 @@ use super::{LaunchPlan, PoolConfig, Scheduler, launchers};
 /// The most worlds that a pool starts with. Each is a step or a job that the scheduler has to track.
 const MAX_WORLDS: usize = 64;
 /// How long a node of a cluster is waited for, which is enough for a scheduler to be restarted.
-const CLUSTER_PATIENCE: Duration = Duration::from_secs(8 * 60);
+pub(crate) const CLUSTER_PATIENCE: Duration = Duration::from_secs(8 * 60);
 /// The same for this machine outside any job, where waiting mends little.
 const LOCAL_PATIENCE: Duration = Duration::from_secs(5);
 
 /// A node, and the numbers that its ranks have in whichever world they are.
 #[derive(Clone)]
-pub(crate) struct SeatedNode {
+pub(crate) struct NumberedNode {
     pub(crate) host: String,
     pub(crate) ranks: Range<u32>,
 }
 
 /// What the driver needs to know of a [`LaunchPlan`] to decide on worlds.
 #[derive(Clone)]
-pub(crate) struct Seating {
-    pub(crate) nodes: Vec<SeatedNode>,
+pub(crate) struct Grouping {
+    pub(crate) nodes: Vec<NumberedNode>,
     /// The runs of nodes that are one world unless a wide task needs more.
     pub(crate) homes: Vec<Range<usize>>,
     /// True if the launcher's arguments might place ranks, so that there cannot be a second world.
@@ -32,14 +32,14 @@ pub(crate) struct Seating {
     pub(crate) patience: Duration,
 }
 
-impl Seating {
+impl Grouping {
     pub(crate) fn ranks(&self) -> u32 {
         self.nodes.last().map_or(0, |node| node.ranks.end)
     }
 }
 
 impl LaunchPlan {
-    pub(crate) fn seating(&self) -> Seating {
+    pub(crate) fn grouping(&self) -> Grouping {
         let count = self.nodes.len();
         let is_one_world = !self.lacks_mpi()
             && launchers::might_place_ranks(self.launcher, &self.config.launcher_args);
@@ -48,10 +48,11 @@ impl LaunchPlan {
             (_, true) => (0..count).map(|node| node..node + 1).collect(),
             _ => at_most(MAX_WORLDS, &smallest_homes(&self.nodes, &self.config)),
         };
-        let seated = |node: &NodePlan| SeatedNode { host: node.host.clone(), ranks: node.seats() };
+        let numbered =
+            |node: &NodePlan| NumberedNode { host: node.host.clone(), ranks: node.pool_ranks() };
         let is_lone_machine = self.is_local && self.scheduler == Scheduler::Local;
-        Seating {
-            nodes: self.nodes.iter().map(seated).collect(),
+        Grouping {
+            nodes: self.nodes.iter().map(numbered).collect(),
             homes,
             is_one_world,
             patience: if is_lone_machine { LOCAL_PATIENCE } else { CLUSTER_PATIENCE },
