@@ -37,7 +37,7 @@ pub fn queue(setup: &Setup, tasks: u64) -> [f64; 2] {
 }
 
 /// Measures the driver's seconds for each task, and tasks a second, on simulated ranks.
-pub fn simulated(setup: &Setup, ranks: u32, tasks: u64, is_encrypted: bool) -> [f64; 2] {
+pub fn simulated(ranks: u32, tasks: u64, is_encrypted: bool) -> [f64; 2] {
     let exe = Executor::builder().launcher(Launcher::Mpiexec).max_workers(ranks);
     let exe = if is_encrypted { exe.listen("127.0.0.1") } else { exe };
     let exe = exe.heartbeat_timeout(Duration::from_secs(3600)).start_blocking().unwrap();
@@ -46,7 +46,8 @@ pub fn simulated(setup: &Setup, ranks: u32, tasks: u64, is_encrypted: bool) -> [
         let futures: Vec<_> = (0..tasks).map(|_| noop.submit::<()>(())).collect();
         futures.iter().for_each(|future| future.wait().unwrap());
     };
-    run(setup.size(100_000, 10));
+    // Once unmeasured, so that each rank is known to have short tasks, if it has.
+    run(tasks);
     let cpu = driver_seconds();
     let time = seconds(|| run(tasks));
     [(driver_seconds() - cpu) / tasks as f64, tasks as f64 / time]

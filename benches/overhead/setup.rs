@@ -87,7 +87,7 @@ pub fn be_child_if_asked() -> bool {
         Child::Noops => pool::start_and_rate(&setup),
         Child::Queue { tasks } => scale::queue(&setup, tasks),
         Child::Simulated { ranks, tasks, is_encrypted } => {
-            scale::simulated(&setup, ranks, tasks, is_encrypted)
+            scale::simulated(ranks, tasks, is_encrypted)
         }
         Child::Snapshot { mebibytes } => sharing::memory_with_snapshot(&setup, mebibytes),
     };

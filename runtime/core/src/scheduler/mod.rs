@@ -29,10 +29,6 @@ pub(crate) use layout::{Layout, NodeLayout};
 pub(crate) use occupancy::{Booking, Needs, Seat};
 pub(crate) use refusals::Avoided;
 
-/// The length of a queue from which its tasks are sent in bursts. Fewer go to idle ranks, in case
-/// they are long.
-const LONG_QUEUE: usize = 32;
-
 #[derive(Debug, PartialEq)]
 pub(crate) enum Action {
     /// The task's inputs have all succeeded, or one has failed. Answer with `submit` or `end`.
@@ -319,7 +315,7 @@ impl TaskScheduler {
                 continue;
             }
             let avoided = self.refusals.avoided_by(id, task.needs);
-            let is_long = self.queues.get(position).tasks.len() >= LONG_QUEUE;
+            let is_long = self.queues.get(position).has_been_long;
             let burst =
                 is_long.then(|| self.occupancy.extend_burst(task.needs, &avoided)).flatten();
             if let Some(booking) = burst.or_else(|| self.occupancy.book(id, task.needs, &avoided)) {

@@ -17,7 +17,7 @@ const LONG: Duration = Duration::from_millis(10);
 const MAX_DEPTH: u32 = 512;
 /// How much work one rank may be given in a row while others are idle. A write to a rank costs the
 /// driver as much as several short tasks.
-const BURST: Duration = Duration::from_micros(200);
+const BURST: Duration = Duration::from_micros(500);
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Needs {

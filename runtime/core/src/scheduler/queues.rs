@@ -7,11 +7,17 @@ use smallvec::SmallVec;
 use super::Needs;
 use crate::task::TaskId;
 
+/// The length of a queue from which its tasks are sent in bursts. Fewer go to idle ranks, in case
+/// they are long.
+const LONG_QUEUE: usize = 32;
+
 pub(super) struct Queue {
     pub(super) needs: Needs,
     pub(super) tasks: BTreeSet<TaskId>,
     /// True if later tasks may pass these, since a world is being made for them or none can be.
     pub(super) steps_aside: bool,
+    /// True if it has been long since it was last empty.
+    pub(super) has_been_long: bool,
 }
 
 #[derive(Default)]
@@ -28,8 +34,16 @@ impl Queues {
 
     pub(super) fn insert(&mut self, id: TaskId, needs: Needs) {
         match self.find(needs) {
-            Some(queue) => _ = queue.tasks.insert(id),
-            None => self.0.push(Queue { needs, tasks: [id].into(), steps_aside: false }),
+            Some(queue) => {
+                queue.tasks.insert(id);
+                queue.has_been_long |= queue.tasks.len() >= LONG_QUEUE;
+            }
+            None => self.0.push(Queue {
+                needs,
+                tasks: [id].into(),
+                steps_aside: false,
+                has_been_long: false,
+            }),
         }
     }
 

@@ -42,7 +42,9 @@ const WATCH_INTERVAL: Duration = Duration::from_millis(200);
     reason = "the alternative adds post-quantum ciphers, and minutes of C to every build"
 )]
 fn provider() -> Arc<crypto::CryptoProvider> {
-    Arc::new(crypto::ring::default_provider())
+    // The driver shakes hands with every rank, and the default's P-384 takes milliseconds each time.
+    let kx_groups = vec![crypto::ring::kx_group::X25519];
+    Arc::new(crypto::CryptoProvider { kx_groups, ..crypto::ring::default_provider() })
 }
 
 fn trusting(certificate: &[u8]) -> Result<RootCertStore> {
