@@ -22,7 +22,7 @@ pub mod host;
 mod sys;
 mod trace;
 
-pub use wasmpi_abi::{Array, Bytes, Element, Raw};
+pub use wasmpi_abi::{Array, Bytes, Element, NdArray, Raw, ShapeError};
 
 /// Makes a function callable by `submit` and the `wasmpi` command.
 ///

@@ -24,7 +24,7 @@ mod map;
 mod module;
 mod task;
 
-pub use wasmpi_abi::{Array, Bytes, Element, Raw};
+pub use wasmpi_abi::{Array, Bytes, Element, NdArray, Raw, ShapeError};
 pub use wasmpi_core::cluster::{
     Allocation, ClusterSpec, ClusterSpecOptions, Launcher, Node, Scheduler,
 };

@@ -60,6 +60,14 @@ macro_rules! elements {
         )*
 
         impl Number {
+            /// The newtype name under which an [`Array`] of these travels, if there is such a one.
+            pub fn array_marker(self) -> Option<&'static str> {
+                match self {
+                    $(Self::$number => Some(<$rust>::MARKER),)*
+                    _ => None,
+                }
+            }
+
             /// The element of the [`Array`] that travels under this newtype name.
             pub fn of_array_marker(name: &str) -> Option<Self> {
                 match name {

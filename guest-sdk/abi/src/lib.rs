@@ -8,11 +8,13 @@
 mod bulk;
 mod comm;
 mod gpu;
+mod shaped;
 mod signature;
 
 pub use bulk::{Array, Bytes, Element, RAW_MARKER, Raw};
 pub use comm::{ANY, ExhaustiveOp, Op, Pattern};
 pub use gpu::Gpu;
+pub use shaped::{NdArray, ShapeError};
 pub use signature::{Field, Number, Signature, Type, TypeRef, Variant};
 
 /// The module that a guest imports host calls from.

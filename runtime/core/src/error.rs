@@ -155,18 +155,6 @@ impl Error {
             Self::Start { .. } => "start",
         }
     }
-
-    fn rank(&self) -> Option<u32> {
-        match self {
-            Self::Task { rank, .. }
-            | Self::Panic { rank, .. }
-            | Self::Trap { rank, .. }
-            | Self::Gpu { rank, .. }
-            | Self::Timeout { rank, .. }
-            | Self::OutOfMemory { rank, .. } => *rank,
-            _ => None,
-        }
-    }
 }
 
 impl fmt::Display for Error {
@@ -178,6 +166,19 @@ impl fmt::Display for Error {
 impl std::error::Error for Error {}
 
 // What follows are free functions, since a public method would become part of the library.
+
+/// The rank at fault, if an error's task had several.
+pub fn rank(error: &Error) -> Option<u32> {
+    match error {
+        Error::Task { rank, .. }
+        | Error::Panic { rank, .. }
+        | Error::Trap { rank, .. }
+        | Error::Gpu { rank, .. }
+        | Error::Timeout { rank, .. }
+        | Error::OutOfMemory { rank, .. } => *rank,
+        _ => None,
+    }
+}
 
 /// An error's whole text, for a front end to spell.
 pub fn describe(error: &Error) -> Message {
@@ -212,7 +213,7 @@ pub fn describe(error: &Error) -> Message {
             describe(cause)
         ],
     };
-    match error.rank() {
+    match rank(error) {
         Some(rank) => message![format_args!("rank {rank}: "), text],
         None => text,
     }

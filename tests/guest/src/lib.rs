@@ -1,5 +1,7 @@
 //! The tasks that the suite submits. The suite links this crate too, for its types.
 
+#[cfg(target_family = "wasm")]
+mod arrays;
 mod behaviour;
 mod faults;
 mod native;

@@ -84,7 +84,7 @@ pub fn program(name: &str) -> PathBuf {
     static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
         let mut cargo = Command::new(env!("CARGO"));
         cargo
-            .args(["build", "--quiet", "--workspace"])
+            .args(["build", "--quiet", "--workspace", "--exclude=wasmpi-python"])
             .args((!cfg!(debug_assertions)).then_some("--release"));
         // Some build scripts run again if they see the variables that cargo gives to a test.
         let is_per_crate = |name: &str| {

@@ -19,8 +19,8 @@ const LAUNCHERS: &[(Launcher, &str)] = &[
     (Launcher::Auto, "flux or srun in their jobs, else mpiexec if it is installed, else embedded"),
     (Launcher::Embedded, "Threads of this process, without MPI"),
     (Launcher::Mpiexec, "Here, over a Slurm job, or on hosts that its arguments name"),
-    (Launcher::Srun, "One step of this Slurm job"),
-    (Launcher::Flux, "One job of this Flux instance"),
+    (Launcher::Srun, "Steps of this Slurm job"),
+    (Launcher::Flux, "Jobs of this Flux instance"),
 ];
 
 #[derive(Args)]

@@ -31,7 +31,7 @@ pub(crate) struct SandboxFlags {
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     memory: Option<u64>,
     /// Grant a folder, read-only without :rw; may be repeated
-    #[arg(long, value_name = "HOST::GUEST[:rw]", value_parser = dir)]
+    #[arg(long, value_name = "HOST::GUEST[:rw]", value_parser = DirGrant::parse)]
     dir: Vec<DirGrant>,
     /// Set an environment variable; may be repeated
     #[arg(long, value_name = "K=V", value_parser = assignment)]
@@ -102,6 +102,7 @@ impl TaskFlags {
             gpus,
             cores_per_worker: _,
             plugin_digests: _,
+            output_listener: _,
             cache: _,
             sandbox: _,
         } = options;
@@ -164,18 +165,5 @@ impl CallFlags {
             switches.into_iter().filter(|(_, is_on)| *is_on).map(|(name, _)| name.into()).collect(),
         ]
         .concat()
-    }
-}
-
-fn dir(text: &str) -> Result<DirGrant, String> {
-    let (paths, writable) = match text.rsplit_once(':') {
-        Some((paths, mode @ ("rw" | "ro"))) if !paths.ends_with(':') => (paths, mode == "rw"),
-        _ => (text, false),
-    };
-    match paths.rsplit_once("::").unwrap_or((paths, paths)) {
-        (host, guest) if !host.is_empty() && !guest.is_empty() && !guest.contains(':') => {
-            Ok(DirGrant { host: host.into(), guest: guest.into(), writable })
-        }
-        _ => Err("write HOST::GUEST, and :rw after it to allow writing".into()),
     }
 }

@@ -23,6 +23,7 @@ pub(crate) fn key(
         affinity: _,
         gpus,
         plugin_digests,
+        output_listener: _,
         sandbox,
         // These do not bear on a value.
         retries: _,

@@ -21,7 +21,7 @@ pub(crate) struct LaunchPlan {
     pub(super) nodes: Vec<NodePlan>,
     /// True if every rank will be on the driver's own node.
     pub(super) is_local: bool,
-    /// What the launcher starts. There is none under `embedded`.
+    /// What the launcher starts. There is none if the ranks are threads of this process.
     pub(super) program: Option<RankProgram>,
     pub(crate) threads_per_core: u32,
     pub(crate) cwd: PathBuf,
@@ -31,6 +31,11 @@ pub(crate) struct LaunchPlan {
 impl LaunchPlan {
     pub(crate) fn ranks(&self) -> u32 {
         self.nodes.iter().map(|node| node.ranks).sum()
+    }
+
+    /// Whether its ranks are threads of this process.
+    pub(crate) fn is_in_process(&self) -> bool {
+        self.program.is_none()
     }
 
     /// Whether each node's ranks are threads of one `wasmpi` command, for want of a worker.

@@ -12,6 +12,7 @@ use super::reactor::ReactorEvent;
 use super::{Backlog, Events, Origin, Ran, Report};
 use crate::error::{Error, Result, bad_input};
 use crate::os::spin;
+use crate::task::options::Options;
 use crate::task::{Output, TaskId};
 use crate::value::{FutureValue, Schema, decode_result};
 
@@ -162,7 +163,8 @@ impl CallHandle {
         self.0.backlog.as_ref().map(|(backlog, _)| &**backlog)
     }
 
-    pub(super) fn schema(&self) -> Option<&Arc<Schema>> {
+    /// The signature that its value will follow, once that is known.
+    pub fn schema(&self) -> Option<&Arc<Schema>> {
         self.0.schema.get()
     }
 
@@ -220,14 +222,15 @@ impl Promise {
         self.resolve(Err(error), 0, Origin::Nowhere);
     }
 
-    pub(super) fn add_live_output(&self, output: &Output) {
-        if !output.is_empty() {
-            self.handle.0.live_output.lock().get_or_insert_default().append(output);
+    /// Passes on what the call has printed: to its listener, or else to those who wait for it.
+    pub(super) fn stream(&self, output: &Output, options: &Options) {
+        if output.is_empty() {
+            return;
         }
-    }
-
-    /// Wakes those who wait, although there is no result yet.
-    pub(super) fn wake_for_output(&self) {
+        if let Some(listener) = &options.output_listener {
+            return listener(output);
+        }
+        self.handle.0.live_output.lock().get_or_insert_default().append(output);
         let wakers = self.handle.0.wakers.lock().clone();
         wakers.into_iter().for_each(Waker::wake);
     }

@@ -19,7 +19,7 @@ use crate::module::{LoadedModule, Loading, ModuleFiles, ModuleRef};
 use crate::scheduler::Needs;
 use crate::task::Digest;
 use crate::task::options::Options;
-use crate::value::CopiedArguments;
+use crate::value::{CopiedArguments, FutureValue};
 
 /// A pool whose ranks may not all have connected yet.
 pub struct StartingPool {
@@ -130,15 +130,25 @@ impl Pool {
                 return call.map(Call::Encoded);
             }
         }
-        let (arguments, inputs) = inputs::collect(|| CopiedArguments::of(arguments));
+        let (copy, inputs) = inputs::collect(|| CopiedArguments::of(arguments));
         if inputs.iter().any(|input| input.is_pending_elsewhere(&self.driver.events)) {
             let why = "an argument is a future of another executor: wait for it first";
             return Err(bad_input(why));
         }
+        // The encoder meets the same fault as the copy did, and also knows where it lies.
+        let locate = |why| {
+            let pending: Vec<_> = inputs.iter().map(|_| FutureValue::Pending(None)).collect();
+            let encode =
+                |module| EncodedCall::new(module, name, options, expected, arguments, &pending);
+            let (encoded, _) =
+                inputs::collect(|| module.get().map(|module| module.and_then(encode)));
+            encoded.and_then(Result::err).unwrap_or_else(|| bad_input(why))
+        };
+        let arguments = copy.map_err(locate)?;
         let mut call = DeferredCall {
             module,
             name: name.to_owned(),
-            arguments: arguments.map_err(bad_input)?,
+            arguments,
             inputs,
             options: options.clone(),
             expected,
@@ -198,8 +208,19 @@ impl Pool {
     /// Waits for everything that was submitted, then stops the ranks. It fails only if they were
     /// lost and could not be started again.
     pub async fn drain(&self) -> Result<()> {
+        self.begin_to_drain();
+        self.ended().await
+    }
+
+    /// Takes no more calls, and lets the ranks stop once there are none.
+    pub fn begin_to_drain(&self) {
         self.is_draining.store(true, Ordering::Relaxed);
-        self.driver.drain().await
+        self.driver.events.tell_reactor(ReactorEvent::Drain);
+    }
+
+    /// Waits until every call has been resolved and every rank is gone.
+    pub async fn ended(&self) -> Result<()> {
+        self.driver.ended().await
     }
 
     /// Stops the ranks now, and resolves what is pending as cancelled.

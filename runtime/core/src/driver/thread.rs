@@ -90,9 +90,8 @@ impl DriverThread {
         Some(self.progress.borrow().started.as_ref()?.as_ref().ok()?.info.clone())
     }
 
-    /// Lets the driver finish what has been submitted, and waits for its end.
-    pub(super) async fn drain(&self) -> Result<()> {
-        self.events.tell_reactor(ReactorEvent::Drain);
+    /// Waits for the driver's end.
+    pub(super) async fn ended(&self) -> Result<()> {
         match self.progress.clone().wait_for(|progress| progress.ended.is_some()).await {
             Ok(progress) => progress.ended.clone().unwrap_or(Ok(())),
             Err(_) => Err(worker_lost("the pool's driver panicked")),

@@ -49,8 +49,9 @@ impl Loading {
     }
 }
 
+/// The modules that have been named by their paths.
 #[derive(Default)]
-pub(crate) struct ModuleFiles(Mutex<FxHashMap<OsString, File>>);
+pub struct ModuleFiles(Mutex<FxHashMap<OsString, File>>);
 
 struct File {
     checked: Instant,
@@ -66,10 +67,31 @@ impl ModuleFiles {
     where
         F: FnOnce() + Send + 'static,
     {
+        self.get_checked_within(RECHECK, path, on_loaded)
+    }
+
+    /// The module that is at a path now. It waits for the loading, and tries a failed one again.
+    pub fn load(&self, path: &Path) -> Result<LoadedModule> {
+        let loaded = match self.get_checked_within(Duration::ZERO, path, || || ())? {
+            Loading::Done(module) => Ok(module),
+            Loading::InBackground(slot) => slot.wait().clone(),
+        };
+        loaded.inspect_err(|_| drop(self.0.lock().remove(path.as_os_str())))
+    }
+
+    fn get_checked_within<F>(
+        &self,
+        age: Duration,
+        path: &Path,
+        on_loaded: impl FnOnce() -> F,
+    ) -> Result<Loading>
+    where
+        F: FnOnce() + Send + 'static,
+    {
         let mut files = self.0.lock();
         let now = Instant::now();
         let known = files.get_mut(path.as_os_str());
-        if let Some(file) = known.as_ref().filter(|file| now < file.checked + RECHECK) {
+        if let Some(file) = known.as_ref().filter(|file| now < file.checked + age) {
             return Ok(file.module.clone());
         }
         let stamp = settled_stamp(path);

@@ -3,6 +3,7 @@
 pub mod bundle;
 mod command;
 mod contents;
+pub(crate) mod delegated;
 mod describe;
 mod files;
 #[cfg(any(test, fuzzing))]
@@ -21,8 +22,8 @@ use crate::task::{Digest, Output};
 use crate::text::message::Message;
 use crate::value::Schema;
 
-pub use files::ModuleRef;
-pub(crate) use files::{Loading, ModuleFiles};
+pub(crate) use files::Loading;
+pub use files::{ModuleFiles, ModuleRef};
 pub(crate) use package::Code;
 pub use package::{Package, refuse};
 
@@ -56,13 +57,14 @@ impl LoadedModule {
     pub fn new(package: Package) -> Result<Self, Message> {
         package.require_tasks()?;
         let (code, init_output) = match package.has_init {
-            true => init::run(&package)?,
+            true => delegated::init(&package)?,
             false => (package.code.clone(), Output::default()),
         };
         Ok(Self(Arc::new(Loaded { package, code, init_output })))
     }
 
-    pub(crate) fn package(&self) -> &Package {
+    /// What was read from its file.
+    pub fn package(&self) -> &Package {
         &self.0.package
     }
 

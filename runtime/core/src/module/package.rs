@@ -9,7 +9,7 @@ use wasmpi_abi::SIGNATURE_SECTION;
 
 use super::bundle::{Bundle, Data, Manifest, Unpacked};
 use super::contents::Contents;
-use super::{describe, files, linking};
+use super::{delegated, files, linking};
 use crate::error::{Error, Result, bad_input};
 use crate::task::Digest;
 use crate::task::options::Options;
@@ -78,7 +78,7 @@ impl Package {
             is_command,
             signature_room,
         } = Contents::read(&code.wasm)?;
-        tasks.extend(describe::ask(&code, &described, signature_room)?);
+        tasks.extend(delegated::describe(&code, &described, signature_room)?);
         for warning in linking::warnings(&code.wasm) {
             notice::give(format_args!("{warning}"));
         }

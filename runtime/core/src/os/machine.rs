@@ -1,7 +1,7 @@
 //! What this node lets the process use.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sha2::{Digest, Sha256};
@@ -26,13 +26,6 @@ pub(crate) fn pid_space() -> Option<String> {
     let hasher =
         Sha256::new_with_prefix(boot).chain_update(namespace.as_os_str().as_encoded_bytes());
     Some(hex::encode(&hasher.finalize()[..8]))
-}
-
-/// Finds a program beside the running one, or else on `PATH`.
-pub(crate) fn find_program(name: &str) -> Option<PathBuf> {
-    let beside =
-        std::env::current_exe().ok().and_then(|own| which::which(own.with_file_name(name)).ok());
-    beside.or_else(|| which::which(name).ok())
 }
 
 /// Raises the limit on open files. The driver holds one for each rank, and the usual soft limit is

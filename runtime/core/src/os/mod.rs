@@ -8,5 +8,5 @@ pub(crate) mod interrupt;
 pub mod machine;
 pub(crate) mod memory_file;
 pub mod process;
-pub(crate) mod spin;
+pub mod spin;
 pub(crate) mod tcp;

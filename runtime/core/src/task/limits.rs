@@ -27,7 +27,8 @@ pub(crate) const LINE_TABLE_BYTES: usize = 4 * MIB;
 pub(crate) const NAME_BYTES: usize = 256;
 /// Encoded arguments or one encoded result: the largest allocation that a Rust guest can make.
 pub const VALUE_BYTES: usize = 2 * GIB - 1;
-pub(crate) const VALUE_DEPTH: usize = 256;
+/// How deep values may lie inside one another.
+pub const VALUE_DEPTH: usize = 256;
 /// One row of a sweep's input, as text.
 pub const ROW_BYTES: usize = 128 * MIB;
 /// A task's variables and the names of its folders.

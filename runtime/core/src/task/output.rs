@@ -8,8 +8,10 @@ use crate::text::excerpt::Excerpt;
 /// The text of a guest's stdout and stderr.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Output {
-    pub(crate) stdout: String,
-    pub(crate) stderr: String,
+    /// What it printed to standard output.
+    pub stdout: String,
+    /// What it printed to standard error.
+    pub stderr: String,
 }
 
 impl Output {

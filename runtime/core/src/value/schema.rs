@@ -117,7 +117,7 @@ impl Schema {
     }
 
     /// What is passed for a field or parameter that is left out, if it may be.
-    pub(super) fn default_of(&self, field: &Field) -> Option<&[u8]> {
+    pub fn default_of(&self, field: &Field) -> Option<&[u8]> {
         match (self.declared(field.ty), self.get(field.ty)) {
             (Type::Defaulted(_, value), _) => value.as_deref(),
             (_, Type::Option(_)) => Some(&[0]),
@@ -164,6 +164,17 @@ impl Schema {
             done += 1;
         }
         Shape(types)
+    }
+
+    /// A type and every one that it refers to, once each.
+    pub(super) fn reached_from(&self, ty: TypeRef) -> impl Iterator<Item = &Type> {
+        let mut seen = HashSet::from([ty]);
+        let mut waiting = vec![ty];
+        std::iter::from_fn(move || {
+            let next = self.declared(waiting.pop()?);
+            waiting.extend(children(next).into_iter().filter(|child| seen.insert(*child)));
+            Some(next)
+        })
     }
 
     pub(super) fn declared(&self, ty: TypeRef) -> &Type {

@@ -33,6 +33,9 @@ impl Schema {
             Type::String => return text.push_str("String"),
             Type::Bytes => return text.push_str("Bytes"),
             Type::Raw => return text.push_str("Raw<_>"),
+            _ if let Some(element) = self.element_of_our_array(ty) => {
+                ("NdArray<", &[], format!("{}>", element.name()))
+            }
             Type::Named(name, _) | Type::Struct(name, _) | Type::Enum(name, _) => {
                 return text.push_str(name);
             }
@@ -80,6 +83,7 @@ impl Schema {
         let mut lines = Vec::new();
         for (index, ty) in (0..).zip(&self.signature().types) {
             lines.push(match ty {
+                _ if self.element_of_our_array(ty).is_some() => continue,
                 Type::Named(name, inner) => format!("type {name} = {}", self.spell_ref(*inner)),
                 Type::Struct(name, fields) if !payloads.contains(&index) => {
                     format!("struct {name} {{ {} }}", self.spell_fields(fields))

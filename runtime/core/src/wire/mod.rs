@@ -2,5 +2,5 @@
 
 pub(crate) mod frame;
 pub mod protocol;
-pub(crate) mod subprocess;
+pub mod subprocess;
 pub mod tls;

@@ -19,7 +19,6 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::frame::{FrameReader, FrameWriter};
-use crate::os::machine;
 use crate::os::process::{NO_SIGPIPE, OWN_PROGRAM};
 use crate::task::Stop;
 
@@ -27,6 +26,25 @@ use crate::task::Stop;
 const STOP_POLL: Duration = Duration::from_millis(5);
 
 static IS_OURS: OnceLock<()> = OnceLock::new();
+static DELEGATE: OnceLock<PathBuf> = OnceLock::new();
+
+/// Has this `wasmpi` command run every guest from now on, for a process whose signal handlers are
+/// not ours to rely on. Our other programs are then looked for beside it.
+pub fn delegate_to(command: PathBuf) {
+    DELEGATE.get_or_init(|| command);
+}
+
+/// The command that runs guests for this process, unless that runs them itself.
+pub(crate) fn delegate() -> Option<&'static PathBuf> {
+    DELEGATE.get()
+}
+
+/// Finds one of our programs: beside the delegate or the running program, or else on `PATH`.
+pub(crate) fn find_program(name: &str) -> Option<PathBuf> {
+    let own = delegate().cloned().or_else(|| std::env::current_exe().ok());
+    let beside = own.and_then(|own| which::which(own.with_file_name(name)).ok());
+    beside.or_else(|| which::which(name).ok())
+}
 
 /// Says that the running program can be its own child, as a user's program cannot.
 pub(crate) fn use_this_program() {
@@ -39,7 +57,7 @@ pub(crate) fn is_this_program() -> bool {
 
 /// The `wasmpi` command, by a path that also holds in other processes.
 pub(crate) fn command_path() -> Option<PathBuf> {
-    if is_this_program() { std::env::current_exe().ok() } else { machine::find_program("wasmpi") }
+    if is_this_program() { std::env::current_exe().ok() } else { find_program("wasmpi") }
 }
 
 /// A child process that answers requests. Dropping this kills it.
@@ -53,7 +71,7 @@ impl Child {
     /// Starts a child with `mode` as its first argument.
     pub(crate) fn start(mode: &str, prepare: impl FnOnce(&mut Command)) -> io::Result<Self> {
         let own = is_this_program().then(|| OWN_PROGRAM.into());
-        let program = own.or_else(|| machine::find_program("wasmpi")).ok_or_else(|| {
+        let program = own.or_else(|| find_program("wasmpi")).ok_or_else(|| {
             io::Error::other("the `wasmpi` command is neither beside this program nor on PATH")
         })?;
         let (stream, theirs) = UnixStream::pair()?;

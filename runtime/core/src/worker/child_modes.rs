@@ -5,11 +5,12 @@ use std::process::ExitCode;
 
 use super::threads;
 use crate::gpu::helper;
+use crate::module::delegated;
 use crate::sandbox::compile::compiler;
 use crate::wire::protocol::NODE_MODE;
 use crate::wire::subprocess::{self, Parent};
 
-/// Works as a helper, a compiler or a node's ranks if this process was started for that, and gives the status to exit
+/// Works as a helper, a compiler, a loader of modules or a node's ranks if this process was started for that, and gives the status to exit
 /// with. Our programs call this first.
 pub fn run_child_mode() -> Option<ExitCode> {
     subprocess::use_this_program();
@@ -18,6 +19,7 @@ pub fn run_child_mode() -> Option<ExitCode> {
         helper::MODE => Parent::connect()
             .and_then(|parent| helper::serve(parent, arguments.map(Into::into).collect())),
         compiler::MODE => Parent::connect().and_then(compiler::serve),
+        delegated::MODE => Parent::connect().and_then(delegated::serve),
         NODE_MODE => {
             let ranks = arguments.next()?.to_str()?.parse().ok()?;
             threads::serve_node(ranks).or_else(|why| {

@@ -139,8 +139,7 @@ pub(super) fn prepare(command: &mut Command, plan: &LaunchPlan, scratch: Option<
         command.envs(granted.into_iter().filter(|(name, _)| env::var_os(name).is_none()));
     }
     // Open MPI counts the machine's cores, and not those that the pool may use.
-    let is_crowded = plan.nodes.iter().any(|node| node.ranks > node.cpus);
-    command.env(CROWDED_VARIABLE, if is_crowded { "1" } else { "0" });
+    let is_crowded = say_if_crowded(command, plan);
     let crowded = is_crowded.then_some(&("OMPI_MCA_mpi_yield_when_idle", "1"));
     let defaults = DEFAULTS.iter().chain(if stays_here { ONE_NODE } else { &[] }).chain(crowded);
     command.envs(defaults.copied().filter(|(name, _)| env::var_os(name).is_none()));
@@ -149,6 +148,13 @@ pub(super) fn prepare(command: &mut Command, plan: &LaunchPlan, scratch: Option<
             .env("TMPDIR", scratch.path())
             .env("OMPI_MCA_btl_vader_backing_directory", scratch.shared_memory());
     }
+}
+
+/// Tells the ranks whether they outnumber a node's CPUs, and gives true if they do.
+pub(super) fn say_if_crowded(command: &mut Command, plan: &LaunchPlan) -> bool {
+    let is_crowded = plan.nodes.iter().any(|node| node.ranks > node.cpus);
+    command.env(CROWDED_VARIABLE, if is_crowded { "1" } else { "0" });
+    is_crowded
 }
 
 /// The names of the variables that a worker on another node needs.

@@ -38,7 +38,7 @@ pub(super) enum RankProgram {
 impl RankProgram {
     pub(super) fn find(plan: &LaunchPlan) -> Result<Option<Self>> {
         if plan.launcher == Launcher::Embedded {
-            return Ok(None);
+            return Ok(subprocess::delegate().cloned().map(Self::Command));
         }
         find(plan.launcher)?;
         let can_do_without = plan.launcher != Launcher::Mpiexec && !has_worker();
@@ -71,7 +71,7 @@ pub fn find_worker() -> Result<PathBuf> {
             ))
         });
     }
-    crate::os::machine::find_program(WORKER).ok_or_else(|| {
+    subprocess::find_program(WORKER).ok_or_else(|| {
         cannot_start(message![
             format_args!(
                 "{WORKER} is neither beside this program nor on PATH: install it (`cargo install \
@@ -116,6 +116,12 @@ pub(crate) type PoolRanks = Vec<Option<u32>>;
 
 /// The command that starts a world's ranks, and who those will be.
 pub(super) fn command(plan: &LaunchPlan, scratch: &Scratch) -> Result<(Command, PoolRanks)> {
+    if let (Launcher::Embedded, Some(RankProgram::Command(path))) = (plan.launcher, &plan.program) {
+        let mut command = Command::new(path);
+        command.arg(NODE_MODE).arg(plan.ranks().to_string()).current_dir(&plan.cwd);
+        environment::say_if_crowded(&mut command, plan);
+        return Ok((command, (0..plan.ranks()).map(Some).collect()));
+    }
     let mut on_each_node = 0;
     let mut command = if plan.launcher == Launcher::Flux {
         let request = flux::Request::for_plan(plan);

@@ -29,9 +29,10 @@ impl<O: Outbox> Reactor<O> {
                 ids.into_iter().for_each(|id| self.scheduler.requeue_unstarted(id))
             }
             ToDriver::Printed(id, lines) => {
-                if let Some(job) = self.jobs.get(id) {
-                    job.promise.add_live_output(&lines);
-                    job.promise.wake_for_output();
+                if let Some(job) = self.jobs.get(id)
+                    && let Some(call) = job.encoded()
+                {
+                    job.promise.stream(&lines, &call.task.options);
                 }
             }
             ToDriver::Kept(parcel, whereabouts) => {
@@ -94,7 +95,10 @@ impl<O: Outbox> Reactor<O> {
         };
         if call.task.options.sandbox.streams_output {
             for part in parts {
-                promise.add_live_output(part.live_output.as_deref().unwrap_or(&part.output));
+                promise.stream(
+                    part.live_output.as_deref().unwrap_or(&part.output),
+                    &call.task.options,
+                );
             }
         }
         let roster = self.roster(booking[0].rank).clone();

@@ -3,7 +3,7 @@
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::embedded::Threads;
-use crate::cluster::{LaunchPlan, Launcher, PoolRanks, Process, RankSocket, Switchboard};
+use crate::cluster::{LaunchPlan, PoolRanks, Process, RankSocket, Switchboard};
 use crate::error::Result;
 use crate::task::WorldId;
 
@@ -20,7 +20,7 @@ impl Launch {
         world: WorldId,
         switchboard: Option<Switchboard>,
     ) -> Result<(Self, PoolRanks)> {
-        if plan.launcher == Launcher::Embedded {
+        if plan.is_in_process() {
             let pool_ranks = (0..plan.ranks()).map(Some).collect();
             return Ok((Self::Threads(Threads::start(plan.ranks())?), pool_ranks));
         }

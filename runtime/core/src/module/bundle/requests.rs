@@ -42,6 +42,7 @@ impl Manifest {
             cores_per_worker: _,
             cache: _,
             plugin_digests: _,
+            output_listener: _,
         } = given;
         let SandboxOptions { timeout, memory, seed, grants, streams_output: _ } = &**sandbox;
         let Grants { env, dirs, gpu_kernels, plugins: _ } = grants;

@@ -47,6 +47,20 @@ impl Grants {
 }
 
 impl DirGrant {
+    /// Parses `HOST::GUEST[:rw]`, or one path that is both.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let (paths, writable) = match text.rsplit_once(':') {
+            Some((paths, mode @ ("rw" | "ro"))) if !paths.ends_with(':') => (paths, mode == "rw"),
+            _ => (text, false),
+        };
+        match paths.rsplit_once("::").unwrap_or((paths, paths)) {
+            (host, guest) if !host.is_empty() && !guest.is_empty() && !guest.contains(':') => {
+                Ok(Self { host: host.into(), guest: guest.into(), writable })
+            }
+            _ => Err("write HOST::GUEST, and :rw after it to allow writing".into()),
+        }
+    }
+
     pub(crate) fn is_named(&self, guest: &str) -> bool {
         Path::new(&self.guest) == Path::new(guest)
     }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, limits};
+use super::{Digest, Output, limits};
 use crate::text::units;
 
 pub use grants::DATA_FOLDER;
@@ -42,6 +42,9 @@ impl fmt::Display for GpuAffinity {
     }
 }
 
+/// What is given a call's output as it comes. It runs on the driver's thread, so it must not wait.
+pub type OutputListener = Arc<dyn Fn(&Output) + Send + Sync>;
+
 /// The options of a call. Where one is `None`, a bundle's default or the usual one applies.
 #[derive(Clone, Default)]
 pub struct Options {
@@ -59,6 +62,8 @@ pub struct Options {
     pub cache: Option<PathBuf>,
     /// The digests of the plug-ins that `sandbox` grants.
     pub plugin_digests: Vec<Digest>,
+    /// Where its streamed output goes. Without one, its handle keeps that until it is taken.
+    pub output_listener: Option<OutputListener>,
     /// The options that travel to its ranks.
     pub sandbox: Arc<SandboxOptions>,
 }

@@ -6,7 +6,9 @@
 mod deserializer;
 mod items;
 
-use serde::de::{Deserialize, DeserializeOwned, Deserializer, IgnoredAny, Visitor};
+use serde::de::{
+    Deserialize, DeserializeOwned, DeserializeSeed, Deserializer, IgnoredAny, Visitor,
+};
 use wasmpi_abi::{Field, Number, Type, TypeRef, Variant};
 
 use super::Schema;
@@ -20,6 +22,17 @@ pub(crate) fn decode_result<T: DeserializeOwned>(
     bytes: &[u8],
 ) -> Result<T, String> {
     read(schema, schema.result(), bytes, false, |decoder| T::deserialize(decoder))
+        .map_err(|m| explain(schema, &m))
+}
+
+/// Reads a value of this type as `seed` directs.
+pub fn decode_seeded<'de, S: DeserializeSeed<'de>>(
+    schema: &Schema,
+    ty: &Type,
+    bytes: &'de [u8],
+    seed: S,
+) -> Result<S::Value, String> {
+    read(schema, ty, bytes, false, |decoder| seed.deserialize(decoder))
         .map_err(|m| explain(schema, &m))
 }
 

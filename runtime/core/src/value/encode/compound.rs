@@ -6,7 +6,7 @@ use std::ops::Range;
 use serde::{Serialize, ser};
 use wasmpi_abi::{Field, Number, Type, TypeRef};
 
-use super::{Draft, Encoder, Wrapped};
+use super::{Draft, Encoder, Wrapped, nested};
 use crate::value::mismatch::{Mismatch, listed, quoted};
 use crate::value::number::{NumberLayout, put, take};
 
@@ -33,8 +33,15 @@ struct Member<'a> {
 
 impl<'a> Compound<'a> {
     /// Begins a compound whose values are given one after another.
-    pub(super) fn list(encoder: Encoder<'a>, len: usize) -> Result<Self, Mismatch> {
+    pub(super) fn list(mut encoder: Encoder<'a>, len: usize) -> Result<Self, Mismatch> {
+        if encoder.dynamic
+            && !encoder.is_argument_list()
+            && encoder.schema.element_of_our_array(encoder.ty).is_some()
+        {
+            encoder.axis = Some(0);
+        }
         match encoder.ty {
+            _ if encoder.axis.is_some() => {}
             Type::Seq(_) | Type::Bytes | Type::Array(_) | Type::Tuple(_) => {}
             Type::Raw | Type::Map(..) | Type::Struct(..) if encoder.dynamic => {}
             _ if encoder.is_argument_list() => {
@@ -90,7 +97,11 @@ impl<'a> Compound<'a> {
         let schema = self.encoder.schema;
         let index = self.count;
         self.count += 1;
+        let axis = self.encoder.axis.map(|axis| axis + 1);
         let (ty, layout, name) = match self.encoder.ty {
+            _ if let Some(element) = self.nested_element() => {
+                (&Type::Number(element), NumberLayout::Packed, None)
+            }
             Type::Seq(item) => (schema.get(*item), NumberLayout::Postcard, None),
             Type::Array(number) => (&Type::Number(*number), NumberLayout::Packed, None),
             Type::Bytes | Type::Raw => (&Type::Number(Number::U8), NumberLayout::Packed, None),
@@ -106,12 +117,21 @@ impl<'a> Compound<'a> {
             // One too many: `finish` reports the count.
             _ => return Ok(()),
         };
-        write(Encoder { layout, ..self.encoder.child(ty)? }).map_err(|mismatch| {
+        write(Encoder { layout, axis, ..self.encoder.child(ty)? }).map_err(|mismatch| {
             self.locate(match name {
                 Some(name) => mismatch.in_field(name),
                 None => mismatch.at_index(index),
             })
         })
+    }
+
+    /// The element of the `NdArray`, if this is one of its nested lists.
+    fn nested_element(&self) -> Option<Number> {
+        self.encoder.axis?;
+        match self.encoder.ty {
+            Type::Number(element) => Some(*element),
+            ty => self.encoder.schema.element_of_our_array(ty),
+        }
     }
 
     fn key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<(), Mismatch> {
@@ -180,9 +200,13 @@ impl<'a> Compound<'a> {
     }
 
     pub(super) fn finish(mut self) -> Result<(), Mismatch> {
+        if let (Some(axis), Some(element)) = (self.encoder.axis, self.nested_element()) {
+            return self.finish_nested(axis, element);
+        }
         let wanted = match self.encoder.ty {
             Type::Struct(_, fields) if !self.fields.is_empty() => {
-                return self.put_in_order(fields).map_err(|mismatch| self.locate(mismatch));
+                let ordered = self.put_in_order(fields).and_then(|()| self.check_array());
+                return ordered.map_err(|mismatch| self.locate(mismatch));
             }
             Type::Struct(_, fields) => fields.len(),
             Type::Tuple(items) => items.len(),
@@ -198,6 +222,25 @@ impl<'a> Compound<'a> {
             self.encoder.out.replace(self.prefix, prefix);
         }
         Ok(())
+    }
+
+    fn finish_nested(self, axis: usize, element: Number) -> Result<(), Mismatch> {
+        let out = self.encoder.out;
+        out.nesting.note_list(axis, self.count)?;
+        if axis == 0 {
+            let header = std::mem::take(&mut out.nesting).header(element)?;
+            out.replace(self.prefix, header);
+        }
+        Ok(())
+    }
+
+    /// Refuses a struct that is an `NdArray` and has the wrong number of elements.
+    fn check_array(&self) -> Result<(), Mismatch> {
+        let Encoder { schema, ty, ref out, .. } = self.encoder;
+        match schema.element_of_our_array(ty).filter(|_| out.is_whole_from(self.prefix.end)) {
+            Some(element) => nested::check_filled(&out.bytes[self.prefix.end..], element),
+            None => Ok(()),
+        }
     }
 
     /// Moves the fields from the caller's order into the guest's, which the wire has.

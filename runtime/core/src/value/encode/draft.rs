@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::nested::Nesting;
 use crate::task::{Arguments, SharedBytes, Splice, limits};
 use crate::text::units::KIB;
 use crate::value::mismatch::Mismatch;
@@ -17,6 +18,10 @@ pub(in crate::value) struct Draft {
     splices: Vec<Splice>,
     /// How much longer the shared values make them.
     spliced_bytes: usize,
+    /// The nested lists of the `NdArray` that is being written.
+    pub(super) nesting: Nesting,
+    /// How many futures have been left out, for want of their values.
+    pub(super) gaps: usize,
 }
 
 /// The end of a draft, cut off to be put back in another order.
@@ -48,6 +53,11 @@ impl Draft {
             self.bytes.push(0);
         }
         Ok(())
+    }
+
+    /// Whether the bytes from `start` on are all there, with no shared value or future apart.
+    pub(super) fn is_whole_from(&self, start: usize) -> bool {
+        self.gaps == 0 && count_before(&self.splices, start) == self.splices.len()
     }
 
     /// Replaces a length that was guessed wrong.

@@ -27,6 +27,7 @@ pub enum FutureValue {
 
 impl FutureValue {
     pub(super) fn write(&self, to: Encoder) -> Result<(), Mismatch> {
+        to.out.gaps += usize::from(!matches!(self, Self::Done(..)));
         let (schema, bytes) = match self {
             Self::Failed => return Err(Mismatch::new("it failed")),
             Self::Pending(None) => return Ok(()),

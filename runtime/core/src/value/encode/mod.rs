@@ -3,6 +3,7 @@
 mod compound;
 mod draft;
 mod input;
+mod nested;
 mod serializer;
 mod shared;
 
@@ -21,13 +22,22 @@ pub(super) use draft::Draft;
 pub use input::FutureValue;
 pub(crate) use input::INPUT_MARKER;
 pub(crate) use shared::CopiedArguments;
-pub use shared::{Shared, share};
+pub use shared::{Shared, SharedByType, share};
 
 /// The newtype name that wraps a value that follows JSON's conventions: `5` for `Some(5)`, `"A"`
 /// for a variant.
 pub(super) const DYNAMIC_MARKER: &str = "$wasmpi::Json";
 /// The newtype name that wraps the digits of a number whose type is not known yet.
 pub(super) const DIGITS_MARKER: &str = "$wasmpi::Digits";
+
+/// A value that follows JSON's conventions, as one from a language without Rust's types does.
+pub struct Dynamic<T>(pub T);
+
+impl<T: Serialize> Serialize for Dynamic<T> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_newtype_struct(DYNAMIC_MARKER, &self.0)
+    }
+}
 
 /// Checks a call's arguments and encodes them. The error names the argument at fault.
 pub fn encode_arguments(
@@ -100,6 +110,8 @@ pub(super) struct Encoder<'a> {
     dynamic: bool,
     layout: NumberLayout,
     wrapped: Wrapped,
+    /// Inside the nested lists of an `NdArray`, how many of them are around this value.
+    axis: Option<usize>,
 }
 
 impl<'a> Encoder<'a> {
@@ -113,6 +125,7 @@ impl<'a> Encoder<'a> {
             dynamic: false,
             layout: NumberLayout::Postcard,
             wrapped: Wrapped::Nothing,
+            axis: None,
         }
     }
 

@@ -12,9 +12,11 @@ use parking_lot::Mutex;
 use serde::ser::Error;
 use serde::{Serialize, Serializer};
 use serde_content::{Serializer as Copier, Value};
+use wasmpi_abi::Type;
 
-use super::{Draft, Encoder};
+use super::{Draft, Dynamic, Encoder};
 use crate::task::SharedBytes;
+use crate::value::Schema;
 use crate::value::mismatch::Mismatch;
 use crate::value::number::NumberLayout;
 use crate::value::schema::Shape;
@@ -137,6 +139,31 @@ impl Serialize for Shared {
 impl fmt::Debug for Shared {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.debug_struct("Shared").finish_non_exhaustive()
+    }
+}
+
+/// The encodings of a shared value whose serde form depends on the type that is wanted of it.
+#[derive(Default)]
+pub struct SharedByType(Mutex<Vec<(Shape, Shared)>>);
+
+impl SharedByType {
+    /// The value as this type, for which `value` is encoded the first time. It gives `None` if
+    /// `value` is better written in its place: it is a number, it holds shared values, or it is
+    /// wrong, which the encoder then explains.
+    pub fn get(&self, schema: &Schema, ty: &Type, value: &impl Serialize) -> Option<Shared> {
+        if matches!(ty, Type::Number(_)) {
+            return None;
+        }
+        let shape = schema.shape_of(ty);
+        if let Some((_, known)) = self.0.lock().iter().find(|(known, _)| *known == shape) {
+            return Some(known.clone());
+        }
+        // Without the lock, since the caller's code runs here.
+        let mut draft = Draft::default();
+        Dynamic(value).serialize(Encoder::new(schema, ty, &mut draft)).ok()?;
+        let shared = draft.is_whole_from(0).then(|| Shared::encoded(draft))?;
+        self.0.lock().push((shape, shared.clone()));
+        Some(shared)
     }
 }
 
