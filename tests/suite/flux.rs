@@ -161,6 +161,22 @@ fn a_dead_broker_costs_only_its_node_until_it_is_back() {
     assert_eq!(reports.iter().filter(|report| report["attempts"] == 1).count(), 2);
 }
 
+fn no_job_waits_for_a_broker_that_died_in_a_merged_world() {
+    let flux = Instance::new(&[("0", ""); 3]);
+    let meet = ["run", guest_path(), "team_meets", "/t/started", "/t/go", "--ranks=2"];
+    let mut run = flux.pool(&meet).args(&["--dir", &flux.0.grant()]);
+    run.0.stderr(std::fs::File::create(flux.0.join("err")).unwrap());
+    let mut run = run.0.stdout(std::process::Stdio::null()).spawn().unwrap();
+    flux.0.wait_for("started");
+    assert_has(&flux.log(), &["--requires=rank:0,1 "]);
+
+    flux.call(&["stand-in", "kill-broker", "1"]);
+    wait_until("the node is dropped", || flux.0.read("err").contains("Flux lists it as down"));
+    flux.0.write("go", "");
+    assert!(run.wait().unwrap().success());
+    assert_eq!(flux.log().matches("--requires=rank:1 ").count(), 1);
+}
+
 fn a_pending_job_is_reported_as_such() {
     let flux = Instance::blocked();
     flux.pool(&["info", "--start-timeout", "3s"]).run().fails(3, &["still pending after 3s"]);
@@ -216,6 +232,7 @@ tests!(
     a_pool_holds_only_the_gpus_that_it_may_use,
     without_a_worker_the_command_fills_the_instance,
     a_dead_broker_costs_only_its_node_until_it_is_back,
+    no_job_waits_for_a_broker_that_died_in_a_merged_world,
     a_pending_job_is_reported_as_such,
     a_job_is_cancelled_however_the_driver_ends,
     a_driver_under_flux_run_cannot_take_the_whole_machine,

@@ -11,10 +11,16 @@ const AT_ONCE: usize = 32;
 impl LaunchPlan {
     /// The plan for one world of these nodes, without the `doubtful` ones that do not answer. It may
     /// take as long as a launch.
-    pub(crate) fn for_world(&self, nodes: &[usize], doubtful: &[usize]) -> Result<Self> {
+    pub(crate) fn for_world(
+        &self,
+        nodes: &[usize],
+        doubtful: &[usize],
+        is_relaunch: bool,
+    ) -> Result<Self> {
         let answering = match self.launcher {
+            // Flux ends a whole job with one broker, so the rank that went first may be a healthy node's.
+            Launcher::Flux if is_relaunch || !doubtful.is_empty() => self.up_in_flux(nodes)?,
             _ if doubtful.is_empty() => nodes.to_vec(),
-            Launcher::Flux => self.up_in_flux(nodes)?,
             _ => self.reached(nodes, doubtful),
         };
         let nodes = answering.iter().map(|node| self.nodes[*node].clone()).collect();

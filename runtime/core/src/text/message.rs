@@ -127,14 +127,18 @@ impl Message {
         self.0.iter().any(|piece| matches!(piece, Piece::Option(_)))
     }
 
-    /// The first line, without a colon that would lead on to the second.
+    /// The first line and, if a colon leads on from it, the next that has words.
     pub(crate) fn headline(&self) -> Self {
         let mut pieces = Vec::new();
         for piece in &self.0 {
             if let Piece::Text(text) = piece
-                && let Some((last, _)) = text.split_once('\n')
+                && let Some((last, rest)) = text.split_once('\n')
             {
-                pieces.push(Piece::Text(last.trim_end_matches(':').into()));
+                let next = rest.lines().find(|line| line.contains(char::is_alphabetic));
+                pieces.push(Piece::Text(match next.filter(|_| last.ends_with(':')) {
+                    Some(next) => format!("{last} {}", next.trim()),
+                    None => last.trim_end_matches(':').into(),
+                }));
                 break;
             }
             pieces.push(piece.clone());
@@ -157,6 +161,7 @@ impl From<Mention> for Message {
 
 #[test]
 fn a_headline_keeps_the_options_of_the_first_line() {
-    let whole = message!["raise ", Mention::StartTimeout, ". It said:\nno ", Mention::Listen];
-    assert_eq!(whole.headline().in_rust(), "raise `Builder::start_timeout`. It said");
+    let whole =
+        message!["raise ", Mention::StartTimeout, ". It said:\n---\nno node\nor ", Mention::Listen];
+    assert_eq!(whole.headline().in_rust(), "raise `Builder::start_timeout`. It said: no node");
 }

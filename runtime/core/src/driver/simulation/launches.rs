@@ -13,7 +13,7 @@ impl Simulation {
     pub(super) fn finish_launch(&mut self) {
         let launches = &mut self.reactor.outbox.launches;
         let Some(position) = self.random.choice(0..launches.len()) else { return };
-        let LaunchOrder { world, mut nodes, doubtful } = launches.swap_remove(position);
+        let LaunchOrder { world, mut nodes, doubtful, .. } = launches.swap_remove(position);
         let ordered = nodes.len();
         let is_down = &self.cluster.is_down;
         nodes.retain(|node| !(is_down[*node] && doubtful.contains(node)));

@@ -50,13 +50,13 @@ impl World {
     /// `aborted` completes.
     async fn start(
         pool: Arc<LaunchPlan>,
-        LaunchOrder { world, nodes, doubtful }: LaunchOrder,
+        LaunchOrder { world, nodes, doubtful, is_relaunch }: LaunchOrder,
         switchboard: Option<Switchboard>,
         aborted: impl Future<Output = ()>,
     ) -> Result<Self> {
         let mut aborted = std::pin::pin!(aborted);
         let plan = tokio::select! {
-            plan = tokio::task::spawn_blocking(move || pool.for_world(&nodes, &doubtful)) => {
+            plan = tokio::task::spawn_blocking(move || pool.for_world(&nodes, &doubtful, is_relaunch)) => {
                 plan.map_err(cannot_start)??
             }
             () = &mut aborted => return Err(Error::Cancelled),

@@ -36,6 +36,8 @@ pub(in crate::driver) struct LaunchOrder {
     pub(in crate::driver) nodes: Vec<usize>,
     /// Those of them that may be gone, and are to be left out unless they answer.
     pub(in crate::driver) doubtful: Vec<usize>,
+    /// True if any of them has been in a world before, so that what was known of it at the start is old.
+    pub(in crate::driver) is_relaunch: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
@@ -180,7 +182,8 @@ impl Fleet {
             merger,
         };
         self.worlds.insert(world, launching);
-        LaunchOrder { world, nodes, doubtful }
+        let is_relaunch = nodes.iter().any(|node| !self.nodes[*node].ranks.is_empty());
+        LaunchOrder { world, nodes, doubtful, is_relaunch }
     }
 
     fn own_layouts(&self, nodes: &[usize]) -> Layout {
