@@ -3,6 +3,7 @@
 Usage: peers.py PEER TASKS BYTES. Each pool is warm before anything is timed.
 """
 
+import importlib.util
 import json
 import statistics
 import sys
@@ -17,7 +18,7 @@ def noop(_index: int) -> None:
     return None
 
 
-def echo(value: bytes) -> bytes:
+def echo(value: Any) -> Any:
     return value
 
 
@@ -87,15 +88,22 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
+def median_seconds(count: int, work: Callable[[], object]) -> float:
+    return statistics.median(seconds(work) for _ in range(count))
+
+
 def main() -> None:
     peer, tasks, block = sys.argv[1], int(sys.argv[2]), b"\1" * int(sys.argv[3])
     with start(peer) as pool:
         pool.run_noops(1 + tasks // 10)
         rate = tasks / seconds(lambda: pool.run_noops(tasks))
-        trips = [seconds(lambda: pool.call(noop, 0)) for _ in range(1 + tasks // 25)]
-        echoes = [seconds(lambda: pool.call(echo, block)) for _ in range(5)]
-    round_trip, echo_time = statistics.median(trips), statistics.median(echoes)
-    print(json.dumps({"rate": rate, "round_trip": round_trip, "echo": echo_time}))
+        figures = {"rate": rate}
+        figures["round_trip"] = median_seconds(1 + tasks // 25, lambda: pool.call(noop, 0))
+        figures["echo"] = median_seconds(5, lambda: pool.call(echo, block))
+        if importlib.util.find_spec("numpy"):
+            array = importlib.import_module("numpy").ones(len(block) // 8)
+            figures["array"] = median_seconds(5, lambda: pool.call(echo, array))
+    print(json.dumps(figures))
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ const PEERS: [(&str, u32); 5] = [
     ("Dask", 1500),
     (PAIRS, 3000),
 ];
+const FROM_PYTHON: &str = "wasmpi from Python";
 const PAIRS: &str = "executorlib, 2 ranks";
 
 /// The measurements, by executor and by what was measured. Each round adds a value.
@@ -69,18 +70,31 @@ fn theirs(python: &str, peer: &str, tasks: u32, bytes: usize) -> BTreeMap<String
     serde_json::from_str(stdout(&mut command).lines().last().unwrap()).unwrap()
 }
 
+fn from_python(setup: &Setup, python: &str, bytes: usize) -> BTreeMap<String, f64> {
+    let mut command = Command::new(python);
+    command.args(["benches/from_python.py", &setup.module_path, &bytes.to_string()]);
+    command.env("WASMPI_WORKER", setup.command.with_file_name("wasmpi-worker"));
+    serde_json::from_str(&stdout(&mut command)).unwrap()
+}
+
 pub fn compare(setup: &Setup) {
     let python = std::env::var("WASMPI_PEERS");
     if python.is_err() {
         println!("only Python's own pool is here: benches/against-peers installs the others");
     }
-    let peers = &PEERS[..if python.is_ok() { PEERS.len() } else { 1 }];
+    let is_installed = python.is_ok();
+    let peers = &PEERS[..if is_installed { PEERS.len() } else { 1 }];
     let python = python.unwrap_or("/usr/bin/python3".into());
     let bytes = setup.size(64 << 20, 1000);
     let mut figures = Figures::new();
     for _ in 0..setup.size(5, 1) {
         for (what, value) in ours(setup, bytes) {
             figures.entry(("wasmpi", what.into())).or_default().push(value);
+        }
+        if is_installed {
+            for (what, value) in from_python(setup, &python, bytes) {
+                figures.entry((FROM_PYTHON, what)).or_default().push(value);
+            }
         }
         for (peer, tasks) in peers {
             for (what, value) in theirs(&python, peer, setup.size(*tasks, 10), bytes) {
@@ -139,5 +153,20 @@ pub fn compare(setup: &Setup) {
             "{name:<46}{:>22.1}",
             singles(what).fold(f64::INFINITY, f64::min) / get("wasmpi", what)
         );
+    }
+    if is_installed {
+        println!("\n{FROM_PYTHON:<34}{:>12}{:>12}{:>10}", "", "best peer", "times");
+        for (name, what) in [("submit, no-ops a second", "rate"), ("map, no-ops a second", "map")] {
+            let ours = get(FROM_PYTHON, what);
+            println!("{name:<34}{ours:>12.0}{best:>12.0}{:>10.1}", ours / best);
+        }
+        for (name, what, scale) in
+            [("round trip, µs", "round_trip", 1e6), ("64 MiB numpy array, ms", "array", 1e3)]
+        {
+            let ours = get(FROM_PYTHON, what) * scale;
+            let best = singles(what).fold(f64::INFINITY, f64::min) * scale;
+            println!("{name:<34}{ours:>12.1}{best:>12.1}{:>10.1}", best / ours);
+        }
+        println!("a pending future takes {:.0} bytes", get(FROM_PYTHON, "future"));
     }
 }

@@ -211,6 +211,16 @@ fn sendable<T: Send>(value: T) -> T {
     value
 }
 
+pub fn shaped_arrays() {
+    let mut grid = wasmpi::NdArray::<u16>::zeros([1, 2]);
+    grid[[0, 1]] = grid[[0, 0]] + 3;
+    assert_eq!(wasmpi::NdArray::new(vec![1, 2], vec![0, 3]), Ok(grid.clone()));
+    assert_eq!(serde_json::to_string(&grid).unwrap(), r#"{"shape":[1,2],"data":[0,3]}"#);
+    let wasmpi::NdArray { shape, data }: wasmpi::NdArray<u16> = grid;
+    let refusal: wasmpi::ShapeError = wasmpi::NdArray::new([shape[0]], data).unwrap_err();
+    assert!((&refusal as &dyn std::error::Error).to_string().contains("[1]"));
+}
+
 /// The traits that callers may rely on. It only has to compile.
 const _: fn() = || {
     fn shared<T: Debug + Send + Sync + Unpin>() {}

@@ -81,7 +81,7 @@ fn the_hand_written_module_runs() {
 }
 
 fn every_block_is_run_or_is_output() {
-    let known: usize = ["sh", "console", "sbatch", "rust", "wat", "json", "text"]
+    let known: usize = ["sh", "console", "sbatch", "rust", "python", "wat", "json", "text"]
         .map(|language| blocks(language).len())
         .iter()
         .sum();

@@ -18,6 +18,9 @@ fn the_library_has_the_released_options_and_reports() {
 fn the_library_shares_values_as_released() {
     library::shared_values();
 }
+fn the_library_has_shaped_arrays_as_released() {
+    library::shaped_arrays();
+}
 fn the_library_has_the_released_errors() {
     library::errors()
 }
@@ -35,6 +38,7 @@ tests!(
     the_library_makes_calls_as_released,
     the_library_has_the_released_options_and_reports,
     the_library_shares_values_as_released,
+    the_library_has_shaped_arrays_as_released,
     the_library_has_the_released_errors,
     the_library_reads_clusters_as_released,
     the_command_has_every_released_flag_status_and_key

@@ -267,6 +267,25 @@ fn a_result_is_bounded_whatever_the_guest_claims() {
     }
 }
 
+fn a_shaped_array_is_a_struct_and_may_be_given_as_nested_lists() {
+    let run = |task, json| wasmpi(&["run", guest_path(), task, json]).embedded().run();
+    for (json, echoed) in [
+        ("[[1, 2, 3], [4, 5, -300]]", r#"{"shape":[2,3],"data":[1,2,3,4,5,-300]}"#),
+        ("[[], []]", r#"{"shape":[2,0],"data":[]}"#),
+        (r#"{"data": [7], "shape": []}"#, r#"{"shape":[],"data":[7]}"#),
+    ] {
+        assert_eq!(run("echo_labels", json).ok(), echoed);
+    }
+    for (json, why) in [
+        ("[[1, 2], [3]]", "`value[1]`: expected 2 elements"),
+        ("[1, [2]]", "nested to the same depth"),
+        ("[[1.5]]", "`value[0][0]`: expected i16"),
+        (r#"{"shape": [2], "data": [1]}"#, "do not fill the shape [2]"),
+    ] {
+        run("echo_labels", json).fails(2, &["NdArray<i16>", why]);
+    }
+}
+
 on_each_launcher!(every_kind_of_type_comes_back_whole, large_buffers_come_back_whole);
 
 tests!(
@@ -275,5 +294,6 @@ tests!(
     the_two_sides_may_use_different_types_that_agree,
     a_wrong_argument_is_named_and_never_queued,
     a_wrong_result_type_is_an_error,
+    a_shaped_array_is_a_struct_and_may_be_given_as_nested_lists,
     a_result_is_bounded_whatever_the_guest_claims
 );

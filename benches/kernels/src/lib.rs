@@ -33,6 +33,11 @@ fn echo(bytes: Bytes) -> Bytes {
     bytes
 }
 
+#[task]
+fn echo_array(array: wasmpi_guest::NdArray<f64>) -> wasmpi_guest::NdArray<f64> {
+    array
+}
+
 /// Ends `milliseconds` after it has read its table, or with none at once.
 #[task]
 fn with_table(_index: u64, table: Array<f64>, milliseconds: u64) -> usize {

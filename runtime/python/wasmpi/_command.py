@@ -17,7 +17,7 @@ def find() -> Path:
     installed = [Path(str(file.locate())) for file in files if file.name == "wasmpi"]
     # `pip install --target` moves it after it has been recorded.
     moved = Path(__file__).parents[1] / "bin" / "wasmpi"
-    for place in [*installed, moved, "wasmpi"]:
+    for place in [*installed, moved, Path("wasmpi")]:
         if found := shutil.which(place):
             return Path(found).resolve()
     raise StartError("the `wasmpi` command of this package is gone: install the package again")

@@ -12,7 +12,7 @@ from types import TracebackType
 from typing import Any, Literal, Unpack, cast, overload
 
 from . import _command, _future, _local, _maps, _native, _output
-from ._errors import Error
+from ._errors import BadInputError, Error
 from ._future import Future
 from ._lifetime import Lifetime
 from ._loader import Loader
@@ -66,6 +66,8 @@ class Executor(concurrent.futures.Executor):
         heartbeat_timeout: Time | None = None,
     ) -> None:
         keywords = {name: value for name, value in locals().items() if name != "self"}
+        if isinstance(max_workers, int) and max_workers <= 0:
+            raise BadInputError("max_workers must be greater than 0")
         _native.delegate_to(_command.find())
         self._pool = _native.Pool(keywords)
         _output.log_notices()
@@ -76,7 +78,7 @@ class Executor(concurrent.futures.Executor):
         # Two for each worker, so that one's next call is ready when its last ends.
         self._threads = _local.Threads(2 * self._max_workers)
         self._is_shut_down = False
-        weakref.finalize(self, self._lifetime.close).atexit = False
+        weakref.finalize(self, self._lifetime.close)
 
     @property
     def info(self) -> Info:
@@ -240,7 +242,9 @@ class Executor(concurrent.futures.Executor):
             ahead = ahead or 4 * self._max_workers
             return _maps.of_functions(submit, rows, ahead, timeout, return_exceptions)
         task = opened.function._on(self)._native
-        results = _native.Results(task, _maps.arguments(opened, iterables), opened.named, ahead, timeout)
+        results = _native.Results(
+            task, _maps.arguments(opened, iterables), opened.named, ahead, timeout
+        )
         if ahead is None:
             self._lifetime.lazy_maps.add(results)
         return _maps.of_tasks(results, return_exceptions, keep_alive=self)
@@ -251,7 +255,9 @@ def _split_name(module: object, args: tuple[Any, ...]) -> tuple[str, tuple[Any, 
     if not isinstance(module, str | os.PathLike | bytes | Module):
         raise TypeError(f"expected a task or a module, found a `{type(module).__name__}`")
     if not args or not isinstance(args[0], str):
-        raise TypeError('the name of a task must follow its module, as in ("calc.wasm", "calc", 21)')
+        raise TypeError(
+            'the name of a task must follow its module, as in ("calc.wasm", "calc", 21)'
+        )
     return args[0], args[1:]
 
 

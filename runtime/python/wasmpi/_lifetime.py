@@ -1,6 +1,7 @@
 """The thread that tends a pool until it ends, and the end of pools at exit."""
 
 import atexit
+import concurrent.futures.thread  # noqa: F401
 import logging
 import os
 import sys
@@ -59,19 +60,25 @@ class Lifetime:
         _live.discard(self)
 
 
+def _abort_all_after_ctrl_c() -> None:
+    is_interactive = hasattr(sys, "ps1")
+    if isinstance(getattr(sys, "last_value", None), KeyboardInterrupt) and not is_interactive:
+        for lifetime in list(_live):
+            lifetime._pool.abort()
+
+
 @atexit.register
 def _end_all() -> None:
-    """Lets pending work finish, as the standard executors do, unless Ctrl-C ended the program."""
-    is_interactive = hasattr(sys, "ps1")
-    was_interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
+    """Lets pending work finish, as the standard executors do."""
     lifetimes = list(_live)
     for lifetime in lifetimes:
         lifetime.close()
-        if was_interrupted and not is_interactive:
-            lifetime._pool.abort()
     for lifetime in lifetimes:
         lifetime.wait()
 
 
+# Threads that wait for tasks are joined before `atexit` runs, a thread pool's by a hook of this
+# kind. Hooks run last to first, so that one is imported above.
+threading._register_atexit(_abort_all_after_ctrl_c)  # type: ignore[attr-defined]
 os.register_at_fork(after_in_child=_native.note_fork)
 os.register_at_fork(after_in_child=_live.clear)

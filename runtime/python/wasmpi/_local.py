@@ -123,4 +123,7 @@ class Threads:
 
 def _identity(function: object) -> Hashable:
     """What is the same for every closure of one function, and keeps none of them alive."""
-    return getattr(function, "__code__", None) or (type(function), getattr(function, "__name__", ""))
+    return getattr(function, "__code__", None) or (
+        type(function),
+        getattr(function, "__name__", ""),
+    )

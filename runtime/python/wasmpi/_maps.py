@@ -28,7 +28,9 @@ def total(iterables: Iterable[Iterable[Any]]) -> int | None:
         return None
 
 
-def of_tasks(results: _native.Results, return_exceptions: bool, keep_alive: object) -> Generator[Any, None, None]:
+def of_tasks(
+    results: _native.Results, return_exceptions: bool, keep_alive: object
+) -> Generator[Any, None, None]:
     """Yields results, and cancels the rest if one fails or the reader stops.
 
     `keep_alive` is the executor, whose pool would close if it were collected.
@@ -53,13 +55,16 @@ def of_functions(
     deadline = None if timeout is None else time.monotonic() + timeout
     futures = collections.deque(submit(*row) for row in itertools.islice(rows, ahead))
 
+    def take_first() -> Any:
+        error = futures[0].exception(deadline and deadline - time.monotonic())
+        futures.extend(submit(*row) for row in itertools.islice(rows, 1))
+        first = futures.popleft()
+        return error if error is not None and return_exceptions else first.result()
+
     def read() -> Generator[Any, None, None]:
         try:
             while futures:
-                error = futures[0].exception(deadline and deadline - time.monotonic())
-                futures.extend(submit(*row) for row in itertools.islice(rows, 1))
-                first = futures.popleft()
-                yield error if error is not None and return_exceptions else first.result()
+                yield take_first()
         finally:
             for future in futures:
                 future.cancel()

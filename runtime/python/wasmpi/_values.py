@@ -53,10 +53,7 @@ def describe(value: object) -> str:
 
 def snapshot(value: object) -> object:
     """A copy of a value, which later changes to the original do not reach."""
-    if isinstance(value, memoryview):
-        is_packed = value.c_contiguous and value.nbytes > 0
-        return memoryview(bytes(value)).cast(value.format, value.shape) if is_packed else value.tolist()  # type: ignore[call-overload]
-    return copy.deepcopy(value)
+    return value.tolist() if isinstance(value, memoryview) else copy.deepcopy(value)
 
 
 def _is(value: object, package: str, *classes: str) -> bool:

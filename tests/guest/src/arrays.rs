@@ -65,6 +65,12 @@ fn through_nalgebra(
     Ok([matrix.into(), product.into()])
 }
 
+/// The logarithm of a normal distribution's density around `mean`, less a constant.
+#[task]
+fn log_normal(x: Vec<f64>, mean: f64) -> f64 {
+    -bowl(x, Some(mean), Some(0.5))
+}
+
 /// The squared distance from `centre` in every dimension, times `lambda`.
 #[task]
 fn bowl(x: Vec<f64>, centre: Option<f64>, lambda: Option<f64>) -> f64 {

@@ -38,6 +38,12 @@ fn panics(value: i32) -> i32 {
     black_box(check_positive(value)) + 1
 }
 
+#[task]
+fn panics_after(seconds: f64) {
+    std::thread::sleep(std::time::Duration::from_secs_f64(seconds));
+    panic!("time is up");
+}
+
 #[inline(never)]
 fn descend(depth: u64) -> u64 {
     if depth == u64::MAX { 0 } else { black_box(descend(depth + 1)) ^ depth }
