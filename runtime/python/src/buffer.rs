@@ -10,6 +10,7 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyMemoryView};
 use wasmpi_abi::Number;
+use wasmpi_core::os::large_copy;
 use wasmpi_core::text::units::MIB;
 use wasmpi_core::value::Block;
 
@@ -95,7 +96,7 @@ pub(crate) fn new_array<'py>(
     let room =
         unsafe { std::slice::from_raw_parts_mut(buffer.buf_ptr().cast::<u8>(), bytes.len()) };
     if bytes.len() > MIB {
-        py.detach(|| room.copy_from_slice(bytes));
+        py.detach(|| large_copy::fill(room, bytes));
     } else {
         room.copy_from_slice(bytes);
     }

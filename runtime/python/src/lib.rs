@@ -25,6 +25,10 @@ use std::path::PathBuf;
 use pyo3::prelude::*;
 use pyo3::types::PyModule;
 
+/// The allocator, for this module alone. It uses a large buffer again, where glibc's maps fresh pages.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Names the `wasmpi` command, which runs every guest so that none runs in the interpreter.
 #[pyfunction]
 fn delegate_to(command: PathBuf) {

@@ -53,7 +53,9 @@ def describe(value: object) -> str:
 
 def snapshot(value: object) -> object:
     """A copy of a value, which later changes to the original do not reach."""
-    return value.tolist() if isinstance(value, memoryview) else copy.deepcopy(value)
+    if isinstance(value, memoryview):
+        return value.tolist()
+    return copy.deepcopy(value)
 
 
 def _is(value: object, package: str, *classes: str) -> bool:

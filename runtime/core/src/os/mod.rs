@@ -5,6 +5,7 @@ pub(crate) mod countdown;
 pub mod ending_signals;
 pub(crate) mod huge_pages;
 pub(crate) mod interrupt;
+pub mod large_copy;
 pub mod machine;
 pub(crate) mod memory_file;
 pub mod process;

@@ -1,12 +1,10 @@
 //! The imports of `wasmpi_v1`, as `docs/guest-abi.md` specifies them.
 
-use std::io::Write;
-
 use serde::Serialize;
 use wasmpi_abi::IMPORT_MODULE;
 use wasmtime::{Caller, Extern, Linker, Result};
 
-use crate::os::huge_pages;
+use crate::os::{huge_pages, large_copy};
 use crate::sandbox::guest::{Guest, Placement};
 use crate::task::{Fault, limits};
 use crate::text::units::{self, KIB, MIB};
@@ -75,7 +73,11 @@ fn read_arguments(mut host: Host, to: u32, len: u32) -> Result<()> {
         return Err(Fault::trap(message).into());
     }
     let mut room = memory.range(to, len)?;
-    arguments.parts().try_for_each(|part| room.write_all(part))?;
+    for part in arguments.parts() {
+        let (filled, rest) = room.split_at_mut(part.len());
+        large_copy::fill(filled, part);
+        room = rest;
+    }
     Ok(())
 }
 
@@ -111,7 +113,7 @@ fn append_result(host: &mut Host, from: u32, len: u32) -> Result<()> {
         ))
         .into());
     }
-    result.extend_from_slice(bytes);
+    large_copy::extend(result, bytes);
     Ok(())
 }
 

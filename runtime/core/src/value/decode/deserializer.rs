@@ -6,7 +6,7 @@ use wasmpi_abi::{Field, Number, RAW_MARKER, Type, Variant};
 
 use super::items::Payload;
 use super::{Decoder, visit_scalar};
-use crate::os::huge_pages;
+use crate::os::{huge_pages, large_copy};
 use crate::value::mismatch::{Mismatch, listed};
 use crate::value::number::Scalar;
 
@@ -137,7 +137,7 @@ impl<'de> Deserializer<'de> for Decoder<'_, 'de> {
         let block: &[u8] = self.take()?;
         let mut copy = Vec::new();
         huge_pages::reserve(&mut copy, block.len()).map_err(Mismatch::new)?;
-        copy.extend_from_slice(block);
+        large_copy::extend(&mut copy, block);
         visitor.visit_byte_buf(copy)
     }
 

@@ -6,7 +6,7 @@ use wasmpi_abi::{Number, RAW_MARKER, Type};
 use super::compound::Compound;
 use super::shared::SHARED_MARKER;
 use super::{DIGITS_MARKER, DYNAMIC_MARKER, Encoder, Wrapped};
-use crate::os::huge_pages;
+use crate::os::{huge_pages, large_copy};
 use crate::text::units;
 use crate::value::INPUT_MARKER;
 use crate::value::mismatch::{Mismatch, quoted};
@@ -107,7 +107,7 @@ impl<'a> Serializer for Encoder<'a> {
             huge_pages::reserve(&mut this.out.bytes, block.len() + units::KIB)
                 .map_err(Mismatch::new)?;
         }
-        this.out.bytes.extend_from_slice(block);
+        large_copy::extend(&mut this.out.bytes, block);
         Ok(())
     }
 
