@@ -6,6 +6,7 @@ Usage: from_python.py MODULE BYTES.
 import json
 import resource
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -23,13 +24,11 @@ def bytes_of_a_pending_future(exe: wasmpi.Executor, module: wasmpi.Module) -> fl
     blocker = exe.submit(module.endless.options(ranks=2), "sleep")
     before = resident_bytes()
     futures = [exe.submit(module.noop, index) for index in range(TASKS)]
-    # Once this has a report, the driver has taken in all that came before it.
-    futures[-1].cancel()
-    while futures[-1].report() is None:
-        pass
+    # Time for the driver to take them all in.
+    time.sleep(0.5)
     grown = resident_bytes() - before
     blocker.cancel()
-    futures[-2].result()
+    futures[-1].result()
     return grown / TASKS
 
 

@@ -109,12 +109,37 @@ def test_a_failed_input_is_the_cause(exe, calc):
     assert type(error.__cause__) is wasmpi.TaskError and "`b`" in str(error)
 
 
-def test_a_foreign_future_must_have_ended(calc):
+def test_only_a_tasks_future_is_an_argument(calc):
     foreign = cf.Future()
+    foreign.set_result(3)
     with pytest.raises(wasmpi.BadInputError, match="wait for its result"):
         calc.calc(foreign)
-    foreign.set_result(3)
-    assert calc.calc(foreign) == 3
+
+
+def test_a_cancelled_future_feeds_nothing(exe, calc):
+    for number in range(1000):
+        future = exe.submit(calc.calc, number)
+        before = exe.submit(calc.calc, future)
+        wanted = wasmpi.DependencyError if future.cancel() else type(None)
+        after = exe.submit(calc.calc, future)
+        assert type(before.exception(DEADLINE)) is type(after.exception(DEADLINE)) is wanted
+
+
+def test_wait_agrees_with_done_and_works_in_a_callback(exe, guest, calc, tmp_path):
+    for _ in range(300):
+        future = exe.submit(guest.sleep, 0.001)
+        cf.wait([future], timeout=0)
+        future.result()
+        assert cf.wait([future], timeout=0).done == {future}
+    seen = queue.Queue()
+    gate = exe.submit(in_folder(guest.meet, tmp_path), "", "/t/go")
+    gate.add_done_callback(lambda _: seen.put(cf.wait([exe.submit(guest.sleep, 0.01)])))
+    (tmp_path / "go").touch()
+    assert not seen.get(timeout=DEADLINE).not_done
+
+
+def test_a_submitted_function_cannot_wait_for_its_executor(own_exe):
+    assert type(own_exe.submit(own_exe.shutdown).exception(DEADLINE)) is RuntimeError
 
 
 def test_a_failed_future_is_collected(exe, calc):

@@ -32,6 +32,9 @@ def test_a_failure_or_a_timeout_cancels_the_rest(exe, guest):
     both()
     with pytest.raises(TimeoutError):
         list(exe.map(guest.sleep, [9999] * 3, timeout=0.05))
+    both()
+    with pytest.raises(TimeoutError):
+        list(exe.map(lambda seconds: guest.sleep(seconds), [9999] * 9, timeout=0.2))
     assert both() is None
 
 

@@ -1,6 +1,8 @@
 import array
 import collections
+import ctypes
 import dataclasses
+import decimal
 import enum
 import fractions
 import json
@@ -10,6 +12,7 @@ import re
 import struct
 
 import numpy as np
+import pandas as pd
 import pytest
 import wasmpi
 from support import build, command
@@ -73,6 +76,7 @@ LISTS = [
     collections.deque([0, 1, 2]),
     array.array("d", [0, 1, 2]),
     array.array("h", [0, 1, 2]),
+    (ctypes.c_double * 3)(0, 1, 2),
     memoryview(b"\0x\1x\2")[::2],
     np.arange(3.0),
     np.array([2, 9, 1, 9, 0.0])[::-2],
@@ -100,6 +104,8 @@ GRIDS = [
     CUBE[:, ::2, ::-1],
     CUBE.tolist(),
     list(CUBE),
+    [pd.DataFrame(plane) for plane in CUBE],
+    np.zeros((0, 3), object),
     np.zeros((2, 0, 3)),
     np.array(5.0),
     [],
@@ -130,6 +136,22 @@ def test_arrays_meet_ndarray_and_nalgebra(guest):
         guest.through_ndarray(CUBE)
     with pytest.raises(wasmpi.BadInputError, match="result.*cannot reshape"):
         guest.misshapen()
+
+
+def test_large_integers_do_not_pass_through_floats(guest):
+    large = 2**53 + 1
+    for cls in (decimal.Decimal, fractions.Fraction, np.longdouble):
+        assert guest.echo_u64(cls(large)) == large
+    assert guest.echo_pairs(pd.DataFrame({"id": [large], "x": [1.5]})) == [(large, 1.5)]
+
+
+def test_numpys_gaps_are_none(exe, guest):
+    counts = [np.ma.masked, np.float32("nan"), exe.share(None), np.int8(1)]
+    assert guest.echo_columns({"x": [], "name": [], "count": counts})["count"] == [None] * 3 + [1]
+
+
+def test_a_shared_value_may_be_a_row(exe, guest):
+    assert_is_array(guest.echo_grid([exe.share([1, 2]), [3, exe.share(4)]]), [[1, 2], [3, 4]], "f8")
 
 
 def test_arguments_are_copied_at_submission(exe, guest):
@@ -193,6 +215,14 @@ WRONG = [
     ("echo_grid", [[1], 2], "not all nested to the same depth"),
     ("echo_grid", {"shape": [3], "data": [1]}, "do not fill the shape [3]"),
     ("echo_ndarray", CUBE, "of 2 dimensions"),
+    ("echo_f64", np.clongdouble(1), "expected f64"),
+    ("echo_floats", np.float64, "expected"),
+    ("echo_floats", 1j, "type `complex`"),
+    ("echo_floats", b"12345678", "numpy.frombuffer"),
+    ("echo_rows", [{1, 2}], "type `set`"),
+    ("echo_grid", [{5: 1.0}], "type `dict`"),
+    ("echo_ndarray", [np.ma.array([1, 2], mask=[0, 1])], "found None"),
+    ("echo_u64", 2.0**53, "found the float"),
     ("echo_expr", "One", 'no variant "One"'),
     ("echo_expr", ENDLESS, "levels deep"),
 ]

@@ -1,8 +1,7 @@
 //! A submitted call, as a future sees it.
 
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{Context, Poll};
+use std::task::Context;
 use std::time::Instant;
 
 use pyo3::exceptions::PyTimeoutError;
@@ -24,8 +23,6 @@ pub(crate) type Outcome = Result<Py<PyAny>, Py<PyAny>>;
 pub(crate) struct Call {
     pub(crate) handle: ProcessLocal<CallHandle>,
     mailbox: Py<Mailbox>,
-    /// True once `cancel` has succeeded. A future has to say so at once, whatever the driver then hears.
-    is_cancelled: AtomicBool,
     /// Kept, so that a future gives the same object each time.
     outcome: OnceLock<Outcome>,
 }
@@ -46,19 +43,17 @@ impl Call {
     fn cancel(&self) -> PyResult<bool> {
         let handle = self.handle.get()?;
         if handle.result().is_none() {
-            self.is_cancelled.store(true, Ordering::Relaxed);
-            handle.cancel();
+            handle.cancel_and_resolve();
         }
         self.cancelled()
     }
 
     fn cancelled(&self) -> PyResult<bool> {
-        let was_stopped = matches!(self.handle.get()?.result(), Some(Err(Error::Cancelled)));
-        Ok(was_stopped || self.is_cancelled.load(Ordering::Relaxed))
+        Ok(matches!(self.handle.get()?.result(), Some(Err(Error::Cancelled))))
     }
 
     fn done(&self) -> PyResult<bool> {
-        Ok(self.handle.get()?.result().is_some() || self.is_cancelled.load(Ordering::Relaxed))
+        Ok(self.handle.get()?.result().is_some())
     }
 
     fn failed(&self) -> PyResult<bool> {
@@ -88,12 +83,7 @@ impl Call {
 
 impl Call {
     pub(crate) fn new(handle: CallHandle, mailbox: Py<Mailbox>) -> Self {
-        Self {
-            handle: ProcessLocal::new(handle),
-            mailbox,
-            is_cancelled: AtomicBool::new(false),
-            outcome: OnceLock::new(),
-        }
+        Self { handle: ProcessLocal::new(handle), mailbox, outcome: OnceLock::new() }
     }
 
     fn wait(&self, py: Python, timeout: Option<f64>) -> PyResult<&Outcome> {
@@ -101,9 +91,8 @@ impl Call {
             return Ok(outcome);
         }
         let handle = self.handle.get()?;
-        let is_cancelled = || self.is_cancelled.load(Ordering::Relaxed);
         let deadline = waiting::deadline_after(timeout);
-        wait_for(handle, self.mailbox.bind(py), deadline, |_| Ok(is_cancelled()))?;
+        wait_for(handle, self.mailbox.bind(py), deadline, |_| Ok(()))?;
         if self.cancelled()? {
             return Err(errors::raise(py, &Error::Cancelled));
         }
@@ -112,12 +101,12 @@ impl Call {
     }
 }
 
-/// Waits until a call has ended or `meanwhile` gives true, and shows what tasks print until then.
+/// Waits until a call has ended. Until then it shows what tasks print, and keeps calling `meanwhile`.
 pub(crate) fn wait_for(
     handle: &CallHandle,
     mailbox: &Bound<Mailbox>,
     deadline: Option<Instant>,
-    mut meanwhile: impl FnMut(&mut Context) -> PyResult<bool>,
+    mut meanwhile: impl FnMut(&mut Context) -> PyResult<()>,
 ) -> PyResult<()> {
     let py = mailbox.py();
     let has_ended = || handle.result().is_some();
@@ -127,7 +116,7 @@ pub(crate) fn wait_for(
     if !has_ended() {
         let poll = |context: &mut Context| {
             Mailbox::show(mailbox)?;
-            Ok(if meanwhile(context)? { Poll::Ready(()) } else { handle.poll(context).map(drop) })
+            meanwhile(context).map(|()| handle.poll(context).map(drop))
         };
         let ended = mailbox.get().attend(|| waiting::poll_until(py, deadline, poll))?;
         ended.ok_or_else(|| PyTimeoutError::new_err("the task has not ended yet"))?;

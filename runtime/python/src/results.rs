@@ -167,7 +167,7 @@ impl Results {
     }
 
     /// Submits more while the reader waits behind a slow call, as the calls after that one end.
-    fn widen(&self, py: Python, context: &mut Context) -> PyResult<bool> {
+    fn widen(&self, py: Python, context: &mut Context) -> PyResult<()> {
         let flight = self.flight.get()?;
         let mut newest_has_ended = || {
             let mut flight = flight.lock();
@@ -177,7 +177,7 @@ impl Results {
         while self.has_inputs.load(Ordering::Relaxed) && newest_has_ended() {
             self.refill(py)?;
         }
-        Ok(false)
+        Ok(())
     }
 
     fn raise_input_error(&self) -> PyResult<()> {

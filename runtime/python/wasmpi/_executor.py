@@ -3,13 +3,14 @@
 import concurrent.futures
 import functools
 import json
+import operator
 import os
 import sys
 import threading
 import weakref
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from types import TracebackType
-from typing import Any, Literal, Unpack, cast, overload
+from typing import Any, Literal, SupportsIndex, Unpack, cast, overload
 
 from . import _command, _future, _local, _maps, _native, _output
 from ._errors import BadInputError, Error
@@ -184,6 +185,8 @@ class Executor(concurrent.futures.Executor):
 
         With `cancel_futures` it cancels them, including the ones that are running.
         """
+        if wait and self._threads.has_this_thread():
+            raise RuntimeError("a submitted function cannot wait for its executor: pass wait=False")
         self._is_shut_down = True
         if cancel_futures:
             self._pool.abort()
@@ -240,7 +243,9 @@ class Executor(concurrent.futures.Executor):
             submit = functools.partial(self.submit, fn)
             rows = zip(*iterables, strict=False)
             ahead = ahead or 4 * self._max_workers
-            return _maps.of_functions(submit, rows, ahead, timeout, return_exceptions)
+            return _maps.of_functions(
+                submit, self._threads.abandon, rows, ahead, timeout, return_exceptions
+            )
         task = opened.function._on(self)._native
         results = _native.Results(
             task, _maps.arguments(opened, iterables), opened.named, ahead, timeout
@@ -262,7 +267,7 @@ def _split_name(module: object, args: tuple[Any, ...]) -> tuple[str, tuple[Any, 
 
 
 def _check_count(name: str, count: object) -> None:
-    if not isinstance(count, int):
+    if not isinstance(count, SupportsIndex):
         raise TypeError(f"{name} must be an integer")
-    if count < 1:
+    if operator.index(count) < 1:
         raise ValueError(f"{name} must be at least 1")

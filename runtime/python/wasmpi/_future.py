@@ -8,7 +8,8 @@ something first asks for the lock, as `wait`, `as_completed` and `add_done_callb
 import concurrent.futures
 import json
 import threading
-from concurrent.futures._base import CANCELLED_AND_NOTIFIED, FINISHED, PENDING
+from collections.abc import Callable
+from concurrent.futures._base import CANCELLED_AND_NOTIFIED, FINISHED, LOGGER, PENDING
 from typing import Any, NoReturn, TypeVar, cast
 
 from . import _native
@@ -39,25 +40,36 @@ class Future(concurrent.futures.Future[T]):
 
     _call: _native.Call | None = None
     _condition: Any = _LockOnDemand()
+    _is_watched = False
 
     def result(self, timeout: float | None = None) -> T:
         """Waits for the task, and gives its result or raises its error."""
         if self._call is None:
             return super().result(timeout)
-        result: T = self._call.result(timeout)
+        try:
+            result: T = self._call.result(timeout)
+        finally:
+            if self._is_watched:
+                self._catch_up()
         return result
 
     def exception(self, timeout: float | None = None) -> BaseException | None:
         """Waits for the task, and gives its error if it has failed."""
-        return super().exception(timeout) if self._call is None else self._call.exception(timeout)
+        if self._call is None:
+            return super().exception(timeout)
+        try:
+            return self._call.exception(timeout)
+        finally:
+            self._catch_up()
 
     def cancel(self) -> bool:
         """Stops the task, queued or running, and gives false if it had already ended."""
         if self._call is None:
             return super().cancel()
         is_cancelled = self._call.cancel()
-        if is_cancelled and "_condition" in vars(self):
-            self._tell_watchers()
+        self._catch_up()
+        if is_cancelled and self._is_watched:
+            self._run_callbacks()
         return is_cancelled
 
     def cancelled(self) -> bool:
@@ -70,11 +82,15 @@ class Future(concurrent.futures.Future[T]):
 
     def done(self) -> bool:
         """Whether the task has ended or was cancelled."""
-        return super().done() if self._call is None else self._call.done()
+        if self._call is None:
+            return super().done()
+        is_done = self._call.done()
+        self._catch_up()
+        return is_done
 
     def report(self) -> Report | None:
-        """Where and how the task ran, and what it printed. It is `None` until the task has ended."""
-        report = None if self._call is None else self._call.report()
+        """Where and how the task ran, and what it printed. It is `None` while pending or if cancelled."""
+        report = None if self._call is None or self.cancelled() else self._call.report()
         return None if report is None else cast(Report, json.loads(report))
 
     def set_result(self, result: T) -> None:
@@ -115,12 +131,19 @@ class Future(concurrent.futures.Future[T]):
         self._state = PENDING
         self._waiters = []
         self._done_callbacks: list[Any] = []
-        if not self._call.watch(self._tell_watchers):
-            self._tell_watchers()
+        self._is_watched = True
+        if not self._call.watch(self._note_end):
+            self._catch_up()
 
-    def _tell_watchers(self) -> None:
-        """Wakes waiters and runs callbacks, once, after the call has ended."""
-        assert self._call is not None
+    def _note_end(self) -> Callable[[], None] | None:
+        """Wakes waiters, and gives what runs the callbacks if there are any."""
+        self._catch_up()
+        return self._run_callbacks if self._done_callbacks else None
+
+    def _catch_up(self) -> None:
+        """Brings the state and the waiters up to date, so that `wait` agrees with `done`."""
+        if not self._is_watched or self._call is None or not self._call.done():
+            return
         with self._condition:
             if self._state != PENDING:
                 return
@@ -133,7 +156,15 @@ class Future(concurrent.futures.Future[T]):
                     waiter.add_exception(self)
                 else:
                     waiter.add_result(self)
-        self._invoke_callbacks()  # type: ignore[attr-defined]
+
+    def _run_callbacks(self) -> None:
+        with self._condition:
+            callbacks, self._done_callbacks = self._done_callbacks, []
+        for callback in callbacks:
+            try:
+                callback(self)
+            except Exception:
+                LOGGER.exception("exception calling callback for %r", self)
 
 
 def of_call(call: _native.Call) -> Future[Any]:

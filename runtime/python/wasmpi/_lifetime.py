@@ -1,12 +1,14 @@
-"""The thread that tends a pool until it ends, and the end of pools at exit."""
+"""The threads that tend a pool until it ends, and the end of pools at exit."""
 
 import atexit
 import concurrent.futures.thread  # noqa: F401
 import logging
 import os
+import queue
 import sys
 import threading
 import weakref
+from collections.abc import Callable
 
 from . import _native, _output
 
@@ -19,9 +21,14 @@ class Lifetime:
     def __init__(self, pool: _native.Pool) -> None:
         self._pool = pool
         self.lazy_maps: weakref.WeakSet[_native.Results] = weakref.WeakSet()
-        self._thread = threading.Thread(target=self._tend, name="wasmpi-callbacks", daemon=True)
+        self._due: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        # Users' callbacks have a thread of their own, so that a slow one holds up no `wait`.
+        self._callback_thread = threading.Thread(
+            target=self._call_back, name="wasmpi-callbacks", daemon=True
+        )
         _live.add(self)
-        self._thread.start()
+        self._callback_thread.start()
+        threading.Thread(target=self._tend, name="wasmpi-futures", daemon=True).start()
 
     def close(self) -> None:
         """Lets the pool end after the calls that it has. A lazy map's would wait for a reader."""
@@ -38,25 +45,38 @@ class Lifetime:
         except BaseException:
             self._pool.abort()
             raise
-        if self._thread is not threading.current_thread():
-            self._thread.join()
+        if self._callback_thread is not threading.current_thread():
+            self._callback_thread.join()
 
     def _tend(self) -> None:
         mailbox = self._pool.mailbox
         has_ended = False
-        while not has_ended:
-            has_ended = self._pool.has_ended()
-            callbacks = mailbox.take_callbacks(not has_ended)
-            if has_ended or callbacks or mailbox.has_unattended_text():
-                _output.show_printed(mailbox)
-            _output.log_notices()
-            callbacks.reverse()
-            while callbacks:
-                try:
-                    callbacks.pop()()
-                except BaseException:
-                    # Other futures still need this thread.
-                    logging.getLogger("wasmpi").exception("a future's callback has failed")
+        try:
+            while not has_ended:
+                has_ended = self._pool.has_ended()
+                self._pass_on(mailbox.take_callbacks(not has_ended), has_ended)
+        finally:
+            self._due.put(None)
+
+    def _pass_on(
+        self, endings: list[Callable[[], Callable[[], None] | None]], is_last: bool
+    ) -> None:
+        mailbox = self._pool.mailbox
+        if is_last or endings or mailbox.has_unattended_text():
+            _output.show_printed(mailbox)
+        _output.log_notices()
+        for note_end in endings:
+            if run_callbacks := note_end():
+                self._due.put(run_callbacks)
+
+    def _call_back(self) -> None:
+        while run_callbacks := self._due.get():
+            try:
+                run_callbacks()
+            except BaseException:
+                # Other futures still need this thread.
+                logging.getLogger("wasmpi").exception("a future's callback has failed")
+            del run_callbacks
         _live.discard(self)
 
 
@@ -71,8 +91,13 @@ def _abort_all_after_ctrl_c() -> None:
 def _end_all() -> None:
     """Lets pending work finish, as the standard executors do."""
     lifetimes = list(_live)
+    # Such threads have been joined by now, unless Ctrl-C cut that short.
+    others = (thread for thread in threading.enumerate() if thread is not threading.main_thread())
+    was_interrupted = any(not thread.daemon for thread in others)
     for lifetime in lifetimes:
         lifetime.close()
+        if was_interrupted:
+            lifetime._pool.abort()
     for lifetime in lifetimes:
         lifetime.wait()
 

@@ -6,10 +6,14 @@ where its calls of tasks block.
 
 import concurrent.futures
 import functools
+import logging
 import threading
 import warnings
+import weakref
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
+
+from . import _native
 
 _PATIENCE_SECONDS = 1.0
 """How long a function may run without calling a task before it is taken for a mistake."""
@@ -55,17 +59,31 @@ def _package_of(thing: object) -> str:
     return str(getattr(thing, "__module__", "")).partition(".")[0]
 
 
+class _Run:
+    """One call of a Python function."""
+
+    def __init__(self, threads: "Threads", function: object) -> None:
+        self.threads = threads
+        self.identity = _identity(function)
+        self.name = getattr(function, "__qualname__", type(function).__qualname__)
+        self.latest_call: _native.Call | None = None
+        self.is_abandoned = False
+
+
 class _ThisThread(threading.local):
-    on_task: Callable[[], None] | None = None
+    run: _Run | None = None
 
 
 _this_thread = _ThisThread()
 
 
-def note_task() -> None:
-    """Notes that whatever function this thread is running has used a task."""
-    if _this_thread.on_task is not None:
-        _this_thread.on_task()
+def note_task(call: _native.Call | None = None) -> None:
+    """Notes that the function on this thread, if there is one, uses a task and may wait for `call`."""
+    if (run := _this_thread.run) is not None:
+        run.threads.judged.add(run.identity)
+        run.latest_call = call
+        if run.is_abandoned and call is not None:
+            call.cancel()
 
 
 class Threads:
@@ -73,8 +91,10 @@ class Threads:
 
     def __init__(self, count: int) -> None:
         self._threads = concurrent.futures.ThreadPoolExecutor(count, "wasmpi-local")
+        self._runs: weakref.WeakKeyDictionary[object, _Run] = weakref.WeakKeyDictionary()
         self._lock = threading.Lock()
-        self._judged: set[Hashable] = set()
+        self.judged: set[Hashable] = set()
+        """The functions that have used a task, or have been warned of."""
         self.is_used = False
 
     def submit(
@@ -82,43 +102,62 @@ class Threads:
     ) -> concurrent.futures.Future[Any]:
         self.is_used = True
         inner = open_wrappers(function).function
+        run = _Run(self, inner)
         # Dask sends a graph's bookkeeping this way too.
-        if _identity(inner) in self._judged or _package_of(inner) == "dask":
-            return self._threads.submit(function, *args, **kwargs)
-        call = functools.partial(function, *args, **kwargs)
-        return self._threads.submit(self._run_and_judge, inner, call)
+        if _package_of(inner) == "dask":
+            self.judged.add(run.identity)
+        future = self._threads.submit(self._run, run, functools.partial(function, *args, **kwargs))
+        self._runs[future] = run
+        return future
+
+    def abandon(self, future: concurrent.futures.Future[Any]) -> None:
+        """Cancels a function's call or, if that has started, the tasks that it calls."""
+        if not future.cancel() and (run := self._runs.get(future)) is not None:
+            run.is_abandoned = True
+            if (call := run.latest_call) is not None:
+                call.cancel()
+
+    def has_this_thread(self) -> bool:
+        return _this_thread.run is not None and _this_thread.run.threads is self
 
     def shutdown(self, *, wait: bool, cancel_futures: bool) -> None:
         self._threads.shutdown(wait, cancel_futures=cancel_futures)
 
-    def _run_and_judge(self, function: object, call: Callable[[], Any]) -> Any:
+    def _run(self, run: _Run, call: Callable[[], Any]) -> Any:
         """Makes a call, and warns unless it uses a task before it ends or patience runs out."""
-        if _identity(function) in self._judged:
-            return call()
-        timer = threading.Timer(_PATIENCE_SECONDS, self._warn_unless_judged, [function])
-        timer.daemon = True
-        timer.start()
-        _this_thread.on_task = functools.partial(self._judged.add, _identity(function))
+        timer = None
+        if run.identity not in self.judged:
+            timer = threading.Timer(_PATIENCE_SECONDS, self._warn_while_running, [run])
+            timer.daemon = True
+            timer.start()
+        _this_thread.run = run
         try:
             result = call()
         finally:
-            _this_thread.on_task = None
-            timer.cancel()
-        self._warn_unless_judged(function)
+            _this_thread.run = run.latest_call = None
+            if timer is not None:
+                timer.cancel()
+        self._warn_unless_judged(run)
         return result
 
-    def _warn_unless_judged(self, function: object) -> None:
+    def _warn_while_running(self, run: _Run) -> None:
+        try:
+            self._warn_unless_judged(run)
+        except LocalCallWarning as warning:
+            # A filter has made it an error, but a thread can fail only once its function returns.
+            logging.getLogger("wasmpi").error("%s", warning)
+
+    def _warn_unless_judged(self, run: _Run) -> None:
         with self._lock:
-            if _identity(function) in self._judged:
+            if run.identity in self.judged:
                 return
-            name = getattr(function, "__qualname__", type(function).__qualname__)
             warnings.warn(
-                f"`{name}` is a Python function and has called no task, so it runs on this machine "
-                "and not on the workers: submit a task of a module, such as `exe.load(PATH).NAME`",
+                f"`{run.name}` is a Python function and has called no task, so it runs on this "
+                "machine and not on the workers: submit a task, such as `exe.load(PATH).NAME`",
                 LocalCallWarning,
                 stacklevel=1,
             )
-            self._judged.add(_identity(function))
+            self.judged.add(run.identity)
 
 
 def _identity(function: object) -> Hashable:

@@ -46,6 +46,7 @@ def of_tasks(
 
 def of_functions(
     submit: Callable[..., concurrent.futures.Future[Any]],
+    abandon: Callable[[concurrent.futures.Future[Any]], None],
     rows: Iterator[tuple[Any, ...]],
     ahead: int,
     timeout: float | None,
@@ -66,7 +67,7 @@ def of_functions(
             while futures:
                 yield take_first()
         finally:
-            for future in futures:
-                future.cancel()
+            for future in reversed(futures):
+                abandon(future)
 
     return read()

@@ -56,9 +56,9 @@ class Task:
         self.__doc__ = self._native.doc()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        _local.note_task()
         call = self._native.submit(args, kwargs)
         try:
+            _local.note_task(call)
             return call.result(None)
         finally:
             # After Ctrl-C nothing else could stop it.

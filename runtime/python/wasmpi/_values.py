@@ -4,16 +4,17 @@ numpy and pandas are never imported to look at a value: whoever has one of their
 """
 
 import concurrent.futures
+import contextlib
 import copy
 import dataclasses
 import enum
 import numbers
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import ItemsView, Iterator, KeysView, Mapping, Sequence, ValuesView
 from typing import Any, Literal
 
-Wanted = Literal["scalar", "variant", "record", "records", "list", "array", "ndarray"]
+Wanted = Literal["scalar", "variant", "record", "records", "list", "tuple", "array", "ndarray"]
 
 _PLAIN = (type(None), bool, int, float, str, bytes, bytearray)
 
@@ -23,7 +24,7 @@ def simplify(value: Any, wanted: Wanted) -> Any:
     if type(value) in _PLAIN:
         return NotImplemented
     if isinstance(value, concurrent.futures.Future):
-        return _result_of(value)
+        return _refuse_future(value)
     if _is(value, "pandas", "DataFrame", "Series", "Index"):
         return _of_pandas(value, wanted)
     if _is(value, "numpy", "ndarray", "generic"):
@@ -34,6 +35,24 @@ def simplify(value: Any, wanted: Wanted) -> Any:
         is_mapping = isinstance(value, Mapping) and type(value) is not dict
         return dict(value) if is_mapping else _as_scalar(value)
     return _as_collection(value, wanted)
+
+
+def is_missing(value: Any, is_nan_missing: bool) -> bool:
+    """Whether it is what numpy or pandas has in the place of a value."""
+    if _is(value, "numpy", "floating"):
+        return is_nan_missing and bool(value != value)
+    return type(value).__name__ in ("NAType", "MaskedConstant")
+
+
+def as_row(value: Any) -> Any:
+    """An element of nested lists as a list if it is a row, and otherwise as it is."""
+    if _is(value, "pandas", "DataFrame", "Series", "Index"):
+        return as_row(_of_pandas(value, "list"))
+    if _is(value, "numpy", "ndarray"):
+        is_row = value.ndim > 0 and value.dtype.kind not in "mM" and not value.dtype.names
+        return value.tolist() if is_row else value
+    is_row = isinstance(value, Sequence) and not isinstance(value, str | bytes | bytearray)
+    return list(value) if is_row else value
 
 
 def describe(value: object) -> str:
@@ -54,7 +73,7 @@ def describe(value: object) -> str:
 def snapshot(value: object) -> object:
     """A copy of a value, which later changes to the original do not reach."""
     if isinstance(value, memoryview):
-        return value.tolist()
+        return value.tobytes() if (value.format, value.ndim) == ("B", 1) else value.tolist()
     return copy.deepcopy(value)
 
 
@@ -63,12 +82,16 @@ def _is(value: object, package: str, *classes: str) -> bool:
     return module is not None and isinstance(value, tuple(getattr(module, c) for c in classes))
 
 
-def _result_of(future: concurrent.futures.Future[Any]) -> Any:
-    if not future.done():
-        return NotImplemented
-    if (error := future.exception()) is not None:
+def _refuse_future(future: concurrent.futures.Future[Any]) -> Any:
+    if future.done() and (error := future.exception()) is not None:
         raise ValueError(f"it is a future that has failed: {error}")
-    return future.result()
+    return NotImplemented
+
+
+def _as_number(value: Any) -> int | float:
+    """A real number of any class, as an `int` where a `float` would lose a whole number's digits."""
+    rounded = float(value)
+    return int(value) if 2**53 <= abs(rounded) < 2**128 and value == int(value) else rounded
 
 
 def _as_scalar(value: Any) -> Any:
@@ -79,7 +102,7 @@ def _as_scalar(value: Any) -> Any:
     if isinstance(value, numbers.Integral):
         return int(value)
     if isinstance(value, numbers.Number) and not isinstance(value, complex):
-        return float(value)  # type: ignore[arg-type]
+        return _as_number(value)
     return NotImplemented
 
 
@@ -92,20 +115,31 @@ def _as_collection(value: Any, wanted: Wanted) -> Any:
     if isinstance(value, Mapping):
         return NotImplemented if type(value) is dict else dict(value)
     if isinstance(value, complex):
-        return (value.real, value.imag)
+        return (value.real, value.imag) if wanted == "tuple" else NotImplemented
     if hasattr(value, "__array__") or (wanted == "ndarray" and isinstance(value, Sequence)):
         import numpy
 
-        return numpy.asarray(value)
-    if isinstance(value, memoryview):
-        return value.tolist()
-    is_other_list = isinstance(value, Sequence | Set) and type(value) not in (list, tuple)
-    if isinstance(value, Set):
+        return numpy.asarray(value if hasattr(value, "__array__") else _as_nested_lists(value))
+    if isinstance(value, set | frozenset):
         # In an order that is the same in every run, as a seed and a cache need.
-        return list(value) if not isinstance(value, set | frozenset) else sorted(value)
-    if is_other_list or type(value) is type({}.values()):
-        return NotImplemented if isinstance(value, str) else list(value)
+        return sorted(value) if wanted == "list" else NotImplemented
+    if isinstance(value, memoryview):
+        return value.tobytes() if value.format.endswith("c") else value.tolist()
+    if isinstance(value, Sequence | KeysView | ItemsView | ValuesView):
+        return (
+            NotImplemented
+            if type(value) in (list, tuple) or isinstance(value, str)
+            else list(value)
+        )
+    with contextlib.suppress(TypeError):
+        return memoryview(value)
     return NotImplemented
+
+
+def _as_nested_lists(value: Any) -> Any:
+    """Rows as lists, in which masked elements are `None`. numpy would take what lies under a mask."""
+    row = as_row(value)
+    return [_as_nested_lists(item) for item in row] if type(row) is list else row
 
 
 def _of_pandas(value: Any, wanted: Wanted) -> Any:
@@ -118,12 +152,10 @@ def _of_pandas(value: Any, wanted: Wanted) -> Any:
         return dict(value.items())
     if wanted == "records" and value.ndim == 2:
         return value.to_dict("records")
-    # `to_numpy` would turn a column of large integers and gaps into floats.
-    return value.tolist() if value.ndim == 1 and _has_own_dtype(value) else value.to_numpy()
-
-
-def _has_own_dtype(column: Any) -> bool:
-    return not _is(column.dtype, "numpy", "dtype")
+    # With gaps or floats beside them, large integers would be rounded on the way to one dtype.
+    dtypes = set(value.dtypes) if value.ndim == 2 else {value.dtype}
+    is_uniform = len(dtypes) == 1 and _is(dtypes.pop(), "numpy", "dtype")
+    return value.to_numpy() if is_uniform else value.astype(object).to_numpy()
 
 
 def _of_numpy(value: Any, wanted: Wanted) -> Any:
@@ -139,10 +171,10 @@ def _of_numpy(value: Any, wanted: Wanted) -> Any:
     if value.ndim == 0 and wanted in ("array", "ndarray"):
         return {"shape": [], "data": value.reshape(1)} if wanted == "array" else _in_parts(value)
     if value.ndim == 0:
-        return float(value) if dtype.kind == "f" else value.item()
+        return _as_number(value[()]) if dtype.kind == "f" else value.item()
     if wanted in ("scalar", "variant"):
         return NotImplemented
-    if dtype.kind == "f" and dtype.itemsize not in (4, 8):
+    if (dtype.kind == "f" and dtype.itemsize == 2) or (dtype.kind == "O" and value.size == 0):
         return value.astype(float)
     if dtype.kind in "fiu" and not dtype.isnative:
         return value.astype(dtype.newbyteorder())

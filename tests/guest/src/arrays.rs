@@ -33,6 +33,11 @@ fn echo_rows(value: Vec<[i32; 2]>) -> Vec<[i32; 2]> {
 }
 
 #[task]
+fn echo_pairs(value: Vec<(i64, f64)>) -> Vec<(i64, f64)> {
+    value
+}
+
+#[task]
 fn echo_by_list(value: BTreeMap<Vec<u8>, f32>) -> BTreeMap<Vec<u8>, f32> {
     value
 }

@@ -114,6 +114,23 @@ impl CallHandle {
         }
     }
 
+    /// Stops the call, and also resolves it as cancelled now, so that it cannot still succeed.
+    pub fn cancel_and_resolve(&self) {
+        self.cancel();
+        self.resolve(Outcome {
+            result: Err(Error::Cancelled),
+            elapsed: Duration::ZERO,
+            attempts: 0,
+            origin: Origin::Nowhere,
+        });
+    }
+
+    fn resolve(&self, outcome: Outcome) {
+        let _ = self.0.outcome.set(Box::new(outcome));
+        let wakers = std::mem::take(&mut *self.0.wakers.lock());
+        wakers.into_iter().for_each(Waker::wake);
+    }
+
     /// Takes what the call has printed since the last time, if its options say that it streams output.
     pub fn take_live_output(&self) -> Option<Box<Output>> {
         self.0.live_output.lock().take()
@@ -237,10 +254,12 @@ impl Promise {
 
     /// Sets the result, unless there is one already, and wakes those who wait.
     pub(super) fn resolve(&self, result: Result<Value>, attempts: u32, origin: Origin) {
-        let outcome = Outcome { result, elapsed: self.submitted.elapsed(), attempts, origin };
-        let _ = self.handle.0.outcome.set(Box::new(outcome));
-        let wakers = std::mem::take(&mut *self.handle.0.wakers.lock());
-        wakers.into_iter().for_each(Waker::wake);
+        self.handle.resolve(Outcome {
+            result,
+            elapsed: self.submitted.elapsed(),
+            attempts,
+            origin,
+        });
     }
 }
 

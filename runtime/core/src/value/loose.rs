@@ -6,7 +6,7 @@ use wasmpi_abi::Number;
 
 use super::number::Scalar;
 
-/// The size up to which every whole number is an `f64`. A larger one may already have been rounded.
+/// The size below which every whole number is an `f64`. A larger one may already have been rounded.
 const EXACT_INTEGERS: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
 
 /// A number that converts as its digits would: it is rounded to the float that is wanted, and `1e6`
@@ -53,7 +53,7 @@ impl Serialize for Loose {
             }
             Number::F32 => serializer.serialize_f32(float as f32),
             wanted
-                if !wanted.is_float() && float.fract() == 0.0 && float.abs() <= EXACT_INTEGERS =>
+                if !wanted.is_float() && float.fract() == 0.0 && float.abs() < EXACT_INTEGERS =>
             {
                 serializer.serialize_i64(float as i64)
             }

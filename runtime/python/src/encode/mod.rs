@@ -33,7 +33,7 @@ struct Walk<'a> {
 
 impl Walk<'_> {
     fn object<'a, 'py>(&'a self, value: Bound<'py, PyAny>, ty: &'a Type) -> Object<'a, 'py> {
-        Object { walk: self, value, ty, depth: 0 }
+        Object { walk: self, value, ty, depth: 0, simplifications: 0 }
     }
 
     /// Turns an exception into an error of the value's.

@@ -1,9 +1,12 @@
 //! What one Python object stands for, where one type is wanted.
 
+use pyo3::call::PyCallArgs;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple, PyType};
+use pyo3::types::{
+    PyBool, PyByteArray, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple, PyType,
+};
 use serde::ser::{Error, SerializeMap, SerializeSeq};
 use serde::{Serialize, Serializer};
 use wasmpi_abi::{Field, Number, Type, TypeRef, Variant};
@@ -16,9 +19,11 @@ use crate::call::Call;
 
 /// The number of elements after which a long list looks for Ctrl-C.
 const ELEMENTS_AT_A_STRETCH: usize = 1 << 16;
+/// The most times that one object is simplified. Some lead back to themselves.
+const MAX_SIMPLIFICATIONS: u8 = 6;
 
 static FUTURE: PyOnceLock<Py<PyType>> = PyOnceLock::new();
-static SIMPLIFY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+static VALUES: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
 
 /// A Python object, and the type that is wanted of it.
 pub(super) struct Object<'a, 'py> {
@@ -26,6 +31,8 @@ pub(super) struct Object<'a, 'py> {
     pub(super) value: Bound<'py, PyAny>,
     pub(super) ty: &'a Type,
     pub(super) depth: usize,
+    /// How often the caller's object has been simplified to get this one.
+    pub(super) simplifications: u8,
 }
 
 impl Serialize for Object<'_, '_> {
@@ -51,7 +58,7 @@ impl Serialize for Object<'_, '_> {
             }
         }
         match self.ty {
-            Type::Option(inner) if self.is_missing(*inner) => serializer.serialize_none(),
+            Type::Option(inner) if self.is_missing(*inner)? => serializer.serialize_none(),
             Type::Option(inner) => serializer.serialize_some(&self.child(value.clone(), *inner)),
             Type::Unit if value.is_none() => serializer.serialize_unit(),
             Type::Bool if value.is_instance_of::<PyBool>() => {
@@ -91,7 +98,7 @@ impl<'a, 'py> Object<'a, 'py> {
     where
         'a: 'b,
     {
-        Object { walk: self.walk, value, ty, depth: self.depth + 1 }
+        Object { walk: self.walk, value, ty, depth: self.depth + 1, simplifications: 0 }
     }
 
     fn caught<T, E: Error>(&self, result: PyResult<T>) -> Result<T, E> {
@@ -121,13 +128,27 @@ impl<'a, 'py> Object<'a, 'py> {
         Ok(self.value.getattr(intern!(py, "_call"))?.cast_into().ok())
     }
 
-    /// Whether it is `None`, or what pandas has in the place of a missing value of this type.
-    fn is_missing(&self, ty: TypeRef) -> bool {
+    /// Whether it is `None`, or what numpy or pandas has in the place of a missing value of this type.
+    fn is_missing<E: Error>(&self, ty: TypeRef) -> Result<bool, E> {
+        let is_nan_missing = !self.walk.schema.is_float(ty);
         if let Ok(float) = self.value.cast::<PyFloat>() {
-            return float.value().is_nan() && !self.walk.schema.is_float(ty);
+            return Ok(is_nan_missing && float.value().is_nan());
         }
-        self.value.is_none()
-            || (!self.is_plain() && self.value.get_type().name().is_ok_and(|name| name == "NAType"))
+        if self.value.is_none() || self.is_plain() {
+            return Ok(self.value.is_none());
+        }
+        self.caught(self.ask("is_missing", (&self.value, is_nan_missing))?.is_truthy())
+    }
+
+    /// Calls a function of `wasmpi._values`.
+    fn ask<E: Error>(
+        &self,
+        function: &str,
+        arguments: impl PyCallArgs<'py>,
+    ) -> Result<Bound<'py, PyAny>, E> {
+        let py = self.value.py();
+        let values = VALUES.get_or_try_init(py, || py.import("wasmpi._values").map(Bound::unbind));
+        self.caught(values.and_then(|values| values.bind(py).call_method1(function, arguments)))
     }
 
     fn write_number<S: Serializer>(
@@ -214,6 +235,13 @@ impl<'a, 'py> Object<'a, 'py> {
 
     fn write_collection<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let schema = self.walk.schema;
+        let is_bytes =
+            self.value.is_instance_of::<PyBytes>() || self.value.is_instance_of::<PyByteArray>();
+        if is_bytes && !self.wants_bytes() {
+            return Err(
+                self.expected("bytes: say what numbers they hold, as `numpy.frombuffer` does")
+            );
+        }
         if !self.is_sequence() {
             return match self.caught(Numbers::of(&self.value))? {
                 Some(numbers) => numbers.block().as_type(schema, self.ty).serialize(serializer),
@@ -244,6 +272,16 @@ impl<'a, 'py> Object<'a, 'py> {
         }
     }
 
+    fn wants_bytes(&self) -> bool {
+        let is_byte = |ty: &TypeRef| *self.walk.schema.get(*ty) == Type::Number(Number::U8);
+        match self.ty {
+            Type::Bytes | Type::Raw | Type::Array(Number::U8) => true,
+            Type::Seq(item) => is_byte(item),
+            Type::Tuple(items) => items.iter().all(is_byte),
+            _ => false,
+        }
+    }
+
     fn check_len<E: Error>(&self, wanted: usize) -> Result<(), E> {
         match self.caught(self.value.len())? {
             len if len == wanted => Ok(()),
@@ -267,15 +305,18 @@ impl<'a, 'py> Object<'a, 'py> {
     fn write_rows<S: Serializer>(&self, element: Number, serializer: S) -> Result<S::Ok, S::Error> {
         let number = Type::Number(element);
         self.write_each(serializer, |item, list| {
-            let is_row = !item.is_instance_of::<PyString>() && item.len().is_ok();
-            let item = match is_row && !item.is_exact_instance_of::<PyList>() {
-                true => self
-                    .caught(item.try_iter().and_then(|row| row.collect::<PyResult<Vec<_>>>()))
-                    .and_then(|row| self.caught(PyList::new(item.py(), row)))?
-                    .into_any(),
-                false => item,
+            let item = match item.cast::<Shared>() {
+                Ok(shared) => shared.get().snapshot.bind(item.py()).clone(),
+                Err(_) => item,
             };
-            list.serialize_element(&self.inner(item, if is_row { self.ty } else { &number }))
+            let mut item = self.inner(item, &number);
+            if !item.is_plain() {
+                item.value = self.ask("as_row", (&item.value,))?;
+            }
+            if item.is_sequence() {
+                item.ty = self.ty;
+            }
+            list.serialize_element(&item)
         })
     }
 
@@ -307,20 +348,17 @@ impl<'a, 'py> Object<'a, 'py> {
             {
                 "records"
             }
-            (Type::Seq(_) | Type::Tuple(_) | Type::Array(_) | Type::Bytes, _) => "list",
+            (Type::Seq(_) | Type::Array(_) | Type::Bytes | Type::Raw, _) => "list",
+            (Type::Tuple(_), _) => "tuple",
             (Type::Enum(..), _) => "variant",
             _ => "scalar",
         };
-        let simplify = SIMPLIFY.import(py, "wasmpi._values", "simplify");
-        let simpler =
-            self.caught(simplify.and_then(|simplify| simplify.call1((&self.value, wanted))))?;
-        if !simpler.is(py.NotImplemented()) {
-            return Object { value: simpler, ..*self }.serialize(serializer);
+        let simpler = self.ask("simplify", (&self.value, wanted))?;
+        if simpler.is(py.NotImplemented()) || self.simplifications == MAX_SIMPLIFICATIONS {
+            return Err(self.expected(self.ask::<S::Error>("describe", (&self.value,))?));
         }
-        let found = py
-            .import("wasmpi._values")
-            .and_then(|values| values.call_method1("describe", (&self.value,)));
-        Err(self.expected(self.caught(found)?))
+        Object { value: simpler, simplifications: self.simplifications + 1, ..*self }
+            .serialize(serializer)
     }
 
     fn expected<E: Error>(&self, found: impl std::fmt::Display) -> E {

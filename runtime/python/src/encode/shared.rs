@@ -12,7 +12,7 @@ use crate::errors;
 /// `Executor.share` makes one. Nodes drop it once it is gone and its last call has ended.
 #[pyclass(frozen, module = "wasmpi")]
 pub(crate) struct Shared {
-    snapshot: Py<PyAny>,
+    pub(super) snapshot: Py<PyAny>,
     encodings: SharedByType,
 }
 
