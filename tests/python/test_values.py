@@ -65,6 +65,7 @@ def test_objects_stand_for_what_they_hold(guest):
     row = guest.row(fractions.Fraction(1, 4), np.int8(-3), pathlib.Path("a"), np.True_, method)
     assert row == "0.25 -3 a true verlet"
     assert guest.row(np.float32(1), 1e6, np.str_("b"), on=False) == "1.0 1000000 b false none"
+    assert guest.echo_floats({20, 1, 9}) == [1, 9, 20]
     assert guest.settle({"size": np.array(1)}) == (1, 100, 0.5)
     assert guest.bowl([1], lambda_=2) == guest.bowl([1], **{"lambda": 2}) == 2
 
@@ -72,7 +73,6 @@ def test_objects_stand_for_what_they_hold(guest):
 LISTS = [
     (0, 1, 2),
     range(3),
-    {2, 0, 1},
     collections.deque([0, 1, 2]),
     array.array("d", [0, 1, 2]),
     array.array("h", [0, 1, 2]),

@@ -73,7 +73,11 @@ def describe(value: object) -> str:
 def snapshot(value: object) -> object:
     """A copy of a value, which later changes to the original do not reach."""
     if isinstance(value, memoryview):
-        return value.tobytes() if (value.format, value.ndim) == ("B", 1) else value.tolist()
+        return (
+            memoryview(value.tobytes())
+            if (value.format, value.ndim) == ("B", 1)
+            else value.tolist()
+        )
     return copy.deepcopy(value)
 
 

@@ -98,7 +98,7 @@ fn only_many_tasks_that_follow_short_ones_are_sent_in_a_row() {
         }
         started(&mut scheduler).iter().filter(|(_, ranks)| *ranks == [0]).count()
     };
-    assert!((20..=21).contains(&ranks_given(SHORT, 90)));
+    assert!((50..=51).contains(&ranks_given(SHORT, 90)));
     assert_eq!(ranks_given(SHORT, 30), 1);
     assert_eq!(ranks_given(Duration::from_millis(1), 90), 1);
 }
