@@ -40,7 +40,9 @@ pub fn queue(setup: &Setup, tasks: u64) -> [f64; 2] {
 pub fn simulated(ranks: u32, tasks: u64, is_encrypted: bool) -> [f64; 2] {
     let exe = Executor::builder().launcher(Launcher::Mpiexec).max_workers(ranks);
     let exe = if is_encrypted { exe.listen("127.0.0.1") } else { exe };
-    let exe = exe.heartbeat_timeout(Duration::from_secs(3600)).start_blocking().unwrap();
+    // One thread shakes hands for all of them.
+    let hour = Duration::from_secs(3600);
+    let exe = exe.start_timeout(hour).heartbeat_timeout(hour).start_blocking().unwrap();
     let noop = exe.task(Module::from_bytes(crate::soak::tiny_module(0)).unwrap(), "t");
     let run = |tasks| {
         let futures: Vec<_> = (0..tasks).map(|_| noop.submit::<()>(())).collect();

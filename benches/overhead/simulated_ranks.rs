@@ -72,10 +72,16 @@ pub fn be_launcher_if_asked() -> bool {
     let run_time = Duration::from_micros(run_time.parse().unwrap());
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
         let mut ranks = tokio::task::JoinSet::new();
+        let handshakes = std::sync::Arc::new(tokio::sync::Semaphore::new(64));
         for rank in 0..size {
             if let Ok(keys) = std::env::var("WASMPI_KEYS") {
-                let stream = wasmpi_core::wire::tls::connect(&driver, &keys).await.unwrap();
-                ranks.spawn(serve(stream, rank, size, run_time));
+                let turn = handshakes.clone().acquire_owned().await.unwrap();
+                let driver = driver.clone();
+                ranks.spawn(async move {
+                    let stream = wasmpi_core::wire::tls::connect(&driver, &keys).await.unwrap();
+                    drop(turn);
+                    serve(stream, rank, size, run_time).await
+                });
                 continue;
             }
             // This form waits while the driver's backlog is full.

@@ -16,7 +16,12 @@ use wasmpi_core::worker::{RankIdentity, serve_driver, spawn_rank};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+unsafe extern "C" {
+    safe fn mi_collect(force: bool);
+}
+
 fn main() -> ExitCode {
+    wasmpi_core::os::allocator::use_mimalloc(mi_collect);
     if let Some(status) = run_child_mode() {
         return status;
     }

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use wasmpi_abi::CALL_PREFIX;
 
+use crate::os::allocator;
 use crate::sandbox::{LoadError, NodeCode, Program, Sandbox};
 use crate::task::{Fault, Lack};
 use crate::value::Schema;
@@ -51,6 +52,7 @@ impl HeldCode {
             };
             self.compiled.get_or_init(|| compiled);
             *source = None;
+            allocator::give_back();
         }
         self.compiled.wait().as_ref().map_err(|why| Fault::BadInput(why.into()))
     }

@@ -11,6 +11,7 @@ use super::modules::{HeldCode, Source};
 use super::parcels::Contents;
 use super::state::RankOutbox;
 use crate::module::bundle::{Bundle, Unpacked};
+use crate::os::allocator;
 use crate::os::memory_file::MemoryFile;
 use crate::sandbox::{CodeKind, NodeCode};
 use crate::text::units::MIB;
@@ -75,6 +76,7 @@ impl RankOutbox for RankIo {
         let code_kind = self.code_kind;
         let keep = move || {
             let kept = Kept::new(parcel, &bytes, code_kind);
+            drop(bytes);
             ToDriver::Kept(parcel, kept.map(|kept| slot.get_or_init(|| kept).place()))
         };
         if is_quick {
@@ -82,7 +84,9 @@ impl RankOutbox for RankIo {
         }
         let link = self.link.clone();
         let keeping = std::thread::Builder::new().name("wasmpi-keeper".into()).spawn(move || {
-            link.send(&keep(), &Bytes::new());
+            let kept = keep();
+            allocator::give_back();
+            link.send(&kept, &Bytes::new());
             link.flush(Wait::Yes);
         });
         if let Err(error) = keeping {
