@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 
 import pytest
@@ -7,6 +8,8 @@ from support import ROOT, TARGET, WORKER, build
 
 os.environ.setdefault("WASMPI_WORKER", str(WORKER))
 os.environ["WASMPI_CODE_CACHE"] = str(TARGET / "code-cache")
+# A shell starts its background jobs with Ctrl-C ignored, which the scripts under test would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", params=["embedded", "mpiexec"])
