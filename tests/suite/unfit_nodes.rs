@@ -24,7 +24,9 @@ fn a_team_s_clock_starts_when_its_last_rank_has_compiled() {
     let run =
         || wasmpi(&["run", guest_path(), "collectives", "1", "--ranks", "2", "--timeout", "3s"]);
     run().args(&["--workers", "2"]).on(Mpiexec).run().ok();
-    let child = with_odd_rank(run(), &folder, 1, "export WASMPI_CODE_CACHE=off").spawn();
+    // With epochs its code is of another kind, so it cannot take what its neighbour has made ready.
+    let compiles_alone = "export WASMPI_CODE_CACHE=off WASMPI_INTERRUPT=epoch";
+    let child = with_odd_rank(run(), &folder, 1, compiles_alone).spawn();
     let compiler = busy_compiler(|| marked(folder.path()));
     signal(compiler, Signal::STOP);
     // The time that passes is what is tested.
