@@ -15,8 +15,8 @@ const LOOKAHEAD: Duration = Duration::from_millis(8);
 /// The run time beyond which a task gains nothing from having another queued behind it.
 const LONG: Duration = Duration::from_millis(10);
 const MAX_DEPTH: u32 = 512;
-/// How much work one rank may be given in a row while others are idle. A write to a rank costs the
-/// driver as much as several short tasks.
+/// How much work one rank may be given in a row while others are idle or have room. A write to a
+/// rank costs the driver as much as several short tasks.
 const BURST: Duration = Duration::from_micros(500);
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -164,8 +164,8 @@ pub(super) struct Occupancy {
     nodes_with_idle: BTreeSet<usize>,
     /// Busy ranks that may have room, to be served in turn.
     with_room: VecDeque<u32>,
-    /// The rank that was last given a plain task.
-    latest: Option<u32>,
+    /// The rank that was last given a plain task, and how many it has been given in a row.
+    latest: Option<(u32, u32)>,
     pipeline: TeamPipeline,
     /// How many ranks the pool has, or is starting again.
     pub(super) pool_size: u32,
@@ -268,18 +268,21 @@ impl Occupancy {
         Some(booking)
     }
 
-    /// Books a plain task behind the last one, if that rank will very soon get to it.
+    /// Books a plain task behind the last one, if that rank's tasks in a row are still little work.
     pub(super) fn extend_burst(&mut self, needs: Needs, avoided: &Avoided) -> Option<Booking> {
-        let id = self.latest.filter(|id| !needs.is_exclusive() && !avoided.contains(*id))?;
+        let (id, in_a_row) =
+            self.latest.filter(|(id, _)| !needs.is_exclusive() && !avoided.contains(*id))?;
         let rank = &self.ranks[id as usize];
-        let is_quick = rank.assigned > 0 && rank.prefetch.typical_run * rank.assigned < BURST;
+        let unfinished = in_a_row.min(rank.assigned);
+        let is_quick = unfinished > 0 && rank.prefetch.typical_run * unfinished < BURST;
         (is_quick && rank.has_room() && self.nodes[rank.node].is_open)
             .then(|| self.book_plain(id, needs))
     }
 
     fn book_plain(&mut self, rank: u32, needs: Needs) -> Booking {
         self.assign(rank, needs);
-        self.latest = Some(rank);
+        let before = self.latest.filter(|(latest, _)| *latest == rank).map_or(0, |(_, count)| count);
+        self.latest = Some((rank, before.saturating_add(1)));
         smallvec![Seat { rank, node: self.ranks[rank as usize].node as u32, gpus: Box::default() }]
     }
 
