@@ -5,11 +5,7 @@
  *         wasmpi_return_f64(call, x * x);
  *     }
  *
- *     clang --target=wasm32-wasi -mexec-model=reactor -O2 -msimd128 -I guest-sdk/include \
- *         -Wl,--stack-first,-z,stack-size=1048576 \
- *         square.c -o square.wasm
- *
- * Without the linker's flags the stack has 64 KiB, and overflows into the globals unnoticed.
+ *     wasmpi cc -O2 square.c -o square.wasm
  *
  * Each call gets a new instance, so nothing has to be freed. */
 #ifndef WASMPI_H
@@ -42,11 +38,24 @@ typedef enum {
     WASMPI_BOOL,
     WASMPI_STRING,
     WASMPI_BYTES,
-    WASMPI_FIRST_ARRAY_
+    WASMPI_FIRST_ARRAY_,
+    WASMPI_FIRST_NDARRAY_ = WASMPI_FIRST_ARRAY_ + WASMPI_F64 + 1,
+    WASMPI_SHAPE_ = WASMPI_FIRST_NDARRAY_ + WASMPI_F64 + 1,
+    WASMPI_STRUCT_
 } wasmpi_type;
 
 /* Array<T> of a kind of number. */
 #define WASMPI_ARRAY(kind) ((wasmpi_type)(WASMPI_FIRST_ARRAY_ + (kind)))
+
+/* NdArray<T> of a kind of number. */
+#define WASMPI_NDARRAY(kind) ((wasmpi_type)(WASMPI_FIRST_NDARRAY_ + (kind)))
+
+/* Numbers with a shape, in row-major order. */
+typedef struct {
+    size_t dimensions;
+    const size_t *shape;
+    void *data;
+} wasmpi_ndarray;
 
 typedef enum { WASMPI_SUM, WASMPI_PRODUCT, WASMPI_MIN, WASMPI_MAX } wasmpi_op;
 
@@ -64,6 +73,14 @@ typedef enum {
 typedef struct {
     uint32_t from, tag, len;
 } wasmpi_status;
+
+#define WASMPI_HEAD_BYTES 32
+
+/* What comes before a packet's body. */
+typedef struct {
+    uint32_t from, len;
+    uint8_t head[WASMPI_HEAD_BYTES];
+} wasmpi_packet;
 
 typedef struct {
     uint32_t grid[3], block[3], shared_bytes;
@@ -109,6 +126,14 @@ WASMPI_IMPORT_(void, comm_reduce)(uint32_t root, wasmpi_op op, wasmpi_type kind,
                                   size_t len);
 WASMPI_IMPORT_(size_t, comm_exchange)(wasmpi_pattern pattern, uint32_t root, const char *label,
                                       size_t label_len, const void *parts, uint32_t *lens);
+WASMPI_IMPORT_(uint32_t, comm_try_receive)(uint32_t from, uint32_t tag, const char *label,
+                                           size_t label_len, size_t capacity, wasmpi_status *status);
+WASMPI_IMPORT_(void, comm_among)(const uint32_t *ranks, size_t count, uint64_t context);
+WASMPI_IMPORT_(void, comm_post)(uint32_t to, const void *head, const void *body, size_t len);
+WASMPI_IMPORT_(uint32_t, comm_next)(uint32_t patient, wasmpi_packet *packet, size_t capacity);
+WASMPI_IMPORT_(void, comm_await)(const uint32_t *senders, size_t count, const char *doing,
+                                 size_t len);
+WASMPI_IMPORT_(void, comm_flush)(uint32_t to);
 WASMPI_IMPORT_(WASMPI_ENDS_, comm_fail)(const char *message, size_t len);
 
 WASMPI_IMPORT_(uint32_t, gpu_allocate)(uint32_t device, uint64_t bytes);
@@ -135,21 +160,32 @@ typedef struct {
     const wasmpi_param *next_param;
     const uint8_t *next_byte;
     wasmpi_type result;
+    /* The field that is to be given next, if the result is a struct. */
+    const wasmpi_param *next_field;
 } wasmpi_call;
 
 /* Followed by the task's body, which has `wasmpi_call *call`. It reads its arguments in order with
  * wasmpi_next_TYPE, and gives its result with wasmpi_return_TYPE unless that is WASMPI_UNIT. */
-#define WASMPI_TASK(name, doc, result, ...)                                                       \
-    static const wasmpi_param wasmpi_params_##name[] = {__VA_ARGS__ __VA_OPT__(, ){NULL,          \
-                                                                                   WASMPI_UNIT}}; \
-    static void wasmpi_body_##name(wasmpi_call *call);                                            \
-    __attribute__((export_name("wasmpi_v1_call_" #name))) void wasmpi_call_##name(size_t len) {   \
-        wasmpi_run_(wasmpi_body_##name, wasmpi_params_##name, result, len);                       \
-    }                                                                                             \
-    __attribute__((export_name("wasmpi_v1_describe_" #name))) void wasmpi_describe_##name(        \
-        __attribute__((unused)) size_t len) {                                                     \
-        wasmpi_signature_(#name, doc, wasmpi_params_##name, result);                              \
-    }                                                                                             \
+#define WASMPI_TASK(name, doc, result, ...) \
+    WASMPI_DEFINE_(name, doc, result, () __VA_OPT__(, ) __VA_ARGS__)
+
+/* The same for a task with several named results, which are listed in parentheses as parameters are.
+ * It calls wasmpi_return_TYPE once for each, in order. */
+#define WASMPI_STRUCT_TASK(name, doc, fields, ...) \
+    WASMPI_DEFINE_(name, doc, WASMPI_STRUCT_, fields __VA_OPT__(, ) __VA_ARGS__)
+
+#define WASMPI_LIST_(...) {__VA_ARGS__ __VA_OPT__(, ){NULL, WASMPI_UNIT}}
+#define WASMPI_DEFINE_(name, doc, result, fields, ...)                                           \
+    static const wasmpi_param wasmpi_params_##name[] = WASMPI_LIST_(__VA_ARGS__);                \
+    static const wasmpi_param wasmpi_fields_##name[] = WASMPI_LIST_ fields;                      \
+    static void wasmpi_body_##name(wasmpi_call *call);                                           \
+    __attribute__((export_name("wasmpi_v1_call_" #name))) void wasmpi_call_##name(size_t len) {  \
+        wasmpi_run_(wasmpi_body_##name, wasmpi_params_##name, result, wasmpi_fields_##name, len); \
+    }                                                                                            \
+    __attribute__((export_name("wasmpi_v1_describe_" #name))) void wasmpi_describe_##name(       \
+        __attribute__((unused)) size_t len) {                                                    \
+        wasmpi_signature_(#name, doc, wasmpi_params_##name, result, wasmpi_fields_##name);       \
+    }                                                                                            \
     static void wasmpi_body_##name(__attribute__((unused)) wasmpi_call *call)
 
 /* Ends the task with kind `task`. The instance is thrown away without exit handlers. */
@@ -191,36 +227,67 @@ static volatile bool wasmpi_constructed_;
 
 __attribute__((constructor)) static void wasmpi_construct_(void) { wasmpi_constructed_ = true; }
 
-/* A signature's table of types holds them all, each at the position of its wasmpi_type. */
+static inline size_t wasmpi_room_for_(const wasmpi_param *list) {
+    size_t room = 8;
+    for (; list->name; list++) room += 8 + strlen(list->name);
+    return room;
+}
+
+static inline uint8_t *wasmpi_put_list_(uint8_t *to, const wasmpi_param *list) {
+    size_t count = 0;
+    while (list[count].name) count++;
+    for (to = wasmpi_put_varint_(to, count); list->name; list++) {
+        to = wasmpi_put_block_(to, list->name, strlen(list->name));
+        *to++ = (uint8_t)list->type;
+    }
+    return to;
+}
+
+static inline bool wasmpi_is_among_(const wasmpi_param *list, wasmpi_type type) {
+    while (list->name && list->type != type) list++;
+    return list->name != NULL;
+}
+
+/* A signature's table of types has each at the position of its wasmpi_type. A struct that the task
+ * does not use is a unit there. */
 static inline void wasmpi_signature_(const char *name, const char *doc, const wasmpi_param *params,
-                                     wasmpi_type result) {
-    enum { UNIT = 0, BOOL = 1, NUMBER = 2, STRING = 4, BYTES = 5, ARRAY = 7 };
+                                     wasmpi_type result, const wasmpi_param *fields) {
+    enum { UNIT = 0, BOOL = 1, NUMBER = 2, STRING = 4, BYTES = 5, ARRAY = 7, LIST = 9, STRUCT = 13 };
+    enum { USIZE = 5 };
     if (!wasmpi_constructed_)
         wasmpi_error("the module's constructors do not run: link it with -mexec-model=reactor");
-    size_t count = 0, room = 128 + strlen(name) + strlen(doc);
-    for (; params[count].name; count++) room += 8 + strlen(params[count].name);
-    uint8_t *start = wasmpi_allocate_(room);
+    uint8_t *start = wasmpi_allocate_(512 + 2 * strlen(name) + strlen(doc) +
+                                      wasmpi_room_for_(params) + wasmpi_room_for_(fields));
     uint8_t *to = wasmpi_put_block_(wasmpi_put_block_(start, name, strlen(name)), doc, strlen(doc));
-    for (to = wasmpi_put_varint_(to, count); params->name; params++) {
-        to = wasmpi_put_block_(to, params->name, strlen(params->name));
-        *to++ = (uint8_t)params->type;
-    }
+    to = wasmpi_put_list_(to, params);
     *to++ = (uint8_t)result;
-    *to++ = WASMPI_ARRAY(WASMPI_F64) + 1;
+    *to++ = WASMPI_STRUCT_ + 1;
     for (uint8_t kind = 0; kind <= WASMPI_F64; kind++) *to++ = NUMBER, *to++ = kind;
     *to++ = UNIT, *to++ = BOOL, *to++ = STRING, *to++ = BYTES;
     for (uint8_t kind = 0; kind <= WASMPI_F64; kind++) *to++ = ARRAY, *to++ = kind;
+    for (uint8_t kind = 0; kind <= WASMPI_F64; kind++) {
+        wasmpi_type type = WASMPI_NDARRAY(kind);
+        wasmpi_param parts[] = {{"shape", WASMPI_SHAPE_}, {"data", WASMPI_ARRAY(kind)}, {NULL, type}};
+        bool is_used =
+            result == type || wasmpi_is_among_(params, type) || wasmpi_is_among_(fields, type);
+        *to++ = is_used ? STRUCT : UNIT;
+        if (is_used) to = wasmpi_put_list_(wasmpi_put_block_(to, WASMPI_TEXT("NdArray")), parts);
+    }
+    *to++ = LIST, *to++ = USIZE;
+    *to++ = fields->name ? STRUCT : UNIT;
+    if (fields->name) to = wasmpi_put_list_(wasmpi_put_block_(to, name, strlen(name)), fields);
     wasmpi_set_result(start, (size_t)(to - start));
 }
 
 static inline void wasmpi_run_(void (*body)(wasmpi_call *), const wasmpi_param *params,
-                               wasmpi_type result, size_t len) {
+                               wasmpi_type result, const wasmpi_param *fields, size_t len) {
     uint8_t *arguments = wasmpi_allocate_(len);
     wasmpi_read_arguments(arguments, len);
-    wasmpi_call call = {params, arguments, result};
+    wasmpi_call call = {params, arguments, result, fields};
     body(&call);
     fflush(NULL);
-    if (result == WASMPI_UNIT) wasmpi_set_result(NULL, 0);
+    if (call.next_field->name) wasmpi_error("the task has not given every one of its results");
+    if (result == WASMPI_UNIT || result == WASMPI_STRUCT_) wasmpi_set_result(NULL, 0);
 }
 
 static inline void wasmpi_expect_param_(wasmpi_call *call, wasmpi_type type) {
@@ -229,9 +296,11 @@ static inline void wasmpi_expect_param_(wasmpi_call *call, wasmpi_type type) {
 }
 
 static inline void wasmpi_give_(wasmpi_call *call, wasmpi_type type, const void *from, size_t len) {
-    if (call->result != type)
+    bool is_field = call->next_field->name != NULL;
+    if (type != (is_field ? call->next_field++->type : call->result))
         wasmpi_error("the result has another type than WASMPI_TASK declares");
-    wasmpi_set_result(from, len);
+    if (is_field) wasmpi_append_result(from, len);
+    else wasmpi_set_result(from, len);
 }
 
 /* wasmpi_next_f64(call) and wasmpi_return_f64(call, value), and the same for each type below. */
@@ -271,9 +340,7 @@ WASMPI_AS_VARINT_(i16, int16_t, WASMPI_I16, true)
 WASMPI_AS_VARINT_(i32, int32_t, WASMPI_I32, true)
 WASMPI_AS_VARINT_(i64, int64_t, WASMPI_I64, true)
 
-/* A string, bytes or an array: an aligned copy with a NUL after it, and its length in bytes. */
-static inline void *wasmpi_next_block(wasmpi_call *call, wasmpi_type type, size_t *len) {
-    wasmpi_expect_param_(call, type);
+static inline void *wasmpi_take_block_(wasmpi_call *call, size_t *len) {
     *len = (size_t)wasmpi_take_varint_(call);
     uint8_t *copy = wasmpi_allocate_(*len + 1);
     memcpy(copy, call->next_byte, *len);
@@ -282,11 +349,50 @@ static inline void *wasmpi_next_block(wasmpi_call *call, wasmpi_type type, size_
     return copy;
 }
 
+/* A string, bytes or an array: an aligned copy with a NUL after it, and its length in bytes. */
+static inline void *wasmpi_next_block(wasmpi_call *call, wasmpi_type type, size_t *len) {
+    wasmpi_expect_param_(call, type);
+    return wasmpi_take_block_(call, len);
+}
+
+static inline void wasmpi_append_length_(size_t len) {
+    uint8_t bytes[5];
+    wasmpi_append_result(bytes, (size_t)(wasmpi_put_varint_(bytes, len) - bytes));
+}
+
 static inline void wasmpi_return_block(wasmpi_call *call, wasmpi_type type, const void *from,
                                        size_t len) {
-    uint8_t prefix[5];
-    wasmpi_append_result(prefix, (size_t)(wasmpi_put_varint_(prefix, len) - prefix));
+    wasmpi_append_length_(len);
     wasmpi_give_(call, type, from, len);
+}
+
+/* The bytes that the numbers of a shape take, or more than any memory has. */
+static inline uint64_t wasmpi_bytes_of_(wasmpi_type kind, size_t dimensions, const size_t *shape) {
+    uint64_t bytes = kind >= WASMPI_F32 ? 4u << (kind - WASMPI_F32) : 1u << kind % WASMPI_I8;
+    for (size_t i = 0; i < dimensions; i++)
+        bytes = (bytes > UINT32_MAX ? (uint64_t)UINT32_MAX + 1 : bytes) * shape[i];
+    return bytes;
+}
+
+/* `kind` is that of its numbers, such as WASMPI_F64. */
+static inline wasmpi_ndarray wasmpi_next_ndarray(wasmpi_call *call, wasmpi_type kind) {
+    wasmpi_expect_param_(call, WASMPI_NDARRAY(kind));
+    size_t dimensions = (size_t)wasmpi_take_varint_(call), len;
+    size_t *shape = (size_t *)(void *)wasmpi_allocate_(dimensions * sizeof *shape);
+    for (size_t i = 0; i < dimensions; i++) shape[i] = (size_t)wasmpi_take_varint_(call);
+    wasmpi_ndarray array = {dimensions, shape, wasmpi_take_block_(call, &len)};
+    if (len != wasmpi_bytes_of_(kind, dimensions, shape))
+        wasmpi_reject(WASMPI_TEXT("an array's data does not fill its shape"));
+    return array;
+}
+
+static inline void wasmpi_return_ndarray(wasmpi_call *call, wasmpi_type kind, size_t dimensions,
+                                         const size_t *shape, const void *data) {
+    uint64_t bytes = wasmpi_bytes_of_(kind, dimensions, shape);
+    if (bytes > UINT32_MAX) wasmpi_error("an array's shape is larger than any memory");
+    wasmpi_append_length_(dimensions);
+    for (size_t i = 0; i < dimensions; i++) wasmpi_append_length_(shape[i]);
+    wasmpi_return_block(call, WASMPI_NDARRAY(kind), data, (size_t)bytes);
 }
 
 static inline char *wasmpi_next_string(wasmpi_call *call) {

@@ -18,18 +18,20 @@
 //! assert_eq!(mean(0.5), 0.5);
 //! comm::send(0, 7, "hello");
 //! assert_eq!(comm::recv::<String>(0, 7), "hello");
-//! assert_eq!(comm::all_gather(&1u8), [1]);
+//! assert_eq!(comm::try_recv::<String>(None, None), None);
+//! assert_eq!(comm::split(3, 0).all_gather(&1u8), [1]);
 //! ```
 
+mod group;
 mod label;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use wasmpi_abi::Op;
-use wasmpi_abi::{ANY, Element, Pattern};
+use wasmpi_abi::{ANY, Element};
 
-use crate::host;
 use crate::sys::comm as sys;
+pub use group::Group;
 
 /// What [`recv_any`] received.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -67,6 +69,14 @@ pub fn recv_any<T: DeserializeOwned>(from: Option<u32>, tag: Option<u32>) -> Mes
     Message { from, tag, value: decode(&take(len), 1).remove(0) }
 }
 
+/// Does what [`recv_any`] does if such a message has arrived, and otherwise gives `None` at once.
+pub fn try_recv<T: DeserializeOwned>(from: Option<u32>, tag: Option<u32>) -> Option<Message<T>> {
+    let from = from.map_or(ANY, exact);
+    let tag = tag.map_or(ANY, exact);
+    let [from, tag, len] = sys::try_receive(from, tag, &label::of_value::<T>())?;
+    Some(Message { from, tag, value: decode(&take(len), 1).remove(0) })
+}
+
 /// Sends numbers as they are in memory, for [`recv_into`].
 pub fn send_slice<T: Element>(to: u32, tag: u32, numbers: &[T]) {
     sys::send(to, tag, T::SLICE, bytemuck::cast_slice(numbers));
@@ -81,10 +91,7 @@ pub fn recv_into<T: Element>(from: u32, tag: u32, numbers: &mut [T]) -> usize {
 
 /// Replaces every rank's value with the root's.
 pub fn broadcast<T: Serialize + DeserializeOwned>(root: u32, value: &mut T) {
-    let given = if host::rank() == root { std::slice::from_ref(&*value) } else { &[] };
-    if let Some(received) = exchange(Pattern::Broadcast, root, given).pop() {
-        *value = received;
-    }
+    Group::whole().broadcast(root, value);
 }
 
 /// Replaces every rank's numbers with the root's, without serde. All have the same length.
@@ -95,24 +102,22 @@ pub fn broadcast_slice<T: Element>(root: u32, numbers: &mut [T]) {
 /// Gives each rank one of the root's values, of which there is one for each. The other ranks'
 /// `values` are not read.
 pub fn scatter<T: Serialize + DeserializeOwned>(root: u32, values: &[T]) -> T {
-    let given = if host::rank() == root { values } else { &[] };
-    exchange(Pattern::Scatter, root, given).remove(0)
+    Group::whole().scatter(root, values)
 }
 
 /// Gives the root every rank's value in rank order, and the others nothing.
 pub fn gather<T: Serialize + DeserializeOwned>(root: u32, value: &T) -> Option<Vec<T>> {
-    let values = exchange(Pattern::Gather, root, std::slice::from_ref(value));
-    (host::rank() == root).then_some(values)
+    Group::whole().gather(root, value)
 }
 
 /// Gives every rank every rank's value, in rank order.
 pub fn all_gather<T: Serialize + DeserializeOwned>(value: &T) -> Vec<T> {
-    exchange(Pattern::AllGather, 0, std::slice::from_ref(value))
+    Group::whole().all_gather(value)
 }
 
 /// Gives `values[r]` to rank `r`, and returns what each rank had for this one.
 pub fn all_to_all<T: Serialize + DeserializeOwned>(values: &[T]) -> Vec<T> {
-    exchange(Pattern::AllToAll, 0, values)
+    Group::whole().all_to_all(values)
 }
 
 /// Combines the ranks' numbers, position by position, into the root's. The others' stay.
@@ -128,6 +133,12 @@ pub fn all_reduce<T: Element>(numbers: &mut [T], op: Op) {
     sys::reduce(ANY, op, numbers);
 }
 
+/// Puts the ranks that give the same `color` in a group, in the order of their `key` and then of
+/// their rank. It is a collective.
+pub fn split(color: u32, key: u32) -> Group {
+    Group::whole().split(color, key)
+}
+
 /// Refuses a number that is the ABI's wildcard. Rank 0's `rank - 1` wraps to that, and must not be
 /// taken for it.
 fn exact(number: u32) -> u32 {
@@ -135,32 +146,6 @@ fn exact(number: u32) -> u32 {
         sys::fail(&format!("{number} is out of range for a rank or a tag"));
     }
     number
-}
-
-fn exchange<T: Serialize + DeserializeOwned>(pattern: Pattern, root: u32, parts: &[T]) -> Vec<T> {
-    let size = host::size();
-    if parts.len() != pattern.parts_given(host::rank() == root, size) as usize {
-        sys::fail(&format!(
-            "{} values were given for {size} ranks: give one for each",
-            parts.len()
-        ));
-    }
-    let mut bytes = Vec::new();
-    let mut lens = vec![0; size as usize];
-    for (part, len) in parts.iter().zip(&mut lens) {
-        let start = bytes.len();
-        bytes = encode(part, bytes);
-        *len = (bytes.len() - start) as u32;
-    }
-    let total = sys::exchange(pattern, root, &label::of_value::<T>(), &bytes, &mut lens);
-    drop(bytes);
-    let count = match pattern {
-        Pattern::Broadcast => u32::from(host::rank() != root),
-        Pattern::Scatter => 1,
-        Pattern::Gather if host::rank() != root => 0,
-        Pattern::Gather | Pattern::AllGather | Pattern::AllToAll => size,
-    };
-    decode(&take(total), count)
 }
 
 fn take(len: u32) -> Vec<u8> {

@@ -1,6 +1,7 @@
 //! Advice on what a program meets when it first runs in a sandbox.
 
 use wasmpi_core::error::Error;
+use wasmpi_core::module::Package;
 use wasmpi_core::task::options::Options;
 
 use crate::spelling::error_text;
@@ -42,6 +43,15 @@ fn hint(error: &Error) -> Option<&'static str> {
         if location.starts_with('/') && !backtrace.iter().any(|frame| frame.contains(" at ")));
     let inlined = "a module from `wasmpi build --debug` lists your own functions that were inlined, and the line of each call";
     known.map(|(_, hint)| *hint).or(is_in_library.then_some(inlined))
+}
+
+/// Advice for a command that has failed, and that opens files. Its C library refuses a path outside
+/// every granted folder by itself, so the host cannot know whether that has happened.
+pub(crate) fn on_failed_command(package: &Package, options: &Options) -> Option<&'static str> {
+    let opens_files = package.imports.iter().any(|import| import.ends_with(".path_open"));
+    let advice = "hint: if it could not open a file: a command sees only the folders that are \
+                  granted, as the current one is by --dir .:rw";
+    (opens_files && !options.sandbox.grants.dirs.iter().any(|dir| dir.writable)).then_some(advice)
 }
 
 pub(crate) fn on_cache_hit(options: &Options) -> Option<&'static str> {

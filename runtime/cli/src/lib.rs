@@ -6,8 +6,10 @@
 #![deny(unsafe_code)]
 
 mod argument;
+mod c;
 mod columns;
 mod commands;
+mod console;
 mod files;
 mod flags;
 mod hints;
@@ -30,7 +32,8 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use wasmpi_core::error::Error;
 
 use commands::{
-    build, bundle, cache, cluster, completions, doctor, exec, info, inspect, map, new, run,
+    build, bundle, cache, cc, cluster, completions, doctor, exec, info, inspect, map, new, run,
+    toolchain,
 };
 
 /// This crate's properties by name, for `scripts/fuzz`.
@@ -50,10 +53,17 @@ struct Cli {
 enum Command {
     New(new::New),
     Build(build::Build),
+    /// Compiles C as mpicc does, to a module. A program with a `main` is a plain command
+    #[command(after_help = "Example:\n  wasmpi cc -O2 ring.c -o ring.wasm")]
+    Cc(cc::Cc),
+    /// Compiles C++ as mpicxx does, to a module
+    #[command(name = "c++", after_help = "Example:\n  wasmpi c++ -O2 *.cpp -o solver.wasm")]
+    Cxx(cc::Cc),
+    Toolchain(toolchain::Toolchain),
     Inspect(inspect::Inspect),
     Run(Box<run::Run>),
     Map(Box<map::Map>),
-    Exec(exec::Exec),
+    Exec(Box<exec::Exec>),
     Bundle(bundle::Bundle),
     Cache(cache::Cache),
     Info(info::Info),
@@ -69,6 +79,13 @@ enum Failure {
     /// An exit status, with nothing more to say.
     Status(u8),
     Output(io::Error),
+}
+
+impl Failure {
+    /// How the command ends if it passes on another program's status.
+    fn unless_zero(status: u8) -> Result<(), Self> {
+        if status == 0 { Ok(()) } else { Err(Self::Status(status)) }
+    }
 }
 
 impl From<Error> for Failure {
@@ -92,14 +109,18 @@ pub fn main() -> ExitCode {
     let mut words = std::env::args_os().collect::<Vec<_>>();
     let mut whole = Cli::command();
     run::mark_negative_numbers(&mut words, &whole);
+    let command_line = map::CommandLine::take(&mut words, &whole);
     let matches = whole.try_get_matches_from_mut(words);
     let cli = matches.and_then(|mut matches| Cli::from_arg_matches_mut(&mut matches));
     let ended = match cli.unwrap_or_else(|error| error.exit()).command {
         Command::New(command) => command.execute(),
         Command::Build(command) => command.execute(),
+        Command::Cc(command) => command.execute(c::Language::C),
+        Command::Cxx(command) => command.execute(c::Language::Cxx),
+        Command::Toolchain(command) => command.execute(),
         Command::Inspect(command) => command.execute(),
         Command::Run(command) => command.execute(),
-        Command::Map(command) => command.execute(),
+        Command::Map(command) => command.execute(command_line),
         Command::Exec(command) => command.execute(),
         Command::Bundle(command) => command.execute(),
         Command::Cache(command) => command.execute(),

@@ -1,14 +1,15 @@
 //! A task's traffic over MPI.
 //!
-//! Frames travel on the world communicator, under a tag of the task's own. A task gets a
+//! Frames travel on the world communicator, under a tag of the task's own. A group gets a
 //! communicator when it first needs one of MPI's collectives, at which point all its ranks are
-//! known to be there to make it, and frees it when it ends. So none can leak.
+//! known to be there to make it. The task's end frees them all, so none can leak.
 //!
 //! MPI's errors stay fatal, and arguments have been validated before they get here.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
+use std::rc::Rc;
 
 use mpi::datatype::{Partition, PartitionMut};
 use mpi::ffi;
@@ -22,11 +23,15 @@ use crate::reduce::Reducer;
 
 /// What MPI itself is taken to hold for each frame on its way out.
 const OVERHEAD: usize = 1024;
+/// How many communicators a task keeps. MPICH has room for about two thousand.
+const KEPT_COMMUNICATORS: usize = 64;
 
 /// An operation in progress, with the buffer that it uses.
 struct Transfer {
     request: ffi::MPI_Request,
     frame: Vec<u8>,
+    /// The frame's length once the operation is done. Until then one that is received is empty.
+    len: usize,
 }
 
 impl Transfer {
@@ -34,6 +39,10 @@ impl Transfer {
         let mut done = 0;
         // SAFETY: the request is one that MPI made, or null once it is done, and its buffer is still here.
         unsafe { ffi::MPI_Test(&mut self.request, &mut done, ffi::RSMPI_STATUS_IGNORE) };
+        if done != 0 {
+            // SAFETY: MPI has written so many bytes, unless they were there before.
+            unsafe { self.frame.set_len(self.len) };
+        }
         done != 0
     }
 }
@@ -43,7 +52,10 @@ pub(crate) struct MpiTransport {
     reducer: Reducer,
     tag: c_int,
     members: Vec<c_int>,
-    communicator: Option<SimpleCommunicator>,
+    /// The communicators that last until the task ends, by their ranks.
+    kept: BTreeMap<Vec<u32>, Rc<SimpleCommunicator>>,
+    /// The communicator of the collectives.
+    chosen: Option<Rc<SimpleCommunicator>>,
     /// For each rank of the task, the frames on their way to it, in order.
     sending: Vec<VecDeque<Transfer>>,
     /// The ranks for which there may be some, to be looked at in turn.
@@ -65,7 +77,8 @@ impl MpiTransport {
             reducer: Reducer::new(),
             tag: 0,
             members: Vec::new(),
-            communicator: None,
+            kept: BTreeMap::new(),
+            chosen: None,
             sending: Vec::new(),
             receivers: VecDeque::new(),
             unsent_bytes: 0,
@@ -73,13 +86,8 @@ impl MpiTransport {
         }
     }
 
-    fn communicator(&mut self) -> &SimpleCommunicator {
-        self.communicator.get_or_insert_with(|| {
-            let group = self.world.group().include(&self.members);
-            self.world
-                .split_by_subgroup_with_tag(&group, TASK_TAGS as c_int)
-                .expect("this rank is a member")
-        })
+    fn communicator(&self) -> &SimpleCommunicator {
+        self.chosen.as_ref().expect("a group is chosen before each collective")
     }
 
     /// Starts to receive the next frame, if one has begun to arrive.
@@ -90,7 +98,7 @@ impl MpiTransport {
         let mut status = MaybeUninit::zeroed();
         let mut request = MaybeUninit::uninit();
         // SAFETY: `message` and `status` are read only once MPI has filled them in. The frame has
-        // the message's length, and stays with the request until that is done.
+        // room for the message, and stays with the request until that has filled it.
         let (source, transfer) = unsafe {
             let any = ffi::RSMPI_ANY_SOURCE;
             let world = self.world.as_raw();
@@ -106,7 +114,7 @@ impl MpiTransport {
                 return None;
             }
             ffi::MPI_Get_count(status.as_ptr(), ffi::RSMPI_UINT8_T, &mut len);
-            let mut frame = vec![0; len as usize];
+            let mut frame = Vec::<u8>::with_capacity(len as usize);
             let buffer = frame.as_mut_ptr().cast();
             ffi::MPI_Imrecv(
                 buffer,
@@ -115,7 +123,10 @@ impl MpiTransport {
                 message.as_mut_ptr(),
                 request.as_mut_ptr(),
             );
-            (status.assume_init().MPI_SOURCE, Transfer { request: request.assume_init(), frame })
+            (
+                status.assume_init().MPI_SOURCE,
+                Transfer { request: request.assume_init(), frame, len: len as usize },
+            )
         };
         Some((
             self.members.binary_search(&source).expect("only members use the tag") as u32,
@@ -129,7 +140,8 @@ impl Drop for MpiTransport {
     /// ending, and freeing a communicator may then wait for ranks that are gone.
     fn drop(&mut self) {
         std::mem::forget((
-            self.communicator.take(),
+            std::mem::take(&mut self.kept),
+            self.chosen.take(),
             std::mem::take(&mut self.sending),
             std::mem::take(&mut self.receiving),
         ));
@@ -144,7 +156,8 @@ impl Transport for MpiTransport {
     }
 
     fn close(&mut self) {
-        self.communicator = None;
+        self.chosen = None;
+        self.kept.clear();
         // A burst leaves long queues behind.
         self.sending.clear();
         self.receivers.clear();
@@ -180,7 +193,7 @@ impl Transport for MpiTransport {
         if queue.is_empty() {
             self.receivers.push_back(to);
         }
-        queue.push_back(Transfer { request, frame });
+        queue.push_back(Transfer { request, len: frame.len(), frame });
     }
 
     fn poll(&mut self) -> Option<(u32, Vec<u8>)> {
@@ -215,6 +228,21 @@ impl Transport for MpiTransport {
             self.unsent_bytes -= sent.frame.len() + OVERHEAD;
         }
         !queue.is_empty()
+    }
+
+    fn can_keep(&self, ranks: &[u32]) -> bool {
+        self.kept.len() < KEPT_COMMUNICATORS || self.kept.contains_key(ranks)
+    }
+
+    fn choose_group(&mut self, ranks: &[u32], keep: bool) {
+        self.chosen = self.kept.get(ranks).cloned();
+        if self.chosen.is_none() {
+            let members: Vec<_> = ranks.iter().map(|rank| self.members[*rank as usize]).collect();
+            let group = self.world.group().include(&members);
+            let made = self.world.split_by_subgroup_with_tag(&group, TASK_TAGS as c_int);
+            let made = self.chosen.insert(Rc::new(made.expect("this rank is a member")));
+            self.kept.extend(keep.then(|| (ranks.to_vec(), made.clone())));
+        }
     }
 
     fn broadcast(&mut self, root: u32, bytes: &mut Staging) {

@@ -66,6 +66,8 @@ pub(crate) fn of_task(keywords: &Bound<PyDict>, pool: &Pool) -> PyResult<(Option
         cores_per_worker: _,
         plugin_digests: _,
         output_listener: _,
+        console: _,
+        input_digests: _,
     } = &mut options;
     *ranks = given.get("ranks", whole_number)?;
     *gpus = given.get("gpus", whole_number)?.unwrap_or(*gpus);
@@ -74,7 +76,8 @@ pub(crate) fn of_task(keywords: &Bound<PyDict>, pool: &Pool) -> PyResult<(Option
     if let Some(folder) = given.get("cache", typed::<PathBuf>("a path"))? {
         options.set_cache(&folder);
     }
-    let SandboxOptions { timeout, memory, seed, grants, streams_output: _ } = options.sandbox_mut();
+    let SandboxOptions { timeout, memory, seed, grants, streams_output: _, streams: _ } =
+        options.sandbox_mut();
     *timeout = given.get("timeout", time)?;
     *memory = given.get("memory", size)?;
     *seed = given.get("seed", whole_number)?;

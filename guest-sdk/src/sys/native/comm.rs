@@ -33,6 +33,15 @@ pub(crate) fn receive(from: u32, tag: u32, label: &str, capacity: usize) -> [u32
     [0, tag, hold(bytes)]
 }
 
+pub(crate) fn try_receive(from: u32, tag: u32, label: &str) -> Option<[u32; 3]> {
+    check(if from == ANY { 0 } else { from });
+    let has_arrived =
+        SENT.with_borrow(|sent| sent.iter().any(|(own, ..)| tag == ANY || tag == *own));
+    has_arrived.then(|| receive(from, tag, label, usize::MAX))
+}
+
+pub(crate) fn among(_ranks: &[u32], _context: u64) {}
+
 fn hold(bytes: Vec<u8>) -> u32 {
     let len = bytes.len() as u32;
     HELD.set(bytes);

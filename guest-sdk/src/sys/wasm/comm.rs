@@ -24,6 +24,15 @@ unsafe extern "C" {
         capacity: usize,
         status: *mut [u32; 3],
     );
+    fn comm_try_receive(
+        from: u32,
+        tag: u32,
+        label: *const u8,
+        label_len: usize,
+        capacity: usize,
+        status: *mut [u32; 3],
+    ) -> u32;
+    safe fn comm_among(ranks: *const u32, count: usize, context: u64);
     fn comm_take(to: *mut u8, len: usize);
     fn comm_broadcast(root: u32, label: *const u8, label_len: usize, data: *mut u8, len: usize);
     fn comm_reduce(root: u32, op: u32, kind: u32, data: *mut u8, len: usize);
@@ -57,6 +66,20 @@ pub(crate) fn receive(from: u32, tag: u32, label: &str, capacity: usize) -> [u32
     status
 }
 
+/// Gives the sender, tag and length of a message, if one has arrived.
+pub(crate) fn try_receive(from: u32, tag: u32, label: &str) -> Option<[u32; 3]> {
+    let mut status = [0; 3];
+    // SAFETY: as in `receive`.
+    let found = unsafe {
+        comm_try_receive(from, tag, label.as_ptr(), label.len(), usize::MAX, &mut status)
+    };
+    (found != 0).then_some(status)
+}
+
+pub(crate) fn among(ranks: &[u32], context: u64) {
+    comm_among(ranks.as_ptr(), ranks.len(), context);
+}
+
 pub(crate) fn take(bytes: &mut [u8]) {
     // SAFETY: the host writes only within the range that it is given.
     unsafe { comm_take(bytes.as_mut_ptr(), bytes.len()) }
@@ -81,7 +104,7 @@ pub(crate) fn exchange(
     lens: &mut [u32],
 ) -> u32 {
     assert_eq!(lens.len(), super::size() as usize);
-    // SAFETY: the host writes one length for each rank, and `lens` has that many.
+    // SAFETY: the host writes at most one length for each rank, and `lens` has that many.
     unsafe {
         comm_exchange(
             pattern as u32,

@@ -1,4 +1,4 @@
-//! `wasmpi build`: a crate to a module that carries its signatures.
+//! `wasmpi build`: a crate, or a folder of C or C++, to a module that carries its signatures.
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
@@ -11,7 +11,7 @@ use wasmpi_core::error::{Error, Result, bad_input};
 use wasmpi_core::module::{self, LoadedModule, Package};
 
 use crate::files::{self, replace};
-use crate::{Failure, terminal};
+use crate::{Failure, c, terminal};
 
 const TARGET: &str = "wasm32-wasip1";
 /// The settings of the cargo profile that modules are built with. One of our own leaves the crate's
@@ -20,7 +20,8 @@ const PROFILE: [&str; 4] =
     ["inherits='release'", "lto=true", "codegen-units=1", "strip='debuginfo'"];
 /// The profile's settings under `--debug`. Only line tables are kept, since other debug information
 /// is not used, and would make the module many times larger.
-const DEBUG_PROFILE: [&str; 3] = ["inherits='dev'", "debug='line-tables-only'", "strip='none'"];
+const DEBUG_PROFILE: [&str; 4] =
+    ["inherits='dev'", "opt-level=0", "debug='line-tables-only'", "strip='none'"];
 /// The flags for rustc. Cranelift does not unroll vector loops, as LLVM expects of a wasm engine,
 /// and has too few registers for the counters that LLVM's strength reduction adds. Neither flag for
 /// that changes a result.
@@ -30,11 +31,11 @@ const FLAGS: [&str; 3] = [
     "-Cllvm-args=-disable-lsr",
 ];
 
-/// Compiles a crate to a module, optimised and with SIMD, and prints its path
+/// Compiles a crate, or a folder of C or C++, to a module, optimised and with SIMD, and prints its path
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  wasmpi build examples/calc -o calc.wasm")]
 pub(crate) struct Build {
-    /// The crate's folder
+    /// The folder
     #[arg(default_value = ".")]
     dir: PathBuf,
     /// Where to write the module [default: target/wasmpi/NAME.wasm]
@@ -62,7 +63,7 @@ pub(crate) enum Kind {
     Command,
 }
 
-/// Loads a `.wasm` or a bundle, or builds a crate's folder.
+/// Loads a `.wasm` or a bundle, or builds a folder.
 pub(crate) fn package(path: &Path, kind: Kind) -> Result<Package> {
     if path.is_dir() {
         build(path, kind, false).map(|(_, package)| package)
@@ -79,12 +80,28 @@ pub(crate) fn initialise(package: Package, path: &Path) -> Result<LoadedModule> 
 }
 
 fn build(dir: &Path, kind: Kind, debug: bool) -> Result<(PathBuf, Package)> {
-    if !dir.join("Cargo.toml").is_file() {
-        return Err(bad_input(format_args!(
-            "{} has no Cargo.toml: name a crate's folder",
+    match (dir.join("Cargo.toml").is_file(), c::sources_in(dir).is_empty()) {
+        (true, _) => build_crate(dir, kind, debug),
+        (false, false) => build_c(dir, debug),
+        (false, true) => Err(bad_input(format_args!(
+            "{} has no Cargo.toml, and no C or C++: name a crate's folder, or one of sources",
             dir.display()
-        )));
+        ))),
     }
+}
+
+fn build_c(dir: &Path, debug: bool) -> Result<(PathBuf, Package)> {
+    let check = |wasm: Vec<u8>| Package::check(wasm.into()).map_err(|why| module::refuse(dir, why));
+    let package = check(check(c::build_folder(dir, debug)?)?.stamped())?;
+    let whole = dir.canonicalize().unwrap_or_else(|_| dir.into());
+    let mut name = whole.file_name().unwrap_or("module".as_ref()).to_owned();
+    name.push(".wasm");
+    let path = whole.join("target").join(profile(debug).0).join(name);
+    replace(&path, &package.file)?;
+    Ok((path, package))
+}
+
+fn build_crate(dir: &Path, kind: Kind, debug: bool) -> Result<(PathBuf, Package)> {
     ensure_target(dir)?;
     let has = |file| dir.join("src").join(file).is_file();
     let is_command = has("main.rs") && (kind == Kind::Command || !has("lib.rs"));

@@ -61,14 +61,8 @@ impl Bundle {
         self.flags.apply(&mut options, Path::new(""));
         options.check()?;
         manifest.record(&options, has_data)?;
-        let Manifest { defaults, requests } = &manifest;
-        let wants_gpus =
-            requests.gpus > 0 || requests.gpu_kernels || requests.gpu_affinity.is_some();
-        match defaults.ranks {
+        match manifest.defaults.ranks {
             Some(0) => Err("--ranks must be at least 1".into()),
-            ranks if package.tasks.is_empty() && (wants_gpus || ranks > Some(1)) => {
-                Err("a plain WASI command has one rank and no GPUs: leave those flags out".into())
-            }
             _ => Ok(manifest),
         }
     }

@@ -11,6 +11,7 @@ use wasmpi_core::text::units::{GIB, size};
 use wasmpi_core::{gpu, sandbox};
 
 use crate::Failure;
+use crate::c::Compiler;
 use crate::spelling::error_text;
 use crate::terminal::print;
 
@@ -27,6 +28,8 @@ impl Doctor {
             Err(text) => print(format_args!("missing  {topic:<14}{text}")),
         };
         show("Rust", rust())?;
+        let compiler = Compiler::find().map(|compiler| compiler.describe());
+        show("C compiler", compiler.map_err(|error| error_text(&error)))?;
         show("mpiexec", mpiexec())?;
         show("worker", worker().map_err(|error| error_text(&error)))?;
         show("scheduler", scheduler().map_err(|error| error_text(&error)))?;

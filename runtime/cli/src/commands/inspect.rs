@@ -31,7 +31,7 @@ impl Inspect {
         let package = build::package(&self.module, build::Kind::Tasks)?;
         let digest = format!("sha256:{}", package.digest);
         if self.json {
-            let tasks: Vec<_> = package.tasks.iter().map(|task| describe(task)).collect();
+            let tasks: Vec<_> = package.own_tasks().map(|task| describe(task)).collect();
             let bundle =
                 package.manifest.as_ref().map(|manifest| describe_bundle(manifest, &package));
             return Ok(print_json(&json!({

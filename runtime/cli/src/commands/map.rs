@@ -1,5 +1,6 @@
 //! `wasmpi map`: one call for each row.
 
+use std::ffi::OsString;
 use std::num::NonZero;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
@@ -8,6 +9,7 @@ use std::time::Instant;
 
 use wasmpi_core::driver::{Pool, PreparedTask};
 use wasmpi_core::error::{Result, bad_input};
+use wasmpi_core::module::{COMMAND_TASK, Package};
 use wasmpi_core::value::encode_arguments;
 
 use super::build;
@@ -15,7 +17,8 @@ use crate::argument::file_named_by;
 use crate::flags::{CallFlags, PoolFlags, assignment};
 use crate::records::RecordFlags;
 use crate::row_file::RowFile;
-use crate::sweep::in_flight::{InFlightRows, SubmittedRow};
+use crate::sweep::command::{CommandFlags, CommandSweep};
+use crate::sweep::in_flight::{InFlightRows, RowCall, SubmittedRow};
 use crate::sweep::read::grid::{self, Grid};
 use crate::sweep::read::input::RowSource;
 use crate::sweep::read::steps::Steps;
@@ -32,15 +35,16 @@ use crate::{Failure, files, hints, signals};
 #[command(
     after_help = "Example:\n  wasmpi map examples/ising ising examples/ising/sweep.csv -o results.csv --cache kept\n  \
                         wasmpi map examples/calc divide --grid a=1.5,2.0 --grid b=1..100\n  \
-                        wasmpi map examples/calc calc --range 0..1000"
+                        wasmpi map examples/calc calc --range 0..1000\n  \
+                        wasmpi map tool.wasm main --glob f='in/*' --stdin {f} --stdout out/{f.stem} -- --fast"
 )]
 pub(crate) struct Map {
     /// A .wasm file, a bundle, or a crate's folder
     module: PathBuf,
-    /// The task's name
+    /// The task's name, or `main` for a plain command, whose words then follow --
     task: String,
     /// A CSV, TSV, JSON or JSON Lines file, or - for stdin. Columns match arguments by name
-    #[arg(required_unless_present_any = ["range", "grid"])]
+    #[arg(required_unless_present_any = ["range", "grid", "glob"])]
     input: Option<PathBuf>,
     /// The integers from A up to but not including B, in place of INPUT
     #[arg(long, value_name = "A..B", conflicts_with = "input", allow_hyphen_values = true, value_parser = Steps::parse)]
@@ -68,6 +72,8 @@ pub(crate) struct Map {
     #[arg(long, value_name = "N")]
     max_failures: Option<NonZero<u64>>,
     #[command(flatten)]
+    command: CommandFlags,
+    #[command(flatten)]
     call: CallFlags,
     #[command(flatten)]
     records: RecordFlags,
@@ -75,14 +81,55 @@ pub(crate) struct Map {
     pool: PoolFlags,
 }
 
+/// A plain command that a sweep runs, and its words.
+pub(crate) struct CommandLine {
+    package: Result<Package>,
+    words: Vec<OsString>,
+}
+
+impl CommandLine {
+    /// Takes the words after `--` off `wasmpi map MODULE main`. A module with a task of that name
+    /// keeps them, since `--` then comes before INPUT.
+    pub(crate) fn take(words: &mut Vec<OsString>, whole: &clap::Command) -> Option<Self> {
+        words.get(1).filter(|word| *word == "map")?;
+        let dashes = words.iter().position(|word| word == "--").unwrap_or(words.len());
+        let matches =
+            whole.clone().ignore_errors(true).try_get_matches_from(&words[..dashes]).ok()?;
+        let map = matches.subcommand_matches("map")?;
+        map.get_one::<String>("task").filter(|task| *task == COMMAND_TASK)?;
+        let module = map.get_one::<PathBuf>("module")?;
+        let as_tasks = build::package(module, build::Kind::Tasks);
+        let package = match as_tasks {
+            // A crate may have both a library and a `main`.
+            Ok(tasks) if module.is_dir() && tasks.task(COMMAND_TASK).is_err() => {
+                build::package(module, build::Kind::Command)
+            }
+            package => package,
+        };
+        let is_task = package.as_ref().is_ok_and(|package| package.command.is_none());
+        (!is_task).then(|| Self { package, words: words.drain(dashes..).skip(1).collect() })
+    }
+}
+
 impl Map {
-    pub(crate) fn execute(self) -> Result<(), Failure> {
+    pub(crate) fn execute(self, command_line: Option<CommandLine>) -> Result<(), Failure> {
         let began = Instant::now();
-        let package = build::package(&self.module, build::Kind::Tasks)?;
+        let (package, command) = match command_line {
+            Some(CommandLine { package, words }) => (package?, Some(self.command_sweep(words)?)),
+            None => (build::package(&self.module, build::Kind::Tasks)?, None),
+        };
         let schema = package.task(&self.task)?;
-        let grid = Arc::new(Grid::new(&schema, self.range.clone(), &self.grid, &self.set)?);
+        let range = self.range.clone();
+        let (row_schema, grid) = match &command {
+            Some(command) => command.reading(range, &self.grid, &self.set, self.input.is_some())?,
+            None => {
+                self.command.require_none()?;
+                (schema.clone(), Grid::new(&schema, range, &self.grid, &self.set)?)
+            }
+        };
+        let grid = Arc::new(grid);
         let mut input =
-            RowSource::open(self.input.as_deref(), self.comment, grid.clone(), schema.clone())?;
+            RowSource::open(self.input.as_deref(), self.comment, grid.clone(), row_schema)?;
         self.protect_inputs()?;
         output::check_name(&self.output, self.with_arguments)?;
         let draws_random = package.imports.iter().any(|import| import.ends_with(".random_get"));
@@ -90,6 +137,7 @@ impl Map {
 
         let pool = Arc::new(self.pool.start()?);
         let task = self.call.prepare(&pool, &module, &self.task)?;
+        let task = command.as_ref().map_or_else(|| task.clone(), |command| command.example(&task));
         let options = task.options().clone();
         let repeats_results = options.sandbox.seed.is_some() || options.cache.is_some();
         if draws_random && repeats_results && input.has_unused_columns() {
@@ -100,7 +148,16 @@ impl Map {
             );
         }
         let flags = [self.call.words(&options), self.pool.words_for_one_call(&options)].concat();
-        let repeat = Repeat { module: self.module.display().to_string(), schema, grid, flags };
+        let repeat = Repeat {
+            module: self.module.display().to_string(),
+            schema,
+            grid,
+            flags,
+            is_command: command.is_some(),
+            advice: command
+                .as_ref()
+                .and_then(|_| hints::on_failed_command(module.package(), &options)),
+        };
         let info = pool.info();
         let records = self.records.open(&info, &self.task, began)?;
         let is_stdout = self.output == Path::new("-");
@@ -124,7 +181,7 @@ impl Map {
 
         let in_flight = InFlightRows::new(info.ranks.len());
         let echo = writer.format.repeats_input();
-        let read = spawn_reader(input, task, echo, pool.clone(), in_flight.clone())?;
+        let read = spawn_reader(input, task, command, echo, pool.clone(), in_flight.clone())?;
         let written = writer.write_all(&in_flight, &pool);
         in_flight.close();
         writer.progress.clear();
@@ -158,6 +215,17 @@ impl Map {
         if writer.order.written.failed > 0 { Err(Failure::Status(1)) } else { Ok(()) }
     }
 
+    fn command_sweep(&self, words: Vec<OsString>) -> Result<CommandSweep> {
+        let not_text = |word| bad_input(format_args!("the argument {word:?} is not UTF-8"));
+        let words = words.into_iter().map(|word| word.into_string().map_err(not_text));
+        let own = self.input.iter().chain([&self.module, &self.output]).chain(self.records.paths());
+        CommandSweep::new(
+            &self.command,
+            &words.collect::<Result<Vec<_>>>()?,
+            &own.cloned().collect::<Vec<_>>(),
+        )
+    }
+
     fn protect_inputs(&self) -> Result<()> {
         let listed = self.grid.iter().flat_map(|(_, list)| grid::split_values(list));
         let words = listed.chain(self.set.iter().map(|(_, word)| word.clone()));
@@ -177,13 +245,15 @@ fn comment_mark(text: &str) -> Result<char, &'static str> {
 fn spawn_reader(
     input: RowSource,
     task: PreparedTask,
+    command: Option<CommandSweep>,
     echo: bool,
     pool: Arc<Pool>,
     in_flight: Arc<InFlightRows>,
 ) -> std::io::Result<mpsc::Receiver<Result<()>>> {
     let (tell, ended) = mpsc::channel();
     std::thread::Builder::new().name("wasmpi-reader".into()).spawn(move || {
-        let submit = AssertUnwindSafe(|| submit_all(input, &task, echo, &pool, &in_flight));
+        let submit =
+            AssertUnwindSafe(|| submit_all(input, &task, command, echo, &pool, &in_flight));
         let panicked = |_| Err(bad_input("reading the input panicked"));
         let _ = tell.send(catch_unwind(submit).unwrap_or_else(panicked));
         in_flight.close();
@@ -195,6 +265,7 @@ fn spawn_reader(
 fn submit_all(
     input: RowSource,
     task: &PreparedTask,
+    mut command: Option<CommandSweep>,
     echo: bool,
     pool: &Pool,
     in_flight: &Arc<InFlightRows>,
@@ -202,16 +273,25 @@ fn submit_all(
     let backlog = in_flight.backlog();
     let mut index = 0;
     input.for_each(&mut |row| {
-        let encoded = row.arguments.and_then(|given| encode_arguments(given.schema, &given, &[]));
-        let arguments = encoded.map_err(bad_input);
-        let handle =
-            pool.submit(Some(&backlog), || Ok(task.clone().with_encoded(arguments.clone()?)));
+        let call = row.arguments.and_then(|given| match &mut command {
+            Some(command) => command.call(task, index, &given),
+            None => {
+                let arguments = encode_arguments(given.schema, &given, &[])?;
+                Ok(RowCall { task: task.clone(), arguments, stdin: None })
+            }
+        });
+        let (arguments, stdin) =
+            call.as_ref().map(|call| (call.arguments.clone(), call.stdin.clone())).ok().unzip();
+        let make_call =
+            || call.map(|call| call.task.with_encoded(call.arguments)).map_err(bad_input);
+        let handle = pool.submit(Some(&backlog), make_call);
         let cells = if echo { (row.echo)() } else { Vec::new() };
         index += 1;
         in_flight.push(SubmittedRow {
             index: index - 1,
             handle,
-            arguments: arguments.ok(),
+            arguments,
+            stdin: stdin.flatten(),
             place: row.place,
             cells,
         })

@@ -3,6 +3,7 @@
 pub(crate) mod build;
 pub(crate) mod bundle;
 pub(crate) mod cache;
+pub(crate) mod cc;
 pub(crate) mod cluster;
 pub(crate) mod completions;
 pub(crate) mod doctor;
@@ -12,3 +13,4 @@ pub(crate) mod inspect;
 pub(crate) mod map;
 pub(crate) mod new;
 pub(crate) mod run;
+pub(crate) mod toolchain;

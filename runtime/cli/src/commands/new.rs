@@ -15,6 +15,17 @@ use crate::{Failure, terminal};
 /// `.in`.
 static TEMPLATE: Dir = include_dir!("$CARGO_MANIFEST_DIR/template");
 
+static C_TASKS: &str = include_str!("../../c-template/tasks.c");
+static CXX_TASKS: &str = include_str!("../../c-template/tasks.cpp");
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Lang {
+    Rust,
+    C,
+    #[value(name = "c++")]
+    Cxx,
+}
+
 /// Names that a crate's own code or its dependencies need.
 const TAKEN: [&str; 12] = [
     "alloc",
@@ -31,12 +42,15 @@ const TAKEN: [&str; 12] = [
     "typeid",
 ];
 
-/// Makes a crate of tasks that builds as it is
+/// Makes a folder of tasks that builds as it is
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  wasmpi new demo && wasmpi run demo calc 21")]
 pub(crate) struct New {
     /// A folder that does not exist yet, or is empty
     dir: PathBuf,
+    /// The language of the tasks
+    #[arg(long, value_enum, default_value = "rust")]
+    lang: Lang,
 }
 
 impl New {
@@ -45,14 +59,23 @@ impl New {
         if fs::read_dir(&self.dir).is_ok_and(|mut entries| entries.next().is_some()) {
             return Err(bad_input(format_args!("{shown} is not empty: name a new folder")).into());
         }
+        let (tasks, source) = match self.lang {
+            Lang::Rust => ("src/lib.rs", None),
+            Lang::C => ("tasks.c", Some(C_TASKS)),
+            Lang::Cxx => ("tasks.cpp", Some(CXX_TASKS)),
+        };
         let create = || {
             fs::create_dir_all(&self.dir)?;
-            write(&TEMPLATE, &self.dir, &crate_name(&self.dir.canonicalize()?))
+            let Some(source) = source else {
+                return write(&TEMPLATE, &self.dir, &crate_name(&self.dir.canonicalize()?));
+            };
+            fs::write(self.dir.join(".gitignore"), "/target\n")?;
+            fs::write(self.dir.join(tasks), source)
         };
         create().map_err(|error| bad_input(format_args!("cannot make {shown}: {error}")))?;
         let folder = shell_words(&[shown]);
         terminal::note(format_args!(
-            "The tasks are in {folder}/src/lib.rs. Try: wasmpi run {folder} calc 21"
+            "The tasks are in {folder}/{tasks}. Try: wasmpi run {folder} calc 21"
         ));
         Ok(())
     }

@@ -8,7 +8,7 @@ use std::fmt::Display;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 pub(crate) use pool::PoolFlags;
-pub(crate) use task::{CallFlags, SandboxFlags, TaskFlags};
+pub(crate) use task::{CallFlags, TaskFlags};
 
 /// The words that give a flag each of these values.
 pub(crate) fn flag(name: &str, values: impl IntoIterator<Item: ToString>) -> Vec<String> {

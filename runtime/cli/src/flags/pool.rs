@@ -81,6 +81,15 @@ impl PoolFlags {
         Ok(pool)
     }
 
+    /// Starts a pool for one call of so many ranks, which is its one worker unless flags say otherwise.
+    pub(crate) fn start_for_one_call(mut self, ranks: u32) -> Result<Pool> {
+        if self.workers.is_none() {
+            let per_worker = *self.cores_per_worker.get_or_insert(ranks);
+            self.workers = Some(ranks.div_ceil(per_worker.max(1)));
+        }
+        self.start()
+    }
+
     fn config(&self) -> PoolConfig {
         let default = PoolConfig::default();
         PoolConfig {

@@ -23,7 +23,7 @@ const AFFINITIES: &[(GpuAffinity, &str)] = &[
 /// The flags that any guest can be given, a plain command too.
 #[derive(Args)]
 #[command(next_help_heading = "Task")]
-pub(crate) struct SandboxFlags {
+struct SandboxFlags {
     /// Stop a call after this long, such as 1.5s or 10min
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     timeout: Option<Duration>,
@@ -47,10 +47,10 @@ pub(crate) struct SandboxFlags {
 pub(crate) struct TaskFlags {
     /// The ranks that each call takes [default: --cores-per-worker]
     #[arg(long, value_name = "N")]
-    ranks: Option<u32>,
+    pub(crate) ranks: Option<u32>,
     /// How often a call runs again after its worker was lost [default: 2]
     #[arg(long, value_name = "N")]
-    retries: Option<u32>,
+    pub(crate) retries: Option<u32>,
     /// The GPUs that each call takes
     #[arg(long, value_name = "N")]
     gpus: Option<u32>,
@@ -79,8 +79,8 @@ pub(crate) struct CallFlags {
 
 impl SandboxFlags {
     /// Sets the options that these flags give. Granted folders are relative to `cwd`.
-    pub(crate) fn apply(&self, options: &mut Options, cwd: &Path) {
-        let SandboxOptions { timeout, memory, seed, grants, streams_output: _ } =
+    fn apply(&self, options: &mut Options, cwd: &Path) {
+        let SandboxOptions { timeout, memory, seed, grants, streams_output: _, streams: _ } =
             options.sandbox_mut();
         *timeout = self.timeout;
         *memory = self.memory;
@@ -93,6 +93,12 @@ impl SandboxFlags {
 }
 
 impl TaskFlags {
+    /// Whether any is given that only a pool can honour.
+    pub(crate) fn need_a_pool(&self) -> bool {
+        let Self { ranks, retries, gpus, gpu_affinity, allow_gpu_kernels, sandbox: _ } = self;
+        ranks.or(*retries).or(*gpus).is_some() || gpu_affinity.is_some() || *allow_gpu_kernels
+    }
+
     pub(crate) fn apply(&self, options: &mut Options, cwd: &Path) {
         // Every field is named, so that a new option does not compile until it has a flag or needs none.
         let Options {
@@ -103,6 +109,8 @@ impl TaskFlags {
             cores_per_worker: _,
             plugin_digests: _,
             output_listener: _,
+            console: _,
+            input_digests: _,
             cache: _,
             sandbox: _,
         } = options;

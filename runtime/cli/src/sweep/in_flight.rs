@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::task::{Context, Wake, Waker};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
-use wasmpi_core::driver::{Backlog, CallHandle, Window};
+use wasmpi_core::driver::{Backlog, CallHandle, PreparedTask, Window};
 use wasmpi_core::task::Arguments;
 
 use super::read::row::RowPosition;
@@ -16,11 +17,21 @@ use super::read::row::RowPosition;
 const GATHER: Duration = Duration::from_millis(2);
 const LOOK_FOR_SIGNALS: Duration = Duration::from_millis(50);
 
+/// What a row is to call.
+pub(crate) struct RowCall {
+    pub(crate) task: PreparedTask,
+    pub(crate) arguments: Arguments,
+    /// The file that it reads, if it is a plain command.
+    pub(crate) stdin: Option<PathBuf>,
+}
+
 pub(crate) struct SubmittedRow {
     pub(crate) index: u64,
     pub(crate) handle: CallHandle,
     /// Its encoded arguments, or `None` if it could not be read.
     pub(crate) arguments: Option<Arguments>,
+    /// The file that it reads, if it is a plain command.
+    pub(crate) stdin: Option<PathBuf>,
     /// Where it is in the input, such as `line 7`, if that is worth saying.
     pub(crate) place: Option<RowPosition>,
     /// Its input cells, if the output repeats them.

@@ -23,7 +23,9 @@ pub(crate) fn key(
         affinity: _,
         gpus,
         plugin_digests,
+        input_digests,
         output_listener: _,
+        console: _,
         sandbox,
         // These do not bear on a value.
         retries: _,
@@ -37,6 +39,8 @@ pub(crate) fn key(
         timeout: _,
         memory: _,
         streams_output: _,
+        // A command's input is among the digests, and its output file enters below.
+        streams: _,
     } = &**sandbox;
     let mut dirs: Vec<_> = dirs
         .iter()
@@ -45,7 +49,11 @@ pub(crate) fn key(
     dirs.sort_unstable();
     let shape = (options.ranks(), gather, gpus, options.affinity().to_string());
     let granted = (env, dirs, gpu_kernels, plugin_digests);
-    call_digest(&("wasmpi result 1", module, shape, seed, granted), task, arguments)
+    let key = call_digest(&("wasmpi result 1", module, shape, seed, granted), task, arguments);
+    match (&input_digests[..], options.stdout_file().map(tidy)) {
+        ([], None) => key,
+        files => Digest::of_value(&("wasmpi command files 1", key, files), &[]),
+    }
 }
 
 /// A path's bytes, without `.` and needless slashes.

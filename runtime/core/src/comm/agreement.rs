@@ -5,10 +5,11 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use wasmpi_abi::Pattern;
 
+use super::group::Group;
 use super::mailbox::{Header, type_name};
 use super::waiting::Waiting;
 use super::{Reduction, Session};
-use crate::task::Fault;
+use crate::task::{Digest, Fault};
 
 /// Room for a round of a few small votes, so that it is allocated once.
 const ROUND_BYTES: usize = 128;
@@ -26,6 +27,10 @@ pub(super) enum Collective {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Vote {
     pub(super) collective: Collective,
+    /// The key of its group, unless that is the whole task.
+    group: Option<Digest>,
+    /// True if its transport would keep what it makes for this group.
+    keeps_group: bool,
     /// Its data, if that is small.
     pub(super) inline: wasmpi_abi::Bytes,
     /// For an exchange: the lengths of its parts, and the bytes that it has room for.
@@ -35,47 +40,103 @@ pub(super) struct Vote {
 
 impl Vote {
     pub(super) fn new(collective: Collective, inline: &[u8]) -> Self {
-        Self { collective, inline: inline.to_vec().into(), lens: Vec::new(), room: 0 }
+        Self {
+            collective,
+            group: None,
+            keeps_group: false,
+            inline: inline.to_vec().into(),
+            lens: Vec::new(),
+            room: 0,
+        }
     }
 }
 
+/// Whether a rank may give an agreement up when it is stopped.
+#[derive(Clone, Copy, PartialEq)]
+enum Commitment {
+    Loose,
+    Firm,
+}
+
 impl Session {
-    /// Every rank's vote in rank order, if all are for the same collective.
-    ///
-    /// It is Bruck's all-gather: a rank holds the votes of the ranks from itself upwards, and
-    /// doubles them in each round.
-    pub(super) fn agree(&mut self, vote: Vote) -> Result<Vec<Vote>, Fault> {
+    /// Every member's vote in order, if all are for the same collective.
+    pub(super) fn agree(&mut self, group: &Group, vote: Vote) -> Result<Vec<Vote>, Fault> {
+        let commitment = if group.subset.is_some() { Commitment::Loose } else { Commitment::Firm };
+        self.gather_votes(group, vote, commitment)
+    }
+
+    /// Follows [`agree`](Self::agree) if the transport's own collective is to run.
+    pub(super) fn commit(&mut self, group: &Group, collective: &Collective) -> Result<(), Fault> {
+        let ranks: Vec<_> = group.ranks().collect();
+        let mut keeps_group = true;
+        if group.subset.is_some() {
+            keeps_group = self.transport().is_some_and(|transport| transport.can_keep(&ranks));
+            let vote = Vote { keeps_group, ..Vote::new(collective.clone(), &[]) };
+            let votes = self.gather_votes(group, vote, Commitment::Firm)?;
+            keeps_group = votes.iter().all(|vote| vote.keeps_group);
+        }
+        self.block_in(0, |transport| transport.choose_group(&ranks, keeps_group));
+        Ok(())
+    }
+
+    /// Follows [`commit`](Self::commit), between two of the transport's collectives. It is where a
+    /// stop can take effect.
+    pub(super) fn renew(&mut self, group: &Group, collective: &Collective) -> Result<(), Fault> {
+        self.gather_votes(group, Vote::new(collective.clone(), &[]), Commitment::Firm).map(drop)
+    }
+
+    /// Bruck's all-gather: a rank holds the votes of the members from itself upwards, and doubles
+    /// them in each round.
+    fn gather_votes(
+        &mut self,
+        group: &Group,
+        vote: Vote,
+        commitment: Commitment,
+    ) -> Result<Vec<Vote>, Fault> {
         self.check_alive()?;
-        self.agreements += 1;
-        let rank = self.rank as usize;
-        let size = self.size as usize;
-        let mut votes = Vec::with_capacity(size);
-        votes.push(vote);
-        while votes.len() < size {
-            let to = (rank + size - votes.len()) % size;
-            let from = (rank + votes.len()) % size;
-            let given = &votes[..votes.len().min(size - votes.len())];
+        if group.subset.is_none() {
+            self.agreements += 1;
+        } else if commitment == Commitment::Firm {
+            group.ranks().for_each(|rank| self.mailbox.peers[rank as usize].group_agreements += 1);
+        }
+        let Group { own, size, .. } = *group;
+        let mut votes = Vec::with_capacity(size as usize);
+        votes.push(Vote { group: group.key(), ..vote });
+        while let held = votes.len() as u32
+            && held < size
+        {
+            let to = group.rank_at((own + size - held) % size);
+            let from = group.rank_at((own + held) % size);
+            let given = &votes[..held.min(size - held) as usize];
             let write = |round, vote| postcard::to_extend(vote, round).expect("a vote serialises");
-            self.post(
-                to as u32,
-                Header::Round.seal(given.iter().fold(Vec::with_capacity(ROUND_BYTES), write)),
-            );
-            let round = self.next_round(from as u32, &votes[0].collective)?;
+            let round = given.iter().fold(Vec::with_capacity(ROUND_BYTES), write);
+            self.post(to, Header::Round.seal(round));
+            let round = self.next_round(from, group, &votes[0].collective, commitment)?;
             let mut rest = &round[..];
             while !rest.is_empty() {
-                let (vote, after) =
+                let (vote, after): (Vote, _) =
                     postcard::take_from_bytes(rest).expect("only our own ranks vote");
+                // The sender waits for this rank there, so no member can complete this agreement.
+                if vote.group != votes[0].group {
+                    return Err(Fault::Comm(format!(
+                        "rank {} is in {}{group}, but rank {from} is in {} of another group",
+                        self.rank, votes[0].collective, vote.collective
+                    )));
+                }
                 votes.push(vote);
                 rest = after;
             }
         }
-        self.deliver_rounds()?;
-        votes.rotate_right(rank);
+        self.deliver_rounds(group)?;
+        votes.rotate_right(own as usize);
         match votes.iter().position(|vote| vote.collective != votes[0].collective) {
             None => Ok(votes),
             Some(other) => Err(Fault::Comm(format!(
-                "rank 0 is in {}, but rank {other} is in {}",
-                votes[0].collective, votes[other].collective
+                "rank {} is in {}{group}, but rank {} is in {}",
+                group.rank_at(0),
+                votes[0].collective,
+                group.rank_at(other as u32),
+                votes[other].collective
             ))),
         }
     }
@@ -83,10 +144,10 @@ impl Session {
     /// Waits until this rank's rounds have left. MPI moves a frame only while its sender calls MPI,
     /// and this rank may now compute for hours. Those that wait for its rounds take frames in until
     /// they have them, so this ends.
-    fn deliver_rounds(&mut self) -> Result<(), Fault> {
+    fn deliver_rounds(&mut self, group: &Group) -> Result<(), Fault> {
         let mut waiting = Waiting::default();
-        for step in (0..self.size.next_power_of_two().ilog2()).map(|round| 1 << round) {
-            let to = (self.rank + self.size - step) % self.size;
+        for step in (0..group.size.next_power_of_two().ilog2()).map(|round| 1 << round) {
+            let to = group.rank_at((group.own + group.size - step) % group.size);
             while self.transport().is_some_and(|transport| transport.is_sending_to(to)) {
                 if self.stop.is_final() {
                     return Err(Fault::Cancelled);
@@ -97,26 +158,47 @@ impl Session {
         Ok(())
     }
 
-    fn next_round(&mut self, from: u32, collective: &Collective) -> Result<Vec<u8>, Fault> {
+    fn next_round(
+        &mut self,
+        from: u32,
+        group: &Group,
+        collective: &Collective,
+        commitment: Commitment,
+    ) -> Result<Vec<u8>, Fault> {
         let mut waiting = Waiting::default();
+        let mut ended = 0;
         loop {
             if let Some(round) = self.mailbox.peers[from as usize].rounds.pop_front() {
                 return Ok(round);
             }
-            let absent =
-                self.mailbox.earliest_end.filter(|(_, end)| end.agreements < self.agreements);
-            if let Some((absent, _)) = absent {
+            let is_news = std::mem::replace(&mut ended, self.mailbox.ended) != ended;
+            let absent = match commitment {
+                Commitment::Loose => {
+                    self.check_alive()?;
+                    Some(from).filter(|from| !self.may_send(*from))
+                }
+                Commitment::Firm if is_news => group.ranks().find(|rank| self.has_missed(*rank)),
+                Commitment::Firm => None,
+            };
+            if let Some(absent) = absent {
                 self.check_alive()?;
                 let rank = self.rank;
                 return Err(Fault::Comm(format!(
-                    "rank {rank} waits in {collective}, but rank {absent} has finished"
+                    "rank {rank} waits in {collective}{group}, but rank {absent} has finished"
                 )));
             }
             if self.stop.is_final() {
                 return Err(Fault::Cancelled);
             }
-            self.wait(&mut waiting, |_| Some((format!("waits in {collective}"), vec![from])));
+            let doing = |_: &Self| Some((format!("waits in {collective}{group}"), vec![from]));
+            self.wait(&mut waiting, doing);
         }
+    }
+
+    /// Whether a member has ended without joining the firm agreement that this rank is in.
+    fn has_missed(&self, member: u32) -> bool {
+        let ended = self.mailbox.peers[member as usize].ended;
+        ended.is_some_and(|ended| ended.agreements < self.agreements_with(member))
     }
 }
 

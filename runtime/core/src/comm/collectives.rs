@@ -3,6 +3,7 @@
 use wasmpi_abi::Pattern;
 
 use super::agreement::{Collective, Vote};
+use super::group::Group;
 use super::session::PIECE;
 use super::{Reduction, Session, Staging, Transport};
 use crate::task::{Fault, limits};
@@ -10,7 +11,7 @@ use crate::text::units::KIB;
 
 /// The most of a rank's data that rides along with its vote.
 const INLINE: usize = 256;
-/// The memory that a collective on slices is copied through, for each rank of the task. With few
+/// The memory that a collective on slices is copied through, for each of its ranks. With few
 /// ranks the copy stays in the processor's cache, and with many, MPI's messages stay long enough
 /// for the network.
 const STAGED_PER_RANK: usize = 128 * KIB;
@@ -28,7 +29,8 @@ fn inline(bytes: &[u8]) -> &[u8] {
 
 impl Session {
     pub(crate) fn barrier(&mut self) -> Result<(), Fault> {
-        self.agree(Vote::new(Collective::Barrier, &[])).map(drop)
+        let group = self.begin_collective(None)?;
+        self.agree(&group, Vote::new(Collective::Barrier, &[])).map(drop)
     }
 
     pub(crate) fn broadcast(
@@ -37,14 +39,14 @@ impl Session {
         label: &[u8],
         bytes: &mut [u8],
     ) -> Result<(), Fault> {
-        self.check_rank(root, "broadcasts from")?;
+        let group = self.begin_collective(Some(("broadcasts from", root)))?;
         let collective =
             Collective::Broadcast { root, label: label.into(), len: bytes.len() as u32 };
-        let given = if root == self.rank { inline(bytes) } else { &[] };
-        let votes = self.agree(Vote::new(collective.clone(), given))?;
+        let role = Role { gives: root == group.own, takes: root != group.own };
+        let given = if role.gives { inline(bytes) } else { &[] };
+        let votes = self.agree(&group, Vote::new(collective.clone(), given))?;
         if bytes.len() > INLINE {
-            let role = Role { gives: root == self.rank, takes: root != self.rank };
-            return self.in_pieces(&collective, role, bytes, |transport, piece| {
+            return self.in_pieces(&group, &collective, role, bytes, |transport, piece| {
                 transport.broadcast(root, piece)
             });
         }
@@ -58,12 +60,12 @@ impl Session {
         reduction: Reduction,
         numbers: &mut [u8],
     ) -> Result<(), Fault> {
-        root.map_or(Ok(()), |root| self.check_rank(root, "reduces to"))?;
+        let group = self.begin_collective(root.map(|root| ("reduces to", root)))?;
         let collective = Collective::Reduce { root, reduction, len: numbers.len() as u32 };
-        let votes = self.agree(Vote::new(collective.clone(), inline(numbers)))?;
-        let role = Role { gives: true, takes: root.is_none_or(|root| root == self.rank) };
+        let votes = self.agree(&group, Vote::new(collective.clone(), inline(numbers)))?;
+        let role = Role { gives: true, takes: root.is_none_or(|root| root == group.own) };
         if numbers.len() > INLINE {
-            return self.in_pieces(&collective, role, numbers, |transport, piece| {
+            return self.in_pieces(&group, &collective, role, numbers, |transport, piece| {
                 transport.reduce(root, reduction, piece)
             });
         }
@@ -75,23 +77,25 @@ impl Session {
     }
 
     /// Runs the transport's collective on a copy of one part of `bytes` after another. The ranks
-    /// agree again before each further [`PIECE`], which is where a stop can take effect.
+    /// agree again before each further [`PIECE`].
     fn in_pieces(
         &mut self,
+        group: &Group,
         collective: &Collective,
         role: Role,
         bytes: &mut [u8],
         run: impl Fn(&mut dyn Transport, &mut Staging),
     ) -> Result<(), Fault> {
-        if self.team_link.is_none() {
+        if group.size == 1 {
             return Ok(());
         }
         // A power of two divides a piece, so that only the very last part is shorter.
-        let part_len = (STAGED_PER_RANK * self.size.next_power_of_two() as usize).min(PIECE);
+        let part_len = (STAGED_PER_RANK * group.size.next_power_of_two() as usize).min(PIECE);
         let mut staging = Staging::zeroed(part_len.min(bytes.len()));
+        self.commit(group, collective)?;
         for (index, part) in bytes.chunks_mut(part_len).enumerate() {
             if index > 0 && (index * part_len).is_multiple_of(PIECE) {
-                self.agree(Vote::new(collective.clone(), &[]))?;
+                self.renew(group, collective)?;
             }
             staging.truncate(part.len());
             if role.gives {
@@ -106,7 +110,7 @@ impl Session {
     }
 
     /// Makes a call that waits for the other ranks while it moves about so many bytes.
-    fn block_in(&mut self, bytes: usize, call: impl FnOnce(&mut dyn Transport)) {
+    pub(super) fn block_in(&mut self, bytes: usize, call: impl FnOnce(&mut dyn Transport)) {
         if let Some(team_link) = &mut self.team_link {
             let _waiting = team_link.pulse.begin_wait(bytes);
             call(&mut *team_link.transport);
@@ -115,7 +119,8 @@ impl Session {
 
     /// How many parts this rank gives to an exchange.
     pub(crate) fn parts_given(&self, pattern: Pattern, root: u32) -> usize {
-        pattern.parts_given(root == self.rank, self.size) as usize
+        let (own, size) = self.place_in_next_group();
+        pattern.parts_given(root == own, size) as usize
     }
 
     /// Gives and takes parts by a pattern. It holds what arrives for [`take`](Self::take), and
@@ -128,28 +133,30 @@ impl Session {
         parts: &[u8],
         lens: &[u32],
     ) -> Result<Vec<u32>, Fault> {
-        self.check_rank(root, "names as its root")?;
+        let group = self.begin_collective(Some(("names as its root", root)))?;
         self.held.clear();
         let room = self.room.saturating_sub(self.bytes_held()).min(limits::VALUE_BYTES) as u32;
         let collective = Collective::Exchange { pattern, root, label: label.into() };
-        let votes =
-            self.agree(Vote { lens: lens.into(), room, ..Vote::new(collective, inline(parts)) })?;
+        let mut vote = Vote::new(collective.clone(), inline(parts));
+        (vote.lens, vote.room) = (lens.into(), room);
+        let votes = self.agree(&group, vote)?;
         let route = Route { pattern, root, votes: &votes };
-        self.check_sizes(&route)?;
+        self.check_sizes(&group, &route)?;
 
-        let me = self.rank;
+        let me = group.own;
         let taken_lens: Vec<u32> =
-            (0..self.size).map(|from| route.part(from, me).len() as u32).collect();
+            (0..group.size).map(|from| route.part(from, me).len() as u32).collect();
         let mut taken = Vec::new();
         let taken_len = route.taken_by(me);
         let is_small = votes.iter().all(|vote| given(vote) <= INLINE);
-        if is_small || self.team_link.is_none() {
+        if is_small || group.size == 1 {
             for (from, vote) in (0..).zip(&votes) {
                 taken.extend_from_slice(
                     &if from == me { parts } else { &vote.inline }[route.part(from, me)],
                 );
             }
         } else if pattern == Pattern::Broadcast {
+            self.commit(&group, &collective)?;
             let mut value =
                 if me == root { Staging::copy_of(parts) } else { Staging::zeroed(taken_len) };
             self.block_in(value.len(), |transport| transport.broadcast(root, &mut value));
@@ -157,6 +164,7 @@ impl Session {
                 taken = value.into_vec();
             }
         } else {
+            self.commit(&group, &collective)?;
             let parts = Staging::copy_of(parts);
             let mut room = Staging::zeroed(taken_len);
             self.block_in(parts.len() + taken_len, |transport| {
@@ -170,10 +178,11 @@ impl Session {
 
     /// Fails if some rank has no room for what it would take. Every rank comes to the same verdict,
     /// since all have the same votes.
-    fn check_sizes(&mut self, route: &Route) -> Result<(), Fault> {
+    fn check_sizes(&mut self, group: &Group, route: &Route) -> Result<(), Fault> {
         let everyone = (route.pattern == Pattern::AllGather).then(|| route.taken_by(0));
-        for (rank, vote) in (0..).zip(route.votes) {
-            let taken = everyone.unwrap_or_else(|| route.taken_by(rank));
+        for (position, vote) in (0..).zip(route.votes) {
+            let rank = group.rank_at(position);
+            let taken = everyone.unwrap_or_else(|| route.taken_by(position));
             if taken.max(given(vote)) > limits::VALUE_BYTES {
                 return Err(Fault::Comm(format!(
                     "{} would move more than 2 GiB at rank {rank}: use slices, which have no such limit",

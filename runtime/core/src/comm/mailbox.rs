@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
+use super::HEAD_BYTES;
 use crate::task::limits;
 
 /// What a message is taken to cost beyond its bytes, so that empty ones are not free.
@@ -18,6 +19,8 @@ pub(super) enum Header<'a> {
         len: u32,
     },
     NextPiece,
+    /// A packet's body, and then its head.
+    Packet,
     /// One round of an agreement.
     Round,
     /// The sender's last frame.
@@ -26,17 +29,17 @@ pub(super) enum Header<'a> {
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Ended {
-    /// How many agreements it joined.
+    /// How many firm agreements it joined of which the receiver is a member.
     pub(super) agreements: u64,
     pub(super) failed: bool,
 }
 
 impl Header<'_> {
-    /// Makes a frame of a copy of `body`. The header goes last, so that taking it off moves
+    /// Makes a frame of a copy of the parts of its body. The header goes last, so that taking it off moves
     /// nothing.
-    pub(super) fn frame(&self, body: &[u8]) -> Vec<u8> {
-        let mut frame = Vec::with_capacity(body.len() + 64);
-        frame.extend_from_slice(body);
+    pub(super) fn frame(&self, parts: &[&[u8]]) -> Vec<u8> {
+        let mut frame = Vec::with_capacity(parts.iter().map(|part| part.len()).sum::<usize>() + 64);
+        parts.iter().for_each(|part| frame.extend_from_slice(part));
         self.seal(frame)
     }
 
@@ -64,12 +67,20 @@ impl Message {
     }
 }
 
+pub(crate) struct Packet {
+    pub(crate) from: u32,
+    pub(crate) head: [u8; HEAD_BYTES],
+    pub(crate) body: Vec<u8>,
+}
+
 #[derive(Default)]
 pub(super) struct Peer {
     pub(super) sent: u64,
     pub(super) received: u64,
     pub(super) rounds: VecDeque<Vec<u8>>,
     pub(super) ended: Option<Ended>,
+    /// How many firm agreements this rank has joined in groups that the peer is in.
+    pub(super) group_agreements: u64,
     /// Whole messages by their tag and arrival, and their tags by arrival alone. With both, the
     /// first match is found without passing over the others.
     messages: BTreeMap<(u32, u64), Message>,
@@ -92,12 +103,11 @@ impl Peer {
 
 pub(super) struct Mailbox {
     pub(super) peers: Vec<Peer>,
+    packets: VecDeque<Packet>,
     /// The memory that messages hold.
     pub(super) bytes: usize,
     /// True if messages are being dropped: for lack of room, or because the task has ended.
     pub(super) overflowed: bool,
-    /// The peer that ended after the fewest agreements, and the first that failed.
-    pub(super) earliest_end: Option<(u32, Ended)>,
     pub(super) any_failed: bool,
     pub(super) ended: usize,
     /// How many frames have arrived, of any kind and from anyone.
@@ -111,7 +121,7 @@ impl Mailbox {
             peers,
             bytes: 0,
             overflowed: false,
-            earliest_end: None,
+            packets: VecDeque::new(),
             any_failed: false,
             ended: 0,
             arrivals: 0,
@@ -134,11 +144,15 @@ impl Mailbox {
                 peer.ended = Some(ended);
                 self.ended += 1;
                 self.any_failed |= ended.failed;
-                if self
-                    .earliest_end
-                    .is_none_or(|(_, earliest)| ended.agreements < earliest.agreements)
-                {
-                    self.earliest_end = Some((from, ended));
+                return;
+            }
+            Header::Packet => {
+                let head = *frame[..body].last_chunk().expect("a packet has a head");
+                frame.truncate(body - HEAD_BYTES);
+                self.overflowed |= self.bytes + frame.len() + OVERHEAD > room;
+                if !self.overflowed {
+                    self.bytes += frame.len() + OVERHEAD;
+                    self.packets.push_back(Packet { from, head, body: frame });
                 }
                 return;
             }
@@ -161,6 +175,14 @@ impl Mailbox {
         } else {
             peer.unfinished = Some(message);
         }
+    }
+
+    pub(super) fn has_packet(&self) -> bool {
+        !self.packets.is_empty()
+    }
+
+    pub(super) fn take_packet(&mut self) -> Option<Packet> {
+        self.packets.pop_front().inspect(|packet| self.bytes -= packet.body.len() + OVERHEAD)
     }
 
     /// Removes the matching message that arrived first.

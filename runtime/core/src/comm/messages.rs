@@ -1,7 +1,7 @@
 //! Messages from one rank to another.
 
 use super::Session;
-use super::mailbox::{Header, OVERHEAD, type_name};
+use super::mailbox::{Header, Message, OVERHEAD, type_name};
 use super::session::PIECE;
 use super::waiting::Waiting;
 use crate::task::Fault;
@@ -25,7 +25,7 @@ impl Session {
             std::iter::once(first).chain(pieces.map(|piece| (Header::NextPiece, piece)))
         {
             self.make_room(piece.len() + OVERHEAD)?;
-            self.post(to, header.frame(piece));
+            self.post(to, header.frame(&[piece]));
         }
         Ok(())
     }
@@ -45,7 +45,7 @@ impl Session {
 
     /// Waits until so many more bytes may be sent. This cannot deadlock: a peer takes frames in
     /// whenever it waits, whatever for.
-    fn make_room(&mut self, bytes: usize) -> Result<(), Fault> {
+    pub(super) fn make_room(&mut self, bytes: usize) -> Result<(), Fault> {
         self.stop.check()?;
         let mut waiting = Waiting::default();
         loop {
@@ -94,6 +94,35 @@ impl Session {
             self.check_alive()?;
             self.wait(&mut waiting, |this| Some((doing(), this.senders(from).collect())));
         };
+        self.hold_message(message, label, capacity)
+    }
+
+    /// Does what [`receive`](Self::receive) does if such a message has arrived, and does not wait.
+    pub(crate) fn try_receive(
+        &mut self,
+        from: Option<u32>,
+        tag: Option<u32>,
+        label: &[u8],
+        capacity: u32,
+    ) -> Result<Option<[u32; 3]>, Fault> {
+        from.map_or(Ok(()), |from| self.check_rank(from, "asks for a message from"))?;
+        loop {
+            if let Some(message) = self.mailbox.take(from, tag) {
+                return self.hold_message(message, label, capacity).map(Some);
+            }
+            self.check_alive()?;
+            if !self.look() {
+                return Ok(None);
+            }
+        }
+    }
+
+    fn hold_message(
+        &mut self,
+        message: Message,
+        label: &[u8],
+        capacity: u32,
+    ) -> Result<[u32; 3], Fault> {
         let sent = || {
             format!(
                 "rank {} sent {} with tag {}",
@@ -125,8 +154,7 @@ impl Session {
     /// The ranks that may yet send something.
     fn senders(&self, from: Option<u32>) -> impl Iterator<Item = u32> {
         let ranks = from.map_or(0..self.size, |from| from..from + 1);
-        ranks
-            .filter(|rank| *rank != self.rank && self.mailbox.peers[*rank as usize].ended.is_none())
+        ranks.filter(|rank| self.may_send(*rank))
     }
 
     pub(crate) fn take(&mut self, mut into: &mut [u8]) -> Result<(), Fault> {

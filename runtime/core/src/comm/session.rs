@@ -2,7 +2,9 @@
 
 use std::fmt::Display;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use super::group::Group;
 use super::mailbox::{Ended, Header, Mailbox};
 use super::waiting::Waiting;
 use super::{Pulse, Transport};
@@ -39,13 +41,17 @@ pub(crate) struct Closed {
     /// True if it had so much traffic that the transport is likely to hold some that others wait
     /// for.
     pub(crate) was_busy: bool,
+    pub(crate) has_another_failed: bool,
 }
 
 pub(crate) struct Session {
     pub(super) rank: u32,
     pub(super) size: u32,
     pub(super) mailbox: Mailbox,
+    /// How many agreements of the whole task it has joined.
     pub(super) agreements: u64,
+    /// The ranks of the next collective, if they are not the whole task.
+    pub(super) next_group: Option<Group>,
     /// What the last receive or exchange left for the guest to take.
     pub(super) held: Vec<Vec<u8>>,
     /// The task's memory cap, and what the guest's own memory leaves of it.
@@ -65,6 +71,7 @@ impl Session {
             size,
             mailbox: Mailbox::new(size as usize),
             agreements: 0,
+            next_group: None,
             held: Vec::new(),
             cap: 0,
             room: 0,
@@ -113,6 +120,16 @@ impl Session {
         }
     }
 
+    /// Whether a rank is another, and has not ended.
+    pub(super) fn may_send(&self, rank: u32) -> bool {
+        rank != self.rank && self.mailbox.peers[rank as usize].ended.is_none()
+    }
+
+    /// How many firm agreements this rank has joined of which a peer is a member.
+    pub(super) fn agreements_with(&self, peer: u32) -> u64 {
+        self.agreements + self.mailbox.peers[peer as usize].group_agreements
+    }
+
     pub(super) fn post(&mut self, to: u32, frame: Vec<u8>) {
         self.mailbox.peers[to as usize].sent += 1;
         match self.team_link.as_mut().filter(|_| to != self.rank) {
@@ -148,27 +165,41 @@ impl Session {
         }
     }
 
-    /// Waits until every rank has ended, or gives `None` if the pool ends first. Messages that
-    /// nobody received are dropped.
-    pub(crate) fn close(mut self, failed: bool) -> Option<Closed> {
-        if let Some(team_link) = self.team_link.as_ref().filter(|_| failed) {
+    fn report_failure(&self, due: Option<Instant>) {
+        if let (Some(team_link), Some(_)) = (&self.team_link, due) {
             (team_link.report)(News::Failing);
         }
-        let ended = Header::Ended(Ended { agreements: self.agreements, failed });
+    }
+
+    /// Waits until every rank has ended, or gives `None` if the pool ends first. Messages that
+    /// nobody received are dropped. If this rank has `failed`, those that still compute are stopped
+    /// after `grace`.
+    pub(crate) fn close(mut self, failed: bool, grace: Duration) -> Option<Closed> {
+        let mut report_at = failed.then(|| Instant::now() + grace);
+        // Before the others hear of it, so that the driver knows who failed first.
+        self.report_failure(report_at.take_if(|_| grace.is_zero()));
         for step in 1..self.size {
-            self.post((self.rank + step) % self.size, ended.frame(&[]));
+            let to = (self.rank + step) % self.size;
+            let ended = Header::Ended(Ended { agreements: self.agreements_with(to), failed });
+            self.post(to, ended.frame(&[]));
         }
         self.mailbox.overflowed = true;
         let mut waiting = Waiting::default();
         while self.mailbox.ended + 1 < self.size as usize || self.unsent_bytes() > 0 {
+            self.report_failure(report_at.take_if(|at| *at <= Instant::now()));
             self.wait(&mut waiting, |_| None);
             if self.stop.is_final() {
                 return None;
             }
         }
+        self.report_failure(report_at);
         let mut transport = self.team_link?.transport;
         transport.close();
         let frames: u64 = self.mailbox.peers.iter().map(|peer| peer.sent + peer.received).sum();
-        Some(Closed { transport, was_busy: frames > FEW_FRAMES })
+        Some(Closed {
+            transport,
+            was_busy: frames > FEW_FRAMES,
+            has_another_failed: self.mailbox.any_failed,
+        })
     }
 }

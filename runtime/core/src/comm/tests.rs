@@ -48,6 +48,14 @@ impl Transport for Recording {
         self.0.is_sending_to(rank)
     }
 
+    fn can_keep(&self, ranks: &[u32]) -> bool {
+        self.0.can_keep(ranks)
+    }
+
+    fn choose_group(&mut self, ranks: &[u32], keep: bool) {
+        self.0.choose_group(ranks, keep)
+    }
+
     fn broadcast(&mut self, root: u32, bytes: &mut Staging) {
         self.record("broadcast", bytes).broadcast(root, bytes)
     }
@@ -108,7 +116,7 @@ fn a_transport_never_gets_an_address_in_guest_memory() {
             let mut session = Session::new(rank, 2, Some(team_link), stop);
             session.set_budget(usize::MAX, 0);
             use_every_call(&mut session, rank, &mut memory);
-            session.close(false);
+            session.close(false, std::time::Duration::ZERO);
             // It stays allocated, so that no later buffer can take its place.
             memory
         }));

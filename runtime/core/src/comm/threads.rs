@@ -34,6 +34,9 @@ pub(crate) struct ThreadTransport {
     early: VecDeque<Parcel>,
     members: Vec<u32>,
     rank: u32,
+    /// The ranks of the collectives, and this one's position among them.
+    group: Vec<u32>,
+    position: u32,
 }
 
 impl ThreadTransport {
@@ -58,6 +61,8 @@ impl ThreadTransport {
             early: VecDeque::new(),
             members: Vec::new(),
             rank: 0,
+            group: Vec::new(),
+            position: 0,
         })
     }
 
@@ -66,16 +71,17 @@ impl ThreadTransport {
     }
 
     fn others(&self) -> impl Iterator<Item = u32> + use<> {
-        let rank = self.rank;
-        (0..self.members.len() as u32).filter(move |other| *other != rank)
+        let own = self.position;
+        (0..self.group.len() as u32).filter(move |other| *other != own)
     }
 
     fn give(&self, to: u32, bytes: &[u8]) {
-        let _ = self.address(to).collectives.send((self.rank, bytes.to_vec()));
+        let _ = self.address(self.group[to as usize]).collectives.send((self.rank, bytes.to_vec()));
     }
 
-    /// Waits for a collective's parcel from one rank, or gives `None` if the pool ends first.
-    fn get(&mut self, from: u32) -> Option<Vec<u8>> {
+    /// Waits for a collective's parcel from one member, or gives `None` if the pool ends first.
+    fn get(&mut self, member: u32) -> Option<Vec<u8>> {
+        let from = self.group[member as usize];
         loop {
             if let Some(position) = self.early.iter().position(|(sender, _)| *sender == from) {
                 return self.early.remove(position).map(|(_, bytes)| bytes);
@@ -138,8 +144,17 @@ impl Transport for ThreadTransport {
         false
     }
 
+    fn can_keep(&self, _: &[u32]) -> bool {
+        true
+    }
+
+    fn choose_group(&mut self, ranks: &[u32], _: bool) {
+        self.group = ranks.to_vec();
+        self.position = ranks.iter().take_while(|rank| **rank != self.rank).count() as u32;
+    }
+
     fn broadcast(&mut self, root: u32, bytes: &mut Staging) {
-        match self.rank == root {
+        match self.position == root {
             true => self.others().for_each(|to| self.give(to, bytes)),
             false => self.get_into(root, bytes),
         }
@@ -147,7 +162,7 @@ impl Transport for ThreadTransport {
 
     fn reduce(&mut self, root: Option<u32>, reduction: Reduction, numbers: &mut Staging) {
         match root.unwrap_or(0) {
-            folder if folder == self.rank => self
+            folder if folder == self.position => self
                 .others()
                 .for_each(|from| reduction.fold(numbers, &self.get(from).unwrap_or_default())),
             folder => self.give(folder, numbers),
@@ -166,7 +181,7 @@ impl Transport for ThreadTransport {
     ) {
         let mut given = &given[..];
         let mut taken = &mut taken[..];
-        for to in 0..self.members.len() as u32 {
+        for to in 0..self.group.len() as u32 {
             let part = match pattern {
                 Pattern::Gather if to != root => &[],
                 Pattern::Broadcast | Pattern::Gather | Pattern::AllGather => given,

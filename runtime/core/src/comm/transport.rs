@@ -6,8 +6,9 @@ use super::{Reduction, Staging};
 
 /// A rank's way to the others, for one task at a time. Ranks are numbered within the task.
 ///
-/// The collectives block. They are called only when every rank is making the same call, on less
-/// than 2 GiB.
+/// The collectives block. They run in the group that was last chosen, and count ranks by their
+/// positions in it. They are called only when every member is making the same call, on less than
+/// 2 GiB.
 pub trait Transport: Send {
     /// Starts a task on these ranks of the world, in ascending order. It must not wait for them.
     /// Some may still be ending the task before, whose id differs modulo `TASK_TAGS`.
@@ -30,6 +31,13 @@ pub trait Transport: Send {
 
     /// Whether a frame for that rank still needs this one to make progress.
     fn is_sending_to(&mut self, rank: u32) -> bool;
+
+    /// Whether it has, or has room for, what collectives among these ranks need.
+    fn can_keep(&self, ranks: &[u32]) -> bool;
+
+    /// Has the next collectives run among these ranks, which are all making this call. With `keep`,
+    /// what is made for them lasts until the task ends.
+    fn choose_group(&mut self, ranks: &[u32], keep: bool);
 
     /// Copies the root's bytes to all.
     fn broadcast(&mut self, root: u32, bytes: &mut Staging);

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use super::CallHandle;
 use crate::cache;
 use crate::error::{Error, Result, bad_input, failed_dependency};
+use crate::module::command_task::WRITING_SCHEMA;
 use crate::module::{LoadedModule, Loading};
 use crate::scheduler::Needs;
 use crate::task::options::Options;
@@ -81,8 +82,17 @@ impl PreparedTask {
 
     /// The signature that its calls' values follow, in which a gathered result is a list.
     pub fn schema(&self) -> &Arc<Schema> {
-        let schema = &self.module.tasks()[self.position as usize];
+        let schema = match self.options.stdout_file() {
+            Some(_) => &WRITING_SCHEMA,
+            None => &self.module.tasks()[self.position as usize],
+        };
         if self.gather { schema.gathered() } else { schema }
+    }
+
+    /// The same task with other options, which [`options`](Self::options) gave and which take as
+    /// much of the pool.
+    pub fn with_options(&self, options: Options) -> Self {
+        Self { options: Arc::new(options), ..self.clone() }
     }
 
     /// A call with arguments that [`encode_arguments`] has made for this task.
@@ -144,7 +154,12 @@ impl EncodedCall {
     pub(super) fn needs(&self) -> Needs {
         let options = &self.task.options;
         let needs_idle_rank = self.arguments.own.len() > BULKY_BYTES;
-        Needs { ranks: options.ranks(), gpus: options.reserved_gpus(), needs_idle_rank }
+        Needs {
+            ranks: options.ranks(),
+            gpus: options.reserved_gpus(),
+            needs_idle_rank,
+            runs_once: options.console.is_some(),
+        }
     }
 
     pub(super) fn cache_key(&self) -> Digest {

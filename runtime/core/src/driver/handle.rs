@@ -12,6 +12,7 @@ use super::reactor::ReactorEvent;
 use super::{Backlog, Events, Origin, Ran, Report};
 use crate::error::{Error, Result, bad_input};
 use crate::os::spin;
+use crate::task::console::ToCommand;
 use crate::task::options::Options;
 use crate::task::{Output, TaskId};
 use crate::value::{FutureValue, Schema, decode_result};
@@ -123,6 +124,11 @@ impl CallHandle {
             attempts: 0,
             origin: Origin::Nowhere,
         });
+    }
+
+    /// Answers one rank of a running command that has a console.
+    pub fn answer(&self, rank: u32, answer: ToCommand, payload: Bytes) {
+        self.0.events.tell_reactor(ReactorEvent::Answer { id: self.id(), rank, answer, payload });
     }
 
     fn resolve(&self, outcome: Outcome) {

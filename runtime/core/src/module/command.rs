@@ -17,9 +17,9 @@ impl Package {
         options.check().map_err(bad_input)?;
         let options = self.complete(&Arc::new(options))?;
         if options.ranks() != 1 {
-            return Err(bad_input("the bundle is for several ranks, and a plain command has one"));
+            return Err(bad_input("the bundle is for several ranks: give --ranks"));
         }
-        let SandboxOptions { timeout, memory, seed, mut grants, streams_output: _ } =
+        let SandboxOptions { timeout, memory, seed, mut grants, streams_output: _, streams: _ } =
             SandboxOptions::clone(&options.sandbox);
         let data = self.unpack().map_err(bad_input)?;
         grants.add_data(data.as_ref().map(Unpacked::path));

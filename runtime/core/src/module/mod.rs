@@ -2,6 +2,7 @@
 
 pub mod bundle;
 mod command;
+pub(crate) mod command_task;
 mod contents;
 pub(crate) mod delegated;
 mod describe;
@@ -22,6 +23,7 @@ use crate::task::{Digest, Output};
 use crate::text::message::Message;
 use crate::value::Schema;
 
+pub use command_task::COMMAND_TASK;
 pub(crate) use files::Loading;
 pub use files::{ModuleFiles, ModuleRef};
 pub(crate) use package::Code;

@@ -9,7 +9,7 @@ use wasmpi_abi::SIGNATURE_SECTION;
 
 use super::bundle::{Bundle, Data, Manifest, Unpacked};
 use super::contents::Contents;
-use super::{delegated, files, linking};
+use super::{COMMAND_TASK, command_task, delegated, files, linking};
 use crate::error::{Error, Result, bad_input};
 use crate::task::Digest;
 use crate::task::options::Options;
@@ -30,6 +30,8 @@ pub struct Package {
     pub data: Data,
     /// Its tasks' signatures, in order of name.
     pub tasks: Vec<Arc<Schema>>,
+    /// The position among them of the one that stands for the plain command.
+    pub command: Option<u32>,
     /// What the module imports, as `module.name`.
     pub imports: Vec<String>,
     /// Whether the module has an `#[init]`.
@@ -82,7 +84,11 @@ impl Package {
         for warning in linking::warnings(&code.wasm) {
             notice::give(format_args!("{warning}"));
         }
+        let is_main = |task: &Schema| task.name() == COMMAND_TASK;
+        let adds_command = is_command && !has_init && !tasks.iter().any(is_main);
+        tasks.extend(adds_command.then(command_task::schema));
         tasks.sort_by(|a, b| a.name().cmp(b.name()));
+        let command = tasks.iter().position(is_main).filter(|_| adds_command).map(|at| at as u32);
         let tasks = tasks.into_iter().map(Arc::new).collect();
         Ok(Self {
             file,
@@ -91,6 +97,7 @@ impl Package {
             manifest,
             data,
             tasks,
+            command,
             imports,
             has_init,
             is_command,
@@ -100,8 +107,13 @@ impl Package {
     }
 
     pub(super) fn require_tasks(&self) -> Result<(), String> {
-        let why = "the module has no tasks: it is a plain WASI command, for `wasmpi exec`";
+        let why = "the module has no tasks: a plain WASI command cannot have an #[init]";
         if self.tasks.is_empty() { Err(why.into()) } else { Ok(()) }
+    }
+
+    /// The tasks that the module itself defines.
+    pub fn own_tasks(&self) -> impl Iterator<Item = &Arc<Schema>> {
+        (0..).zip(&self.tasks).filter(|(at, _)| Some(*at) != self.command).map(|(_, task)| task)
     }
 
     /// The signature of the task with this name.

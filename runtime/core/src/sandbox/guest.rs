@@ -7,7 +7,7 @@ use chacha20::ChaCha20Rng;
 use wasmtime::ModuleExport;
 
 use super::wasi::Wasi;
-use super::{GuestOutcome, LiveOutput, Sink};
+use super::{GuestOutcome, LiveOutput, Sink, Stdin};
 use crate::comm::Session;
 use crate::gpu::{Helper, HelperRequest};
 use crate::task::options::Grants;
@@ -30,14 +30,16 @@ pub(crate) struct GuestCall {
     pub(crate) helper: Option<Box<Helper>>,
 }
 
-/// A plain WASI program, which reads this process's standard input.
+/// A plain WASI program, and its streams.
 pub struct PlainCommand {
     /// Its command line, starting with its name.
     pub arguments: Vec<String>,
-    /// Where its standard output goes.
-    pub stdout: Sink,
-    /// Where its standard error goes.
-    pub stderr: Sink,
+    /// What it reads.
+    pub stdin: Stdin,
+    /// Where its standard output goes, if not where a task's does.
+    pub stdout: Option<Sink>,
+    /// The same for its standard error.
+    pub stderr: Option<Sink>,
 }
 
 /// What a guest is told about where it runs. The default, of size 0, is nowhere.

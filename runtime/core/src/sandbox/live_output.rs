@@ -2,14 +2,9 @@
 
 use parking_lot::Mutex;
 
+use crate::task::console::OutputKind;
 use crate::task::{Output, limits};
 use crate::text::excerpt::Excerpt;
-
-#[derive(Clone, Copy)]
-pub(super) enum OutputKind {
-    Stdout,
-    Stderr,
-}
 
 /// The copy of output for one rank's tasks in turn. A guest never waits for it: past a bound the
 /// middle is left out.

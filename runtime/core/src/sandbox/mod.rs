@@ -30,6 +30,7 @@ use guest::Guest;
 use imports::{comm_calls, host_calls, native_calls};
 use program::function;
 
+pub use compile::code_cache::folder as code_cache_folder;
 pub(crate) use compile::compiler::LoadError;
 pub(crate) use compile::engine::{FEATURES, NodeShare};
 pub(crate) use compile::node_code::{CodeKind, NodeCode};
@@ -39,8 +40,9 @@ pub(crate) use guest::{GuestCall, Placement};
 pub(crate) use live_output::LiveOutput;
 pub(crate) use program::Program;
 pub(crate) use run_in_process::run_in_process;
-pub(crate) use wasi::WASI_MODULE;
+pub use wasi::input::{Source, Stdin};
 pub use wasi::output::Sink;
+pub(crate) use wasi::{WASI_MODULE, stoppably};
 
 /// The export at which a plain WASI program starts.
 pub(crate) const COMMAND_EXPORT: &str = "_start";

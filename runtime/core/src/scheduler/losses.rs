@@ -35,7 +35,8 @@ impl TaskScheduler {
             let suspect = booking.iter().find(is_suspect);
             let charged = suspect.is_some_and(|seat| occupancy.tasks_on(seat.rank) == 1);
             task.interruptions += 1;
-            let exhausted = charged && task.retries == 0 && !task.cancelled;
+            let exhausted =
+                (task.needs.runs_once || charged && task.retries == 0) && !task.cancelled;
             task.retries = task.retries.saturating_sub(charged.into());
             if let Some(seat) = suspect.filter(|_| task.retries == 0 && task.interruptions > 1) {
                 self.refusals.keep_off_node_of(seat.rank, id, task.needs);

@@ -229,7 +229,7 @@ impl TaskScheduler {
     /// to be [`finished`](Self::finished).
     pub(crate) fn refused(&mut self, id: TaskId, ranks: &[u32]) -> bool {
         let Some(task) = self.tasks.get_mut(id) else { return false };
-        let has_hope = self.refusals.add(id, task.needs, ranks);
+        let has_hope = !task.needs.runs_once && self.refusals.add(id, task.needs, ranks);
         if has_hope {
             task.interruptions += 1;
             self.requeue_unstarted(id);

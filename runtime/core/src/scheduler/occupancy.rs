@@ -25,11 +25,13 @@ pub(crate) struct Needs {
     pub(crate) gpus: u32,
     /// True if the task is never to be queued on a rank, nor anything behind it.
     pub(crate) needs_idle_rank: bool,
+    /// True if the task is never to be started a second time, whoever is at fault.
+    pub(crate) runs_once: bool,
 }
 
 impl Needs {
     pub(crate) fn new(ranks: u32, gpus: u32) -> Self {
-        Self { ranks, gpus, needs_idle_rank: false }
+        Self { ranks, gpus, needs_idle_rank: false, runs_once: false }
     }
 
     /// Whether any one rank will do.
@@ -281,7 +283,8 @@ impl Occupancy {
 
     fn book_plain(&mut self, rank: u32, needs: Needs) -> Booking {
         self.assign(rank, needs);
-        let before = self.latest.filter(|(latest, _)| *latest == rank).map_or(0, |(_, count)| count);
+        let before =
+            self.latest.filter(|(latest, _)| *latest == rank).map_or(0, |(_, count)| count);
         self.latest = Some((rank, before.saturating_add(1)));
         smallvec![Seat { rank, node: self.ranks[rank as usize].node as u32, gpus: Box::default() }]
     }

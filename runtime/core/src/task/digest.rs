@@ -29,7 +29,8 @@ impl Digest {
         Self::of(&[&[&value[..]], rest].concat())
     }
 
-    pub(crate) fn of_file(path: &Path) -> io::Result<Self> {
+    /// The digest of a regular file's contents.
+    pub fn of_file(path: &Path) -> io::Result<Self> {
         // Reading a pipe or a device might never end.
         if !path.is_file() {
             return Err(io::Error::other("it is not a regular file"));

@@ -42,6 +42,10 @@ pub(crate) const LABEL_BYTES: usize = 4 * KIB;
 pub(crate) const MESSAGE_BYTES: usize = 16 * KIB;
 /// What is kept of each of stdout and stderr.
 pub(crate) const OUTPUT_BYTES: usize = 64 * KIB;
+/// The standard output of a plain command, where that is its result.
+pub(crate) const COMMAND_RESULT_BYTES: usize = 64 * MIB;
+/// The arguments of a plain command.
+pub(crate) const COMMAND_LINE_BYTES: usize = MIB / 2;
 /// All that 32-bit WebAssembly can address.
 pub(crate) const MEMORY_BYTES: usize = 4 * GIB;
 pub(crate) const TABLE_ELEMENTS: usize = 1 << 18;

@@ -2,6 +2,7 @@
 //! that stops it.
 
 mod arguments;
+pub mod console;
 mod digest;
 mod fault;
 mod gpu_device;

@@ -12,12 +12,13 @@ use serde::{Deserialize, Serialize};
 use wasmpi_abi::Signature;
 
 use crate::os::memory_file::Address;
+use crate::task::console::{FromCommand, ToCommand};
 use crate::task::options::SandboxOptions;
 use crate::task::{Blocked, Digest, Fault, GpuDevice, Output, PulseReading, TaskId};
 
 /// The version that a rank sends first, as a frame of its own, so that every version can read it.
 /// Raise the last number whenever a message changes.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 10)");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 11)");
 
 pub(crate) fn wrong_version(version: &str) -> String {
     format!(
@@ -74,6 +75,7 @@ pub(crate) enum ToRank {
     Cancel(TaskId),
     /// Every rank of this task has finished, so none waits for what this one has sent.
     Disband(TaskId),
+    Console(TaskId, ToCommand),
 }
 
 /// Something that calls need, and that is sent to a node once for all its ranks.
@@ -113,6 +115,8 @@ pub(crate) struct Load {
     /// The digest of its WebAssembly.
     pub(crate) code: Digest,
     pub(crate) tasks: Vec<Signature>,
+    /// The position of the task that stands for a plain command.
+    pub(crate) command: Option<u32>,
     /// True for a bundle with data, whose calls need [`Parcel::Data`].
     pub(crate) has_data: bool,
 }
@@ -162,6 +166,11 @@ pub(crate) enum ToDriver {
     /// The rank cannot open what its node has, and needs a copy.
     Lacks(Parcel),
     Heartbeat(Option<Stall>),
+    Console {
+        id: TaskId,
+        rank: u32,
+        news: FromCommand,
+    },
 }
 
 /// A running task that waits for other ranks, or that has been told to stop and has not ended.

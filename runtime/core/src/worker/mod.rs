@@ -5,6 +5,7 @@
 //! guest runs for longer, and stops the guest when it must.
 
 pub mod child_modes;
+mod command;
 mod link;
 mod modules;
 mod monitor;

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use wasmpi_abi::CALL_PREFIX;
 
 use crate::os::allocator;
-use crate::sandbox::{LoadError, NodeCode, Program, Sandbox};
+use crate::sandbox::{COMMAND_EXPORT, LoadError, NodeCode, Program, Sandbox};
 use crate::task::{Fault, Lack};
 use crate::value::Schema;
 use crate::wire::protocol::Load;
@@ -27,6 +27,8 @@ pub(crate) struct HeldCode {
 pub(super) struct Compiled {
     pub(super) program: Program,
     pub(super) tasks: Vec<Schema>,
+    /// The position of the task that stands for a plain command.
+    pub(super) command: Option<u32>,
 }
 
 impl HeldCode {
@@ -60,12 +62,15 @@ impl HeldCode {
 
 impl Compiled {
     fn new(sandbox: &Sandbox, load: &Load, source: &Source) -> Result<Self, LoadError> {
-        let entries = load.tasks.iter().map(|task| format!("{CALL_PREFIX}{}", task.name));
+        let entries = (0..).zip(&load.tasks).map(|(at, task)| match Some(at) == load.command {
+            true => COMMAND_EXPORT.into(),
+            false => format!("{CALL_PREFIX}{}", task.name),
+        });
         let program = match source {
             Source::OnNode(on_node) => sandbox.load_from_node(on_node, load.code, entries),
             Source::Own(wasm) => sandbox.load(wasm, load.code, entries),
         }?;
         let tasks = load.tasks.iter().cloned().map(Schema::new).collect::<Result<_, _>>()?;
-        Ok(Self { program, tasks })
+        Ok(Self { program, tasks, command: load.command })
     }
 }

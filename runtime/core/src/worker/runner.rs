@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 
 use super::SharedRank;
+use super::command::{CommandOrder, RunningCommand};
 use super::link::Wait;
 use super::state::Assignment;
 use crate::comm::{News, Session, TeamLink, Transport};
@@ -91,7 +92,7 @@ impl Runner<'_> {
     fn run(&mut self, assignment: Assignment) -> (Finished, Bytes) {
         let Assignment { run, own_bytes, requisites, .. } = assignment;
         // Every field is named, so that a new option does not compile until it is enforced.
-        let SandboxOptions { timeout, memory, seed, grants, streams_output } =
+        let SandboxOptions { timeout, memory, seed, grants, streams_output, streams } =
             Arc::unwrap_or_clone(run.sandbox);
         let team = run.team.as_deref();
         let place = Placement {
@@ -115,10 +116,20 @@ impl Runner<'_> {
             helper,
             ..GuestCall::default()
         };
+        let sends_result = team.is_none_or(|team| team.sends_result);
+        let mut command = None;
         let ready = requisites.arguments(own_bytes).and_then(|arguments| {
             call.arguments = arguments;
             let data = requisites.data()?;
             let compiled = requisites.compiled(&self.sandbox)?;
+            if compiled.command == Some(run.task) {
+                let order =
+                    CommandOrder { id: run.id, streams: streams.as_deref(), seed, sends_result };
+                command = Some(RunningCommand::start(order, &mut call, self.shared)?);
+            } else {
+                let task = &compiled.tasks[run.task as usize];
+                call.seed = seed.map(|seed| seed::of_call(seed, task, &call.arguments));
+            }
             if timeout.is_some() {
                 self.await_team(&mut call)?;
             }
@@ -127,17 +138,15 @@ impl Runner<'_> {
         let started = Instant::now();
         let mut outcome = match ready {
             Ok((data, compiled)) => {
-                let task = run.task as usize;
-                call.seed =
-                    seed.map(|seed| seed::of_call(seed, &compiled.tasks[task], &call.arguments));
                 call.grants.add_data(data);
                 if let Some(limit) = timeout {
                     self.shared.state.lock().start_clock(started, limit);
                 }
-                self.sandbox.run(&compiled.program, task, call)
+                self.sandbox.run(&compiled.program, run.task as usize, call)
             }
             Err(fault) => GuestOutcome::refused(call, fault),
         };
+        let grace = command.as_ref().map_or(Duration::ZERO, |command| command.judge(&mut outcome));
         let run_time = started.elapsed();
         self.helper = outcome.helper;
         let was_waiting = outcome.session.as_ref().is_some_and(|session| session.was_interrupted());
@@ -147,14 +156,22 @@ impl Runner<'_> {
         if outcome.result.is_err() || team.is_some() {
             self.shared.state.lock().settle(outcome.result.as_mut().err());
         }
+        let mut have_others_succeeded = team.is_none();
         if let Some(session) = outcome.session.filter(|_| team.is_some())
-            && let Some(closed) = session.close(outcome.result.is_err())
+            && let Some(closed) = session.close(outcome.result.is_err(), grace)
         {
+            have_others_succeeded = !closed.has_another_failed;
             self.transport = Some(closed.transport);
             self.shared.state.lock().linger(run.id, closed.was_busy);
         }
+        if let Some(command) = command.filter(|_| have_others_succeeded && outcome.result.is_ok())
+            && let Err(fault) = command.commit()
+        {
+            self.shared.link.send(&ToDriver::Failing { id: run.id, rank }, &Bytes::new());
+            outcome.result = Err(fault);
+        }
         let (value, fault) = match outcome.result {
-            Ok(value) if team.is_none_or(|team| team.sends_result) => (value.into(), None),
+            Ok(value) if sends_result => (value.into(), None),
             result => (Bytes::new(), result.err().map(Box::new)),
         };
         let GuestOutcome { peak_memory, output, .. } = outcome;

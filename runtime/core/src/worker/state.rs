@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
+use super::command::Answers;
 use super::parcels::{Contents, Parcels};
 use super::requisites::{HeldModule, Requisites};
 use crate::os::countdown::{Countdown, LOOK_EVERY};
@@ -64,6 +65,8 @@ struct Running {
     settled: bool,
     /// When its lines were last sent, or else when the monitor first saw it.
     shown: Option<Instant>,
+    /// Where answers go, if it is a command that has a console.
+    answers: Option<Answers>,
 }
 
 /// A task that has ended here, but perhaps not on its other ranks.
@@ -141,6 +144,12 @@ impl<O: RankOutbox> RankState<O> {
             }
             ToRank::Cancel(id) => self.cancel(id),
             ToRank::Disband(id) => _ = self.lingering.take_if(|task| task.id == id),
+            ToRank::Console(id, answer) => {
+                let running = self.running.as_ref().filter(|running| running.id == id);
+                if let Some(Running { answers: Some(answers), .. }) = running {
+                    answers.pass(answer, payload);
+                }
+            }
         }
     }
 
@@ -209,9 +218,16 @@ impl<O: RankOutbox> RankState<O> {
             verdict: next.cancelled.then_some(Fault::Cancelled),
             settled: false,
             shown: None,
+            answers: None,
         });
         self.begun += 1;
         Some(next)
+    }
+
+    pub(crate) fn expect_answers(&mut self, answers: Answers) {
+        if let Some(running) = &mut self.running {
+            running.answers = Some(answers);
+        }
     }
 
     pub(crate) fn start_clock(&mut self, now: Instant, limit: Duration) {

@@ -13,6 +13,8 @@ use super::steps::Steps;
 use crate::argument::Argument;
 use crate::columns::Columns;
 
+const EMPTY_VALUE: &str = "a value is empty: remove a comma, or write \"\" for an empty string";
+
 /// Every combination of its axes' values, with the last axis changing fastest.
 #[derive(Default)]
 pub(crate) struct Grid {
@@ -28,6 +30,8 @@ struct Axis {
 enum Part {
     /// One value, with the word that gave it.
     One(String, Shared),
+    /// One value of a plain command, which stays text.
+    Word(String),
     Steps(Steps),
 }
 
@@ -52,7 +56,7 @@ impl Part {
 
     fn count(&self) -> u128 {
         match self {
-            Self::One(..) => 1,
+            Self::One(..) | Self::Word(_) => 1,
             Self::Steps(steps) => steps.count,
         }
     }
@@ -69,17 +73,18 @@ impl Axis {
             match (position.checked_sub(part.count()), part) {
                 (Some(later), _) => position = later,
                 (None, Part::One(word, _)) => return Some(word),
-                (None, Part::Steps(_)) => break,
+                (None, Part::Word(_) | Part::Steps(_)) => break,
             }
         }
         None
     }
 
-    /// Each value's word, and its encoding unless it lies in a range.
-    fn values(&self) -> impl Iterator<Item = (Cow<'_, str>, Option<&Shared>)> {
+    /// Each value's word, and what it stands for unless it lies in a range.
+    fn values(&self) -> impl Iterator<Item = (Cow<'_, str>, Option<Text<'_>>)> {
         self.parts.iter().flat_map(|part| {
             (0..part.count()).map(move |position| match part {
-                Part::One(word, value) => (word.into(), Some(value)),
+                Part::One(word, value) => (word.into(), Some(Text::Encoded(value))),
+                Part::Word(word) => (word.into(), Some(Text::Verbatim(word))),
                 Part::Steps(steps) => (steps.nth(position).into(), None),
             })
         })
@@ -111,7 +116,7 @@ fn list_item(schema: &Schema, field: &Field, word: String) -> Result<Part> {
     let refuse = |why: &str| bad_input(format_args!("--grid {}: {why}", field.name));
     let is_number = matches!(schema.without_option(field.ty), Type::Number(_));
     if word.is_empty() {
-        return Err(refuse("a value is empty: remove a comma, or write \"\" for an empty string"));
+        return Err(refuse(EMPTY_VALUE));
     }
     if is_number
         && word.len() == 3
@@ -133,6 +138,23 @@ fn list_item(schema: &Schema, field: &Field, word: String) -> Result<Part> {
     }
 }
 
+/// Parses one item of a `--grid` list for a plain command: a range, a JSON string, or any other text.
+fn word_item(field: &Field, word: String) -> Result<Part> {
+    let refuse = |why: &str| Err(bad_input(format_args!("--grid {}: {why}", field.name)));
+    let is_numeric = |c: char| c.is_ascii_digit() || ".-=:_ ".contains(c);
+    let is_range =
+        word.contains("..") && word.chars().all(is_numeric) && word.contains(char::is_numeric);
+    match Steps::parse(&word) {
+        _ if word.is_empty() => refuse(EMPTY_VALUE),
+        Ok(Steps { count: 0, .. }) => {
+            refuse(&format!("{word} is empty, as a range leaves out its end"))
+        }
+        Ok(steps) => Ok(Part::Steps(steps)),
+        Err(why) if is_range => refuse(&why),
+        Err(_) => Ok(Part::Word(serde_json::from_str(&word).unwrap_or(word))),
+    }
+}
+
 impl Grid {
     /// Makes the grid of these flags. `range` goes to the one argument that the others leave.
     pub(crate) fn new(
@@ -141,30 +163,66 @@ impl Grid {
         lists: &[(String, String)],
         constants: &[(String, String)],
     ) -> Result<Self> {
-        let refuse = |why: String| bad_input(format_args!("{schema}: {why}"));
         let names: Vec<_> = lists.iter().chain(constants).map(|(name, _)| name).collect();
-        let columns = Columns::of(schema, &names).map_err(refuse)?;
+        let parts_of = |position: usize, field: &Field| match lists.get(position) {
+            Some((_, list)) => {
+                split_values(list).into_iter().map(|word| list_item(schema, field, word)).collect()
+            }
+            None => {
+                Ok(vec![Part::one(schema, field, constants[position - lists.len()].1.clone())?])
+            }
+        };
+        Self::of_parts(schema, &names, parts_of, range, |field, steps| {
+            Part::steps(schema, field, steps)
+        })
+    }
+
+    /// Makes the grid of a plain command, whose values all stay text. Each glob is a name and its files.
+    pub(crate) fn of_words(
+        schema: &Schema,
+        range: Option<Steps>,
+        globs: &[(String, Vec<String>)],
+        lists: &[(String, String)],
+        constants: &[(String, String)],
+    ) -> Result<Self> {
+        let flags: Vec<_> = lists.iter().chain(constants).collect();
+        let names: Vec<_> =
+            globs.iter().map(|(name, _)| name).chain(flags.iter().map(|(name, _)| name)).collect();
+        let parts_of = |position: usize, field: &Field| match position.checked_sub(globs.len()) {
+            None => Ok(globs[position].1.iter().cloned().map(Part::Word).collect()),
+            Some(flag) if flag < lists.len() => split_values(&flags[flag].1)
+                .into_iter()
+                .map(|word| word_item(field, word))
+                .collect(),
+            Some(flag) => Ok(vec![Part::Word(flags[flag].1.clone())]),
+        };
+        Self::of_parts(schema, &names, parts_of, range, |_, steps| Ok(Part::Steps(steps)))
+    }
+
+    /// Makes an axis for each name, of the parts that `parts_of` gives for its position.
+    fn of_parts(
+        schema: &Schema,
+        names: &[&String],
+        parts_of: impl Fn(usize, &Field) -> Result<Vec<Part>>,
+        range: Option<Steps>,
+        part_of_range: impl FnOnce(&Field, Steps) -> Result<Part>,
+    ) -> Result<Self> {
+        let refuse = |why: String| bad_input(format_args!("{schema}: {why}"));
+        let columns = Columns::of(schema, names).map_err(refuse)?;
         let mut grid = Self {
             fields_of_sole_struct: columns.fields_of_sole_struct
                 && (!names.is_empty() || range.is_some()),
             axes: Vec::new(),
         };
         let fields = columns.fields(schema);
-        for (position, (name, text)) in lists.iter().chain(constants).enumerate() {
+        for (position, name) in names.iter().enumerate() {
             let Some((field, _)) = columns.matched.iter().find(|(_, named)| *named == position)
             else {
                 let known = listed(fields.iter().map(|field| field.name.as_str()));
                 return Err(refuse(format!("it takes no `{name}`, only {known}")));
             };
             let field = fields[*field].clone();
-            let parts = match position < lists.len() {
-                true => split_values(text)
-                    .into_iter()
-                    .map(|word| list_item(schema, &field, word))
-                    .collect::<Result<_>>()?,
-                false => vec![Part::one(schema, &field, text.clone())?],
-            };
-            grid.axes.push(Axis { field, parts });
+            grid.axes.push(Axis { parts: parts_of(position, &field)?, field });
         }
         if let Some(range) = range {
             let mut left = grid.fields_left(schema);
@@ -177,7 +235,7 @@ impl Grid {
                     left.len()
                 )));
             };
-            let parts = vec![Part::steps(schema, field, range)?];
+            let parts = vec![part_of_range(field, range)?];
             grid.axes.insert(0, Axis { field: field.clone(), parts });
         }
         Ok(grid)
@@ -257,7 +315,7 @@ fn expand(axes: &[Axis], row: Row, emit: &mut Emit) -> ControlFlow<()> {
     let Some((axis, inner)) = axes.split_first() else { return emit(row) };
     axis.values().try_for_each(|(word, value)| {
         let given = row.arguments.as_ref().map_or(&[][..], |arguments| arguments.values);
-        let own = (&axis.field, value.map_or(Text::Json(&word), Text::Encoded));
+        let own = (&axis.field, value.unwrap_or(Text::Json(&word)));
         let values: smallvec::SmallVec<[_; 8]> = given.iter().copied().chain([own]).collect();
         let arguments =
             row.arguments.clone().map(|given| TextArguments { values: &values, ..given });

@@ -9,7 +9,7 @@ use wasmpi_core::error::Error;
 use wasmpi_core::task::Arguments;
 use wasmpi_core::value::start_of_arguments;
 
-use super::repeat::Repeat;
+use super::repeat::{Failed, Repeat};
 use super::tally::Tally;
 use crate::hints;
 use crate::sweep::in_flight::SubmittedRow;
@@ -28,7 +28,7 @@ pub(crate) struct Progress {
     first_failure: Option<(u64, Error)>,
     first_unfinished: Option<(u64, Option<Arguments>)>,
     /// The arguments of the first failure that was a call and not an unreadable row.
-    repeatable: Option<(u64, (Arguments, Error))>,
+    repeatable: Option<(u64, Failed)>,
 }
 
 impl Progress {
@@ -69,7 +69,7 @@ impl Progress {
 
     pub(crate) fn advance(
         &mut self,
-        SubmittedRow { index, handle, arguments, .. }: SubmittedRow,
+        SubmittedRow { index, handle, arguments, stdin, .. }: SubmittedRow,
         error: Option<Error>,
     ) {
         self.slowest = self.slowest.max(handle.ran().map(|ran| (ran.run_time(), index)));
@@ -77,7 +77,7 @@ impl Progress {
             self.failed += 1;
             keep_first(&mut self.first_failure, index, error.clone());
             if let Some(arguments) = arguments {
-                keep_first(&mut self.repeatable, index, (arguments, error));
+                keep_first(&mut self.repeatable, index, Failed { arguments, stdin, error });
             }
             if let Some(bar) = &self.bar {
                 bar.set_message(format!("{} failed", self.failed));
@@ -115,10 +115,11 @@ impl Progress {
         }
         let Some((first, error)) = self.first_failure else { return };
         note(format_args!("first failure, at index {first}: {}", hints::explain(&error)));
-        let Some((index, (arguments, error))) = self.repeatable else { return };
+        repeat.advice.into_iter().for_each(note);
+        let Some((index, failed)) = self.repeatable else { return };
         let which =
             if index == first { "it".into() } else { format!("the failure at index {index}") };
-        match repeat.command(index, &arguments.joined(), &error) {
+        match repeat.command(index, &failed) {
             Ok(command) => note(format_args!("to repeat {which}:\n{command}")),
             Err(why) => note(format_args!("there is no command to repeat {which}: {why}")),
         }

@@ -1,13 +1,13 @@
-//! The `wasmpi run` command that makes one of a sweep's calls again.
+//! The command line that makes one of a sweep's calls again.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use wasmpi_abi::Field;
 use wasmpi_core::error::Error;
 use wasmpi_core::os::process::is_private_path;
-use wasmpi_core::task::Digest;
+use wasmpi_core::task::{Arguments, Digest};
 use wasmpi_core::text::shell::shell_words;
 use wasmpi_core::text::units::{self, KIB};
 use wasmpi_core::value::{Schema, json_of, json_within, split_fields};
@@ -26,15 +26,51 @@ pub(crate) struct Repeat {
     pub(crate) schema: Arc<Schema>,
     pub(crate) grid: Arc<Grid>,
     pub(crate) flags: Vec<String>,
+    /// True if the task stands for a plain command.
+    pub(crate) is_command: bool,
+    /// What may help whatever the failure is.
+    pub(crate) advice: Option<&'static str>,
+}
+
+/// A call that has failed.
+pub(crate) struct Failed {
+    pub(crate) arguments: Arguments,
+    pub(crate) stdin: Option<PathBuf>,
+    pub(crate) error: Error,
 }
 
 impl Repeat {
-    pub(crate) fn command(
-        &self,
-        index: u64,
-        arguments: &[u8],
-        error: &Error,
-    ) -> io::Result<String> {
+    pub(crate) fn command(&self, index: u64, failed: &Failed) -> io::Result<String> {
+        let module = if self.module.starts_with('-') {
+            format!("./{}", self.module)
+        } else {
+            self.module.clone()
+        };
+        let mut flags = self.flags.clone();
+        // The default cap depends on the node and on how many ranks share it.
+        if let Error::OutOfMemory { limit, .. } = failed.error
+            && !flags.iter().any(|word| word == "--memory")
+        {
+            flags.extend(flag("--memory", [units::exact_size(limit)]));
+        }
+        let arguments = failed.arguments.joined();
+        if !self.is_command {
+            let start = vec!["wasmpi".into(), "run".into(), module, self.schema.name().into()];
+            return Ok(shell_words(
+                &[start, self.named_arguments(index, &arguments)?, flags].concat(),
+            ));
+        }
+        flags.retain(|word| word != "--gather");
+        if !flags.iter().any(|word| word == "--ranks") {
+            flags.extend(flag("--ranks", [1]));
+        }
+        let words = postcard::from_bytes(&arguments).map_err(io::Error::other)?;
+        let line = [vec!["wasmpi".into(), "exec".into(), module], flags, vec!["--".into()], words];
+        let stdin = failed.stdin.as_deref().unwrap_or(Path::new("/dev/null")).display();
+        Ok(format!("{} <{}", shell_words(&line.concat()), shell_words(&[stdin.to_string()])))
+    }
+
+    fn named_arguments(&self, index: u64, arguments: &[u8]) -> io::Result<Vec<String>> {
         let files: Vec<_> =
             self.grid.words_at(index).filter(|(_, word)| names_lasting_file(word)).collect();
         let fields = match sole_struct(&self.schema) {
@@ -45,12 +81,7 @@ impl Repeat {
         };
         let values = split_fields(&self.schema, fields, arguments);
         let values = values.ok_or_else(|| io::Error::other("its arguments cannot be read"))?;
-        let module = if self.module.starts_with('-') {
-            format!("./{}", self.module)
-        } else {
-            self.module.clone()
-        };
-        let mut words = vec!["wasmpi".into(), "run".into(), module, self.schema.name().into()];
+        let mut words = Vec::new();
         for (field, value) in fields.iter().zip(values) {
             let short = json_within(&self.schema, self.schema.get(field.ty), value, LONGEST_WORD);
             let word = match (short, files.iter().find(|(given, _)| *given == field)) {
@@ -60,14 +91,7 @@ impl Repeat {
             };
             words.push(format!("{}={word}", field.name));
         }
-        words.extend_from_slice(&self.flags);
-        // The default cap depends on the node and on how many ranks share it.
-        if let Error::OutOfMemory { limit, .. } = error
-            && !self.flags.iter().any(|word| word == "--memory")
-        {
-            words.extend(flag("--memory", [units::exact_size(*limit)]));
-        }
-        Ok(shell_words(&words))
+        Ok(words)
     }
 
     /// Writes a value to a file, and gives the word that names it.

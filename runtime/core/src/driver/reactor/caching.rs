@@ -6,6 +6,7 @@ use bytes::Bytes;
 
 use crate::driver::{CallHandle, EncodedCall, Origin, Promise, Ran, Value};
 use crate::error::{Error, Result};
+use crate::module::command_task::Written;
 use crate::task::{Digest, TaskId};
 
 pub(in crate::driver) enum CacheAnswer {
@@ -40,7 +41,7 @@ impl Lookup {
             return CacheAnswer::PutOff(id);
         }
         let key = self.call.cache_key();
-        match get(folder_of(&self.call), &key) {
+        match get(folder_of(&self.call), &self.call.key_to_look_up(key)) {
             Ok(Some(value)) => {
                 self.handle.add_to_backlog(value.len());
                 CacheAnswer::Found(id, value)
@@ -74,6 +75,24 @@ impl PendingStore {
         promise.resolve(stored.map(|bytes| Value { bytes, ..value }), attempts, Origin::Ran(ran));
         answer
     }
+}
+
+// A command's output file may have gone or changed since. So its result is kept under a key that
+// also covers that file's contents, and is found only while they are there.
+impl EncodedCall {
+    fn key_to_look_up(&self, key: Digest) -> Digest {
+        let Some(file) = self.task.options.stdout_file() else { return key };
+        with_contents(key, &Digest::of_file(file).map(|now| now.to_string()).unwrap_or_default())
+    }
+
+    pub(super) fn key_for_result(&self, key: Digest, value: &Value) -> Digest {
+        let written = self.task.options.stdout_file().and_then(|_| value.decode::<Written>().ok());
+        written.map_or(key, |written| with_contents(key, &written.sha256))
+    }
+}
+
+fn with_contents(key: Digest, sha256: &str) -> Digest {
+    Digest::of(&[&key.0, sha256.as_bytes()])
 }
 
 fn folder_of(call: &EncodedCall) -> &Path {

@@ -29,6 +29,7 @@ use super::{Call, EncodedCall, Info, Origin, Promise};
 use crate::cluster::{Grouping, PoolConfig};
 use crate::error::{Error, Result, worker_lost};
 use crate::scheduler::{Action, Booking, TaskScheduler};
+use crate::task::console::ToCommand;
 use crate::task::{Digest, TaskId, TaskMap, WorldId};
 use crate::text::message::{Mention, Message, message};
 use crate::wire::protocol::{ToDriver, ToRank};
@@ -67,6 +68,13 @@ pub(super) trait Outbox {
 pub(super) enum ReactorEvent {
     Submit(Job),
     Cancel(TaskId),
+    /// A console answers one rank of a command.
+    Answer {
+        id: TaskId,
+        rank: u32,
+        answer: ToCommand,
+        payload: Bytes,
+    },
     /// Some module has finished loading in the background.
     ModuleLoaded,
     /// A sweep's [`Backlog`](super::Backlog) lets calls start that it has held back.
@@ -170,6 +178,9 @@ impl<O: Outbox> Reactor<O> {
         match event {
             ReactorEvent::Submit(job) => self.submit(job),
             ReactorEvent::Cancel(id) => self.scheduler.cancel(id),
+            ReactorEvent::Answer { id, rank, answer, payload } => {
+                self.answer_command(id, rank, answer, &payload)
+            }
             ReactorEvent::ModuleLoaded => {
                 for id in std::mem::take(&mut self.loading) {
                     self.advance(id);
@@ -270,15 +281,17 @@ impl<O: Outbox> Reactor<O> {
             Action::Stop(id, booking) => self.send_to_seats(&booking, || ToRank::Cancel(id)),
             Action::Drop(id) => self.fail(id, Error::Cancelled),
             Action::GiveUp(id, attempts) => {
-                let why = message![
-                    self.troubles.last_loss.clone(),
-                    format_args!(" (attempt {attempts} of this task; "),
-                    Mention::Retries,
-                    " allows no more)"
-                ];
-                if let Some(job) = self.jobs.remove(id) {
-                    job.promise.resolve(Err(worker_lost(why)), attempts, Origin::Nowhere);
-                }
+                let Some(job) = self.jobs.remove(id) else { return };
+                let limit = match job.encoded().is_some_and(|call| call.needs().runs_once) {
+                    true => " (the command is not run again, since its output is out)".into(),
+                    false => message![
+                        format_args!(" (attempt {attempts} of this task; "),
+                        Mention::Retries,
+                        " allows no more)"
+                    ],
+                };
+                let why = self.troubles.last_loss.clone().and(limit);
+                job.promise.resolve(Err(worker_lost(why)), attempts, Origin::Nowhere);
             }
         }
     }

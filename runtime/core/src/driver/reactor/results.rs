@@ -35,6 +35,12 @@ impl<O: Outbox> Reactor<O> {
                     job.promise.stream(&lines, &call.task.options);
                 }
             }
+            ToDriver::Console { id, rank, news } => {
+                let call = self.jobs.get(id).and_then(Job::encoded);
+                if let Some(console) = call.and_then(|call| call.task.options.console.as_ref()) {
+                    console(rank, news, payload);
+                }
+            }
             ToDriver::Kept(parcel, whereabouts) => {
                 let calls = self.jobs.iter().filter_map(|(_, job)| job.encoded());
                 self.supplies.note_kept(from, parcel, whereabouts, calls, &mut self.outbox);
@@ -117,7 +123,8 @@ impl<O: Outbox> Reactor<O> {
         match (result, key) {
             (Ok(value), Some(key)) => {
                 self.being_stored += 1;
-                self.outbox.store(PendingStore { promise, call, key: *key, value, attempts, ran });
+                let key = call.key_for_result(*key, &value);
+                self.outbox.store(PendingStore { promise, call, key, value, attempts, ran });
             }
             (result, _) => {
                 self.scheduler.end(id, result.is_ok());

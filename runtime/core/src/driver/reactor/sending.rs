@@ -7,6 +7,7 @@ use super::{Job, Outbox, Reactor};
 use crate::driver::PreparedTask;
 use crate::scheduler::Booking;
 use crate::task::TaskId;
+use crate::task::console::ToCommand;
 use crate::wire::protocol::{Run, Team, ToRank};
 
 impl<O: Outbox> Reactor<O> {
@@ -39,6 +40,18 @@ impl<O: Outbox> Reactor<O> {
                 team: team.map(Box::new),
             };
             self.supplies.send(run, call, &mut self.outbox);
+        }
+    }
+
+    pub(super) fn answer_command(
+        &mut self,
+        id: TaskId,
+        rank: u32,
+        answer: ToCommand,
+        payload: &Bytes,
+    ) {
+        if let Some(seat) = self.scheduler.booking(id).and_then(|seats| seats.get(rank as usize)) {
+            self.outbox.send(seat.rank, ToRank::Console(id, answer), payload);
         }
     }
 

@@ -43,8 +43,11 @@ impl Manifest {
             cache: _,
             plugin_digests: _,
             output_listener: _,
+            console: _,
+            input_digests: _,
         } = given;
-        let SandboxOptions { timeout, memory, seed, grants, streams_output: _ } = &**sandbox;
+        let SandboxOptions { timeout, memory, seed, grants, streams_output: _, streams: _ } =
+            &**sandbox;
         let Grants { env, dirs, gpu_kernels, plugins: _ } = grants;
         *defaults = Defaults {
             ranks: ranks.or(defaults.ranks),

@@ -24,7 +24,7 @@ pub(in crate::sandbox) struct CodeCache {
 
 /// The cache's folder. There is none if the cache is turned off, or if there is no folder that only
 /// this user can write.
-pub(in crate::sandbox) fn folder() -> Option<PathBuf> {
+pub fn folder() -> Option<PathBuf> {
     let variable = |name| std::env::var_os(name).filter(|v| !v.is_empty()).map(PathBuf::from);
     let folder = match variable("WASMPI_CODE_CACHE") {
         Some(folder) if folder == Path::new("off") => return None,

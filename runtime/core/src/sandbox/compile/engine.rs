@@ -13,7 +13,7 @@ use crate::text::units::{GIB, KIB, MIB};
 /// nothing by itself. Tail calls must stay off (see `interrupt`), and relaxed SIMD would make
 /// results differ between CPUs.
 pub(crate) const FEATURES: WasmFeatures = WasmFeatures::WASM2
-    .difference(WasmFeatures::GC_TYPES)
+    .union(WasmFeatures::EXCEPTIONS)
     .union(WasmFeatures::EXTENDED_CONST)
     .union(WasmFeatures::WIDE_ARITHMETIC);
 
@@ -97,6 +97,8 @@ fn pool(slots: u32, reservation: usize, scan: bool) -> PoolingAllocationConfig {
         .total_memories(slots)
         .total_tables(slots * TABLES)
         .total_stacks(0)
+        // Thrown values live in a heap, which takes a memory's slot only if a module throws.
+        .total_gc_heaps(slots)
         .max_tables_per_module(TABLES)
         .table_elements(limits::TABLE_ELEMENTS)
         .max_core_instance_size(64 * MIB)

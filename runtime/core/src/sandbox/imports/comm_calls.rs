@@ -5,7 +5,7 @@ use wasmpi_abi::{ANY, IMPORT_MODULE, Number, Pattern};
 use wasmtime::{Linker, Result};
 
 use super::host_calls::{Host, Memory, split};
-use crate::comm::{Reduction, Session};
+use crate::comm::{HEAD_BYTES, Reduction, Session};
 use crate::sandbox::guest::Guest;
 use crate::task::{Fault, limits};
 
@@ -20,7 +20,15 @@ pub(in crate::sandbox) fn link(linker: &mut Linker<Guest>) -> Result<()> {
         .func_wrap(IMPORT_MODULE, "comm_take", take)?
         .func_wrap(IMPORT_MODULE, "comm_broadcast", broadcast)?
         .func_wrap(IMPORT_MODULE, "comm_reduce", reduce)?
-        .func_wrap(IMPORT_MODULE, "comm_exchange", exchange)?;
+        .func_wrap(IMPORT_MODULE, "comm_exchange", exchange)?
+        .func_wrap(IMPORT_MODULE, "comm_among", among)?
+        .func_wrap(IMPORT_MODULE, "comm_try_receive", try_receive)?
+        .func_wrap(IMPORT_MODULE, "comm_post", post)?
+        .func_wrap(IMPORT_MODULE, "comm_next", next)?
+        .func_wrap(IMPORT_MODULE, "comm_await", await_packet)?
+        .func_wrap(IMPORT_MODULE, "comm_flush", |host: Host, to| {
+            call(host, |_, session| session.flush(to))
+        })?;
     Ok(())
 }
 
@@ -96,6 +104,70 @@ fn receive(
     })
 }
 
+fn try_receive(
+    host: Host,
+    from: u32,
+    tag: u32,
+    name: u32,
+    name_len: u32,
+    capacity: u32,
+    status: u32,
+) -> Result<u32> {
+    call(host, |memory, session| {
+        let label = label(memory, name, name_len)?;
+        let status = memory.range(status, 12)?;
+        let found = session.try_receive(unless_any(from), unless_any(tag), &label, capacity)?;
+        Ok(found
+            .inspect(|found| status.copy_from_slice(bytemuck::bytes_of(found)))
+            .is_some()
+            .into())
+    })
+}
+
+fn post(host: Host, to: u32, head: u32, body: u32, len: u32) -> Result<()> {
+    call(host, |memory, session| {
+        let head = bytemuck::pod_read_unaligned(memory.range(head, HEAD_BYTES as u32)?);
+        session.post_packet(to, &head, memory.range(body, len)?)
+    })
+}
+
+fn next(host: Host, patient: u32, to: u32, capacity: u32) -> Result<u32> {
+    const BEFORE_BODY: usize = 8 + HEAD_BYTES;
+    call(host, |memory, session| {
+        let room = memory.range(to, capacity.saturating_add(BEFORE_BODY as u32))?;
+        let Some(packet) = session.next_packet(patient != 0)? else { return Ok(0) };
+        room[..8].copy_from_slice(bytemuck::bytes_of(&[packet.from, packet.body.len() as u32]));
+        room[8..BEFORE_BODY].copy_from_slice(&packet.head);
+        match room[BEFORE_BODY..].get_mut(..packet.body.len()) {
+            Some(body) => body.copy_from_slice(&packet.body),
+            None => session.hold(packet.body),
+        }
+        Ok(1)
+    })
+}
+
+fn await_packet(host: Host, senders: u32, count: u32, doing: u32, len: u32) -> Result<()> {
+    let size = host.data().call.place.size;
+    call(host, |memory, session| {
+        session.await_packet(&ranks(memory, senders, count, size)?, &memory.text(doing, len)?)
+    })
+}
+
+fn among(host: Host, members: u32, count: u32, context: u64) -> Result<()> {
+    let size = host.data().call.place.size;
+    call(host, |memory, session| {
+        session.choose_group(ranks(memory, members, count, size)?, context)
+    })
+}
+
+/// A list of ranks of a task that has `size`.
+fn ranks(memory: &mut Memory, start: u32, count: u32, size: u32) -> Result<Vec<u32>, Fault> {
+    if count > size {
+        return Err(Fault::trap(format_args!("a list has {count} of a task's {size} ranks")));
+    }
+    Ok(bytemuck::pod_collect_to_vec(memory.range(start, 4 * count)?))
+}
+
 fn take(host: Host, to: u32, len: u32) -> Result<()> {
     call(host, |memory, session| session.take(memory.range(to, len)?))
 }
@@ -131,8 +203,8 @@ fn exchange(
     parts: u32,
     lens_at: u32,
 ) -> Result<u32> {
-    let lens_bytes = 4 * host.data().call.place.size;
     call(host, |memory, session| {
+        let lens_bytes = 4 * session.place_in_next_group().1;
         let label = label(memory, name, name_len)?;
         let mut lens: Vec<u32> = bytemuck::pod_collect_to_vec(memory.range(lens_at, lens_bytes)?);
         let pattern: Pattern = code(pattern, "a pattern of exchange")?;

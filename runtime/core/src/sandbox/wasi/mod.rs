@@ -1,6 +1,7 @@
 //! WASI preview 1 from wasmtime-wasi, with every call that can block made stoppable.
 
 mod files;
+pub(super) mod input;
 pub(super) mod output;
 mod random;
 mod readdir;
@@ -16,7 +17,7 @@ use wasmtime_wasi::{FsPerms, WasiCtxBuilder, WasiView};
 
 use super::guest::{Guest, GuestCall};
 use super::imports::host_calls::{Host, split};
-use super::live_output::OutputKind;
+use crate::task::console::OutputKind;
 use crate::task::{Fault, Lack, Output, Stop, limits};
 use crate::text::units;
 use files::{Direction, Transfer};
@@ -47,6 +48,15 @@ pub(in crate::sandbox) fn enter_runtime() -> Result<EnterGuard<'static>, Fault> 
     RUNTIME.as_ref().map(Runtime::enter).map_err(Fault::trap)
 }
 
+/// Does a file operation on another thread, so that a stop need not wait for it.
+pub(crate) fn stoppably<T: Send + 'static>(
+    stop: &Arc<Stop>,
+    operation: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Fault> {
+    let _entered = enter_runtime()?;
+    stop.block_on(tokio::task::spawn_blocking(operation))?.map_err(Fault::trap)
+}
+
 pub(in crate::sandbox) struct Wasi {
     pub(in crate::sandbox) context: WasiP1Ctx,
     /// The listings of the folders that are being read, by descriptor.
@@ -74,10 +84,10 @@ impl Wasi {
 
     fn build(mut builder: WasiCtxBuilder, call: &GuestCall, stop: &Arc<Stop>) -> Self {
         match &call.command {
-            Some(command) => builder.args(&command.arguments).inherit_stdin(),
+            Some(command) => command.stdin.attach(builder.args(&command.arguments)),
             // Some C libraries end a program that has no `argv[0]`.
-            None => builder.arg("task"),
-        };
+            None => _ = builder.arg("task"),
+        }
         let [stdout, stderr] =
             [OutputKind::Stdout, OutputKind::Stderr].map(|stream| Capture::new(stream, call, stop));
         for (name, value) in &call.grants.env {

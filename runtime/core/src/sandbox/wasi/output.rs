@@ -12,7 +12,8 @@ use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamError, StreamResult};
 
 use crate::sandbox::GuestCall;
-use crate::sandbox::live_output::{LiveOutput, OutputKind};
+use crate::sandbox::live_output::LiveOutput;
+use crate::task::console::OutputKind;
 use crate::task::{Fault, Stop, limits};
 use crate::text::excerpt::Excerpt;
 
@@ -32,7 +33,7 @@ impl Capture {
     pub(in crate::sandbox) fn new(stream: OutputKind, call: &GuestCall, stop: &Arc<Stop>) -> Self {
         Self {
             stream,
-            sink: call.command.as_ref().map(|command| match stream {
+            sink: call.command.as_ref().and_then(|command| match stream {
                 OutputKind::Stdout => command.stdout.clone(),
                 OutputKind::Stderr => command.stderr.clone(),
             }),
@@ -45,10 +46,10 @@ impl Capture {
     fn take(&self, bytes: &[u8]) -> Result<(), Fault> {
         // One write of gigabytes arrives here in pieces, without returning to the guest.
         self.stop.check()?;
-        match &self.sink {
-            Some(sink) => sink(bytes, &self.stop)?,
-            None => self.kept.lock().push(bytes),
+        if let Some(sink) = &self.sink {
+            return sink(bytes, &self.stop);
         }
+        self.kept.lock().push(bytes);
         if let Some(live_output) = &self.live_output {
             live_output.push(self.stream, bytes);
         }

@@ -2,6 +2,7 @@
 
 mod grants;
 
+use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,6 +10,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::console::Console;
 use super::{Digest, Output, limits};
 use crate::text::units;
 
@@ -64,6 +66,10 @@ pub struct Options {
     pub plugin_digests: Vec<Digest>,
     /// Where its streamed output goes. Without one, its handle keeps that until it is taken.
     pub output_listener: Option<OutputListener>,
+    /// The other end of [`Streams::Console`].
+    pub console: Option<Console>,
+    /// The digests of files that a command reads, for its cache's key.
+    pub input_digests: Vec<Digest>,
     /// The options that travel to its ranks.
     pub sandbox: Arc<SandboxOptions>,
 }
@@ -81,6 +87,25 @@ pub struct SandboxOptions {
     pub grants: Grants,
     /// True if someone is showing its output, and wants it while it runs.
     pub streams_output: bool,
+    /// A plain command's input and output. Without them it reads nothing, and its output is its result.
+    pub streams: Option<Box<Streams>>,
+}
+
+/// Where the standard streams of a plain command in a pool lead.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Streams {
+    /// To files on the node of its rank 0, which have absolute paths.
+    Files {
+        /// What it reads.
+        stdin: Option<OsString>,
+        /// What it writes, in place of making a result of its output.
+        stdout: Option<OsString>,
+    },
+    /// To the front end, as they are read and written. Such a call never runs twice.
+    Console {
+        /// The name by which the command knows itself.
+        program: String,
+    },
 }
 
 impl Options {
@@ -98,6 +123,14 @@ impl Options {
     /// How many ranks run it, with the default filled in.
     pub fn ranks(&self) -> u32 {
         self.ranks.or(self.cores_per_worker).unwrap_or(1)
+    }
+
+    /// The file that a plain command's output goes to.
+    pub(crate) fn stdout_file(&self) -> Option<&Path> {
+        match self.sandbox.streams.as_deref()? {
+            Streams::Files { stdout, .. } => stdout.as_deref().map(Path::new),
+            Streams::Console { .. } => None,
+        }
     }
 
     pub(crate) fn retries(&self) -> u32 {

@@ -181,6 +181,7 @@ fn description_of(module: &LoadedModule) -> Load {
         module: module.digest(),
         code: module.code().digest,
         tasks: module.tasks().iter().map(|task| task.signature().clone()).collect(),
+        command: module.package().command,
         has_data: has_data(module),
     }
 }

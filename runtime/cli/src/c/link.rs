@@ -1,0 +1,108 @@
+//! Links a program with a `main` as a command, and one without as a module of tasks.
+
+use std::fs;
+use std::io::{self, IsTerminal, Write};
+use std::process::{Output, Stdio};
+
+use memchr::memmem;
+use wasmpi_abi::CALL_PREFIX;
+use wasmpi_core::error::{Result, bad_input};
+
+use super::arguments::Arguments;
+use super::{Language, Toolchain, compiler};
+
+const LINK_FLAGS: [&str; 6] = [
+    // As on Linux.
+    "-Wl,-z,stack-size=8388608",
+    "-lwasi-emulated-getpid",
+    "-lwasi-emulated-mman",
+    "-lwasi-emulated-process-clocks",
+    "-lwasi-emulated-signal",
+    "-lm",
+];
+/// What zig does by itself, or refuses.
+const CLANG_LINK_FLAGS: [&str; 2] = [
+    // Otherwise an overflow of the stack overwrites static data.
+    "-Wl,--stack-first",
+    "-lc-printscan-long-double",
+];
+/// The linker's warning of a call that will trap, since it has other parameters than its function.
+const MISMATCH: &str = "function signature mismatch";
+
+impl Toolchain {
+    pub(super) fn link(&self, language: Language, arguments: &Arguments) -> Result<u8> {
+        let attempt = |is_command| self.attempt_link(language, arguments, is_command);
+        let mut linked = attempt(true)?;
+        while self.index_archive_named_in(&said(&linked))? {
+            linked = attempt(true)?;
+        }
+        let lacks_main = lacks_main(&linked, arguments);
+        if lacks_main {
+            linked = attempt(false)?;
+        }
+        let _ = io::stderr().write_all(&linked.stderr);
+        let refusal = if !linked.status.success() {
+            return Ok(compiler::as_number(linked.status));
+        } else if said(&linked).contains(MISMATCH) {
+            "a function is called with other parameters than it has, which would trap: declare it \
+             as it is defined"
+        } else if lacks_main && !output_holds(arguments, CALL_PREFIX) {
+            "the program has no `main`, and no WASMPI_TASK"
+        } else {
+            return Ok(0);
+        };
+        if arguments.output.is_file() {
+            let _ = fs::remove_file(&arguments.output);
+        }
+        Err(bad_input(refusal))
+    }
+
+    fn attempt_link(
+        &self,
+        language: Language,
+        arguments: &Arguments,
+        is_command: bool,
+    ) -> Result<Output> {
+        let has_cxx = language == Language::Cxx || arguments.names_cxx_library;
+        let mut command = self.command(language);
+        command.args(io::stderr().is_terminal().then_some("-fcolor-diagnostics"));
+        command.args((!is_command).then_some("-mexec-model=reactor"));
+        // Before the user's words, so that an `-x` among them is not taken to be about these.
+        command.args(self.library_objects(has_cxx)?).args(LINK_FLAGS);
+        command.args(CLANG_LINK_FLAGS.iter().filter(|_| !self.compiler.is_zig()));
+        command.args(&arguments.words);
+        command.args(["-lc++", "-lc++abi"].iter().filter(|_| arguments.names_cxx_library));
+        command.args(["-lunwind", "-lsetjmp"].iter().filter(|_| self.compiler.has_exceptions()));
+        command.stdin(Stdio::inherit()).stdout(Stdio::inherit());
+        command.output().map_err(|error| compiler::cannot_run(&command, &error))
+    }
+
+    /// Gives an index to an archive that lacks one, and gives true if there was such. The `ar` that
+    /// makefiles call does not know WebAssembly, and older linkers need the index.
+    fn index_archive_named_in(&self, complaint: &str) -> Result<bool> {
+        let archive = complaint.lines().find_map(|line| {
+            line.split_once("error: ")?.1.split_once(": archive has no index").map(|(path, _)| path)
+        });
+        let Some(archive) = archive else { return Ok(false) };
+        let before = fs::read(archive).ok();
+        compiler::status_of(self.compiler.archiver()?.arg("s").arg(archive))?;
+        Ok(fs::read(archive).ok() != before)
+    }
+}
+
+fn said(linked: &Output) -> String {
+    String::from_utf8_lossy(&linked.stderr).into_owned()
+}
+
+/// Older C libraries refuse to link without a `main`, and newer ones put a trap in its place.
+fn lacks_main(linked: &Output, arguments: &Arguments) -> bool {
+    match linked.status.success() {
+        true => output_holds(arguments, "undefined_weak:main"),
+        false => said(linked).lines().any(|line| line.ends_with("undefined symbol: main")),
+    }
+}
+
+fn output_holds(arguments: &Arguments, text: &str) -> bool {
+    let module = arguments.output.is_file().then(|| fs::read(&arguments.output).ok()).flatten();
+    module.is_some_and(|module| memmem::find(&module, text.as_bytes()).is_some())
+}
