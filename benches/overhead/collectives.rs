@@ -3,7 +3,7 @@
 use crate::setup::{Setup, median, stdout};
 
 pub fn against_native(setup: &Setup) {
-    let Some(native) = setup.native_mpi() else { return };
+    let Some(native) = setup.native_mpi("benches/native_mpi.c") else { return };
     let (exe, module) = setup.pool(2);
     println!("{:<10}{:>12}{:>12}{:>8}", "size", "guest µs", "native µs", "ratio");
     for (name, count, repeats) in [("8 bytes", 1, 200_000), ("8 MiB", 1 << 20, 60)] {

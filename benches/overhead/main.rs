@@ -5,6 +5,7 @@
 mod chart;
 mod collectives;
 mod compute;
+mod mpi_program;
 mod peers;
 mod pool;
 mod scale;
@@ -18,13 +19,14 @@ use setup::Setup;
 
 type Section = (&'static str, fn(&Setup));
 
-const USUAL: [Section; 10] = [
+const USUAL: [Section; 11] = [
     ("pool", pool::basics),
     ("old-kernel", pool::without_pagemap_scan),
     ("cancel", pool::cancellation),
     ("efficiency", pool::efficiency),
     ("compute", compute::against_native),
     ("all-reduce", collectives::against_native),
+    ("mpi-program", mpi_program::against_native),
     ("start", start::to_first_result),
     ("scale", scale::driver),
     ("set", sharing::value_in_a_sweep),

@@ -166,18 +166,14 @@ impl Setup {
         rows as f64 / time
     }
 
-    /// `mpiexec` for `benches/native_mpi.c` on 2 ranks, unless there is no MPI.
-    pub fn native_mpi(&self) -> Option<impl Fn() -> Command + use<>> {
+    /// `mpiexec` for a native build of a C source on 2 ranks, unless there is no MPI.
+    pub fn native_mpi(&self, source: &str) -> Option<impl Fn() -> Command + use<>> {
         if self.launcher != Launcher::Mpiexec {
             println!("skipped: it needs MPI");
             return None;
         }
-        let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join("native_mpi");
-        stdout(
-            Command::new("mpicc")
-                .args(["-O2", "-Wall", "-Werror", "benches/native_mpi.c", "-o"])
-                .arg(&program),
-        );
+        let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join(Path::new(source).file_stem()?);
+        stdout(Command::new("mpicc").args(["-O3", "-Wall", "-Werror", source, "-o"]).arg(&program));
         Some(move || {
             let mut mpiexec = Command::new("mpiexec");
             mpiexec.args(["-n", "2"]).arg(&program).envs(MPI_SETTINGS);

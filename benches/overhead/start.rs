@@ -23,7 +23,7 @@ pub fn to_first_result(setup: &Setup) {
     let rounds = setup.size(21, 1);
     ours(Launcher::Embedded);
     println!("embedded {:.1} ms", median((0..rounds).map(|_| ours(Launcher::Embedded))));
-    let Some(bare) = setup.native_mpi() else { return };
+    let Some(bare) = setup.native_mpi("benches/native_mpi.c") else { return };
     let pairs: Vec<_> =
         (0..rounds).map(|_| (ours(Launcher::Mpiexec), milliseconds(&mut bare()))).collect();
     let ours = median(pairs.iter().map(|pair| pair.0));

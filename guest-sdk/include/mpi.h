@@ -111,28 +111,6 @@ typedef void MPI_T_event_dropped_cb_function(MPI_Count, MPI_T_event_registration
 #include "mpi/present.h"
 #undef WASMPI_FUNCTION
 
-/* A handle is a pointer of 32 bits, so it fits in a Fortran integer. */
-#define MPI_Comm_c2f(handle) ((MPI_Fint)(intptr_t)(handle))
-#define MPI_Comm_f2c(number) ((MPI_Comm)(intptr_t)(number))
-#define MPI_Type_c2f(handle) ((MPI_Fint)(intptr_t)(handle))
-#define MPI_Type_f2c(number) ((MPI_Datatype)(intptr_t)(number))
-#define MPI_Errhandler_c2f(handle) ((MPI_Fint)(intptr_t)(handle))
-#define MPI_Errhandler_f2c(number) ((MPI_Errhandler)(intptr_t)(number))
-#define MPI_File_c2f(handle) ((MPI_Fint)(intptr_t)(handle))
-#define MPI_File_f2c(number) ((MPI_File)(intptr_t)(number))
-#define MPI_Group_c2f(handle) ((MPI_Fint)(intptr_t)(handle))
-#define MPI_Group_f2c(number) ((MPI_Group)(intptr_t)(number))
-#define MPI_Info_c2f(handle) ((MPI_Fint)(intptr_t)(handle))
-#define MPI_Info_f2c(number) ((MPI_Info)(intptr_t)(number))
-#define MPI_Message_c2f(handle) ((MPI_Fint)(intptr_t)(handle))
-#define MPI_Message_f2c(number) ((MPI_Message)(intptr_t)(number))
-#define MPI_Op_c2f(handle) ((MPI_Fint)(intptr_t)(handle))
-#define MPI_Op_f2c(number) ((MPI_Op)(intptr_t)(number))
-#define MPI_Request_c2f(handle) ((MPI_Fint)(intptr_t)(handle))
-#define MPI_Request_f2c(number) ((MPI_Request)(intptr_t)(number))
-#define MPI_Win_c2f(handle) ((MPI_Fint)(intptr_t)(handle))
-#define MPI_Win_f2c(number) ((MPI_Win)(intptr_t)(number))
-
 /* `long` has 32 bits here, so a buffer and a datatype that agree natively may not. These have the
  * compiler warn of that. */
 #define WASMPI_TAG_(name, type, handle)           \

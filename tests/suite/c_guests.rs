@@ -9,7 +9,7 @@ use crate::support::*;
 
 /// The flags of the manual's command.
 fn manual_flags() -> Vec<&'static str> {
-    let command = include_str!("../../docs/tasks.md").split("\nclang ").nth(1).unwrap();
+    let command = include_str!("../../docs/c.md").split("\nclang ").nth(1).unwrap();
     let words = command.split_whitespace().filter(|word| *word != "\\");
     words.take_while(|word| !word.ends_with(".c")).collect()
 }

@@ -8,6 +8,8 @@ use crate::support::*;
 
 static MODULE: LazyLock<String> = LazyLock::new(|| build("tests/command"));
 
+const ON_A_POOL: [&str; 2] = ["--ranks=1", "--launcher=mpiexec"];
+
 fn exec(arguments: &[&str]) -> Invocation {
     wasmpi(&["exec", &MODULE]).args(arguments)
 }
@@ -21,7 +23,13 @@ fn a_command_has_arguments_streams_and_a_status() {
         let ran = exec(&["exit", &status.to_string()]).run();
         assert_eq!((ran.status, ran.stderr.as_str()), (Some(status), "leaving\n"));
     }
-    let mut child = exec(&["cat"]).spawn();
+    for flags in [&[][..], &ON_A_POOL] {
+        bytes_pass_through(exec(&["cat"]).args(flags));
+    }
+}
+
+fn bytes_pass_through(cat: Invocation) {
+    let mut child = cat.spawn();
     let mut input = child.stdin.take().unwrap();
     let mut output = BufReader::new(child.stdout.take().unwrap());
     let mut line = Vec::new();
@@ -62,10 +70,15 @@ fn a_command_is_stopped_at_its_limits_whatever_it_waits_for() {
         wait_until("it has ended", || child.try_wait().unwrap().is_some());
         assert_has(&Ran::of(child).stderr, &["error[timeout]"]);
     }
-    let mut child = exec(&["yes"]).spawn();
-    drop(child.stdout.take());
-    let ran = Ran::of(child);
-    assert_eq!((ran.status, ran.stderr.as_str()), (Some(141), ""));
+    let mut child = exec(&["--timeout", "300ms", "cat"]).args(&ON_A_POOL).spawn();
+    wait_until("it has ended", || child.try_wait().unwrap().is_some());
+    assert_has(&Ran::of(child).stderr, &["error[timeout]"]);
+    for flags in [&[][..], &ON_A_POOL] {
+        let mut child = exec(&["yes"]).args(flags).spawn();
+        drop(child.stdout.take());
+        let ran = Ran::of(child);
+        assert_eq!((ran.status, ran.stderr.as_str()), (Some(141), ""));
+    }
 }
 
 fn a_command_cannot_drive_a_terminal() {
@@ -83,7 +96,13 @@ fn a_command_cannot_drive_a_terminal() {
 
 fn commands_and_tasks_are_told_apart() {
     wasmpi(&["exec", guest_path()]).run().fails(2, &["wasmpi run"]);
-    wasmpi(&["run", &MODULE, "main"]).run().fails(2, &["wasmpi exec"]);
+    wasmpi(&["run", &MODULE, "calc"]).run().fails(2, &["it has main"]);
+    let ran = wasmpi(&["run", &MODULE, "main", r#"["a"]"#]).embedded().run();
+    assert_eq!(ran.json()["stdout"], "[\"main\", \"a\"]\n");
+    assert_eq!(
+        wasmpi(&["inspect", &MODULE, "--json"]).run().json()["tasks"],
+        serde_json::json!([])
+    );
 }
 
 tests!(

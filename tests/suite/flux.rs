@@ -225,7 +225,15 @@ fn trouble_with_flux_is_explained() {
         .fails(3, &["unrecognized argument --bogus"]);
 }
 
+fn an_mpi_program_spans_the_instance() {
+    let flux = Instance::new(&[("0-1", ""), ("0-1", "")]);
+    let ring = c::cc("examples/ring/ring.c", "flux-ring.wasm");
+    let ran = flux.wasmpi(&["exec", "--ranks", "3", &ring, "10"]).run();
+    assert_eq!(ran.ok(), "10 laps on 3 ranks gathered 30");
+}
+
 tests!(
+    an_mpi_program_spans_the_instance,
     the_pool_fills_what_is_free,
     a_partly_busy_instance_gives_what_is_free,
     more_ranks_than_cores_start_when_allowed,

@@ -405,7 +405,21 @@ fn the_tutorial_prints_what_it_shows() {
     assert_eq!(cluster.work.read("chaos.csv").lines().count(), 1001);
 }
 
+fn an_mpi_program_spans_three_nodes_with_its_input_and_output() {
+    let cluster = Cluster::up();
+    for name in ["cpi", "icpi"] {
+        let module = c::cc(&c::mpich_example(name), &format!("slurm-{name}"));
+        std::fs::copy(module, cluster.work.join(name)).unwrap();
+    }
+    let script = "wasmpi exec --ranks 6 cpi && printf '1000\\n0\\n' | wasmpi exec --ranks 5 icpi";
+    assert_has(
+        cluster.batch("-p all -N3 --ntasks-per-node=2", script).ok(),
+        &["0 of 6 is on node01", "5 of 6 is on node03", "quits) pi is approximately 3.141592"],
+    );
+}
+
 tests!(
+    an_mpi_program_spans_three_nodes_with_its_input_and_output,
     the_tutorial_prints_what_it_shows,
     four_ranks_get_four_gpus_however_the_job_asked,
     the_pool_reaches_the_jobs_gpus_whatever_its_own_shape,

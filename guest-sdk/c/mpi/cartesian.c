@@ -159,7 +159,11 @@ static int ascending(const void *one, const void *other) { return *(const int *)
 static void find_factors(Factoring *search, int position, int rest) {
     int left = search->count - position;
     if (!left) {
-        search->best_spread = search->tried[0] - search->tried[position - 1];
+        /* Of two that are spread alike, the one whose small factors are greater is the squarer. */
+        int spread = search->tried[0] - search->tried[position - 1], last = position - 1;
+        while (last && search->tried[last] == search->best[last]) last--;
+        if (spread == search->best_spread && search->tried[last] <= search->best[last]) return;
+        search->best_spread = spread;
         memcpy(search->best, search->tried, sizeof search->best);
         return;
     }
@@ -169,7 +173,7 @@ static void find_factors(Factoring *search, int position, int rest) {
         int64_t reach = 1;
         for (int times = 0; times < left && reach < rest; times++) reach *= factor;
         search->tried[position] = factor;
-        if (rest % factor == 0 && reach >= rest && search->tried[0] - factor < search->best_spread)
+        if (rest % factor == 0 && reach >= rest && search->tried[0] - factor <= search->best_spread)
             find_factors(search, position + 1, rest / factor);
     }
 }

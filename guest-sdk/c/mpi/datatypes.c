@@ -261,8 +261,9 @@ int PMPI_Type_size(MPI_Datatype handle, int *size) {
 #define GET_BOUNDS(name, number, low, high)                            \
     int PMPI_##name(MPI_Datatype handle, number *lb, number *extent) { \
         ENTER_TYPE(type, handle);                                      \
+        int64_t span = type->high - type->low;                         \
         *lb = (number)type->low;                                       \
-        *extent = (number)(type->high - type->low);                    \
+        *extent = (number)span == span ? (number)span : MPI_UNDEFINED; \
         return MPI_SUCCESS;                                            \
     }
 GET_BOUNDS(Type_get_extent, MPI_Aint, lb, ub)

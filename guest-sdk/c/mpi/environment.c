@@ -87,6 +87,21 @@ int PMPI_Get_processor_name(char *name, int *length) {
     return MPI_SUCCESS;
 }
 
+/* A handle is a pointer of 32 bits, so it fits in an integer of Fortran's. */
+#define CONVERSIONS(name, type)                                              \
+    MPI_Fint PMPI_##name##_c2f(type handle) { return (MPI_Fint)handle; }     \
+    type PMPI_##name##_f2c(MPI_Fint number) { return (type)number; }
+CONVERSIONS(Comm, MPI_Comm)
+CONVERSIONS(Type, MPI_Datatype)
+CONVERSIONS(Errhandler, MPI_Errhandler)
+CONVERSIONS(File, MPI_File)
+CONVERSIONS(Group, MPI_Group)
+CONVERSIONS(Info, MPI_Info)
+CONVERSIONS(Message, MPI_Message)
+CONVERSIONS(Op, MPI_Op)
+CONVERSIONS(Request, MPI_Request)
+CONVERSIONS(Win, MPI_Win)
+
 static double seconds_of(int (*read)(clockid_t, struct timespec *)) {
     struct timespec time;
     read(CLOCK_MONOTONIC, &time);

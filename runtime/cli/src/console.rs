@@ -46,8 +46,8 @@ pub(crate) struct Console {
     events: Receiver<Event>,
     /// By rank, and then by whether it is stderr.
     held: BTreeMap<(u32, bool), Held>,
-    /// When the starts of lines that are held are to be written.
-    due: Option<Instant>,
+    /// The streams that hold the start of a line, each with the time at which that is to be written.
+    due: BTreeMap<(u32, bool), Instant>,
     /// For each rank, the weight of what it has not been told is shown.
     unanswered: BTreeMap<u32, u32>,
     /// The thread that reads stdin, which is started when the command first does.
@@ -63,7 +63,7 @@ impl Console {
             sender,
             events,
             held: BTreeMap::new(),
-            due: None,
+            due: BTreeMap::new(),
             unanswered: BTreeMap::new(),
             reader: None,
             statuses: BTreeMap::new(),
@@ -83,21 +83,26 @@ impl Console {
             waker.wake();
         }
         loop {
-            let patience = self.due.map_or(Duration::MAX, |due| due - Instant::now());
+            let patience =
+                self.due.values().min().map_or(Duration::MAX, |due| *due - Instant::now());
             match self.events.recv_timeout(patience) {
                 Ok(Event::News(rank, FromCommand::Wrote(stream), bytes)) => {
                     self.take(rank, stream, &bytes)?;
                     self.acknowledge(call, rank, &bytes);
                 }
                 Ok(Event::News(_, FromCommand::Reads, _)) => {
-                    self.write_held()?;
+                    self.write_held(|(rank, _), _| rank == 0)?;
                     self.read_more(call)?;
                 }
                 Ok(Event::News(rank, FromCommand::Exited(status), _)) => {
                     self.statuses.insert(rank, status);
                 }
-                Err(RecvTimeoutError::Timeout) => self.write_held()?,
-                Ok(Event::Ended) | Err(RecvTimeoutError::Disconnected) => return self.write_held(),
+                Err(RecvTimeoutError::Timeout) => {
+                    self.write_held(|_, due| due <= Instant::now())?
+                }
+                Ok(Event::Ended) | Err(RecvTimeoutError::Disconnected) => {
+                    return self.write_held(|_, _| true);
+                }
             }
         }
     }
@@ -109,17 +114,23 @@ impl Console {
         let lines = memchr::memrchr(b'\n', bytes).map(|last| held.bytes.len() + last + 1);
         held.bytes.extend_from_slice(bytes);
         let all = Some(held.bytes.len()).filter(|len| *len > LONGEST_LINE);
-        held.write(all.or(lines).unwrap_or(0), is_stderr)?;
+        if let Some(len) = all.or(lines) {
+            held.write(len, is_stderr)?;
+            self.due.remove(&(rank, is_stderr));
+        }
         if !held.bytes.is_empty() {
-            self.due.get_or_insert_with(|| Instant::now() + LINE_PATIENCE);
+            self.due.entry((rank, is_stderr)).or_insert_with(|| Instant::now() + LINE_PATIENCE);
         }
         Ok(())
     }
 
-    fn write_held(&mut self) -> io::Result<()> {
-        self.due = None;
-        let mut streams = self.held.iter_mut();
-        streams.try_for_each(|((_, is_stderr), held)| held.write(held.bytes.len(), *is_stderr))
+    /// Writes the starts of lines that are chosen by their stream and the time at which they are due.
+    fn write_held(&mut self, is_chosen: impl Fn((u32, bool), Instant) -> bool) -> io::Result<()> {
+        for (stream, _) in self.due.extract_if(.., |stream, due| is_chosen(*stream, *due)) {
+            let held = self.held.entry(stream).or_default();
+            held.write(held.bytes.len(), stream.1)?;
+        }
+        Ok(())
     }
 
     fn acknowledge(&mut self, call: &CallHandle, rank: u32, bytes: &[u8]) {

@@ -4,6 +4,7 @@
 mod arrays;
 mod behaviour;
 mod faults;
+mod groups;
 mod native;
 mod sweeps;
 mod teams;

@@ -1,5 +1,6 @@
 //! What the tests share: built programs and guests, pools, and deadlines.
 
+pub mod c;
 pub mod command;
 pub mod hand_written;
 pub mod libraries;

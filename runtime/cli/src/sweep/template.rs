@@ -61,6 +61,9 @@ impl Template {
             Piece::Name(_) => 0,
         };
         let (folder, inside) = path.split_at(start);
+        if matches!(inside.rsplit('/').next(), Some("" | ".")) {
+            return Err(format!("`{path:.200}` names no file"));
+        }
         let folder = Path::new(".").join(folder);
         let is_plain = |part| matches!(part, Component::Normal(_) | Component::CurDir);
         let whole = folder.join(inside);
@@ -70,9 +73,6 @@ impl Template {
         if !Path::new(inside).components().all(is_plain) || is_led_out {
             let folder = if start == 0 { "the current folder" } else { &path[..start] };
             return Err(format!("`{path:.200}` is not inside {folder}"));
-        }
-        if matches!(inside.rsplit('/').next(), Some("" | ".")) {
-            return Err(format!("`{path:.200}` names no file"));
         }
         Ok(path.into())
     }

@@ -16,7 +16,9 @@ mod wasi;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use wasmtime::{CallHook, Engine, Instance, Linker, Store, Trap, UpdateDeadline};
+use wasmtime::{
+    CallHook, Engine, GcHeapOutOfMemory, Instance, Linker, Store, Trap, UpdateDeadline,
+};
 
 use crate::comm::Session;
 use crate::gpu::Helper;
@@ -182,6 +184,10 @@ impl Sandbox {
                     && self.stop.check().is_err() =>
             {
                 Err(Fault::Cancelled)
+            }
+            // The limiter's own error is lost when it keeps the heap of exceptions from growing.
+            Ok(Err(error)) if error.is::<GcHeapOutOfMemory<()>>() => {
+                Err(Fault::OutOfMemory { limit: memory_cap as u64 })
             }
             Ok(ran) => {
                 ran.map_err(|error| backtrace::explain(&error, program.lines.as_ref(), &self.stop))

@@ -4,12 +4,13 @@ use wasmtime::Result;
 use wasmtime_wasi::p1::wasi_snapshot_preview1 as preview1;
 
 use crate::sandbox::guest::Guest;
-use crate::sandbox::imports::host_calls::{Host, split};
+use crate::sandbox::imports::host_calls::{Host, Memory, split};
 use crate::sandbox::wasi;
 use crate::task::{Fault, Stop};
-use crate::text::units::MIB;
+use crate::text::units::{KIB, MIB};
 
 const PIECE: usize = 4 * MIB;
+const PAIR_BYTES: usize = 64 * KIB;
 /// The size of an entry, which names a buffer by its start and its length.
 const ENTRY_BYTES: usize = 8;
 /// Where the count of bytes moved lies in a scratch memory: after an entry, and before the piece.
@@ -32,7 +33,7 @@ pub(in crate::sandbox) struct Transfer {
 
 impl Transfer {
     /// Does the read or the write. Like wasmtime-wasi, it serves only the first buffer that is not
-    /// empty.
+    /// empty, except in [a pair that is written](Self::write_pair).
     pub(in crate::sandbox) fn run(
         self,
         mut host: Host,
@@ -42,6 +43,17 @@ impl Transfer {
     ) -> Result<i32> {
         let (mut memory, guest) = split(&mut host)?;
         let entries = memory.range(buffers, count.saturating_mul(ENTRY_BYTES as u32))?;
+        if let (Direction::Write, Ok([first, first_len, second, second_len])) =
+            (self.direction, bytemuck::try_pod_read_unaligned::<[u32; 4]>(entries))
+            && first_len as usize + second_len as usize <= PAIR_BYTES
+        {
+            return self.write_pair(
+                guest,
+                memory,
+                [(first, first_len), (second, second_len)],
+                done,
+            );
+        }
         let Some((position, [start, len])) = first_buffer(entries, &guest.stop)? else {
             return self.once(guest, memory.0, buffers, 0, done);
         };
@@ -74,6 +86,29 @@ impl Transfer {
         }
         memory.range(done, 4)?.copy_from_slice(&(total as u32).to_le_bytes());
         Ok(0)
+    }
+
+    /// Writes two buffers as one. A C library passes so what it has held back and what ends the
+    /// line, and another rank's output must not come between them.
+    fn write_pair(
+        self,
+        guest: &mut Guest,
+        mut memory: Memory,
+        buffers: [(u32, u32); 2],
+        done: u32,
+    ) -> Result<i32> {
+        let len = buffers[0].1 + buffers[1].1;
+        let mut words = vec![0u32; (PIECE_AT + len as usize).div_ceil(4)];
+        words[..2].copy_from_slice(&[PIECE_AT as u32, len]);
+        let scratch: &mut [u8] = bytemuck::cast_slice_mut(&mut words);
+        let mut at = PIECE_AT;
+        for (start, len) in buffers.into_iter().filter(|(_, len)| *len > 0) {
+            scratch[at..][..len as usize].copy_from_slice(memory.range(start, len)?);
+            at += len as usize;
+        }
+        let errno = self.once(guest, scratch, 0, 1, DONE_AT as u32)?;
+        memory.range(done, 4)?.copy_from_slice(&scratch[DONE_AT..][..4]);
+        Ok(errno)
     }
 
     fn once(
