@@ -4,7 +4,7 @@
  * thread-local variable, which in its C library it is not. */
 #include <stddef.h>
 
-#define BULK __attribute__((weak, target("bulk-memory")))
+#define BULK __attribute__((weak, target("bulk-memory,simd128")))
 /* Copies from `width` to twice as many bytes, as their start and their end. */
 #define COPY_ENDS(width)                                                       \
     if (bytes >= width) {                                                      \
@@ -16,9 +16,25 @@
         return to;                                                             \
     }
 
-/* The instruction is a call of the host, which takes longer than a short copy. */
+/* The instruction is a call of the host, which takes longer than a loop does up to here. */
+enum { SHORT_BYTES = 512 };
+
+/* Volatile, or the compiler would turn the loops back into the instruction. */
+typedef char Chunk __attribute__((vector_size(16), aligned(1), may_alias));
+#define CHUNK(start, offset) (*(volatile Chunk *)((char *)(start) + (offset)))
+
 BULK void *memmove(void *to, const void *from, size_t bytes) {
-    if (bytes > 32) return __builtin_memmove(to, from, bytes);
+    if (bytes > SHORT_BYTES) return __builtin_memmove(to, from, bytes);
+    if (bytes > 32) {
+        Chunk first = CHUNK(from, 0), last = CHUNK(from, bytes - 16);
+        if (to < from)
+            for (size_t at = 16; at < bytes - 16; at += 16) CHUNK(to, at) = CHUNK(from, at);
+        else
+            for (int at = (int)bytes - 32; at > 0; at -= 16) CHUNK(to, at) = CHUNK(from, at);
+        CHUNK(to, 0) = first;
+        CHUNK(to, bytes - 16) = last;
+        return to;
+    }
     COPY_ENDS(16)
     COPY_ENDS(8)
     COPY_ENDS(4)
@@ -30,8 +46,13 @@ BULK void *memmove(void *to, const void *from, size_t bytes) {
 void *memcpy(void *to, const void *from, size_t bytes) __attribute__((weak, alias("memmove")));
 
 BULK void *memset(void *to, int byte, size_t bytes) {
-    if (bytes > 32 || bytes < 8) return __builtin_memset(to, byte, bytes);
-    size_t offsets[] = {0, bytes > 16 ? 8 : 0, bytes > 16 ? bytes - 16 : 0, bytes - 8};
-    for (int i = 0; i < 4; i++) __builtin_memset((char *)to + offsets[i], byte, 8);
+    if (bytes > SHORT_BYTES) return __builtin_memset(to, byte, bytes);
+    if (bytes < 16) {
+        for (size_t at = 0; at < bytes; at++) ((volatile char *)to)[at] = (char)byte;
+        return to;
+    }
+    Chunk filling = (Chunk){0} + (char)byte;
+    for (size_t at = 0; at < bytes - 16; at += 16) CHUNK(to, at) = filling;
+    CHUNK(to, bytes - 16) = filling;
     return to;
 }

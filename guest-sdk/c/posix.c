@@ -43,3 +43,7 @@ WEAK int getsockname(int fd, struct sockaddr *address, socklen_t *length) { retu
 WEAK int setsockopt(int fd, int level, int name, const void *value, socklen_t length) {
     return unsupported();
 }
+
+/* For -fstack-protector. The value need not be secret, since it is there to find mistakes. */
+WEAK uintptr_t __stack_chk_guard = 0xff0a0d00;
+WEAK void __stack_chk_fail(void) { wasmpi_error("a function has written past one of its local arrays"); }

@@ -18,6 +18,23 @@ static MPI_Comm all_but(int left_out) {
     return comm;
 }
 
+/* An intercommunicator between rank 0 and the others. */
+static MPI_Comm across(void) {
+    MPI_Comm side, both;
+    MPI_Comm_split(WORLD, rank > 0, rank, &side);
+    MPI_Intercomm_create(side, 0, WORLD, !rank, 0, &both);
+    return both;
+}
+
+/* Ranks 0 and 1 each send so many messages before either receives. */
+static void buffered(int count) {
+    static char data[60000];
+    for (int i = 0; rank < 2 && i < count; i++) MPI_Send(data, sizeof data, MPI_CHAR, !rank, 0, WORLD);
+    for (int i = 0; rank < 2 && i < count; i++)
+        MPI_Recv(data, sizeof data, MPI_CHAR, !rank, 0, WORLD, MPI_STATUS_IGNORE);
+    MPI_Barrier(WORLD);
+}
+
 /* Rank 0 reads its senders in turn, each of which sends `count` messages as fast as it can. */
 static void many_to_one(int count, int bytes) {
     char *data = calloc(bytes, 1);
@@ -73,6 +90,12 @@ int main(int argc, char **argv) {
     CASE("other-count") MPI_Bcast(large, rank ? 1 : MIB, MPI_INT, 0, WORLD);
     CASE("other-root") MPI_Bcast(small, 1, MPI_INT, rank, WORLD);
     CASE("other-part") MPI_Gather(small, rank == 2 ? 2 : 1, MPI_INT, large, 1, MPI_INT, 0, WORLD);
+    CASE("other-numbers") MPI_Bcast(small, 1, rank == 2 ? MPI_FLOAT : MPI_INT, 0, WORLD);
+    CASE("other-gathered") MPI_Gather(small, 1, MPI_FLOAT, large, 1, MPI_INT, 0, WORLD);
+    CASE("other-shares")
+        MPI_Reduce_scatter(large, small, rank ? (int[]){1, 1, 1} : (int[]){2, 0, 1}, MPI_INT, MPI_SUM, WORLD);
+    CASE("other-op-across") MPI_Allreduce(small, large, 1, MPI_INT, rank ? MPI_SUM : MPI_MAX, across());
+    CASE("two-roots") MPI_Bcast(small, 1, MPI_INT, rank ? MPI_ROOT : 0, across());
     CASE("skipped") if (rank) MPI_Barrier(WORLD);
     CASE("other-order") {
         MPI_Comm copies[2];
@@ -121,6 +144,8 @@ int main(int argc, char **argv) {
         MPI_Allgather(&rank, 1, MPI_INT, small, 1, MPI_INT, WORLD);
         if (rank == 0) MPI_Wait(&request, MPI_STATUS_IGNORE);
     }
+    CASE("bytes-for-numbers") MPI_Bcast(small, rank ? 1 : 4, rank ? MPI_FLOAT : MPI_BYTE, 0, WORLD);
+    CASE("buffered") buffered(4), buffered(17);
     CASE("few-large") many_to_one(3, 20 * MIB);
     CASE("many-small") many_to_one(5000, 16000);
     CASE("large-on-pairs") large_on_pairs();

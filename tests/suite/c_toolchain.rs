@@ -99,6 +99,9 @@ fn what_programs_expect_of_the_system_is_there() {
             struct rusage usage;
             for (volatile int len = 0; len < 80; len++) {
                 for (volatile int i = 0; i < 200; i++) text[i] = i;
+                memmove(text, text + 3, len);
+                for (int i = 0; i < 97; i++) if (text[i] != (i < len ? 3 + i : i)) return 2;
+                for (volatile int i = 0; i < 200; i++) text[i] = i;
                 memmove(text + 3, text, len), memset(text + 100, -1, len);
                 for (int i = 0; i < 97; i++)
                     if (text[3 + i] != (i < len ? i : 3 + i) || (text[100 + i] == -1) != (i < len)) return 1;
@@ -107,6 +110,20 @@ fn what_programs_expect_of_the_system_is_there() {
             printf("%d %d %d %.1Lf", gethostname(host, 256), usage.ru_maxrss > 8000, !popen("ls", "r"), 1.5L);
         }"#;
     assert_eq!(run("cc", source).ok(), "0 1 1 1.5");
+}
+
+fn the_usual_flags_and_forms_of_main_are_taken() {
+    let folder = Folder::new();
+    let flags = format!(
+        "@{}",
+        folder.write("flags", "-lmpi -fstack-protector-all '-Wl,--as-needed' -Wl,-z,relro")
+    );
+    let source =
+        "#include <stdio.h>\nint main(int n, char **words, char **set) { return puts(*set) < 0; }";
+    let (built, compiled) = compile("cc", source, &[&flags]);
+    assert_eq!((compiled.ok(), compiled.stderr.as_str()), ("", ""));
+    assert_eq!(wasmpi(&["exec", &built.join("m.wasm"), "--env", "A=b"]).run().ok(), "A=b");
+    compile("cc", source, &["-shared"]).1.fails(2, &["no shared libraries"]);
 }
 
 fn cpp_has_streams_and_a_throw_names_its_type() {
@@ -137,7 +154,9 @@ fn projects_of_make_and_cmake_build_unchanged() {
     folder.write("Makefile", "CC = mpicc\nCXX = mpicxx\nCFLAGS = -O2 -MD\n\
         program: main.o libsize.a\n\t$(CXX) -o $@ main.o -L. -lsize -lm\nlibsize.a: size.o\n\tar rcs $@ $^\n");
     folder.write("CMakeLists.txt", "cmake_minimum_required(VERSION 3.20)\nproject(p C CXX)\n\
-        find_package(MPI REQUIRED)\nadd_library(size size.c)\ntarget_link_libraries(size MPI::MPI_C)\n\
+        find_package(MPI REQUIRED)\nfind_library(M m REQUIRED)\ninclude(CheckFunctionExists)\n\
+        check_function_exists(sqrt HAS)\ncheck_function_exists(fork LACKS)\n\
+        if(LACKS OR NOT HAS)\nmessage(FATAL_ERROR probes)\nendif()\nadd_library(size size.c)\ntarget_link_libraries(size MPI::MPI_C ${M})\n\
         add_executable(program main.cpp)\ntarget_link_libraries(program size MPI::MPI_CXX)\nenable_testing()\n\
         add_test(NAME two COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 2 $<TARGET_FILE:program>)\n");
     let script = "wasmpi toolchain tools; PATH=$PWD/tools:$PATH make -j2 >&2; wasmpi exec program
@@ -177,6 +196,7 @@ tests!(
     a_task_gives_named_values_and_shaped_arrays,
     the_defaults_turn_silent_faults_into_errors,
     what_programs_expect_of_the_system_is_there,
+    the_usual_flags_and_forms_of_main_are_taken,
     cpp_has_streams_and_a_throw_names_its_type,
     projects_of_make_and_cmake_build_unchanged,
     without_a_compiler_it_says_how_to_get_one,

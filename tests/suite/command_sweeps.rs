@@ -60,7 +60,7 @@ fn what_cannot_be_meant_is_refused_before_anything_runs() {
         (&["rows.csv", "--", "{b}"][..], "no column for `b`"),
         (&["rows.csv", "--", "{a"], "{{ for the brace"),
         (&["rows.csv", "--", "plain"], "the same command"),
-        (&["--grid", "a=1", "--grid", "c=1", "--", "{a}"], "no `c`"),
+        (&["--grid", "a=1", "--grid", "c=1", "--", "{a}"], "has {c} in it"),
         (&["--grid", "a=1.5..3", "--", "{a}"], "A..B:STEP"),
         (&["--glob", "f=*.none", "--", "{f}"], "no file matches"),
         (&["rows.csv", "--stdout", "{a}", "--gather"], "--gather"),
@@ -142,6 +142,20 @@ fn no_cell_steers_the_output_elsewhere() {
     assert_eq!((folder.entries().len(), folder.read("out/x/y")), (1, "[\"main\"]\n".into()));
 }
 
+fn no_row_writes_what_it_names_or_reads_what_another_writes() {
+    let folder = Folder::new();
+    for name in ["a", "b"] {
+        folder.write(name, name);
+    }
+    let ran = sweep(&folder, &["--grid=f=a", "--stdout=./{f}", "--", "{f}"]).run();
+    assert_has(&errors(&ran)[0], &["is an input"]);
+    let ran = sweep(&folder, &["-", "--stdin={i}", "--stdout={o.stem}", "--seed=1", "--", "cat"])
+        .feed("i,o\na,b.x\nb,c.x\n");
+    assert_eq!(errors(&ran), ["", "line 3: --stdin b is an earlier row's output"]);
+    assert_has(&ran.stderr, &["the same random numbers"]);
+    assert_eq!(folder.read("a"), "a");
+}
+
 fn an_output_appears_whole_or_not_at_all() {
     let folder = Folder::new();
     folder.write("yes", "from before");
@@ -216,6 +230,7 @@ tests!(
     what_cannot_be_meant_is_refused_before_anything_runs,
     a_failed_row_has_its_status_and_a_command_to_repeat_it,
     no_cell_steers_the_output_elsewhere,
+    no_row_writes_what_it_names_or_reads_what_another_writes,
     an_output_appears_whole_or_not_at_all,
     a_row_runs_again_after_its_worker_is_lost,
     a_real_task_named_main_wins

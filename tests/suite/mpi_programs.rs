@@ -35,13 +35,18 @@ fn a_mistake_names_its_ranks_and_calls_and_the_pool_goes_on(launcher: Launcher) 
     for (name, parts) in [
         (
             "other-call",
-            &["rank 1", "rank 2", "MPI_Barrier", "MPI_Bcast of 4 bytes with root 0"][..],
+            &["rank 1", "rank 2", "MPI_Barrier", "MPI_Bcast of 4 bytes of integers with root 0"][..],
         ),
         ("other-op", &["MPI_Allreduce", "by MPI_SUM", "by MPI_MAX", "rank 0"]),
         ("other-type", &["of MPI_INT", "of MPI_FLOAT"]),
         ("other-count", &["MPI_Bcast of 4 bytes", "MPI_Bcast of 4194304 bytes"]),
         ("other-root", &["MPI_Bcast", "with root 1", "does not match"]),
         ("other-part", &["rank 0: MPI_Gather: rank 2 gives 8 bytes where this rank expects 4"]),
+        ("other-numbers", &["MPI_Bcast of 4 bytes of floats", "of integers"]),
+        ("other-gathered", &["MPI_Gather of floats", "MPI_Gather of integers"]),
+        ("other-shares", &["MPI_Reduce_scatter has other counts"]),
+        ("other-op-across", &["by MPI_SUM", "by MPI_MAX"]),
+        ("two-roots", &["MPI_Bcast", "do not agree on one root"]),
         ("skipped", &["MPI_Barrier", "MPI_Finalize", "MPI_COMM_WORLD"]),
         ("other-order", &["deadlock", "rank 0 waits in MPI_Bcast", "rank 1 waits in MPI_Bcast"]),
         ("cycle", &["deadlock", "waits in MPI_Allreduce"]),
@@ -69,6 +74,8 @@ fn correct_programs_end_within_their_memory(launcher: Launcher) {
     for name in [
         "returns-errors",
         "moves-in-a-collective",
+        "bytes-for-numbers",
+        "buffered",
         "few-large",
         "many-small",
         "large-on-pairs",

@@ -3,7 +3,10 @@
  * It is made of messages, so the program's own go on moving meanwhile. Only after it does a rank
  * enter one of the host's collectives, in which they do not. Data may ride along. */
 
-enum { NO_ROOT = -1, COLLECTIVE_TAG = 0 };
+enum { NO_ROOT = -1 };
+
+/* Votes and a collective's other messages have tags of their own, so neither is taken for the other. */
+enum { VOTE_TAG, DATA_TAG, FIRST_NEIGHBOUR_TAG };
 
 /* What must be the same on every rank of a collective. Data follows it. */
 typedef struct {
@@ -12,6 +15,10 @@ typedef struct {
     size_t bytes;
     const char *op;
     MPI_Datatype element;
+    /* The kind of numbers that a collective moves without combining them, if this rank can tell. */
+    const char *numbers;
+    /* A hash of the counts for each rank, where all must give the same. */
+    uint32_t counts;
     /* Whether the data is there, in a collective where only the root starts with it. */
     bool has_data;
 } Vote;
@@ -24,23 +31,43 @@ typedef struct {
 
 static Vote vote_for(int root, size_t bytes) { return (Vote){current.name, root, bytes}; }
 
+/* A name for data that no other kind can stand for, and null for bytes and for mixtures. */
+static const char *numbers_in(Buffer buffer) {
+    static const char *const names[F64_AT_F64 + 1] = {
+        [I16 ... U64] = "integers", [F32] = "floats",  [C32] = "floats",
+        [F64] = "doubles",          [C64] = "doubles", [F128] = "long doubles", [C128] = "long doubles"};
+    return size_of(buffer) && buffer.type->element ? names[buffer.type->element->number] : NULL;
+}
+
+static Vote vote_to_move(int root, size_t bytes, const char *numbers) {
+    Vote vote = vote_for(root, bytes);
+    vote.numbers = numbers;
+    return vote;
+}
+
 static const char *describe_vote(char text[static 200], const Vote *vote) {
     char *end = text + sprintf(text, "%s", vote->call);
     if (vote->bytes) end += sprintf(end, " of %zu bytes", vote->bytes);
     if (vote->element) end += sprintf(end, " of %.40s", predefined(vote->element)->name);
+    if (vote->numbers) end += sprintf(end, " of %s", vote->numbers);
     if (vote->op) end += sprintf(end, " by %s", vote->op);
     if (vote->root != NO_ROOT) sprintf(end, " with root %d", vote->root);
     return text;
 }
 
 /* No error handler is asked, since the ranks could not go on in step. */
-static void check_votes(const Vote *own, const Vote *other, int peer, const Comm *comm) {
-    if (own->call == other->call && own->root == other->root && own->bytes == other->bytes &&
-        own->op == other->op && own->element == other->element)
-        return;
+static void check_votes(Vote *own, Vote *other, int peer, const Comm *comm) {
+    bool is_alike = own->call == other->call && own->root == other->root &&
+                    own->bytes == other->bytes && own->op == other->op &&
+                    own->element == other->element &&
+                    (!own->numbers || !other->numbers || !strcmp(own->numbers, other->numbers));
     char ours[200], theirs[200];
-    end_task("%s does not match rank %d's %s, on %s", describe_vote(ours, own), peer,
-             describe_vote(theirs, other), name_of_comm(comm));
+    if (!is_alike)
+        end_task("%s does not match rank %d's %s, on %s", describe_vote(ours, own), peer,
+                 describe_vote(theirs, other), name_of_comm(comm));
+    if (own->counts != other->counts)
+        end_task("%s has other counts on rank %d, on %s", own->call, peer, name_of_comm(comm));
+    own->numbers = other->numbers = own->numbers ? own->numbers : other->numbers;
 }
 
 static Request collective_request(Mode mode, Comm *comm, Buffer buffer, int peer, int tag) {
@@ -124,7 +151,7 @@ static void agree_with_data(Comm *comm, int tag, Vote vote, Merge merge, const B
 }
 
 static void agree(Comm *comm, Vote vote) {
-    agree_with_data(comm, COLLECTIVE_TAG, vote, (Merge){.shape = bytes_at(NULL, 0)}, NULL, NULL);
+    agree_with_data(comm, VOTE_TAG, vote, (Merge){.shape = bytes_at(NULL, 0)}, NULL, NULL);
 }
 
 /* Has the host's next collective run among a communicator's ranks. */
@@ -149,6 +176,24 @@ static int find_role(const Comm *comm, int root, Role *role) {
     TRY(check_rank(comm->remote, root, MPI_ERR_ROOT));
     *role = (Role){!is_inter(comm) && root == comm->local->rank, true, is_inter(comm) ? NO_ROOT : root};
     return MPI_SUCCESS;
+}
+
+/* Agrees on a collective with a root. Across an intercommunicator, every rank of one side has to
+ * name the same rank of the other, and that alone has to say MPI_ROOT. */
+static void agree_on_root(Comm *comm, Vote vote, Role role, int root) {
+    if (!is_inter(comm)) return agree(comm, vote);
+    int side = comm->all->peers[0] != comm->local->peers[0];
+    int peer = role.is_member ? (int)comm->remote->peers[root] : (int)wasmpi_rank();
+    bool knows = role.is_member || role.is_root;
+    struct {
+        int greatest, least_negated, has_members[2], has_others[2];
+    } seen = {knows ? peer : INT_MIN, knows ? -peer : INT_MIN};
+    (role.is_member ? seen.has_members : seen.has_others)[side] = true;
+    Buffer buffer = {(uintptr_t)&seen, sizeof seen / sizeof(int), predefined(MPI_INT)};
+    agree_with_data(comm, VOTE_TAG, vote, (Merge){MPI_MAX, buffer}, &buffer, &buffer);
+    if (seen.has_members[0] == seen.has_members[1] || seen.has_members[side] == seen.has_others[side] ||
+        seen.has_members[!side] == seen.has_others[!side] || seen.greatest != -seen.least_negated)
+        end_task("%s: the ranks of %s do not agree on one root", current.name, name_of_comm(comm));
 }
 
 #define ENTER_ROOTED(comm, role, handle, root) \

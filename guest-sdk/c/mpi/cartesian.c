@@ -137,8 +137,8 @@ static int exchange_with_neighbours(Comm *comm, Parts given, Parts taken) {
         int rank = neighbour(comm, side / 2, side % 2 ? 1 : -1);
         int peer = rank == MPI_PROC_NULL ? rank : (int)comm->local->peers[rank];
         /* On a short periodic axis both neighbours are one rank, so the tag says which side sent. */
-        requests[side] = collective_request(RECEIVE, comm, part_of(&taken, side), peer, 1 + (side ^ 1));
-        requests[sides + side] = collective_request(SEND, comm, part_of(&given, side), peer, 1 + side);
+        requests[side] = collective_request(RECEIVE, comm, part_of(&taken, side), peer, FIRST_NEIGHBOUR_TAG + (side ^ 1));
+        requests[sides + side] = collective_request(SEND, comm, part_of(&given, side), peer, FIRST_NEIGHBOUR_TAG + side);
     }
     return run_together(requests, 2 * sides);
 }

@@ -73,7 +73,7 @@ static Group *those_of_colour(const Comm *comm, const Choice *choices, int64_t c
 
 static int split(Comm *comm, int64_t colour, int key, MPI_Comm *made) {
     NOT_NULL(made);
-    uint32_t context = agree_on_context(comm, COLLECTIVE_TAG);
+    uint32_t context = agree_on_context(comm, VOTE_TAG);
     Choice own = {colour, key, comm->all->rank}, *choices = allocate(comm->all->size * sizeof own);
     exchange_on_host(comm, WASMPI_ALL_GATHER, 0, &ONE(&own, sizeof own, MPI_BYTE),
                      &EQUAL(choices, sizeof own, MPI_BYTE));
@@ -148,7 +148,7 @@ static size_t size_of_grid(int dimensions) { return sizeof(Grid) + dimensions * 
 
 static int duplicate_comm(Comm *comm, MPI_Comm *made) {
     NOT_NULL(made);
-    Comm *copy = new_comm(comm, agree_on_context(comm, COLLECTIVE_TAG), retain_group(comm->local),
+    Comm *copy = new_comm(comm, agree_on_context(comm, VOTE_TAG), retain_group(comm->local),
                           is_inter(comm) ? retain_group(comm->remote) : NULL);
     if (comm->grid) copy->grid = duplicate(comm->grid, size_of_grid(comm->grid->dimensions));
     *made = MPI_COMM_NULL;
@@ -187,7 +187,7 @@ int PMPI_Intercomm_create(MPI_Comm handle, int leader, MPI_Comm bridge_handle, i
     };
     size_t bytes = sizeof(struct Side) + world.all->size * sizeof(uint32_t);
     struct Side *own = allocate_zeroes(bytes), *other = allocate_zeroes(bytes);
-    *own = (struct Side){current.name, agree_on_context(comm, COLLECTIVE_TAG), comm->local->size};
+    *own = (struct Side){current.name, agree_on_context(comm, VOTE_TAG), comm->local->size};
     memcpy(own->peers, comm->local->peers, own->size * sizeof *own->peers);
     if (bridge) {
         int peer = (int)bridge->remote->peers[other_leader];

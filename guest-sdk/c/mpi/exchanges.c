@@ -43,6 +43,13 @@ static int check_parts(const Parts *parts, int count) {
     return MPI_SUCCESS;
 }
 
+static const char *numbers_among(const Parts *parts, const Comm *comm) {
+    const char *numbers = NULL;
+    for (int rank = 0; !numbers && rank < (parts->counts ? comm->remote->size : 1); rank++)
+        numbers = numbers_in(part_of(parts, rank));
+    return numbers;
+}
+
 /* One rank's part alone, as MPI_IN_PLACE means it. */
 static Parts own_part(const Parts *parts, int rank) {
     Buffer part = part_of(parts, rank);
@@ -122,9 +129,9 @@ static int exchange_across(Comm *comm, const Parts *given, int to, const Parts *
     for (int rank = 0; rank < comm->remote->size; rank++) {
         int peer = (int)comm->remote->peers[rank];
         if (from == EVERY_RANK || from == rank)
-            *end++ = collective_request(RECEIVE, comm, part_of(taken, rank), peer, COLLECTIVE_TAG);
+            *end++ = collective_request(RECEIVE, comm, part_of(taken, rank), peer, DATA_TAG);
         if (to == EVERY_RANK || to == rank)
-            *end++ = collective_request(SEND, comm, part_of(given, rank), peer, COLLECTIVE_TAG);
+            *end++ = collective_request(SEND, comm, part_of(given, rank), peer, DATA_TAG);
     }
     return run_together(requests, (int)(end - requests));
 }
@@ -135,7 +142,8 @@ static int gather(Comm *comm, Role role, int root, Parts given, Parts taken) {
     if (!role.is_member) given = NO_PARTS;
     else if (role.is_root && given.address == MPI_IN_PLACE) given = own_part(&taken, root);
     TRY(check_parts(&given, 1));
-    agree(comm, vote_for(role.voted_root, 0));
+    const char *numbers = role.is_root ? numbers_among(&taken, comm) : numbers_among(&given, comm);
+    agree_on_root(comm, vote_to_move(role.voted_root, 0, numbers), role, root);
     if (!is_inter(comm)) return exchange_on_host(comm, WASMPI_GATHER, root, &given, &taken);
     return exchange_across(comm, &given, role.is_member ? root : NO_RANK, &taken,
                            role.is_root ? EVERY_RANK : NO_RANK);
@@ -147,7 +155,8 @@ static int scatter(Comm *comm, Role role, int root, Parts given, Parts taken) {
     if (!role.is_member || keeps_own) taken = NO_PARTS;
     TRY(check_parts(&given, comm->remote->size));
     TRY(check_parts(&taken, 1));
-    agree(comm, vote_for(role.voted_root, 0));
+    const char *numbers = role.is_root ? numbers_among(&given, comm) : numbers_among(&taken, comm);
+    agree_on_root(comm, vote_to_move(role.voted_root, 0, numbers), role, root);
     if (!is_inter(comm))
         return exchange_on_host(comm, WASMPI_SCATTER, root, &given, keeps_own ? NULL : &taken);
     return exchange_across(comm, &given, role.is_root ? EVERY_RANK : NO_RANK, &taken,
@@ -161,7 +170,9 @@ static int exchange_all(Comm *comm, Parts given, Parts taken) {
     if (given.address == MPI_IN_PLACE && !is_inter(comm))
         given = given.is_one ? own_part(&taken, comm->local->rank) : taken;
     TRY(check_parts(&given, comm->remote->size));
-    agree(comm, vote_for(NO_ROOT, 0));
+    /* Otherwise each pair of ranks, or each side, may have a type of its own. */
+    bool has_one_type = !is_inter(comm) && !given.counts;
+    agree(comm, vote_to_move(NO_ROOT, 0, has_one_type ? numbers_among(&taken, comm) : NULL));
     return is_inter(comm) ? exchange_across(comm, &given, EVERY_RANK, &taken, EVERY_RANK)
                           : exchange_on_host(comm, pattern, 0, &given, &taken);
 }
@@ -170,12 +181,13 @@ static int exchange_all(Comm *comm, Parts given, Parts taken) {
 static void broadcast(Comm *comm, int root, Buffer buffer) {
     size_t bytes = size_of(buffer);
     bool is_root = comm->local->rank == root;
+    Vote vote = vote_to_move(root, bytes, numbers_in(buffer));
     if (bytes <= RIDING_BYTES)
-        return agree_with_data(comm, COLLECTIVE_TAG, vote_for(root, bytes), (Merge){.shape = buffer},
+        return agree_with_data(comm, VOTE_TAG, vote, (Merge){.shape = buffer},
                                is_root ? &buffer : NULL, is_root ? NULL : &buffer);
     char *packed = dense_data(buffer), *copy = packed ? NULL : allocate(bytes);
     if (copy && is_root) pack(buffer, copy);
-    agree(comm, vote_for(root, bytes));
+    agree(comm, vote);
     among(comm);
     wasmpi_comm_broadcast(root, WASMPI_TEXT("bytes"), copy ? copy : packed, bytes);
     if (copy && !is_root) unpack(copy, bytes, buffer);

@@ -28,25 +28,25 @@ static Vote vote_to_reduce(int root, MPI_Op op, Buffer shape) {
     return vote;
 }
 
-/* A reduction within an intracommunicator, to a root or to all. Only they have `taken`. */
-static void reduce(Comm *comm, int root, MPI_Op op, Buffer given, const Buffer *taken) {
+/* A reduction within an intracommunicator, to the vote's root or to all. Only they have `taken`. */
+static void reduce(Comm *comm, Vote vote, MPI_Op op, Buffer given, const Buffer *taken) {
     size_t bytes = size_of(given);
-    Vote vote = vote_to_reduce(root, op, given);
+    uint32_t root = vote.root == NO_ROOT ? WASMPI_ANY : (uint32_t)vote.root;
     HostReduction host;
     if (bytes <= RIDING_BYTES || !find_host_reduction(op, given.type, &host))
-        return agree_with_data(comm, COLLECTIVE_TAG, vote, (Merge){op, given}, &given, taken);
+        return agree_with_data(comm, VOTE_TAG, vote, (Merge){op, given}, &given, taken);
     char *numbers = taken ? dense_data(*taken) : NULL;
     bool is_aligned = (uintptr_t)numbers % given.type->element->alignment == 0;
     char *copy = numbers && is_aligned ? NULL : (numbers = allocate(bytes));
     if (numbers != dense_data(given)) pack(given, numbers);
     agree(comm, vote);
     among(comm);
-    wasmpi_comm_reduce(root == NO_ROOT ? WASMPI_ANY : (uint32_t)root, host.op, host.kind, numbers, bytes);
+    wasmpi_comm_reduce(root, host.op, host.kind, numbers, bytes);
     if (copy && taken) unpack(copy, bytes, *taken);
     free(copy);
 }
 
-/* A reduction between the sides of an intercommunicator: a rank with `taken` combines what each of
+/* A reduction between the sides of an intercommunicator, after its agreement: a rank with `taken` combines what each of
  * the other side gives. */
 static int reduce_across(Comm *comm, MPI_Op op, Buffer given, int to, const Buffer *taken) {
     size_t bytes = taken ? size_of(*taken) : 0, room = (bytes + 15) & ~15u;
@@ -56,11 +56,10 @@ static int reduce_across(Comm *comm, MPI_Op op, Buffer given, int to, const Buff
     for (int rank = 0; rank < size; rank++) {
         int peer = (int)comm->remote->peers[rank];
         Buffer part = bytes_at(all + rank * room, bytes);
-        if (taken) *end++ = collective_request(RECEIVE, comm, part, peer, COLLECTIVE_TAG);
+        if (taken) *end++ = collective_request(RECEIVE, comm, part, peer, DATA_TAG);
         if (to == EVERY_RANK || to == rank)
-            *end++ = collective_request(SEND, comm, given, peer, COLLECTIVE_TAG);
+            *end++ = collective_request(SEND, comm, given, peer, DATA_TAG);
     }
-    agree(comm, vote_for(NO_ROOT, 0));
     int error = run_together(requests, (int)(end - requests));
     if (taken && !error) {
         for (int rank = 1; rank < size; rank++)
@@ -88,21 +87,25 @@ int PMPI_Reduce(OPERANDS, int root, MPI_Comm handle) {
     ENTER_ROOTED(comm, role, handle, root);
     FIND_OPERANDS(role.is_member, role.is_root);
     const Buffer *result = role.is_root ? &taken : NULL;
-    if (is_inter(comm)) return reduce_across(comm, op, given, role.is_member ? root : NO_RANK, result);
-    reduce(comm, root, op, given, result);
-    return MPI_SUCCESS;
+    if (!is_inter(comm)) return reduce(comm, vote_to_reduce(root, op, given), op, given, result), MPI_SUCCESS;
+    /* A rank that only looks on need not give the count or the type. */
+    agree_on_root(comm, vote_to_reduce(NO_ROOT, op, bytes_at(NULL, 0)), role, root);
+    return reduce_across(comm, op, given, role.is_member ? root : NO_RANK, result);
 }
 
-static int reduce_for_all(Comm *comm, MPI_Op op, Buffer given, Buffer taken) {
-    if (is_inter(comm)) return reduce_across(comm, op, given, EVERY_RANK, &taken);
-    reduce(comm, NO_ROOT, op, given, &taken);
+/* `counts` is a hash of how the result is to be shared out, if it is. */
+static int reduce_for_all(Comm *comm, MPI_Op op, Buffer given, Buffer taken, uint32_t counts) {
+    Vote vote = vote_to_reduce(NO_ROOT, op, given);
+    if (is_inter(comm)) return agree(comm, vote), reduce_across(comm, op, given, EVERY_RANK, &taken);
+    vote.counts = counts;
+    reduce(comm, vote, op, given, &taken);
     return MPI_SUCCESS;
 }
 
 int PMPI_Allreduce(OPERANDS, MPI_Comm handle) {
     ENTER_COMM(comm, handle);
     FIND_OPERANDS(true, true);
-    return reduce_for_all(comm, op, given, taken);
+    return reduce_for_all(comm, op, given, taken, 0);
 }
 
 int PMPI_Reduce_local(OPERANDS) {
@@ -122,11 +125,13 @@ int PMPI_Reduce_local(OPERANDS) {
 static int reduce_and_scatter(Comm *comm, const void *from, void *to, const int *counts, int each,
                               MPI_Datatype datatype, MPI_Op op) {
     int64_t before = 0, total = 0;
+    uint32_t hash = 0;
     for (int rank = 0; rank < comm->local->size; rank++) {
         int count = counts ? counts[rank] : each;
         NOT_NEGATIVE(count);
         if (rank == comm->local->rank) before = total;
         total += count;
+        hash = (hash ^ (uint32_t)count) * 0x01000193;
     }
     REQUIRE(total <= INT_MAX, MPI_ERR_COUNT, "the counts come to %lld", total);
     FIND_BUFFER(given, from == MPI_IN_PLACE ? to : from, (int)total, datatype);
@@ -137,7 +142,7 @@ static int reduce_and_scatter(Comm *comm, const void *from, void *to, const int 
     int64_t first = given.type->true_lb + MIN(span, 0);
     char *room = allocate(given.type->true_ub + MAX(span, 0) - first);
     Buffer whole = {(uintptr_t)room - (uintptr_t)first, given.count, given.type};
-    int error = reduce_for_all(comm, op, given, whole);
+    int error = reduce_for_all(comm, op, given, whole, hash);
     char *packed = allocate(size_of(own));
     pack((Buffer){whole.address + (uintptr_t)(before * extent), own.count, own.type}, packed);
     if (!error) unpack(packed, size_of(own), own);
@@ -169,7 +174,7 @@ static int scan(Comm *comm, MPI_Op op, Buffer given, Buffer taken, bool includes
     for (int step = 1; step < group->size; step *= 2) {
         int to = group->rank + step < group->size ? (int)group->peers[group->rank + step] : MPI_PROC_NULL;
         int from = group->rank >= step ? (int)group->peers[group->rank - step] : MPI_PROC_NULL;
-        trade(comm, COLLECTIVE_TAG, bytes_at(with_own, bytes), to, bytes_at(lower, bytes), from);
+        trade(comm, DATA_TAG, bytes_at(with_own, bytes), to, bytes_at(lower, bytes), from);
         if (from == MPI_PROC_NULL) continue;
         apply(op, given, lower, with_own);
         if (step == 1) memcpy(before, lower, bytes);

@@ -87,7 +87,8 @@ static void start_transfers(int size) {
     peers = (Peer *)allocate_zeroes((uint64_t)(size + 1) * sizeof *peers) + 1;
     eager_credit = MAX(MIN(ALL_EAGER_CREDIT / size, MOST_EAGER_CREDIT), LEAST_EAGER_CREDIT);
     for (Peer *peer = peers; peer < peers + size; peer++) {
-        peer->eager_credit = eager_credit;
+        /* With what may be owed, since credit is given back a quarter at a time. */
+        peer->eager_credit = eager_credit + eager_credit / 4;
         peer->piece_credit = PIECE_CREDIT;
     }
 }

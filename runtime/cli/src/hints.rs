@@ -45,6 +45,11 @@ fn hint(error: &Error) -> Option<&'static str> {
     known.map(|(_, hint)| *hint).or(is_in_library.then_some(inlined))
 }
 
+/// Whether a guest has ended itself with this error, as it may after a file would not open.
+pub(crate) fn is_the_guests_own(error: &Error) -> bool {
+    matches!(error, Error::Task { .. } | Error::Trap { .. })
+}
+
 /// Advice for a command that has failed, and that opens files. Its C library refuses a path outside
 /// every granted folder by itself, so the host cannot know whether that has happened.
 pub(crate) fn on_failed_command(package: &Package, options: &Options) -> Option<&'static str> {

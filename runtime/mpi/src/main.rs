@@ -1,5 +1,6 @@
 //! One MPI rank of a wasmpi pool. The only program of the project that links MPI.
 
+mod listener;
 mod reduce;
 mod transport;
 

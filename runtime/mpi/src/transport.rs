@@ -1,13 +1,14 @@
 //! A task's traffic over MPI.
 //!
-//! Frames travel on the world communicator, under a tag of the task's own. A group gets a
+//! Frames travel on the world communicator, under a tag of the task's own. A long one is announced
+//! there, and follows under a second tag. A group gets a
 //! communicator when it first needs one of MPI's collectives, at which point all its ranks are
 //! known to be there to make it. The task's end frees them all, so none can leak.
 //!
 //! MPI's errors stay fatal, and arguments have been validated before they get here.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::ffi::{c_int, c_void};
+use std::ffi::c_int;
 use std::mem::MaybeUninit;
 use std::rc::Rc;
 
@@ -19,16 +20,20 @@ use wasmpi_abi::Pattern;
 use wasmpi_core::comm::{Reduction, Staging, Transport};
 use wasmpi_core::task::TASK_TAGS;
 
+use crate::listener::{Listener, SHORT_BYTES};
 use crate::reduce::Reducer;
 
 /// What MPI itself is taken to hold for each frame on its way out.
 const OVERHEAD: usize = 1024;
+/// The length of the short message that announces a long frame, and holds its length.
+const NOTICE_BYTES: usize = size_of::<c_int>();
 /// How many communicators a task keeps. MPICH has room for about two thousand.
 const KEPT_COMMUNICATORS: usize = 64;
 
 /// An operation in progress, with the buffer that it uses.
 struct Transfer {
-    request: ffi::MPI_Request,
+    /// `None` once it is done.
+    request: Option<ffi::MPI_Request>,
     frame: Vec<u8>,
     /// The frame's length once the operation is done. Until then one that is received is empty.
     len: usize,
@@ -36,10 +41,12 @@ struct Transfer {
 
 impl Transfer {
     fn is_done(&mut self) -> bool {
+        let Some(request) = &mut self.request else { return true };
         let mut done = 0;
-        // SAFETY: the request is one that MPI made, or null once it is done, and its buffer is still here.
-        unsafe { ffi::MPI_Test(&mut self.request, &mut done, ffi::RSMPI_STATUS_IGNORE) };
+        // SAFETY: the request is one that MPI made, and its buffer is still here.
+        unsafe { ffi::MPI_Test(request, &mut done, ffi::RSMPI_STATUS_IGNORE) };
         if done != 0 {
+            self.request = None;
             // SAFETY: MPI has written so many bytes, unless they were there before.
             unsafe { self.frame.set_len(self.len) };
         }
@@ -52,6 +59,7 @@ pub(crate) struct MpiTransport {
     reducer: Reducer,
     tag: c_int,
     members: Vec<c_int>,
+    listener: Option<Listener>,
     /// The communicators that last until the task ends, by their ranks.
     kept: BTreeMap<Vec<u32>, Rc<SimpleCommunicator>>,
     /// The communicator of the collectives.
@@ -77,6 +85,7 @@ impl MpiTransport {
             reducer: Reducer::new(),
             tag: 0,
             members: Vec::new(),
+            listener: None,
             kept: BTreeMap::new(),
             chosen: None,
             sending: Vec::new(),
@@ -90,48 +99,65 @@ impl MpiTransport {
         self.chosen.as_ref().expect("a group is chosen before each collective")
     }
 
-    /// Starts to receive the next frame, if one has begun to arrive.
-    fn probe(&mut self) -> Option<(u32, Transfer)> {
-        let mut found = 0;
-        let mut len = 0;
-        let mut message = MaybeUninit::uninit();
-        let mut status = MaybeUninit::zeroed();
+    /// The tag of the task's long frames. `TASK_TAGS` itself is for making communicators.
+    fn long_tag(&self) -> c_int {
+        self.tag + TASK_TAGS as c_int + 1
+    }
+
+    /// The next frame that has begun to arrive, and its sender.
+    fn next_arrival(&mut self) -> Option<(u32, Transfer)> {
+        let long_tag = self.long_tag();
+        let (source, message) = self.listener.as_mut()?.poll()?;
+        let from = self.members.binary_search(&source).expect("only members use the tag") as u32;
+        let Ok(notice) = <[u8; NOTICE_BYTES]>::try_from(message) else {
+            return Some((
+                from,
+                Transfer { request: None, len: message.len(), frame: message.into() },
+            ));
+        };
+        let len = c_int::from_le_bytes(notice);
+        let mut frame = Vec::<u8>::with_capacity(len as usize);
         let mut request = MaybeUninit::uninit();
-        // SAFETY: `message` and `status` are read only once MPI has filled them in. The frame has
-        // room for the message, and stays with the request until that has filled it.
-        let (source, transfer) = unsafe {
-            let any = ffi::RSMPI_ANY_SOURCE;
-            let world = self.world.as_raw();
-            ffi::MPI_Improbe(
-                any,
-                self.tag,
-                world,
-                &mut found,
-                message.as_mut_ptr(),
-                status.as_mut_ptr(),
-            );
-            if found == 0 {
-                return None;
-            }
-            ffi::MPI_Get_count(status.as_ptr(), ffi::RSMPI_UINT8_T, &mut len);
-            let mut frame = Vec::<u8>::with_capacity(len as usize);
-            let buffer = frame.as_mut_ptr().cast();
-            ffi::MPI_Imrecv(
-                buffer,
+        // SAFETY: the frame has room for the message, and stays with the request until that is done.
+        let request = unsafe {
+            let (start, world) = (frame.as_mut_ptr().cast(), self.world.as_raw());
+            ffi::MPI_Irecv(
+                start,
                 len,
                 ffi::RSMPI_UINT8_T,
-                message.as_mut_ptr(),
+                source,
+                long_tag,
+                world,
                 request.as_mut_ptr(),
             );
-            (
-                status.assume_init().MPI_SOURCE,
-                Transfer { request: request.assume_init(), frame, len: len as usize },
-            )
+            request.assume_init()
         };
-        Some((
-            self.members.binary_search(&source).expect("only members use the tag") as u32,
-            transfer,
-        ))
+        Some((from, Transfer { request: Some(request), frame, len: len as usize }))
+    }
+
+    fn start_sending(&mut self, to: u32, tag: c_int, frame: Vec<u8>) {
+        let mut request = MaybeUninit::uninit();
+        // SAFETY: the frame stays with the request until that is done.
+        let request = unsafe {
+            let (start, len) = (frame.as_ptr().cast(), frame.len() as c_int);
+            let (member, world) = (self.members[to as usize], self.world.as_raw());
+            ffi::MPI_Isend(
+                start,
+                len,
+                ffi::RSMPI_UINT8_T,
+                member,
+                tag,
+                world,
+                request.as_mut_ptr(),
+            );
+            request.assume_init()
+        };
+        self.unsent_bytes += frame.len() + OVERHEAD;
+        let queue = &mut self.sending[to as usize];
+        if queue.is_empty() {
+            self.receivers.push_back(to);
+        }
+        queue.push_back(Transfer { request: Some(request), len: frame.len(), frame });
     }
 }
 
@@ -142,6 +168,7 @@ impl Drop for MpiTransport {
         std::mem::forget((
             std::mem::take(&mut self.kept),
             self.chosen.take(),
+            self.listener.take(),
             std::mem::take(&mut self.sending),
             std::mem::take(&mut self.receiving),
         ));
@@ -152,10 +179,14 @@ impl Transport for MpiTransport {
     fn open(&mut self, task: u64, members: &[u32]) {
         self.tag = (task % TASK_TAGS) as c_int;
         self.members = members.iter().map(|member| *member as c_int).collect();
+        self.listener = Some(Listener::new(self.world.as_raw(), self.tag));
         self.sending.resize_with(members.len(), VecDeque::new);
     }
 
     fn close(&mut self) {
+        if let Some(listener) = self.listener.take() {
+            listener.close();
+        }
         self.chosen = None;
         self.kept.clear();
         // A burst leaves long queues behind.
@@ -169,35 +200,18 @@ impl Transport for MpiTransport {
     }
 
     fn send(&mut self, to: u32, frame: Vec<u8>) {
+        if frame.len() <= SHORT_BYTES && frame.len() != NOTICE_BYTES {
+            return self.start_sending(to, self.tag, frame);
+        }
         // The largest is an all-to-all's agreement, with a length for each pair of ranks.
         let len =
             c_int::try_from(frame.len()).expect("a task has too many ranks for an all-to-all");
-        let (member, buffer): (_, *const c_void) =
-            (self.members[to as usize], frame.as_ptr().cast());
-        let mut request = MaybeUninit::uninit();
-        // SAFETY: the frame stays with the request until that is done.
-        let request = unsafe {
-            ffi::MPI_Isend(
-                buffer,
-                len,
-                ffi::RSMPI_UINT8_T,
-                member,
-                self.tag,
-                self.world.as_raw(),
-                request.as_mut_ptr(),
-            );
-            request.assume_init()
-        };
-        self.unsent_bytes += frame.len() + OVERHEAD;
-        let queue = &mut self.sending[to as usize];
-        if queue.is_empty() {
-            self.receivers.push_back(to);
-        }
-        queue.push_back(Transfer { request, len: frame.len(), frame });
+        self.start_sending(to, self.tag, len.to_le_bytes().into());
+        self.start_sending(to, self.long_tag(), frame);
     }
 
     fn poll(&mut self) -> Option<(u32, Vec<u8>)> {
-        if let Some((from, mut transfer)) = self.probe() {
+        if let Some((from, mut transfer)) = self.next_arrival() {
             // A frame may not overtake one from the same rank.
             if !self.receiving.contains_key(&from) && transfer.is_done() {
                 return Some((from, transfer.frame));

@@ -28,7 +28,7 @@ const WITH_VALUE: [&str; 19] = [
     "-z",
 ];
 /// Flags that ask for what every module has, or that mean nothing without shared libraries.
-const NEEDLESS: [&str; 11] = [
+const NEEDLESS: [&str; 17] = [
     "-fPIC",
     "-fpic",
     "-fPIE",
@@ -40,6 +40,12 @@ const NEEDLESS: [&str; 11] = [
     "-lmpi",
     "-lmpich",
     "-lgomp",
+    "-Wl,--as-needed",
+    "-Wl,--no-as-needed",
+    "-Wl,--start-group",
+    "-Wl,--end-group",
+    "-Wl,-z,now",
+    "-Wl,-z,relro",
 ];
 /// The starts of flags that choose a processor.
 const FOR_A_PROCESSOR: [&str; 9] =
@@ -56,12 +62,23 @@ pub(super) struct Arguments {
     pub(super) names_cxx_library: bool,
 }
 
+/// The words of a file `@NAME`, or else the word itself. The compiler reports a file that is not there.
+fn expand(word: OsString) -> Vec<OsString> {
+    let read = || shlex::split(&std::fs::read_to_string(word.to_str()?.strip_prefix('@')?).ok()?);
+    read()
+        .map_or_else(|| vec![word.clone()], |words| words.into_iter().map(OsString::from).collect())
+}
+
 impl Arguments {
+    pub(super) fn has(&self, is_it: impl Fn(&str) -> bool) -> bool {
+        self.words.iter().any(|word| is_it(&word.to_string_lossy()))
+    }
+
     pub(super) fn adapt(given: Vec<OsString>) -> Self {
         let mut adapted = Self { output: "a.out".into(), ..Self::default() };
         let mut has_input = false;
         let mut stops_early = false;
-        let mut given = given.into_iter();
+        let mut given = given.into_iter().flat_map(expand);
         while let Some(word) = given.next() {
             let text = word.to_string_lossy().into_owned();
             match text.as_str() {

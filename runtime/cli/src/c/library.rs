@@ -1,7 +1,7 @@
 //! The headers and the library that the command carries, as files for one compiler.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use include_dir::{Dir, DirEntry, include_dir};
 use tempfile::TempDir;
@@ -69,13 +69,12 @@ impl Toolchain {
         [("mpi/library.c", Language::C), ("posix.c", Language::C), ("memory.c", Language::C)]
             .into_iter()
             .chain(lacks_throw.then_some(("throw.cpp", Language::Cxx)))
-            .map(|(name, language)| {
-                self.object_of(&self.library.folder.join("library").join(name), language)
-            })
+            .map(|(name, language)| self.library_object(name, language))
             .collect()
     }
 
-    fn object_of(&self, source: &Path, language: Language) -> Result<PathBuf> {
+    pub(super) fn library_object(&self, name: &str, language: Language) -> Result<PathBuf> {
+        let source = &self.library.folder.join("library").join(name);
         let object = source.with_extension("o");
         let cannot = |why: &dyn std::fmt::Display| {
             bad_input(format_args!("cannot compile {}: {why}", source.display()))

@@ -29,21 +29,38 @@ const CLANG_LINK_FLAGS: [&str; 2] = [
 /// The linker's warning of a call that will trap, since it has other parameters than its function.
 const MISMATCH: &str = "function signature mismatch";
 
+/// Where a module starts.
+#[derive(Clone, Copy, PartialEq)]
+enum Start {
+    Main,
+    MainWithEnvironment,
+    Tasks,
+}
+
+/// Whether a word names the program with which CMake or Autoconf asks if a function exists. That
+/// declares it wrongly on purpose, and never runs.
+fn is_probe(word: &str) -> bool {
+    word.contains("CheckFunctionExists.") || word.starts_with("conftest.")
+}
+
 impl Toolchain {
     pub(super) fn link(&self, language: Language, arguments: &Arguments) -> Result<u8> {
-        let attempt = |is_command| self.attempt_link(language, arguments, is_command);
-        let mut linked = attempt(true)?;
+        let attempt = |start| self.attempt_link(language, arguments, start);
+        let mut linked = attempt(Start::Main)?;
         while self.index_archive_named_in(&said(&linked))? {
-            linked = attempt(true)?;
+            linked = attempt(Start::Main)?;
+        }
+        if said(&linked).contains(&format!("{MISMATCH}: main\n")) {
+            linked = attempt(Start::MainWithEnvironment)?;
         }
         let lacks_main = lacks_main(&linked, arguments);
         if lacks_main {
-            linked = attempt(false)?;
+            linked = attempt(Start::Tasks)?;
         }
         let _ = io::stderr().write_all(&linked.stderr);
         let refusal = if !linked.status.success() {
             return Ok(compiler::as_number(linked.status));
-        } else if said(&linked).contains(MISMATCH) {
+        } else if said(&linked).contains(MISMATCH) && !arguments.has(is_probe) {
             "a function is called with other parameters than it has, which would trap: declare it \
              as it is defined"
         } else if lacks_main && !output_holds(arguments, CALL_PREFIX) {
@@ -61,12 +78,15 @@ impl Toolchain {
         &self,
         language: Language,
         arguments: &Arguments,
-        is_command: bool,
+        start: Start,
     ) -> Result<Output> {
         let has_cxx = language == Language::Cxx || arguments.names_cxx_library;
         let mut command = self.command(language);
         command.args(io::stderr().is_terminal().then_some("-fcolor-diagnostics"));
-        command.args((!is_command).then_some("-mexec-model=reactor"));
+        command.args((start == Start::Tasks).then_some("-mexec-model=reactor"));
+        if start == Start::MainWithEnvironment {
+            command.arg(self.library_object("main_with_environment.c", Language::C)?);
+        }
         // Before the user's words, so that an `-x` among them is not taken to be about these.
         command.args(self.library_objects(has_cxx)?).args(LINK_FLAGS);
         command.args(CLANG_LINK_FLAGS.iter().filter(|_| !self.compiler.is_zig()));

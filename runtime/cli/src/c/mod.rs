@@ -10,7 +10,7 @@ mod link;
 use std::ffi::OsString;
 use std::process::Command;
 
-use wasmpi_core::error::Result;
+use wasmpi_core::error::{Result, bad_input};
 
 use crate::terminal;
 use arguments::Arguments;
@@ -62,6 +62,20 @@ impl Toolchain {
         let arguments = Arguments::adapt(words);
         for note in &arguments.notes {
             terminal::note(format_args!("note: {note}"));
+        }
+        if arguments.has(|word| word == "-shared") {
+            return Err(bad_input(
+                "a module has no shared libraries: build static ones, as CMake does with -DBUILD_SHARED_LIBS=OFF",
+            ));
+        }
+        if arguments.has(|word| {
+            ["show", "showme", "showme:compile", "showme:link"]
+                .contains(&word.trim_start_matches('-'))
+                && word.starts_with('-')
+        }) {
+            return Err(bad_input(
+                "no flags make another compiler do what this does: use it as the compiler",
+            ));
         }
         match arguments.links {
             true => self.link(language, &arguments),

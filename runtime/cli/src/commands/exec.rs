@@ -115,7 +115,7 @@ impl Exec {
 
 /// Ends with an error, and with the command's own status if it has exited with one.
 fn fail(error: Error, status: Option<u8>, advice: Option<&str>) -> Result<(), Failure> {
-    if !matches!(error, Error::Task { .. } | Error::Trap { .. }) {
+    if !hints::is_the_guests_own(&error) {
         return Err(error.into());
     }
     terminal::note(hints::explain(&error));

@@ -147,6 +147,13 @@ impl Map {
                  tells the repeats apart",
             );
         }
+        if options.sandbox.seed.is_some()
+            && command.as_ref().is_some_and(CommandSweep::has_names_in_paths_alone)
+        {
+            note(
+                "note: with a seed, rows that have the same words get the same random numbers, whatever their files",
+            );
+        }
         let flags = [self.call.words(&options), self.pool.words_for_one_call(&options)].concat();
         let repeat = Repeat {
             module: self.module.display().to_string(),

@@ -23,9 +23,7 @@ set(CMAKE_AR "${CMAKE_CURRENT_LIST_DIR}/wasmpi-ar" CACHE FILEPATH "")
 set(CMAKE_RANLIB "${CMAKE_CURRENT_LIST_DIR}/wasmpi-ranlib" CACHE FILEPATH "")
 set(CMAKE_CROSSCOMPILING_EMULATOR "${CMAKE_CURRENT_LIST_DIR}/wasmpi-exec")
 set(MPIEXEC_EXECUTABLE "${CMAKE_CURRENT_LIST_DIR}/wasmpi-exec" CACHE FILEPATH "")
-# The machine's own libraries are not WebAssembly.
-set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
-set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)
+list(APPEND CMAKE_LIBRARY_PATH "${CMAKE_CURRENT_LIST_DIR}/wasmpi-lib")
 "#;
 
 /// Writes mpicc, mpicxx and a CMake toolchain file, with which a project builds unchanged
@@ -61,6 +59,10 @@ impl Toolchain {
             write_script(&self.dir.join(name), &command)?;
         }
         files::replace(&self.dir.join(CMAKE_FILE), CMAKE.as_bytes())?;
+        // Projects look for these, and the C library has all that is in them.
+        for name in ["libdl.a", "libm.a", "libpthread.a", "librt.a"] {
+            files::replace(&self.dir.join("wasmpi-lib").join(name), b"!<arch>\n")?;
+        }
         let folder = std::path::absolute(&self.dir).unwrap_or(self.dir);
         let [folder, file] = [folder.clone(), folder.join(CMAKE_FILE)]
             .map(|path| shell_words(&[path.display().to_string()]));

@@ -17,6 +17,7 @@ use super::read::grid::Grid;
 use super::read::row::cell_of_json;
 use super::read::steps::Steps;
 use super::template::Template;
+use crate::columns::is_alike;
 use crate::flags::assignment;
 
 /// The name of a row's number, unless a column has it.
@@ -56,8 +57,10 @@ pub(crate) struct CommandSweep {
     stdout: Option<Template>,
     /// Each glob's name and files.
     globs: Vec<(String, Vec<String>)>,
-    /// The files that no row may write: the sweep's own, those of its globs, and earlier rows'.
-    taken: HashSet<Digest>,
+    /// The files that no row may write: the sweep's own, those of its globs, and those read so far.
+    inputs: HashSet<Digest>,
+    /// The files that rows have been given to write.
+    outputs: HashSet<Digest>,
 }
 
 impl CommandSweep {
@@ -76,14 +79,17 @@ impl CommandSweep {
             words: words.iter().map(parse).collect::<Result<_>>()?,
             stdin: flags.stdin.as_ref().map(parse).transpose()?,
             stdout: flags.stdout.as_ref().map(parse).transpose()?,
-            taken: kept.filter(|_| flags.stdout.is_some()).map(identity).collect(),
+            outputs: HashSet::new(),
+            inputs: kept.filter(|_| flags.stdout.is_some()).map(identity).collect(),
             globs,
         })
     }
 
-    /// The glob whose stem a name stands for, if it does.
-    fn stem_of<'a>(&self, name: &'a str) -> Option<&'a str> {
-        name.strip_suffix(STEM).filter(|glob| self.globs.iter().any(|(name, _)| name == glob))
+    /// Whether rows may differ in their files alone. A seed follows from the words.
+    pub(crate) fn has_names_in_paths_alone(&self) -> bool {
+        let in_words: Vec<_> = self.words.iter().flat_map(Template::names).collect();
+        let mut in_paths = self.stdin.iter().chain(&self.stdout).flat_map(Template::names);
+        in_paths.any(|name| !in_words.contains(&name.strip_suffix(STEM).unwrap_or(name)))
     }
 
     /// What rows are read by: a signature with text for each name that the templates use, and the
@@ -98,7 +104,7 @@ impl CommandSweep {
         let mut params: Vec<Field> = Vec::new();
         let templates = self.words.iter().chain(&self.stdin).chain(&self.stdout);
         for name in templates.flat_map(Template::names) {
-            let name = self.stem_of(name).unwrap_or(name);
+            let name = name.strip_suffix(STEM).unwrap_or(name);
             if params.iter().all(|param| param.name != name) {
                 params.push(Field { name: name.into(), ty: (name == INDEX).into() });
             }
@@ -107,6 +113,15 @@ impl CommandSweep {
             return Err(bad_input(
                 "every row would run the same command: put {NAME} among its words after --",
             ));
+        }
+        let given = self.globs.iter().map(|(name, _)| name);
+        let mut given = given.chain(lists.iter().chain(constants).map(|(name, _)| name));
+        if let Some(name) =
+            given.find(|name| !params.iter().any(|param| is_alike(name, &param.name)))
+        {
+            return Err(bad_input(format_args!(
+                "no word or path has {{{name}}} in it: put that where its value belongs"
+            )));
         }
         let types = vec![Type::String, Type::Option(0), Type::Unit];
         let signature =
@@ -131,7 +146,7 @@ impl CommandSweep {
         if let Some(param) = required.find(|param| cell(&param.name).is_none()) {
             return Err(format!("the row has no `{}`", param.name));
         }
-        let value_of = |name: &str| match self.stem_of(name).and_then(cell) {
+        let value_of = |name: &str| match name.strip_suffix(STEM).and_then(cell) {
             Some(file) => Path::new(&file).file_stem().unwrap_or_default().display().to_string(),
             None => cell(name).unwrap_or_else(|| index.to_string()),
         };
@@ -152,7 +167,7 @@ impl CommandSweep {
             options.input_digests.extend(stdin.as_ref().map(|_| Digest::of(&[b"stdin"])));
         }
         if let Some(path) = &stdout {
-            self.claim(path, stdin.as_deref())?;
+            self.claim(path, stdin.as_deref(), &words)?;
         }
         let absolute =
             |path: &PathBuf| std::path::absolute(path).unwrap_or_else(|_| path.clone()).into();
@@ -173,17 +188,26 @@ impl CommandSweep {
     }
 
     /// Reserves a file for one row's output.
-    fn claim(&mut self, path: &Path, stdin: Option<&Path>) -> Result<(), String> {
-        let shown = path.display();
+    fn claim(&mut self, path: &Path, stdin: Option<&Path>, words: &[String]) -> Result<(), String> {
+        let refuse = |why: &str| Err(format!("--stdout {} is {why}", path.display()));
         if path.metadata().is_ok_and(|existing| !existing.is_file()) {
-            return Err(format!("--stdout {shown} is not a plain file"));
+            return refuse("not a plain file");
         }
-        self.taken.extend(stdin.map(identity));
-        match self.taken.insert(identity(path)) {
+        if let Some(stdin) = stdin {
+            let read = identity(stdin);
+            if self.outputs.contains(&read) {
+                return Err(format!("--stdin {} is an earlier row's output", stdin.display()));
+            }
+            self.inputs.insert(read);
+        }
+        let written = identity(path);
+        let is_named = |word: &String| identity(Path::new(word)) == written;
+        if self.inputs.contains(&written) || path.exists() && words.iter().any(is_named) {
+            return refuse("an input: name another file");
+        }
+        match self.outputs.insert(written) {
             true => Ok(()),
-            false => Err(format!(
-                "--stdout {shown} is an input, or another row's output: put {{index}} in its name"
-            )),
+            false => refuse("another row's output: put {index} in its name"),
         }
     }
 }

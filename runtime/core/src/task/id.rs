@@ -8,9 +8,9 @@ pub(crate) type TaskId = u64;
 /// The number of one launch of some of a pool's ranks. No two launches have the same.
 pub(crate) type WorldId = u32;
 
-/// How many MPI tags tell tasks apart, which is half of those that MPI promises. Tasks whose
-/// traffic can overlap on a rank have ids less than this apart.
-pub const TASK_TAGS: u64 = 1 << 14;
+/// How many MPI tags tell tasks apart. It is a quarter of those that MPI promises, as each task has
+/// a second one. Tasks whose traffic can overlap on a rank have ids less than this apart.
+pub const TASK_TAGS: u64 = 1 << 13;
 
 const PAGE: TaskId = 32;
 

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use wasmpi_abi::{Field, Type};
 
 use super::Schema;
-use super::encode::{DIGITS_MARKER, DYNAMIC_MARKER, Draft, Encoder, Shared};
+use super::encode::{DIGITS_MARKER, Draft, Dynamic, Encoder, Shared};
 use super::mismatch::quoted;
 
 /// An argument as a person or a file gives it.
@@ -36,8 +36,7 @@ impl<'a> Text<'a> {
         let ty = schema.get(field.ty);
         let typed = Typed { schema, ty, text: self };
         let mut draft = Draft::default();
-        let written =
-            Encoder::new(schema, ty, &mut draft).serialize_newtype_struct(DYNAMIC_MARKER, &typed);
+        let written = Dynamic(typed).serialize(Encoder::new(schema, ty, &mut draft));
         written.map_err(|mismatch| format!("`{}{}`: {mismatch}", field.name, mismatch.path()))?;
         Ok(Shared::encoded(draft))
     }
@@ -67,8 +66,8 @@ pub struct TextArguments<'a> {
 impl Serialize for TextArguments<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self.fields_of_sole_struct {
-            true => serializer.serialize_newtype_struct(DYNAMIC_MARKER, &(ByName(self),)),
-            false => serializer.serialize_newtype_struct(DYNAMIC_MARKER, &ByName(self)),
+            true => Dynamic((ByName(self),)).serialize(serializer),
+            false => Dynamic(ByName(self)).serialize(serializer),
         }
     }
 }

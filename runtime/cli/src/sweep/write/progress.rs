@@ -115,7 +115,7 @@ impl Progress {
         }
         let Some((first, error)) = self.first_failure else { return };
         note(format_args!("first failure, at index {first}: {}", hints::explain(&error)));
-        repeat.advice.into_iter().for_each(note);
+        repeat.advice.filter(|_| hints::is_the_guests_own(&error)).into_iter().for_each(note);
         let Some((index, failed)) = self.repeatable else { return };
         let which =
             if index == first { "it".into() } else { format!("the failure at index {index}") };

@@ -21,8 +21,7 @@ pub(crate) fn decode_result<T: DeserializeOwned>(
     schema: &Schema,
     bytes: &[u8],
 ) -> Result<T, String> {
-    read(schema, schema.result(), bytes, false, |decoder| T::deserialize(decoder))
-        .map_err(|m| explain(schema, &m))
+    decode_seeded(schema, schema.result(), bytes, std::marker::PhantomData)
 }
 
 /// Reads a value of this type as `seed` directs.
