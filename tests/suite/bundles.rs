@@ -162,9 +162,8 @@ fn a_bundle_made_from_another_keeps_what_is_not_replaced() {
     data.write("a", "");
     again(&["--data", data.path()]).fails(2, &["another name than /data"]);
     wasmpi(&["bundle", &first, "-o", "-"]).run().fails(2, &["name a file"]);
-    wasmpi(&["bundle", "tests/command", "--gpus", "1", "-o", &folder.join("command")])
-        .run()
-        .fails(2, &["no GPUs"]);
+    let command = folder.bundle("tests/command", &[], &["--gpus", "1"]);
+    wasmpi(&["exec", &command]).run().fails(2, &["--gpus"]);
 }
 
 fn the_same_inputs_give_the_same_bytes_and_tar_reads_them() {

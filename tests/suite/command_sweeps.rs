@@ -147,7 +147,7 @@ fn no_row_writes_what_it_names_or_reads_what_another_writes() {
     for name in ["a", "b"] {
         folder.write(name, name);
     }
-    let ran = sweep(&folder, &["--grid=f=a", "--stdout=./{f}", "--", "{f}"]).run();
+    let ran = sweep(&folder, &["--grid=f=a", "--stdout=./{f}", "--dir=.", "--", "{f}"]).run();
     assert_has(&errors(&ran)[0], &["is an input"]);
     let ran = sweep(&folder, &["-", "--stdin={i}", "--stdout={o.stem}", "--seed=1", "--", "cat"])
         .feed("i,o\na,b.x\nb,c.x\n");

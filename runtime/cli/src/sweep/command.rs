@@ -167,7 +167,8 @@ impl CommandSweep {
             options.input_digests.extend(stdin.as_ref().map(|_| Digest::of(&[b"stdin"])));
         }
         if let Some(path) = &stdout {
-            self.claim(path, stdin.as_deref(), &words)?;
+            let may_open_files = !options.sandbox.grants.dirs.is_empty();
+            self.claim(path, stdin.as_deref(), if may_open_files { &words } else { &[] })?;
         }
         let absolute =
             |path: &PathBuf| std::path::absolute(path).unwrap_or_else(|_| path.clone()).into();
@@ -187,7 +188,7 @@ impl CommandSweep {
         task.with_options(options)
     }
 
-    /// Reserves a file for one row's output.
+    /// Reserves a file for one row's output. `words` are those that may name its inputs.
     fn claim(&mut self, path: &Path, stdin: Option<&Path>, words: &[String]) -> Result<(), String> {
         let refuse = |why: &str| Err(format!("--stdout {} is {why}", path.display()));
         if path.metadata().is_ok_and(|existing| !existing.is_file()) {
