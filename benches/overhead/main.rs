@@ -5,6 +5,7 @@
 mod chart;
 mod collectives;
 mod compute;
+mod files;
 mod mpi_program;
 mod peers;
 mod pool;
@@ -19,7 +20,7 @@ use setup::Setup;
 
 type Section = (&'static str, fn(&Setup));
 
-const USUAL: [Section; 11] = [
+const USUAL: [Section; 14] = [
     ("pool", pool::basics),
     ("old-kernel", pool::without_pagemap_scan),
     ("cancel", pool::cancellation),
@@ -31,6 +32,9 @@ const USUAL: [Section; 11] = [
     ("scale", scale::driver),
     ("set", sharing::value_in_a_sweep),
     ("snapshot", sharing::snapshot),
+    ("npy", files::npy),
+    ("parquet", files::parquet),
+    ("profile", files::profile),
 ];
 /// The sections that take long, and so are measured only when named.
 const LONG: [Section; 3] =

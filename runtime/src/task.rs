@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use wasmpi_core::driver::{Call, Expected, Pool};
 use wasmpi_core::error::Result;
 use wasmpi_core::module::ModuleRef;
-use wasmpi_core::task::options::{DirGrant, GpuAffinity, Options, SandboxOptions};
+use wasmpi_core::task::options::{DirGrant, GpuAffinity, OldModule, Options, SandboxOptions};
 
 use crate::{Map, TaskFuture};
 
@@ -86,6 +86,21 @@ impl<'a> Task<'a> {
     /// stores it there before the future resolves. The contents of granted folders are not compared.
     pub fn cache(mut self, folder: impl AsRef<Path>) -> Self {
         self.options_mut().set_cache(folder.as_ref());
+        self
+    }
+
+    /// Takes the results that an earlier module has in the [cache](Self::cache), where this one has
+    /// none and the task's types are the same. `old` is that module's file, or its digest from
+    /// `wasmpi cache list`. It may be called for several, of which the first is preferred.
+    pub fn reuse(mut self, old: impl AsRef<Path>) -> Self {
+        self.options_mut().reuse.push(OldModule::named(old.as_ref()));
+        self
+    }
+
+    /// Makes a result that holds NaN a failure, as [`Error::Task`](crate::Error::Task). A call for
+    /// which the cache has such a result runs again.
+    pub fn fail_on_nan(mut self, fail: bool) -> Self {
+        self.sandbox().fails_on_nan = fail;
         self
     }
 

@@ -42,6 +42,12 @@ def calc(exe):
 
 
 @pytest.fixture
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
 def four_gpus(tmp_path_factory, monkeypatch):
     """Gives the processes that a test starts a stand-in for NVML."""
     folder = tmp_path_factory.mktemp("nvml")

@@ -1,7 +1,9 @@
 """What the tests share: built programs and guests, and waits with a deadline."""
 
 import functools
+import json
 import os
+import resource
 import subprocess
 import sys
 import textwrap
@@ -17,6 +19,41 @@ DEADLINE = 60
 
 def command(*words):
     return subprocess.check_output([COMMAND, *words], text=True).strip()
+
+
+class Ran:
+    """A run of the command in the current folder, on two ranks of its own process."""
+
+    def __init__(self, *words, memory=None):
+        def cap():
+            resource.setrlimit(resource.RLIMIT_AS, (memory, memory))
+
+        pool = ["--launcher=embedded", "--workers=2", "--oversubscribe"]
+        ran = subprocess.run(
+            [COMMAND, *words[:3], *pool, *words[3:]],
+            capture_output=True,
+            text=True,
+            timeout=DEADLINE,
+            preexec_fn=cap if memory else None,
+        )
+        self.status, self.stdout, self.stderr = ran.returncode, ran.stdout, ran.stderr
+
+    def ok(self):
+        assert self.status == 0, self.stderr
+        return [json.loads(line) for line in self.stdout.splitlines()]
+
+    def fails(self, status, *parts):
+        assert self.status == status, self.stderr
+        for part in parts:
+            assert part in self.stderr, self.stderr
+
+
+def run(task, *words, **limits):
+    return Ran("run", build("tests/guest"), task, *words, **limits)
+
+
+def sweep(task, *words, **limits):
+    return Ran("map", build("tests/guest"), task, *words, **limits)
 
 
 @functools.cache

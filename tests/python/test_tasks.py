@@ -147,3 +147,30 @@ def test_it_needs_neither_numpy_nor_mpi_nor_a_path(tmp_path):
 def test_mpi_is_used_when_the_worker_is_found():
     with wasmpi.Executor(1) as exe:
         assert exe.info["launcher"] == "mpiexec"
+
+
+def test_a_plain_command_is_the_task_main(exe):
+    assert exe.load(build("tests/command")).main(["a b"]) == {"stdout": '["main", "a b"]\n'}
+
+
+def test_a_timeout_has_a_backtrace(guest):
+    with pytest.raises(wasmpi.TaskTimeoutError, match="calls_tiny") as raised:
+        guest.last_rank_loops.options(timeout=0.1)()
+    assert any("calls_tiny" in frame for frame in raised.value.backtrace)
+
+
+def test_an_earlier_modules_results_are_reused_unless_they_hold_nan(exe, guest, tmp_path):
+    for value in [1.0, float("nan")]:
+        guest.echo_f64.options(cache=tmp_path)(value)
+    rebuilt = tmp_path / "rebuilt.wasm"
+    rebuilt.write_bytes(Path(build("tests/guest")).read_bytes() + b"\0\2\1x")
+    task = exe.task(
+        rebuilt, "echo_f64", cache=tmp_path, reuse=build("tests/guest"), fail_on_nan=True
+    )
+    reused, new = exe.submit(task, 1.0), exe.submit(task, 2.0)
+    assert (reused.result(), new.result()) == (1, 2)
+    assert (reused.report()["reused"], new.report()["reused"]) == (True, False)
+    with pytest.raises(wasmpi.TaskError, match="is NaN"):
+        task(float("nan"))
+    with pytest.raises(wasmpi.BadInputError, match=r"options\(cache="):
+        guest.echo_f64.options(reuse=[rebuilt])(1.0)

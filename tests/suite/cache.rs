@@ -16,6 +16,10 @@ fn sweep(cache: &Folder, range: &str) -> Invocation {
     map("random", &["--range", range, "--cache", cache.path()])
 }
 
+fn segments(cache: &Folder) -> Vec<std::path::PathBuf> {
+    cache.entries().into_iter().filter(|file| file.extension().unwrap() != "module").collect()
+}
+
 fn listing(cache: &Folder) -> Value {
     wasmpi(&["cache", "list", cache.path(), "--json"]).run().json()
 }
@@ -151,7 +155,7 @@ fn damage_costs_a_rerun_and_never_gives_a_wrong_result() {
         futures.iter().filter(|future| future.report().unwrap().cache_hit).count()
     };
     map("echo_string", &["--grid", "value=first,other,third", "--cache", source.path()]).run().ok();
-    let segment = &source.entries()[0];
+    let segment = &segments(&source)[0];
     let name = segment.file_name().unwrap().to_str().unwrap();
     let whole = fs::read(segment).unwrap();
     let mut kept = Vec::new();
@@ -178,9 +182,9 @@ fn damage_costs_a_rerun_and_never_gives_a_wrong_result() {
 fn a_damaged_result_is_computed_again_only_once() {
     let cache = Folder::new();
     sweep(&cache, "0..5").run().ok();
-    let mut bytes = fs::read(&cache.entries()[0]).unwrap();
+    let mut bytes = fs::read(&segments(&cache)[0]).unwrap();
     bytes[70] ^= 1;
-    fs::write(&cache.entries()[0], bytes).unwrap();
+    fs::write(&segments(&cache)[0], bytes).unwrap();
     assert_has(&sweep(&cache, "0..5").run().stderr, &["1 done, 4 cached"]);
     assert_has(&sweep(&cache, "0..5").run().stderr, &["0 done, 5 cached"]);
 }
@@ -200,7 +204,7 @@ fn equal_calls_under_way_together_share_one_result() {
 fn copies_of_its_files_cost_nothing_and_are_not_lost() {
     let cache = Folder::new();
     sweep(&cache, "0..3").run().ok();
-    let segment = cache.entries()[0].display().to_string();
+    let segment = segments(&cache)[0].display().to_string();
     let copies =
         [".bak", ".gz", ".2147483647.elsewhere"].map(|ending| format!("{segment}{ending}"));
     copies.iter().for_each(|copy| _ = fs::copy(&segment, copy).unwrap());
@@ -209,7 +213,9 @@ fn copies_of_its_files_cost_nothing_and_are_not_lost() {
     (1..4).for_each(|step| _ = sweep(&cache, &format!("0..{}", 100 * step)).run().ok());
     assert_eq!(listing(&cache)["results"], 300);
     assert_eq!(prune(&cache, &[]).ok(), "0 results removed, 300 kept");
-    assert!(cache.entries().len() == 4 && copies[..2].iter().all(|copy| fs::exists(copy).unwrap()));
+    assert!(
+        segments(&cache).len() == 4 && copies[..2].iter().all(|copy| fs::exists(copy).unwrap())
+    );
 }
 
 fn a_cache_that_cannot_be_written_is_found_before_the_work_is_done() {
@@ -261,7 +267,7 @@ fn runs_share_a_cache_at_once_and_add_few_files() {
         .map(|range| sweep(&cache, range).args(&["-o", "/dev/null"]).spawn());
     children.into_iter().for_each(|child| _ = Ran::of(child).ok());
     (6000..6005).for_each(|start| _ = sweep(&cache, &format!("{start}..{}", start + 1)).run().ok());
-    assert!(cache.entries().len() <= 3);
+    assert!(segments(&cache).len() <= 3);
     assert_has(&sweep(&cache, "0..6005").run().stderr, &["0 done, 6005 cached"]);
     let mut rows = 0..6000;
     wait_until("the open pool sees the others' results", || {

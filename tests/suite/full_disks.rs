@@ -39,6 +39,13 @@ fn an_output_that_does_not_fit_ends_with_a_whole_row() {
     assert_eq!(on_disk_of(1, run).ok(), "0");
 }
 
+fn parquet_that_does_not_fit_keeps_its_whole_row_groups() {
+    let script = "sweep echo_u64 --range 0..1000000 -o x.parquet || echo $?; sweep echo_u64 x.parquet | tail -1";
+    let ran = on_disk_of(1, script);
+    assert_has(&ran.stderr, &["x.parquet: No space left"]);
+    assert_eq!(ran.ok(), "2\n{\"index\":65535,\"result\":65535}");
+}
+
 fn rows_behind_a_slow_one_need_little_more_room_than_their_output() {
     let script = r#"
             printf 'remark\n%020000d\n' 0 > "$SIGNS/in.csv"
@@ -63,6 +70,7 @@ fn a_prune_without_room_says_how_much_it_needs_and_that_is_enough() {
 
 tests!(
     an_output_that_does_not_fit_ends_with_a_whole_row,
+    parquet_that_does_not_fit_keeps_its_whole_row_groups,
     rows_behind_a_slow_one_need_little_more_room_than_their_output,
     a_prune_without_room_says_how_much_it_needs_and_that_is_enough
 );

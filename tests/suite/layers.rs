@@ -91,6 +91,11 @@ fn the_rules_hold() {
     let manifests = ["Cargo.toml", "core/Cargo.toml", "cli/Cargo.toml"];
     assert_absent(&["\nmpi"], &manifests, &[]);
     assert_absent(
+        &["\nparquet"],
+        &["Cargo.toml", "core/Cargo.toml", "mpi/Cargo.toml", "python/Cargo.toml"],
+        &[],
+    );
+    assert_absent(
         &["wasmpi-cli", "clap", "\nwasmpi."],
         &["core/Cargo.toml", "mpi/Cargo.toml"],
         &[],

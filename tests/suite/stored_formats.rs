@@ -106,6 +106,31 @@ fn a_cache_of_version_1_opens_whole() {
     }
 }
 
+fn results_are_reused_from_a_cache_with_and_without_its_modules_signatures() {
+    let folder = Folder::new();
+    let fixtures = root().join("tests/fixtures");
+    let old = fixtures.join("abi-v1/calc.wasm");
+    let rebuilt =
+        folder.write("rebuilt", [fs::read(&old).unwrap(), b"\0\x02\x01x".into()].concat());
+    let (call, result) = calls().find(|(call, _)| call.starts_with("calc.wasm")).unwrap();
+    let digest =
+        wasmpi(&["inspect", old.to_str().unwrap(), "--json"]).run().json()["digest"].clone();
+    let digest = digest.as_str().unwrap();
+    let run = |cache: &str, old: &str| {
+        let cache = copy_of(cache);
+        self::call(&call.replace("calc.wasm", &rebuilt), Embedded)
+            .args(&["--cache", cache.path(), "--reuse", old])
+            .run()
+    };
+    for ran in [
+        run("tests/fixtures/abi-v1/cache", "calc.wasm"),
+        run("tests/fixtures/described-cache", digest),
+    ] {
+        assert_eq!((ran.ok(), ran.stderr.contains("an earlier module's")), (result, true));
+    }
+    run("tests/fixtures/abi-v1/cache", digest).fails(2, &["give its file"]);
+}
+
 // Worked out from docs/sweeps.md with another SHA-256 and ChaCha20. HashMap takes the first 16 bytes.
 fn a_seed_gives_the_numbers_that_it_gave() {
     let maps = r#"[{"b": {"2": 0.5, "1": 1}, "a": {}}]"#;
@@ -135,5 +160,6 @@ tests!(
     the_source_of_a_released_module_gives_the_same_results_when_it_is_built_again,
     a_bundle_of_version_1_gives_the_results_that_it_gave,
     a_cache_of_version_1_opens_whole,
+    results_are_reused_from_a_cache_with_and_without_its_modules_signatures,
     a_seed_gives_the_numbers_that_it_gave
 );

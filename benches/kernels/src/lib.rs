@@ -38,6 +38,16 @@ fn echo_array(array: wasmpi_guest::NdArray<f64>) -> wasmpi_guest::NdArray<f64> {
     array
 }
 
+#[task]
+fn echo_floats(floats: Vec<f64>) -> Vec<f64> {
+    floats
+}
+
+#[task]
+fn root(x: f64) -> f64 {
+    x.sqrt()
+}
+
 /// Ends `milliseconds` after it has read its table, or with none at once.
 #[task]
 fn with_table(_index: u64, table: Array<f64>, milliseconds: u64) -> usize {

@@ -44,6 +44,18 @@ impl Columns {
         Ok(columns)
     }
 
+    /// The parameter or field that the column at this position gives.
+    pub(crate) fn field_of<'a>(&self, schema: &'a Schema, column: usize) -> Option<&'a Field> {
+        let (field, _) = self.matched.iter().find(|(_, used)| *used == column)?;
+        Some(&self.fields(schema)[*field])
+    }
+
+    /// The parameters or fields that have no column.
+    pub(crate) fn fields_left<'a>(&self, schema: &'a Schema) -> Vec<&'a Field> {
+        let is_left = |(field, _): &(usize, _)| self.matched.iter().all(|(used, _)| used != field);
+        self.fields(schema).iter().enumerate().filter(is_left).map(|(_, field)| field).collect()
+    }
+
     pub(crate) fn fields<'a>(&self, schema: &'a Schema) -> &'a [Field] {
         match sole_struct(schema) {
             Some((_, fields)) if self.fields_of_sole_struct => fields,

@@ -7,7 +7,27 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use clap::builder::{PathBufValueParser, TypedValueParser};
+use tempfile::NamedTempFile;
 use wasmpi_core::error::{Error, Result, bad_input};
+use wasmpi_core::os::process::is_private_path;
+
+/// Endings that promise a format other than text of JSON or of a table.
+const OTHER_FORMATS: &[&str] = &[
+    "7z", "arrow", "avro", "bson", "bz2", "cbor", "db", "dta", "duckdb", "feather", "fits", "gz",
+    "h5", "hdf", "hdf5", "htm", "html", "jld2", "joblib", "lz4", "mat", "msgpack", "nc", "nc4",
+    "npy", "npz", "ods", "orc", "parquet", "pdf", "pickle", "pkl", "png", "pq", "pt", "rda",
+    "rdata", "rds", "sav", "sqlite", "sqlite3", "svg", "tar", "tgz", "toml", "xls", "xlsb", "xlsm",
+    "xlsx", "xml", "xz", "yaml", "yml", "zarr", "zip", "zst",
+];
+
+/// A file's ending, in lower case and without its dot.
+pub(crate) fn ending(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase()
+}
+
+pub(crate) fn promises_other_format(path: &Path) -> bool {
+    OTHER_FORMATS.contains(&ending(path).as_str())
+}
 
 #[derive(PartialEq)]
 enum Identity {
@@ -67,18 +87,38 @@ pub(crate) fn create(path: &Path) -> Result<File> {
 
 /// Writes a file in one step, so that a running pool never reads half a module.
 pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
-    let write = || {
-        if path.metadata().is_ok_and(|existing| !existing.is_file()) {
-            return fs::write(path, bytes);
+    replace_with_parts(path, &[bytes])
+}
+
+pub(crate) fn replace_with_parts(path: &Path, parts: &[&[u8]]) -> Result<()> {
+    let write_to = |mut file: &File| parts.iter().try_for_each(|part| file.write_all(part));
+    let write = || match draft_of(path)? {
+        Some(draft) => {
+            write_to(draft.as_file()).and_then(|()| Ok(draft.persist(path).map(drop)?))
         }
-        fs::create_dir_all(folder_of(path))?;
-        let ordinary = fs::Permissions::from_mode(0o666);
-        let mut file =
-            tempfile::Builder::new().permissions(ordinary).tempfile_in(folder_of(path))?;
-        file.write_all(bytes)?;
-        file.persist(path).map(drop).map_err(io::Error::from)
+        None => write_to(&File::create(path)?),
     };
     write().map_err(|error| cannot_write(path, &error))
+}
+
+/// Fails now if [`replace`] would later, as far as that can be known.
+pub(crate) fn check_replaceable(path: &Path) -> Result<()> {
+    draft_of(path).map(drop).map_err(|error| cannot_write(path, &error))
+}
+
+/// A new file that can take the place of `path`, unless that is a pipe, a device or a name for one.
+fn draft_of(path: &Path) -> io::Result<Option<NamedTempFile>> {
+    match path.metadata() {
+        Ok(existing) if existing.is_dir() => return Err(io::ErrorKind::IsADirectory.into()),
+        Ok(existing)
+            if !existing.is_file() || path.starts_with("/dev/stdout") || is_private_path(path) =>
+        {
+            return Ok(None);
+        }
+        _ => fs::create_dir_all(folder_of(path))?,
+    }
+    let ordinary = fs::Permissions::from_mode(0o666);
+    tempfile::Builder::new().permissions(ordinary).tempfile_in(folder_of(path)).map(Some)
 }
 
 fn cannot_write(path: &Path, error: &io::Error) -> Error {

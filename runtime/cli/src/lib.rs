@@ -7,6 +7,7 @@
 
 mod argument;
 mod c;
+mod columnar;
 mod columns;
 mod commands;
 mod console;
@@ -15,7 +16,10 @@ mod flags;
 mod hints;
 mod logging;
 mod normalize;
+mod npy;
+mod profile;
 mod records;
+mod result_file;
 mod row_file;
 mod signals;
 mod spelling;
@@ -38,8 +42,11 @@ use commands::{
 
 /// This crate's properties by name, for `scripts/fuzz`.
 #[cfg(fuzzing)]
-pub const PROPERTIES: &[(&str, wasmpi_core::fuzz::Property)] =
-    &[("lines", sweep::read::fuzz::lines), ("rows", sweep::read::fuzz::rows)];
+pub const PROPERTIES: &[(&str, wasmpi_core::fuzz::Property)] = &[
+    ("arrays", npy::fuzz::arrays),
+    ("lines", sweep::read::fuzz::lines),
+    ("rows", sweep::read::fuzz::rows),
+];
 
 /// Runs WebAssembly task functions in sandboxes on a pool of MPI workers.
 #[derive(Parser)]
@@ -102,7 +109,8 @@ impl From<io::Error> for Failure {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    if let Some(status) = wasmpi_core::worker::child_modes::run_child_mode() {
+    let as_child = wasmpi_core::worker::child_modes::run_child_mode();
+    if let Some(status) = as_child.or_else(columnar::decoder::run_if_asked) {
         return status;
     }
     logging::start();

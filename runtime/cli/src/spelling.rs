@@ -42,6 +42,8 @@ pub(crate) fn words(option: &Mention) -> Vec<String> {
         Mention::Gpus(gpus) => flag("--gpus", gpus),
         Mention::Memory(None) => bare("--memory"),
         Mention::Memory(bytes) => flag("--memory", bytes.map(units::exact_size)),
+        Mention::Cache => bare("--cache"),
+        Mention::Reuse => bare("--reuse"),
         Mention::Retries => bare("--retries"),
         Mention::PortBase => bare("--port-base"),
     }

@@ -49,6 +49,8 @@ pub enum Error {
     Timeout {
         /// The limit.
         limit: Duration,
+        /// Where it was, in the form of a panic's backtrace.
+        backtrace: Vec<String>,
         /// If the task had several ranks, one that was not waiting for the others.
         rank: Option<u32>,
     },
@@ -197,8 +199,12 @@ pub fn describe(error: &Error) -> Message {
             format!("panicked at {location}: {message}{}", frames(backtrace)).into()
         }
         Error::Trap { message, backtrace, .. } => message![message, frames(backtrace)],
-        Error::Timeout { limit, .. } => {
-            message!["stopped at its time limit of ", humantime::format_duration(*limit)]
+        Error::Timeout { limit, backtrace, .. } => {
+            message![
+                "stopped at its time limit of ",
+                humantime::format_duration(*limit),
+                frames(backtrace)
+            ]
         }
         Error::Cancelled => "the task was cancelled".into(),
         Error::OutOfMemory { limit, .. } => {
@@ -258,7 +264,7 @@ pub(crate) fn from_fault(fault: Fault, rank: Option<u32>) -> Error {
             Error::Panic { message, location, backtrace, rank }
         }
         Fault::Trap { message, backtrace } => Error::Trap { message, backtrace, rank },
-        Fault::Timeout(limit) => Error::Timeout { limit, rank },
+        Fault::Timeout { limit, backtrace } => Error::Timeout { limit, backtrace, rank },
         Fault::Cancelled => Error::Cancelled,
         Fault::OutOfMemory { limit } => Error::OutOfMemory { limit, rank },
         Fault::Gpu(why) | Fault::Unfit(Lack::Gpu, why) => {

@@ -50,7 +50,7 @@ impl<'py> Numbers<'py> {
             // GIL could write to it, and that races with any reader.
             (None, len) => unsafe { std::slice::from_raw_parts(self.buffer.buf_ptr().cast(), len) },
         };
-        Block { element: self.element, shape: self.buffer.shape(), bytes }
+        Block { element: self.element, shape: self.buffer.shape(), bytes, may_round: true }
     }
 }
 

@@ -8,7 +8,9 @@ use wasmpi_core::text::units;
 /// The exception of `wasmpi._errors` that stands for an error.
 pub(crate) fn exception<'py>(py: Python<'py>, error: &Error) -> PyResult<Bound<'py, PyAny>> {
     let (backtrace, cause) = match error {
-        Error::Panic { backtrace, .. } | Error::Trap { backtrace, .. } => (&backtrace[..], None),
+        Error::Panic { backtrace, .. }
+        | Error::Trap { backtrace, .. }
+        | Error::Timeout { backtrace, .. } => (&backtrace[..], None),
         Error::Dependency { cause, .. } => (&[][..], Some(exception(py, cause)?)),
         _ => (&[][..], None),
     };
@@ -57,6 +59,8 @@ fn keyword(option: &Mention) -> String {
         Mention::Gpus(Some(gpus)) => format!("options(gpus={gpus})"),
         Mention::Memory(None) => "options(memory=...)".into(),
         Mention::Memory(Some(bytes)) => format!("options(memory={:?})", units::exact_size(*bytes)),
+        Mention::Cache => "options(cache=...)".into(),
+        Mention::Reuse => "options(reuse=...)".into(),
         Mention::Retries => "options(retries=...)".into(),
         Mention::PortBase => "port_base".into(),
     }

@@ -12,7 +12,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict};
 use wasmpi_core::cluster::{Launcher, PoolConfig};
 use wasmpi_core::driver::Pool;
-use wasmpi_core::task::options::{DirGrant, GpuAffinity, Options, SandboxOptions};
+use wasmpi_core::task::options::{DirGrant, GpuAffinity, OldModule, Options, SandboxOptions};
 use wasmpi_core::text::units::{parse_duration, parse_size};
 use wasmpi_core::value::listed;
 
@@ -61,6 +61,7 @@ pub(crate) fn of_task(keywords: &Bound<PyDict>, pool: &Pool) -> PyResult<(Option
         gpus,
         affinity,
         retries,
+        reuse,
         cache: _,
         sandbox: _,
         cores_per_worker: _,
@@ -73,14 +74,24 @@ pub(crate) fn of_task(keywords: &Bound<PyDict>, pool: &Pool) -> PyResult<(Option
     *gpus = given.get("gpus", whole_number)?.unwrap_or(*gpus);
     *affinity = given.get("gpu_affinity", one_of(AFFINITIES))?;
     *retries = given.get("retries", whole_number)?;
+    reuse.extend(given.get("reuse", paths)?.into_iter().flatten().map(OldModule::named));
     if let Some(folder) = given.get("cache", typed::<PathBuf>("a path"))? {
         options.set_cache(&folder);
     }
-    let SandboxOptions { timeout, memory, seed, grants, streams_output: _, streams: _ } =
-        options.sandbox_mut();
+    let SandboxOptions {
+        timeout,
+        memory,
+        seed,
+        fails_on_nan,
+        grants,
+        is_profiled: _,
+        streams_output: _,
+        streams: _,
+    } = options.sandbox_mut();
     *timeout = given.get("timeout", time)?;
     *memory = given.get("memory", size)?;
     *seed = given.get("seed", whole_number)?;
+    *fails_on_nan = given.get("fail_on_nan", switch)?.unwrap_or_default();
     grants.gpu_kernels = given.get("allow_gpu_kernels", switch)?.unwrap_or_default();
     let variables = typed::<BTreeMap<String, String>>("a dict of strings");
     grants.env = given.get("env", variables)?.unwrap_or_default();

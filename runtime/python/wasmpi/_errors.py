@@ -13,7 +13,7 @@ class Error(Exception):
     rank: int | None = None
     """The rank at fault, if the task had several."""
     backtrace: Sequence[str] = ()
-    """After a panic or a trap, the guest's functions, innermost first."""
+    """After a panic, a trap or a timeout, the guest's functions, innermost first."""
 
 
 class TaskError(Error):

@@ -37,5 +37,6 @@ class Report(TypedDict):
     peak_memory: int
     attempts: int
     cache_hit: bool
+    reused: bool
     stdout: str
     stderr: str

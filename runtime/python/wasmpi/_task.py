@@ -31,6 +31,8 @@ class Options(TypedDict, total=False):
     allow_gpu_kernels: bool
     seed: int | None
     cache: Path | None
+    reuse: Path | Sequence[Path] | None
+    fail_on_nan: bool
     env: dict[str, str] | None
     dirs: Sequence[Path] | None
 
@@ -78,6 +80,9 @@ class Task:
             allow_gpu_kernels: Let it run its own kernels, which the sandbox does not contain.
             seed: Make its random numbers follow from this, its name, arguments and rank alone.
             cache: A folder that keeps results, so that an equal call does not run again.
+            reuse: Earlier modules, as files or digests from `wasmpi cache list`, whose results in
+                that cache stand for this one's if the task's types are the same.
+            fail_on_nan: Make a result that holds NaN a `TaskError`, and run a cached one again.
             env: Its environment variables. It sees no others.
             dirs: The folders that it may open, each as "HOST::GUEST", with ":rw" to write too.
         """

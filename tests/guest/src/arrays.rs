@@ -33,6 +33,11 @@ fn echo_rows(value: Vec<[i32; 2]>) -> Vec<[i32; 2]> {
 }
 
 #[task]
+fn echo_lists(value: Vec<Vec<f64>>) -> Vec<Vec<f64>> {
+    value
+}
+
+#[task]
 fn echo_pairs(value: Vec<(i64, f64)>) -> Vec<(i64, f64)> {
     value
 }
@@ -80,6 +85,18 @@ fn log_normal(x: Vec<f64>, mean: f64) -> f64 {
 #[task]
 fn bowl(x: Vec<f64>, centre: Option<f64>, lambda: Option<f64>) -> f64 {
     lambda.unwrap_or(1.0) * x.iter().map(|x| (x - centre.unwrap_or(0.0)).powi(2)).sum::<f64>()
+}
+
+/// A row of a sweep of `bowl`.
+#[derive(Deserialize)]
+struct Sample {
+    centre: f64,
+    result: f64,
+}
+
+#[task]
+fn sum_of_products(samples: Vec<Sample>) -> f64 {
+    samples.iter().map(|sample| sample.centre * sample.result).sum()
 }
 
 #[derive(Serialize, Deserialize)]

@@ -84,6 +84,11 @@ fn read_file(path: &str) -> io::Result<String> {
 }
 
 #[task]
+fn number_in(path: &str) -> io::Result<f64> {
+    read_file(path)?.parse().map_err(io::Error::other)
+}
+
+#[task]
 fn list(path: &str) -> io::Result<Vec<String>> {
     fs::read_dir(path)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
 }

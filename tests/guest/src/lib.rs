@@ -6,6 +6,7 @@ mod behaviour;
 mod faults;
 mod groups;
 mod native;
+mod slow;
 mod sweeps;
 mod teams;
 mod traffic;

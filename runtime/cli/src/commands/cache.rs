@@ -139,9 +139,7 @@ impl Prune {
 }
 
 fn short_digest(module: &Path) -> Result<[u8; 8]> {
-    let digits = module.to_str().filter(|_| !module.exists());
-    let digest = digits.and_then(|digits| hex::decode(digits.trim_start_matches("sha256:")).ok());
-    match digest.as_deref().and_then(<[u8]>::first_chunk) {
+    match cache::digest_named(module).as_deref().and_then(<[u8]>::first_chunk) {
         Some(start) => Ok(*start),
         None => Ok(Label::now(build::package(module, build::Kind::Tasks)?.digest, "").module),
     }

@@ -16,14 +16,15 @@ use super::build;
 use crate::argument::file_named_by;
 use crate::flags::{CallFlags, PoolFlags, assignment};
 use crate::records::RecordFlags;
-use crate::row_file::RowFile;
 use crate::sweep::command::{CommandFlags, CommandSweep};
 use crate::sweep::in_flight::{InFlightRows, RowCall, SubmittedRow};
+use crate::sweep::read::echo::Echo;
 use crate::sweep::read::grid::{self, Grid};
 use crate::sweep::read::input::RowSource;
 use crate::sweep::read::steps::Steps;
+use crate::sweep::write::log;
 use crate::sweep::write::order::Order;
-use crate::sweep::write::output::{self, OutputFormat};
+use crate::sweep::write::output::{self, OutputKind};
 use crate::sweep::write::progress::Progress;
 use crate::sweep::write::repeat::Repeat;
 use crate::sweep::write::writer::Writer;
@@ -43,7 +44,7 @@ pub(crate) struct Map {
     module: PathBuf,
     /// The task's name, or `main` for a plain command, whose words then follow --
     task: String,
-    /// A CSV, TSV, JSON or JSON Lines file, or - for stdin. Columns match arguments by name
+    /// A CSV, TSV, Parquet, JSON or JSON Lines file, or - for stdin. Columns match arguments by name
     #[arg(required_unless_present_any = ["range", "grid", "glob"])]
     input: Option<PathBuf>,
     /// The integers from A up to but not including B, in place of INPUT
@@ -59,7 +60,7 @@ pub(crate) struct Map {
     /// Skip the lines of a table that start with this character
     #[arg(long, value_name = "CHAR", requires = "input", conflicts_with = "range", value_parser = comment_mark)]
     comment: Option<char>,
-    /// Write here: a table if it ends in .csv or .tsv, and otherwise JSON Lines
+    /// Write here: a table if it ends in .csv, .tsv or .parquet, and otherwise JSON Lines
     #[arg(short, long, value_name = "FILE", default_value = "-", hide_default_value = true)]
     output: PathBuf,
     /// Give each line of JSON its call's arguments too
@@ -128,8 +129,15 @@ impl Map {
             }
         };
         let grid = Arc::new(grid);
-        let mut input =
-            RowSource::open(self.input.as_deref(), self.comment, grid.clone(), row_schema)?;
+        let is_echoed = OutputKind::of(&self.output) != OutputKind::JsonLines;
+        let log_interval = log::interval()?;
+        let mut input = RowSource::open(
+            self.input.as_deref(),
+            self.comment,
+            is_echoed,
+            grid.clone(),
+            row_schema,
+        )?;
         self.protect_inputs()?;
         output::check_name(&self.output, self.with_arguments)?;
         let draws_random = package.imports.iter().any(|import| import.ends_with(".random_get"));
@@ -168,41 +176,38 @@ impl Map {
         let info = pool.info();
         let records = self.records.open(&info, &self.task, began)?;
         let is_stdout = self.output == Path::new("-");
-        let out = if is_stdout { RowFile::stdout()? } else { RowFile::create(&self.output)? };
+        let (out, format, echo) =
+            output::create(&self.output, task.schema(), input.columns(), self.with_arguments)?;
         // Where the results go has room for them, and the temporary folder may be memory.
         let beside_output = self.output.is_file().then(|| files::folder_of(&self.output).into());
         let max_failures = self.max_failures.map_or(u64::MAX, NonZero::get);
         let mut writer = Writer {
-            format: OutputFormat::of(
-                &self.output,
-                task.schema(),
-                input.columns(),
-                self.with_arguments,
-            ),
+            format,
             order: Order::new(max_failures, beside_output.into_iter().collect()),
             is_ordered: !self.unordered,
             out,
-            progress: Progress::new(&mut input, is_stdout),
+            progress: Progress::new(&mut input, is_stdout, log_interval),
             records,
         };
 
         let in_flight = InFlightRows::new(info.ranks.len());
-        let echo = writer.format.repeats_input();
         let read = spawn_reader(input, task, command, echo, pool.clone(), in_flight.clone())?;
         let written = writer.write_all(&in_flight, &pool);
+        let finished = writer.out.finish();
+        let written = written.and_then(|fatal| Ok(finished.map(|()| fatal)?));
         in_flight.close();
         writer.progress.clear();
         pool.abort();
         let closed = writer.records.finish();
         if written.is_ok() {
-            writer.progress.summarise(writer.order.written, &repeat);
+            writer.progress.summarise(writer.order.written, !options.reuse.is_empty(), &repeat);
         }
         // A pool that was lost for good has failed each row already.
         let _ = futures::executor::block_on(pool.drain());
         written?.map_or(Ok(()), Err)?;
         closed?;
-        if let Some(caveat) =
-            hints::on_cache_hit(&options).filter(|_| writer.order.written.cached > 0)
+        if let Some(caveat) = hints::on_cache_hit(&options)
+            .filter(|_| writer.order.written.cached + writer.order.written.reused > 0)
         {
             note(caveat);
         }
@@ -237,7 +242,8 @@ impl Map {
         let listed = self.grid.iter().flat_map(|(_, list)| grid::split_values(list));
         let words = listed.chain(self.set.iter().map(|(_, word)| word.clone()));
         let named: Vec<_> = words.filter_map(|word| file_named_by(&word)).collect();
-        let inputs = self.input.iter().chain([&self.module]).chain(&named);
+        let inputs =
+            self.input.iter().chain([&self.module]).chain(&named).chain(self.call.old_modules());
         files::protect(self.records.paths().chain([&self.output]), inputs)
     }
 }
@@ -253,14 +259,14 @@ fn spawn_reader(
     input: RowSource,
     task: PreparedTask,
     command: Option<CommandSweep>,
-    echo: bool,
+    echo: Echo,
     pool: Arc<Pool>,
     in_flight: Arc<InFlightRows>,
 ) -> std::io::Result<mpsc::Receiver<Result<()>>> {
     let (tell, ended) = mpsc::channel();
     std::thread::Builder::new().name("wasmpi-reader".into()).spawn(move || {
         let submit =
-            AssertUnwindSafe(|| submit_all(input, &task, command, echo, &pool, &in_flight));
+            AssertUnwindSafe(|| submit_all(input, &task, command, &echo, &pool, &in_flight));
         let panicked = |_| Err(bad_input("reading the input panicked"));
         let _ = tell.send(catch_unwind(submit).unwrap_or_else(panicked));
         in_flight.close();
@@ -268,18 +274,19 @@ fn spawn_reader(
     Ok(ended)
 }
 
-/// Submits a call of `task` for each row. With `echo`, a row's cells are kept for the output.
+/// Submits a call of `task` for each row.
 fn submit_all(
     input: RowSource,
     task: &PreparedTask,
     mut command: Option<CommandSweep>,
-    echo: bool,
+    echo: &Echo,
     pool: &Pool,
     in_flight: &Arc<InFlightRows>,
 ) -> Result<()> {
     let backlog = in_flight.backlog();
     let mut index = 0;
     input.for_each(&mut |row| {
+        let cells = echo.of(&row);
         let call = row.arguments.and_then(|given| match &mut command {
             Some(command) => command.call(task, index, &given),
             None => {
@@ -292,7 +299,6 @@ fn submit_all(
         let make_call =
             || call.map(|call| call.task.with_encoded(call.arguments)).map_err(bad_input);
         let handle = pool.submit(Some(&backlog), make_call);
-        let cells = if echo { (row.echo)() } else { Vec::new() };
         index += 1;
         in_flight.push(SubmittedRow {
             index: index - 1,

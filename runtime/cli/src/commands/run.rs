@@ -2,20 +2,22 @@
 
 use std::convert::Infallible;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use wasmpi_abi::Field;
 use wasmpi_core::driver::{CallHandle, Value};
 use wasmpi_core::error::{Result, bad_input};
-use wasmpi_core::value::{Schema, TextArguments, encode_arguments, listed, write_json};
+use wasmpi_core::task::options::Options;
+use wasmpi_core::value::{Schema, TextArguments, encode_arguments, listed};
 
 use super::build;
 use crate::argument::{Argument, file_named_by};
 use crate::columns::sole_struct;
 use crate::flags::{CallFlags, PoolFlags};
 use crate::records::RecordFlags;
-use crate::{Failure, files, hints, signals, terminal};
+use crate::result_file::ResultFile;
+use crate::{Failure, files, hints, profile, signals, terminal};
 
 /// Makes one call and prints its result as a line of JSON
 #[derive(clap::Args)]
@@ -30,6 +32,12 @@ pub(crate) struct Run {
     /// JSON, bare text for a string, NAME=VALUE or @FILE
     #[arg(value_name = "ARG", value_parser = unmarked)]
     arguments: Vec<String>,
+    /// Write the result here: an array if it ends in .npy, and otherwise JSON
+    #[arg(short, long, value_name = "FILE", default_value = "-", hide_default_value = true)]
+    output: PathBuf,
+    /// Write where the task spends its time here: a flame graph if it ends in .svg, and otherwise folded stacks
+    #[arg(long, value_name = "FILE", value_parser = files::named(), conflicts_with = "cache")]
+    profile: Option<PathBuf>,
     #[command(flatten)]
     call: CallFlags,
     #[command(flatten)]
@@ -45,7 +53,11 @@ impl Run {
         let schema = &package.task(&self.task)?;
         let (fields_of_sole_struct, words) = assign(schema, &self.arguments)?;
         let named: Vec<_> = words.iter().filter_map(|(_, word)| file_named_by(word)).collect();
-        files::protect(self.records.paths(), named.iter().chain([&self.module]))?;
+        let file = Some(&self.output).filter(|path| *path != Path::new("-"));
+        let outputs = self.records.paths().chain(file).chain(&self.profile);
+        files::protect(outputs, named.iter().chain([&self.module]).chain(self.call.old_modules()))?;
+        let output = ResultFile::at(&self.output, schema)?;
+        self.profile.as_deref().map(profile::check).transpose()?;
         let read = words.iter().map(|(param, word)| Argument::read(schema, param, word));
         let read = read.collect::<Result<Vec<_>>>()?;
         let values: Vec<_> =
@@ -57,7 +69,9 @@ impl Run {
         let module = build::initialise(package, &self.module)?;
         let pool = self.pool.start()?;
         let prepared = self.call.prepare(&pool, &module, &self.task)?;
-        let options = prepared.options().clone();
+        let mut options = Options::clone(prepared.options());
+        options.sandbox_mut().is_profiled = self.profile.is_some();
+        let prepared = prepared.with_options(options.clone());
         let mut records = self.records.open(&pool.info(), &self.task, began)?;
         let handle = pool.submit(None, || Ok(prepared.with_encoded(arguments)));
         signals::cancel_first(&handle);
@@ -65,15 +79,18 @@ impl Run {
         let recorded =
             records.add(0, &handle, result.as_ref().err()).and_then(|()| records.finish());
         if handle.is_cache_hit() {
-            terminal::note("note: the result is from the cache");
+            let whose = if handle.is_reused() { ", and is an earlier module's" } else { "" };
+            terminal::note(format_args!("note: the result is from the cache{whose}"));
             if let Some(hint) = hints::on_cache_hit(&options) {
                 terminal::note(hint);
             }
         }
-        let value = result?;
-        let mut json = Vec::new();
-        write_json(&value.schema, &value.bytes, &mut json).map_err(bad_input)?;
-        Ok(terminal::print_json_line(json).and(recorded)?)
+        let profiles = self.profile.as_ref().zip(handle.ran());
+        let profiled =
+            profiles.map_or(Ok(()), |(path, ran)| profile::write(path, &self.task, ran.profiles()));
+        output.write(&result?)?;
+        recorded?;
+        Ok(profiled?)
     }
 }
 
@@ -141,6 +158,7 @@ pub(crate) fn mark_negative_numbers(words: &mut [OsString], whole: &clap::Comman
     };
     let takes_value = |word: &OsString| {
         let name = word.to_str().and_then(|word| word.strip_prefix("--"));
+        let name = if word == "-o" { Some("output") } else { name };
         name.is_some()
             && run
                 .get_arguments()

@@ -9,7 +9,7 @@ use wasmpi_core::cache;
 use wasmpi_core::driver::{Expected, Pool, PreparedTask};
 use wasmpi_core::error::Result;
 use wasmpi_core::module::LoadedModule;
-use wasmpi_core::task::options::{DirGrant, GpuAffinity, Options, SandboxOptions};
+use wasmpi_core::task::options::{DirGrant, GpuAffinity, OldModule, Options, SandboxOptions};
 use wasmpi_core::text::units::{self, parse_duration, parse_size};
 
 use super::{assignment, flag, one_of};
@@ -73,6 +73,12 @@ pub(crate) struct CallFlags {
     /// Keep results in this folder, and run only the calls that it lacks
     #[arg(long, value_name = "DIR")]
     cache: Option<PathBuf>,
+    /// Take the cached results of this earlier module, or digest from `cache list`; may be repeated
+    #[arg(long, value_name = "OLD", requires = "cache")]
+    reuse: Vec<PathBuf>,
+    /// Make a result that holds NaN a failure, and run a cached one again
+    #[arg(long)]
+    fail_on_nan: bool,
     #[command(flatten)]
     task: TaskFlags,
 }
@@ -80,8 +86,16 @@ pub(crate) struct CallFlags {
 impl SandboxFlags {
     /// Sets the options that these flags give. Granted folders are relative to `cwd`.
     fn apply(&self, options: &mut Options, cwd: &Path) {
-        let SandboxOptions { timeout, memory, seed, grants, streams_output: _, streams: _ } =
-            options.sandbox_mut();
+        let SandboxOptions {
+            timeout,
+            memory,
+            seed,
+            grants,
+            fails_on_nan: _,
+            is_profiled: _,
+            streams_output: _,
+            streams: _,
+        } = options.sandbox_mut();
         *timeout = self.timeout;
         *memory = self.memory;
         *seed = self.seed;
@@ -112,6 +126,7 @@ impl TaskFlags {
             console: _,
             input_digests: _,
             cache: _,
+            reuse: _,
             sandbox: _,
         } = options;
         *ranks = self.ranks;
@@ -124,6 +139,10 @@ impl TaskFlags {
 }
 
 impl CallFlags {
+    pub(crate) fn old_modules(&self) -> &[PathBuf] {
+        &self.reuse
+    }
+
     /// Prepares the task with these flags, and refuses now what would fail every call.
     pub(crate) fn prepare(
         &self,
@@ -136,6 +155,8 @@ impl CallFlags {
         if let Some(folder) = &self.cache {
             options.set_cache(folder);
         }
+        options.reuse = self.reuse.iter().map(OldModule::named).collect();
+        options.sandbox_mut().fails_on_nan = self.fail_on_nan;
         options.sandbox_mut().streams_output = true;
         let task =
             pool.prepare(module, task, &Arc::new(options), Expected::anything(self.gather))?;
@@ -148,7 +169,7 @@ impl CallFlags {
     /// The flags that bear on a call's outcome, with what the pool's flags made of them.
     pub(crate) fn words(&self, options: &Options) -> Vec<String> {
         // Every field is named, so that a new flag does not compile until it is dealt with here.
-        let Self { gather, cache: _, task } = self;
+        let Self { gather, cache: _, reuse: _, fail_on_nan, task } = self;
         let TaskFlags { ranks, retries: _, gpus: _, gpu_affinity, allow_gpu_kernels, sandbox } =
             task;
         let SandboxFlags { timeout, memory, dir, env, seed } = sandbox;
@@ -160,7 +181,11 @@ impl CallFlags {
                 if dir.writable { ":rw" } else { "" }
             )
         });
-        let switches = [("--gather", *gather), ("--allow-gpu-kernels", *allow_gpu_kernels)];
+        let switches = [
+            ("--gather", *gather),
+            ("--fail-on-nan", *fail_on_nan),
+            ("--allow-gpu-kernels", *allow_gpu_kernels),
+        ];
         [
             flag("--ranks", ranks.or(Some(options.ranks()).filter(|ranks| *ranks > 1))),
             flag("--gpus", Some(options.gpus).filter(|gpus| *gpus > 0)),

@@ -10,7 +10,7 @@ use wasmpi_core::error::{Result, bad_input};
 use wasmpi_core::module::COMMAND_TASK;
 use wasmpi_core::task::Digest;
 use wasmpi_core::task::options::{Options, Streams};
-use wasmpi_core::value::{Schema, Text, TextArguments, encode_arguments};
+use wasmpi_core::value::{Schema, Stored, Text, TextArguments, encode_arguments, json_of};
 
 use super::in_flight::RowCall;
 use super::read::grid::Grid;
@@ -140,6 +140,9 @@ impl CommandSweep {
         let cell = |name: &str| match row.values.iter().find(|(field, _)| field.name == name) {
             Some((_, Text::Json(json))) => Some(cell_of_json(json)),
             Some((_, Text::Cell(text) | Text::Verbatim(text))) => Some(text.to_string()),
+            Some((_, Text::Stored(Stored { schema, ty, bytes }))) => {
+                json_of(schema, ty, bytes).as_deref().map(cell_of_json)
+            }
             _ => None,
         };
         let mut required = row.schema.params().iter().filter(|param| param.name != INDEX);

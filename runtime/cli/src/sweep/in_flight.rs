@@ -11,6 +11,7 @@ use parking_lot::{Condvar, Mutex};
 use wasmpi_core::driver::{Backlog, CallHandle, PreparedTask, Window};
 use wasmpi_core::task::Arguments;
 
+use super::read::echo::Echoed;
 use super::read::row::RowPosition;
 
 /// How long the writer waits for more rows, so that the driver does not wake it for each.
@@ -35,7 +36,7 @@ pub(crate) struct SubmittedRow {
     /// Where it is in the input, such as `line 7`, if that is worth saying.
     pub(crate) place: Option<RowPosition>,
     /// Its input cells, if the output repeats them.
-    pub(crate) cells: Vec<String>,
+    pub(crate) cells: Echoed,
 }
 
 pub(crate) struct InFlightRows {
@@ -106,9 +107,8 @@ impl InFlightRows {
 
     /// Adds a row that has been submitted, and returns when there is room for the next.
     pub(crate) fn push(self: &Arc<Self>, row: SubmittedRow) -> ControlFlow<()> {
-        let cells: usize = row.cells.iter().map(String::len).sum();
         let handle = row.handle.clone();
-        let bytes = cells + row.arguments.as_ref().map_or(0, Arguments::added_bytes);
+        let bytes = row.cells.bytes() + row.arguments.as_ref().map_or(0, Arguments::added_bytes);
         let mut state = self.state.lock();
         let weight = state.window.enter(&handle, Some(bytes));
         state.running += 1;

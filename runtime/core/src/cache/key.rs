@@ -30,14 +30,17 @@ pub(crate) fn key(
         // These do not bear on a value.
         retries: _,
         cache: _,
+        reuse: _,
     } = options;
     let SandboxOptions {
         seed,
         // A plug-in counts by its digest, and not by its path.
         grants: Grants { env, dirs, gpu_kernels, plugins: _ },
-        // These decide only whether a call fails, and when its output is seen.
+        // These decide only whether a call fails, and what is seen of it.
         timeout: _,
         memory: _,
+        fails_on_nan: _,
+        is_profiled: _,
         streams_output: _,
         // A command's input is among the digests, and its output file enters below.
         streams: _,

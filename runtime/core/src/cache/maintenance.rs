@@ -6,10 +6,10 @@ use std::path::Path;
 
 use rustc_hash::FxHashSet;
 
-use super::Label;
 use super::claim::Claim;
 use super::record::{self, Record};
 use super::segment::{self, Segment};
+use super::{Label, modules};
 use crate::text::units::{self, MIB};
 
 /// The results of one task of one module.
@@ -68,11 +68,16 @@ pub fn list(folder: &Path) -> io::Result<Listing> {
 
 /// Moves what is to stay into one new segment. An old one goes only when that is on the disk.
 pub fn prune(folder: &Path, is_unwanted: impl Fn(&Label) -> bool) -> io::Result<Pruned> {
+    let mut unused_modules = modules::list(folder)?;
+    let mut used_modules = FxHashSet::default();
     let mut plan = Vec::new();
     for mut segment in segment::list(folder)? {
         let mut staying = 0;
         each_sound_record(&mut segment, |record| {
-            staying += if is_unwanted(&record.label) { 0 } else { record.len() };
+            if !is_unwanted(&record.label) {
+                staying += record.len();
+                used_modules.insert(record.label.module);
+            }
             Ok(())
         })?;
         plan.push((staying, segment));
@@ -93,6 +98,12 @@ pub fn prune(folder: &Path, is_unwanted: impl Fn(&Label) -> bool) -> io::Result<
         let need = units::size(room_for(&plan[position..]));
         let why = format!("{error}. Pruning needs {need} free, to copy the results that stay");
         return Err(if super::is_full(&error) { io::Error::new(error.kind(), why) } else { error });
+    }
+    unused_modules.retain(|module| !used_modules.contains(&module.0[..8]));
+    // A file that was left may hold results of any of them.
+    for module in unused_modules.into_iter().filter(|_| merge.pruned.in_use == 0) {
+        // Another prune may have been quicker, and what stays does no harm.
+        let _ = modules::remove(folder, module);
     }
     Ok(merge.pruned)
 }

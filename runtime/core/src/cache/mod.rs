@@ -9,6 +9,7 @@ mod claim;
 pub(crate) mod fuzz;
 mod key;
 mod maintenance;
+pub(crate) mod modules;
 mod record;
 mod segment;
 
@@ -71,6 +72,12 @@ pub fn failure(folder: &Path, error: &io::Error) -> Error {
 pub fn prepare(folder: &Path) -> io::Result<()> {
     fs::create_dir_all(folder)?;
     segment::list(folder)?.iter().try_for_each(|segment| segment.open().map(drop))
+}
+
+/// The start of a module's digest, if `name` is one as `wasmpi cache list` prints it and is no file.
+pub fn digest_named(name: &Path) -> Option<Vec<u8>> {
+    let digits = name.to_str().filter(|_| !name.exists())?.trim_start_matches("sha256:");
+    hex::decode(digits).ok().filter(|start| start.len() >= size_of::<u64>())
 }
 
 fn prefix(key: &Digest) -> u64 {

@@ -15,6 +15,7 @@ use super::Events;
 use super::reactor::{CacheAnswer, Lookup, PendingStore, ReactorEvent};
 use crate::cache::{self, Cache, Label};
 use crate::error::Result;
+use crate::module::Package;
 use crate::task::Digest;
 
 /// How long a pool that is ending waits for its last results to reach the disk.
@@ -79,9 +80,13 @@ impl CacheThread {
     }
 }
 
-/// The caches that the thread has opened, by their folders.
 #[derive(Default)]
-struct Caches(FxHashMap<PathBuf, Cache>);
+struct Caches {
+    /// Those that the thread has opened, by their folders.
+    open: FxHashMap<PathBuf, Cache>,
+    /// For each module, the folders that have been given its signatures.
+    described: FxHashMap<Digest, Vec<PathBuf>>,
+}
 
 impl Caches {
     fn serve(mut self, inbox: &mpsc::Receiver<Batch>, events: &Events) {
@@ -97,7 +102,7 @@ impl Caches {
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
             }
-            for (folder, cache) in &mut self.0 {
+            for (folder, cache) in &mut self.open {
                 if let Err(error) = cache.sync_and_renew() {
                     log::warn!("{}", cache::failure(folder, &error));
                 }
@@ -147,8 +152,23 @@ impl Caches {
         });
         let stored = self.with(first.folder(), |cache| cache.put(records.collect()));
         for (position, result) in sound.into_iter().enumerate() {
+            if stored.is_ok() {
+                self.describe(result.folder(), result.call.task.module.package());
+            }
             let value = stored.as_ref().map(|values| values[position].clone());
             answers.push(result.conclude(value.map_err(Clone::clone)));
+        }
+    }
+
+    /// Gives a cache a module's signatures. Its results are good without them.
+    fn describe(&mut self, folder: &Path, module: &Package) {
+        let folders = self.described.entry(module.digest).or_default();
+        if folders.iter().all(|known| known.as_os_str() != folder.as_os_str()) {
+            let tasks: Vec<_> = module.tasks.iter().map(|task| task.signature()).collect();
+            match cache::modules::keep(folder, module.digest, &tasks) {
+                Ok(()) => folders.push(folder.into()),
+                Err(error) => log::debug!("{}", cache::failure(folder, &error)),
+            }
         }
     }
 
@@ -157,7 +177,7 @@ impl Caches {
         folder: &Path,
         act: impl FnOnce(&mut Cache) -> io::Result<T>,
     ) -> Result<T> {
-        let cache = match self.0.entry(folder.into()) {
+        let cache = match self.open.entry(folder.into()) {
             Entry::Occupied(entry) => Ok(entry.into_mut()),
             Entry::Vacant(entry) => Cache::open(folder).map(|cache| entry.insert(cache)),
         };

@@ -67,6 +67,11 @@ impl PreparedTask {
         expected: Expected,
     ) -> Result<Self> {
         (expected.check)(&module.tasks()[position]).map_err(bad_input)?;
+        if options.sandbox.fails_on_nan && module.package().command == Some(position as u32) {
+            return Err(bad_input(
+                "a plain command's result is text, in which NaN cannot be found",
+            ));
+        }
         Ok(Self {
             module: module.clone(),
             position: position as u32,
@@ -162,9 +167,10 @@ impl EncodedCall {
         }
     }
 
-    pub(super) fn cache_key(&self) -> Digest {
-        let PreparedTask { module, options, gather, position: _ } = &self.task;
-        cache::key(module.digest(), self.task.schema(), &self.arguments, *gather, options)
+    /// The key of its result, if it were a call of the module with this digest.
+    pub(super) fn cache_key(&self, module: Digest) -> Digest {
+        let PreparedTask { options, gather, module: _, position: _ } = &self.task;
+        cache::key(module, self.task.schema(), &self.arguments, *gather, options)
     }
 }
 

@@ -158,7 +158,13 @@ impl CallHandle {
 
     /// Whether its result came from a cache.
     pub fn is_cache_hit(&self) -> bool {
-        self.0.outcome.get().is_some_and(|outcome| matches!(outcome.origin, Origin::Cache))
+        self.0.outcome.get().is_some_and(|outcome| matches!(outcome.origin, Origin::Cache { .. }))
+    }
+
+    /// Whether its result is an earlier module's.
+    pub fn is_reused(&self) -> bool {
+        let origin = self.0.outcome.get().map(|outcome| &outcome.origin);
+        matches!(origin, Some(Origin::Cache { is_reused: true }))
     }
 
     /// Exempts the call from its backlog's limit, because the sweep's reader is waiting for it.

@@ -19,6 +19,7 @@ mod inputs;
 mod pool;
 mod reactor;
 mod report;
+mod reuse;
 mod roster;
 #[cfg(test)]
 mod simulation;
@@ -37,6 +38,6 @@ pub use call::{Call, Expected, PreparedTask};
 pub use handle::{CallHandle, Value};
 pub use info::{Info, RankInfo};
 pub use pool::{Pool, StartingPool};
-pub use report::{Ran, RankSpan, Report};
+pub use report::{Ran, RankSpan, Report, Running};
 pub use thread::Abort;
 pub use window::Window;

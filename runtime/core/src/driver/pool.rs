@@ -6,13 +6,15 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
+use futures::channel::oneshot;
 use serde::Serialize;
 
 use super::admission::Admission;
 use super::call::{DeferredCall, EncodedCall, Trial};
 use super::reactor::{Job, PoolStatus, ReactorEvent};
+use super::reuse::identify_old_modules;
 use super::thread::{Abort, DriverThread};
-use super::{Backlog, Call, CallHandle, Expected, Info, PreparedTask, Promise, inputs};
+use super::{Backlog, Call, CallHandle, Expected, Info, PreparedTask, Promise, Running, inputs};
 use crate::cluster::{PoolConfig, canonical_path};
 use crate::error::{Result, bad_input};
 use crate::module::{LoadedModule, Loading, ModuleFiles, ModuleRef};
@@ -106,6 +108,7 @@ impl Pool {
         expected: Expected,
     ) -> Result<PreparedTask> {
         options.check().map_err(bad_input)?;
+        identify_old_modules(options)?;
         let task = PreparedTask::new(module, module.package().find(name)?, options, expected)?;
         self.admission.check(&task.options)?;
         Ok(task)
@@ -122,6 +125,7 @@ impl Pool {
         arguments: &impl Serialize,
     ) -> Result<Call> {
         options.check().map_err(bad_input)?;
+        identify_old_modules(options)?;
         let module = self.load(module)?;
         if let Some(module) = module.get().transpose()? {
             let encode = || EncodedCall::new(module, name, options, expected, arguments, &[]);
@@ -203,6 +207,13 @@ impl Pool {
             self.admission.check(&task.options)?;
         }
         Ok(call)
+    }
+
+    /// The call that ranks have had for longest, if they have any.
+    pub async fn longest_running(&self) -> Option<Running> {
+        let (sender, answer) = oneshot::channel();
+        self.driver.events.tell_reactor(ReactorEvent::FindLongestRunning(sender));
+        answer.await.ok()
     }
 
     /// Waits for everything that was submitted, then stops the ranks. It fails only if they were

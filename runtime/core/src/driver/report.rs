@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::RankInfo;
 use super::roster::Roster;
 use crate::scheduler::Booking;
-use crate::task::Output;
+use crate::task::{Output, Profile, TaskId};
 
 /// Where and how a task ran. Its times are serialised as seconds.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,6 +34,9 @@ pub struct Report {
     pub attempts: u32,
     /// True if its result came from the cache, so that it did not run and printed nothing.
     pub cache_hit: bool,
+    /// True if that result is an earlier module's, which the task was told to reuse.
+    #[serde(default)]
+    pub reused: bool,
     /// What it printed, rank by rank. Past 64 KiB from a rank the middle is left out.
     pub stdout: String,
     /// What it printed to standard error, kept in the same way.
@@ -58,7 +61,7 @@ mod seconds {
 /// Where an outcome came from.
 pub(super) enum Origin {
     Nowhere,
-    Cache,
+    Cache { is_reused: bool },
     Ran(Ran),
 }
 
@@ -70,6 +73,17 @@ pub struct Ran {
     pub(super) spans: SmallVec<[(Instant, Duration); 1]>,
     pub(super) peak_memory: u64,
     pub(super) output: Output,
+    pub(super) profiles: Box<[Profile]>,
+}
+
+/// A call that ranks are working on.
+pub struct Running {
+    /// Its number in its pool.
+    pub id: TaskId,
+    /// The node of its rank 0.
+    pub host: String,
+    /// The time since it was sent there.
+    pub time: Duration,
 }
 
 /// The time that one rank spent on a call.
@@ -92,6 +106,11 @@ impl Ran {
         })
     }
 
+    /// The profile of each of its guests that has run, if those were asked for.
+    pub fn profiles(&self) -> &[Profile] {
+        &self.profiles
+    }
+
     /// The longest time that one of its guests ran for.
     pub fn run_time(&self) -> Duration {
         self.spans.iter().map(|(_, run_time)| *run_time).max().unwrap_or_default()
@@ -101,8 +120,9 @@ impl Ran {
 impl Report {
     pub(super) fn new(origin: &Origin, elapsed: Duration, attempts: u32) -> Self {
         let Origin::Ran(ran @ Ran { roster, booking, output, .. }) = origin else {
-            let cache_hit = matches!(origin, Origin::Cache);
-            return Self { queue_time: elapsed, attempts, cache_hit, ..Self::default() };
+            let cache_hit = matches!(origin, Origin::Cache { .. });
+            let reused = matches!(origin, Origin::Cache { is_reused: true });
+            return Self { queue_time: elapsed, attempts, cache_hit, reused, ..Self::default() };
         };
         let gpus = booking.iter().flat_map(|seat| {
             let rank = &roster.member(seat.rank).info;
@@ -119,6 +139,7 @@ impl Report {
             peak_memory: ran.peak_memory,
             attempts,
             cache_hit: false,
+            reused: false,
             stdout: output.stdout.clone(),
             stderr: output.stderr.clone(),
         }

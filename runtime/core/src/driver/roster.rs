@@ -125,6 +125,8 @@ impl Roster {
             output.append(&part.output);
         }
         let peak_memory = parts.iter().map(|part| part.peak_memory).max().unwrap_or(0);
-        Ran { roster: self, booking, spans, peak_memory, output }
+        let profiles =
+            parts.iter().filter_map(|part| part.findings.as_ref()?.profile.as_deref().cloned());
+        Ran { roster: self, booking, spans, peak_memory, output, profiles: profiles.collect() }
     }
 }

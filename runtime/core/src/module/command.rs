@@ -19,8 +19,16 @@ impl Package {
         if options.ranks() != 1 {
             return Err(bad_input("the bundle is for several ranks: give --ranks"));
         }
-        let SandboxOptions { timeout, memory, seed, mut grants, streams_output: _, streams: _ } =
-            SandboxOptions::clone(&options.sandbox);
+        let SandboxOptions {
+            timeout,
+            memory,
+            seed,
+            mut grants,
+            fails_on_nan: _,
+            is_profiled: _,
+            streams_output: _,
+            streams: _,
+        } = SandboxOptions::clone(&options.sandbox);
         let data = self.unpack().map_err(bad_input)?;
         grants.add_data(data.as_ref().map(Unpacked::path));
         let call = GuestCall {
@@ -35,21 +43,28 @@ impl Package {
             },
             ..GuestCall::default()
         };
-        let (result, exit_status) = sandbox::run_in_process(timeout, |sandbox, start_clock| {
-            let program = sandbox
-                .load(&self.code.wasm, self.code.digest, [COMMAND_EXPORT.into()])
-                .map_err(|error| error.to_string())?;
-            start_clock();
-            let outcome = sandbox.run(&program, 0, call);
-            Ok::<_, String>((outcome.result, outcome.exit_status))
-        })
-        .map_err(bad_input)?;
+        let (result, exit_status, backtrace) =
+            sandbox::run_in_process(timeout, |sandbox, start_clock| {
+                let program = sandbox
+                    .load(&self.code.wasm, self.code.digest, [COMMAND_EXPORT.into()])
+                    .map_err(|error| error.to_string())?;
+                start_clock();
+                let outcome = sandbox.run(&program, 0, call);
+                let backtrace =
+                    outcome.stopped.map(|stopped| program.backtrace(&stopped, super::COMMAND_TASK));
+                Ok::<_, String>((
+                    outcome.result,
+                    outcome.exit_status,
+                    backtrace.unwrap_or_default(),
+                ))
+            })
+            .map_err(bad_input)?;
         match (exit_status, result) {
             (Some(status), _) => Ok(status as u8),
             (None, Ok(_)) => Ok(0),
             // Only its time limit can have stopped it.
             (None, Err(Fault::Cancelled)) => {
-                Err(Error::Timeout { limit: timeout.unwrap_or_default(), rank: None })
+                Err(Error::Timeout { limit: timeout.unwrap_or_default(), backtrace, rank: None })
             }
             (None, Err(fault)) => Err(error::from_fault(fault, None)),
         }

@@ -9,7 +9,7 @@ use crate::text::units::MIB;
 const HUGE_PAGE: usize = 2 * MIB;
 
 /// Reserves room as `try_reserve_exact` does, in huge pages if it is large.
-pub(crate) fn reserve(buffer: &mut Vec<u8>, more: usize) -> Result<(), TryReserveError> {
+pub fn reserve(buffer: &mut Vec<u8>, more: usize) -> Result<(), TryReserveError> {
     let before = buffer.capacity();
     buffer.try_reserve_exact(more)?;
     if buffer.capacity() > before.max(2 * HUGE_PAGE) {

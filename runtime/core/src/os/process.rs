@@ -9,7 +9,7 @@ use std::process::Command;
 use rustix::net::SendFlags;
 
 /// A path to the running program, which holds even if its file has been replaced since.
-pub(crate) const OWN_PROGRAM: &str = "/proc/self/exe";
+pub const OWN_PROGRAM: &str = "/proc/self/exe";
 
 /// Makes a write to a closed socket fail, where it would otherwise raise `SIGPIPE`.
 pub(crate) const NO_SIGPIPE: SendFlags = SendFlags::NOSIGNAL;

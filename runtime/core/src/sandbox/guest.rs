@@ -21,6 +21,7 @@ pub(crate) struct GuestCall {
     /// The key of its random numbers, if they are to repeat.
     pub(crate) seed: Option<Digest>,
     pub(crate) grants: Grants,
+    pub(crate) is_profiled: bool,
     pub(crate) command: Option<Box<PlainCommand>>,
     pub(crate) live_output: Option<Arc<LiveOutput>>,
     pub(crate) place: Placement,
@@ -117,6 +118,8 @@ impl Guest {
             peak_memory: self.peak_memory as u64,
             output: self.wasi.map(|wasi| wasi.into_output()).unwrap_or_default(),
             exit_status: self.exit_status,
+            stopped: None,
+            profile: None,
             session: self.call.session,
             helper: self.call.helper,
         }

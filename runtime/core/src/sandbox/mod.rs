@@ -9,6 +9,7 @@ mod guest;
 mod imports;
 mod limiter;
 mod live_output;
+mod profiler;
 mod program;
 mod run_in_process;
 mod wasi;
@@ -17,20 +18,22 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use wasmtime::{
-    CallHook, Engine, GcHeapOutOfMemory, Instance, Linker, Store, Trap, UpdateDeadline,
+    CallHook, Engine, GcHeapOutOfMemory, Instance, Linker, Store, StoreContextMut, Trap,
+    UpdateDeadline,
 };
 
 use crate::comm::Session;
 use crate::gpu::Helper;
-use crate::os::interrupt;
-use crate::task::{Fault, Lack, Output, Stop};
+use crate::os::{interrupt, perf_map};
+use crate::task::{Fault, Lack, Output, Profile, Stop};
 use crate::text::message::{Mention, message};
 use crate::text::units;
 use compile::code_cache::CodeCache;
 use compile::engine;
 use guest::Guest;
 use imports::{comm_calls, host_calls, native_calls};
-use program::function;
+use profiler::Profiler;
+use program::{Stopped, function};
 
 pub use compile::code_cache::folder as code_cache_folder;
 pub(crate) use compile::compiler::LoadError;
@@ -62,6 +65,7 @@ pub(crate) struct Sandbox {
     stop: Arc<Stop>,
     target: engine::Target,
     default_memory: usize,
+    writes_perf_map: bool,
 }
 
 pub(crate) struct GuestOutcome {
@@ -70,6 +74,8 @@ pub(crate) struct GuestOutcome {
     pub(crate) output: Output,
     /// What it gave to `exit`, if it called that.
     pub(crate) exit_status: Option<i32>,
+    pub(crate) stopped: Option<Stopped>,
+    pub(crate) profile: Option<Box<Profile>>,
     /// The call's session, which is given back, as its helper is.
     pub(crate) session: Option<Box<Session>>,
     pub(crate) helper: Option<Box<Helper>>,
@@ -83,6 +89,8 @@ impl GuestOutcome {
             peak_memory: 0,
             output: Output::default(),
             exit_status: None,
+            stopped: None,
+            profile: None,
             session: call.session,
             helper: call.helper,
         }
@@ -104,6 +112,7 @@ impl Sandbox {
             stop: Arc::new(Stop::for_this_thread(interrupt::of_this_thread(&engine, by_signal))),
             cache: CodeCache::open(),
             default_memory: share.default_memory().min(target.reservation),
+            writes_perf_map: perf_map::is_wanted()?,
             engine,
             linker,
             target,
@@ -152,47 +161,77 @@ impl Sandbox {
             ];
             return GuestOutcome::refused(call, Fault::Unfit(Lack::AddressSpace, why));
         }
+        let profiler =
+            call.is_profiled.then(|| Arc::new(Profiler::new(self.target.stops_by_signal)));
         let mut guest = Guest::new(call, memory_cap, program.memory, self.stop.clone());
         if let Err(fault) = guest.open_dirs() {
             return guest.finish(Err(fault));
         }
-        let mut store = Store::new(&self.engine, guest);
-        store.limiter(|guest| guest);
-        // A guest that lives in host calls is seldom found in its own code by a signal. On the way
-        // out of a call, a stop would hide the call's own error.
-        store.call_hook(|store, hook| match hook {
-            CallHook::CallingHost | CallHook::CallingWasm => Ok(store.data().stop.check()?),
-            _ => Ok(()),
-        });
-        if !self.target.stops_by_signal {
-            store.set_epoch_deadline(1);
-            store.epoch_deadline_callback(|store| {
-                store.data().stop.check()?;
-                Ok(UpdateDeadline::Continue(1))
-            });
-        }
-        let ran = catch_unwind(AssertUnwindSafe(|| {
-            interrupt::while_stoppable(&program.code, self.stop.flag(), || {
+        let mut store = self.store(guest, profiler.as_ref());
+        let sample = profiler.as_ref().map(|profiler| &profiler.sample);
+        let run = || {
+            interrupt::while_stoppable(&program.code, self.stop.flag(), sample, || {
                 let instance = program.instantiate(&mut store, self.target.reservation)?;
                 body(&mut store, instance)
             })
+        };
+        let ran = catch_unwind(AssertUnwindSafe(|| match &profiler {
+            Some(profiler) => profiler.watch(&self.stop, run)?,
+            None => run(),
         }));
-        store.into_data().finish(match ran {
-            // A signal stops a guest by making it trap.
-            Ok(Err(error))
-                if error.downcast_ref() == Some(&Trap::UnreachableCodeReached)
-                    && self.stop.check().is_err() =>
-            {
-                Err(Fault::Cancelled)
-            }
-            // The limiter's own error is lost when it keeps the heap of exceptions from growing.
-            Ok(Err(error)) if error.is::<GcHeapOutOfMemory<()>>() => {
-                Err(Fault::OutOfMemory { limit: memory_cap as u64 })
-            }
-            Ok(ran) => {
-                ran.map_err(|error| backtrace::explain(&error, program.lines.as_ref(), &self.stop))
-            }
-            Err(_) => Err(Fault::trap("a host call panicked, which is a bug in wasmpi")),
-        })
+        let ran = ran.unwrap_or_else(|_| {
+            Err(Fault::trap("a host call panicked, which is a bug in wasmpi").into())
+        });
+        let ended = ran.as_ref().map_err(|error| self.fault(error, program, memory_cap)).copied();
+        let stopped = ran.err().filter(|_| ended == Err(Fault::Cancelled)).map(Stopped);
+        let profile = profiler.map(|profiler| Box::new(profiler.profile(program.module())));
+        GuestOutcome { stopped, profile, ..store.into_data().finish(ended) }
+    }
+
+    /// Makes a store whose guest can be stopped, and sampled.
+    fn store(&self, guest: Guest, profiler: Option<&Arc<Profiler>>) -> Store<Guest> {
+        let mut store = Store::new(&self.engine, guest);
+        store.limiter(|guest| guest);
+        match profiler.cloned() {
+            None => store.call_hook(stop_at_call),
+            Some(profiler) => store.call_hook(move |store, hook| {
+                profiler.note_call(&store, hook);
+                stop_at_call(store, hook)
+            }),
+        }
+        if !self.target.stops_by_signal {
+            let profiler = profiler.cloned();
+            store.set_epoch_deadline(1);
+            store.epoch_deadline_callback(move |store| {
+                store.data().stop.check()?;
+                if let Some(profiler) = &profiler {
+                    profiler.note_epoch(&store);
+                }
+                Ok(UpdateDeadline::Continue(1))
+            });
+        }
+        store
+    }
+
+    fn fault(&self, error: &wasmtime::Error, program: &Program, memory_cap: usize) -> Fault {
+        // A signal stops a guest by making it trap.
+        if error.downcast_ref() == Some(&Trap::UnreachableCodeReached) && self.stop.check().is_err()
+        {
+            return Fault::Cancelled;
+        }
+        // The limiter's own error is lost when it keeps the heap of exceptions from growing.
+        if error.is::<GcHeapOutOfMemory<()>>() {
+            return Fault::OutOfMemory { limit: memory_cap as u64 };
+        }
+        backtrace::explain(error, program.lines.as_ref(), &self.stop)
+    }
+}
+
+/// Stops a guest that lives in host calls, which a signal seldom finds in its own code. On the way out
+/// of a call, a stop would hide the call's own error.
+fn stop_at_call(store: StoreContextMut<Guest>, hook: CallHook) -> wasmtime::Result<()> {
+    match hook {
+        CallHook::CallingHost | CallHook::CallingWasm => Ok(store.data().stop.check()?),
+        _ => Ok(()),
     }
 }

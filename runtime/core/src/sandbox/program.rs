@@ -1,15 +1,23 @@
 //! A module that is compiled and linked.
 
+use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 use wasmtime::{Extern, Func, Instance, InstancePre, Linker, Module, ModuleExport, Store};
 
-use super::backtrace::source_lines::SourceLines;
+use super::backtrace::{self, source_lines::SourceLines};
 use super::compile::engine;
 use super::guest::Guest;
-use crate::os::huge_pages;
 use crate::os::interrupt::CodeMap;
+use crate::os::{huge_pages, perf_map};
 use crate::task::Fault;
+
+/// How long a stopped guest's rank looks for the lines of its backtrace.
+const LINE_SEARCH_LIMIT: Duration = Duration::from_millis(300);
+
+/// Where a guest was when it was stopped.
+pub(crate) struct Stopped(pub(super) wasmtime::Error);
 
 pub(crate) struct Program {
     linked: InstancePre<Guest>,
@@ -43,6 +51,31 @@ impl Program {
             advised: AtomicUsize::new(0),
             entries: entries.into_iter().map(|name| export(&name)).collect::<Result<_, _>>()?,
         })
+    }
+
+    pub(super) fn module(&self) -> &Module {
+        self.linked.module()
+    }
+
+    /// The functions that one of its guests was in when it was stopped, innermost first.
+    pub(crate) fn backtrace(&self, stopped: &Stopped, task: &str) -> Vec<String> {
+        let began = Instant::now();
+        let may_go_on = || began.elapsed() < LINE_SEARCH_LIMIT;
+        let mut frames = backtrace::readable(&stopped.0, self.lines.as_ref(), &may_go_on);
+        // The task's own function is often inlined into its entry point, which is not shown.
+        if !frames.iter().any(|frame| frame.contains(task)) {
+            frames.push(task.into());
+        }
+        frames
+    }
+
+    /// Tells `perf` the names of its functions.
+    pub(super) fn add_to_perf_map(&self) -> io::Result<()> {
+        let text = self.module().text().as_ptr().addr();
+        perf_map::add(self.module().functions().map(|function| {
+            let name = backtrace::function_name(function.index.as_u32(), function.name.as_deref());
+            (text + function.offset..text + function.offset + function.len, name)
+        }))
     }
 
     pub(super) fn instantiate(

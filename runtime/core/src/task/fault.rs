@@ -21,7 +21,10 @@ pub enum Fault {
         message: String,
         backtrace: Vec<String>,
     },
-    Timeout(Duration),
+    Timeout {
+        limit: Duration,
+        backtrace: Vec<String>,
+    },
     Cancelled,
     OutOfMemory {
         limit: u64,

@@ -24,7 +24,8 @@ pub(crate) const DATA_GAP_BYTES: usize = 256 * MIB;
 /// A module's DWARF line tables, and one of them. Larger ones are not read.
 pub(crate) const LINE_TABLES_BYTES: usize = 256 * MIB;
 pub(crate) const LINE_TABLE_BYTES: usize = 4 * MIB;
-pub(crate) const NAME_BYTES: usize = 256;
+/// The name of a task, a type or a field.
+pub const NAME_BYTES: usize = 256;
 /// Encoded arguments or one encoded result: the largest allocation that a Rust guest can make.
 pub const VALUE_BYTES: usize = 2 * GIB - 1;
 /// How deep values may lie inside one another.
@@ -53,6 +54,8 @@ pub(crate) const GPU_HANDLES: usize = 1 << 16;
 /// A GPU image, or the input of a plug-in.
 pub(crate) const NATIVE_BYTES: usize = GIB;
 pub(crate) const LISTING_BYTES: usize = 256 * MIB;
+/// The different stacks in one rank's profile. Further ones count by their innermost function.
+pub(crate) const PROFILE_STACKS: usize = 50_000;
 pub(crate) const OPEN_FILES: usize = 256;
 
 pub(crate) const VALUES_PER_BYTE: usize = 16;

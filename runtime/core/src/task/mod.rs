@@ -10,6 +10,7 @@ mod id;
 pub mod limits;
 pub mod options;
 mod output;
+mod profile;
 mod stop;
 mod waiting;
 
@@ -23,5 +24,6 @@ pub(crate) use gpu_device::Sharing;
 pub use id::TASK_TAGS;
 pub(crate) use id::{TaskId, TaskMap, WorldId};
 pub use output::Output;
+pub use profile::Profile;
 pub use stop::Stop;
 pub(crate) use waiting::{Blocked, PulseReading};

@@ -33,6 +33,11 @@ impl Stop {
     pub(crate) fn request(&self) {
         self.requested.store(true, Ordering::SeqCst);
         self.thread.unpark();
+        self.interrupt();
+    }
+
+    /// Interrupts a guest that is in its own code, which then goes on unless it is to stop.
+    pub(crate) fn interrupt(&self) {
         (self.interrupt)();
     }
 

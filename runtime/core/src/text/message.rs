@@ -24,6 +24,7 @@ pub enum Mention {
     LauncherArgs,
 
     AllowGpuKernels,
+    Cache,
     Dir {
         guest: String,
         writable: bool,
@@ -36,6 +37,7 @@ pub enum Mention {
     Gpus(Option<u32>),
     Memory(Option<u64>),
     Retries,
+    Reuse,
 
     PortBase,
 }
@@ -69,6 +71,8 @@ impl Mention {
             Self::Gpus(Some(gpus)) => format!("Task::gpus({gpus})"),
             Self::Memory(None) => "Task::memory".into(),
             Self::Memory(Some(bytes)) => format!("Task::memory({bytes})"),
+            Self::Cache => "Task::cache".into(),
+            Self::Reuse => "Task::reuse".into(),
             Self::Retries => "Task::retries".into(),
             Self::PortBase => "ClusterSpecOptions::port_base".into(),
         };

@@ -51,10 +51,7 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
 }
 
 /// Parses a variable, or gives `None` if it is unset or empty.
-pub(crate) fn from_env<T>(
-    name: &str,
-    parse: fn(&str) -> Result<T, String>,
-) -> Result<Option<T>, String> {
+pub fn from_env<T>(name: &str, parse: fn(&str) -> Result<T, String>) -> Result<Option<T>, String> {
     let text = std::env::var_os(name).filter(|text| !text.is_empty());
     text.map(|text| parse(&text.to_string_lossy()).map_err(|why| format!("{name}: {why}")))
         .transpose()

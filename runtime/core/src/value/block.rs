@@ -11,7 +11,7 @@ use super::{ArrayForm, ArrayKind, Loose, Schema};
 const NDARRAY_FORMAT: u8 = 1;
 
 /// Numbers in row-major order, and their shape.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Block<'a> {
     /// The type of each number.
     pub element: Number,
@@ -19,10 +19,12 @@ pub struct Block<'a> {
     pub shape: &'a [usize],
     /// The numbers, which fill the shape.
     pub bytes: &'a [u8],
+    /// True if a number may be rounded to the float that is wanted.
+    pub may_round: bool,
 }
 
 impl<'a> Block<'a> {
-    /// The block as a [`Dynamic`](super::Dynamic) value of this type. Its numbers are [`Loose`].
+    /// The block as a [`Dynamic`](super::Dynamic) value of this type.
     pub fn as_type(self, schema: &'a Schema, ty: &'a Type) -> impl Serialize {
         Typed { block: self, schema, ty }
     }
@@ -49,7 +51,15 @@ impl Serialize for Typed<'_> {
             (Type::Number(wanted), []) => {
                 let scalar =
                     Scalar::read(block.element, NumberLayout::Packed, &mut { block.bytes });
-                Loose::new(scalar.map_err(S::Error::custom)?, *wanted).serialize(serializer)
+                let exact = |scalar: Scalar| match wanted.is_float() && !block.may_round {
+                    true => scalar.convert(*wanted),
+                    false => Ok(scalar),
+                };
+                Loose::new(scalar.and_then(exact).map_err(S::Error::custom)?, *wanted)
+                    .serialize(serializer)
+            }
+            (Type::Bool, []) if let [truth @ (0 | 1)] = block.bytes => {
+                serializer.serialize_bool(*truth == 1)
             }
             (Type::Option(inner), _) if self.is_nan() && !schema.is_float(*inner) => {
                 serializer.serialize_none()
@@ -83,7 +93,7 @@ impl Serialize for Typed<'_> {
 
 impl<'a> Typed<'a> {
     fn is_nan(&self) -> bool {
-        let Block { element, shape, mut bytes } = self.block;
+        let Block { element, shape, mut bytes, .. } = self.block;
         shape.is_empty()
             && match Scalar::read(element, NumberLayout::Packed, &mut bytes) {
                 Ok(Scalar::F32(value)) => value.is_nan(),
@@ -120,7 +130,7 @@ impl<'a> Typed<'a> {
         form: ArrayForm,
         serializer: S,
     ) -> Result<S::Ok, S::Error> {
-        let Block { element, shape, bytes } = self.block;
+        let Block { element, shape, bytes, .. } = self.block;
         if let Some(axes) = form.axes.filter(|axes| *axes != shape.len()) {
             return Err(self.mismatch(&format!(" of {axes} dimensions")));
         }
@@ -151,7 +161,7 @@ impl<'a> Typed<'a> {
     }
 }
 
-struct AsBytes<'a>(&'a [u8]);
+pub(super) struct AsBytes<'a>(pub(super) &'a [u8]);
 
 impl Serialize for AsBytes<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {

@@ -139,7 +139,7 @@ impl Scalar {
 }
 
 impl NumberLayout {
-    fn is_fixed(self, number: Number) -> bool {
+    pub(super) fn is_fixed(self, number: Number) -> bool {
         self == Self::Packed || number.is_float() || number.width() == 1
     }
 }

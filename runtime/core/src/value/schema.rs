@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use wasmpi_abi::{Field, Number, Signature, Type, TypeRef};
 
 use super::decode::check_defaults;
+use super::number::NumberLayout;
 use crate::task::limits;
 use crate::text::units;
 
@@ -148,6 +149,18 @@ impl Schema {
         }
     }
 
+    /// The kind of number of a list whose values lie as they do in memory, after its length.
+    pub fn packed_element(&self, ty: &Type) -> Option<Number> {
+        match ty {
+            Type::Array(element) => Some(*element),
+            Type::Bytes | Type::Raw => Some(Number::U8),
+            Type::Seq(item) if let Type::Number(element) = self.get(*item) => {
+                Some(*element).filter(|element| NumberLayout::Postcard.is_fixed(*element))
+            }
+            _ => None,
+        }
+    }
+
     /// A type and all that it refers to, in a form that does not depend on the rest of the signature.
     pub(super) fn shape_of(&self, ty: &Type) -> Shape {
         let mut types = vec![ty.clone()];
@@ -164,6 +177,12 @@ impl Schema {
             done += 1;
         }
         Shape(types)
+    }
+
+    /// Whether another task takes and gives the same types.
+    pub(crate) fn has_types_of(&self, other: &Self) -> bool {
+        let shapes = |task: &Self| [task.arguments(), task.result()].map(|ty| task.shape_of(ty));
+        shapes(self) == shapes(other)
     }
 
     /// A type and every one that it refers to, once each.

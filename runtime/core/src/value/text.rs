@@ -8,9 +8,10 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 use wasmpi_abi::{Field, Type};
 
-use super::Schema;
 use super::encode::{DIGITS_MARKER, Draft, Dynamic, Encoder, Shared};
 use super::mismatch::quoted;
+use super::{Block, Schema, Stored};
+use crate::task::Arguments;
 
 /// An argument as a person or a file gives it.
 #[derive(Clone, Copy, Debug)]
@@ -26,6 +27,10 @@ pub enum Text<'a> {
     Verbatim(&'a str),
     /// The contents of a file, for a byte buffer.
     Bytes(&'a [u8]),
+    /// The contents of a file that holds an array.
+    Block(&'a Block<'a>),
+    /// A value from a file that has types.
+    Stored(Stored<'a>),
     /// What [`Text::encode`] has made for the same parameter.
     Encoded(&'a Shared),
 }
@@ -33,12 +38,21 @@ pub enum Text<'a> {
 impl<'a> Text<'a> {
     /// Encodes the text once, for any number of calls to give to this parameter or field.
     pub fn encode(self, schema: &Schema, field: &Field) -> Result<Shared, String> {
+        self.draft(schema, field).map(Shared::encoded)
+    }
+
+    /// The text as postcard of the type of this parameter or field.
+    pub fn bytes(self, schema: &Schema, field: &Field) -> Option<Arguments> {
+        self.draft(schema, field).ok()?.finish().ok()
+    }
+
+    fn draft(self, schema: &Schema, field: &Field) -> Result<Draft, String> {
         let ty = schema.get(field.ty);
         let typed = Typed { schema, ty, text: self };
         let mut draft = Draft::default();
         let written = Dynamic(typed).serialize(Encoder::new(schema, ty, &mut draft));
         written.map_err(|mismatch| format!("`{}{}`: {mismatch}", field.name, mismatch.path()))?;
-        Ok(Shared::encoded(draft))
+        Ok(draft)
     }
 
     /// Says what is wrong with the text as a value of this parameter or field.
@@ -92,10 +106,10 @@ impl Serialize for ByName<'_> {
 }
 
 /// Text with the type that says how to read it.
-struct Typed<'a> {
-    schema: &'a Schema,
-    ty: &'a Type,
-    text: Text<'a>,
+pub(super) struct Typed<'a> {
+    pub(super) schema: &'a Schema,
+    pub(super) ty: &'a Type,
+    pub(super) text: Text<'a>,
 }
 
 impl Serialize for Typed<'_> {
@@ -103,6 +117,8 @@ impl Serialize for Typed<'_> {
         let (text, is_cell) = match self.text {
             Text::Json(json) => return Json(json).serialize(serializer),
             Text::Bytes(bytes) => return serializer.serialize_bytes(bytes),
+            Text::Block(block) => return block.as_type(self.schema, self.ty).serialize(serializer),
+            Text::Stored(stored) => return stored.serialize_as(self.schema, self.ty, serializer),
             Text::Encoded(shared) => return shared.serialize(serializer),
             Text::Verbatim(text) => return serializer.serialize_str(text),
             Text::Cell(text) => (text, true),

@@ -14,11 +14,11 @@ use wasmpi_abi::Signature;
 use crate::os::memory_file::Address;
 use crate::task::console::{FromCommand, ToCommand};
 use crate::task::options::SandboxOptions;
-use crate::task::{Blocked, Digest, Fault, GpuDevice, Output, PulseReading, TaskId};
+use crate::task::{Blocked, Digest, Fault, GpuDevice, Output, Profile, PulseReading, TaskId};
 
 /// The version that a rank sends first, as a frame of its own, so that every version can read it.
 /// Raise the last number whenever a message changes.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 11)");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 12)");
 
 pub(crate) fn wrong_version(version: &str) -> String {
     format!(
@@ -196,4 +196,13 @@ pub(crate) struct Finished {
     pub(crate) output: Output,
     /// What came after the last [`ToDriver::Printed`], if there may have been one.
     pub(crate) live_output: Option<Box<Output>>,
+    pub(crate) findings: Option<Box<Findings>>,
+}
+
+/// What few calls have to report of their guest.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Findings {
+    /// Its backtrace, if it had a time limit and was stopped.
+    pub(crate) stopped_in: Vec<String>,
+    pub(crate) profile: Option<Box<Profile>>,
 }

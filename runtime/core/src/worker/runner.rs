@@ -15,8 +15,8 @@ use crate::gpu::Helper;
 use crate::sandbox::{GuestCall, GuestOutcome, Placement, Sandbox};
 use crate::task::options::SandboxOptions;
 use crate::task::{Fault, TaskId};
-use crate::value::seed;
-use crate::wire::protocol::{Finished, Team, ToDriver};
+use crate::value::{find_nan, seed};
+use crate::wire::protocol::{Findings, Finished, Team, ToDriver};
 
 /// The time between calls of MPI by a rank whose team has not all finished. A message wakes it
 /// sooner.
@@ -92,8 +92,16 @@ impl Runner<'_> {
     fn run(&mut self, assignment: Assignment) -> (Finished, Bytes) {
         let Assignment { run, own_bytes, requisites, .. } = assignment;
         // Every field is named, so that a new option does not compile until it is enforced.
-        let SandboxOptions { timeout, memory, seed, grants, streams_output, streams } =
-            Arc::unwrap_or_clone(run.sandbox);
+        let SandboxOptions {
+            timeout,
+            memory,
+            seed,
+            fails_on_nan,
+            is_profiled,
+            grants,
+            streams_output,
+            streams,
+        } = Arc::unwrap_or_clone(run.sandbox);
         let team = run.team.as_deref();
         let place = Placement {
             rank: team.map_or(0, |team| team.rank),
@@ -110,6 +118,7 @@ impl Runner<'_> {
         let mut call = GuestCall {
             memory,
             grants,
+            is_profiled,
             live_output: streams_output.then(|| self.shared.live_output.clone()),
             place,
             session,
@@ -136,13 +145,27 @@ impl Runner<'_> {
             Ok((data, compiled))
         });
         let started = Instant::now();
+        let mut stopped_in = Vec::new();
         let mut outcome = match ready {
             Ok((data, compiled)) => {
                 call.grants.add_data(data);
                 if let Some(limit) = timeout {
                     self.shared.state.lock().start_clock(started, limit);
                 }
-                self.sandbox.run(&compiled.program, run.task as usize, call)
+                let task = &compiled.tasks[run.task as usize];
+                let mut outcome = self.sandbox.run(&compiled.program, run.task as usize, call);
+                if let Some(stopped) = outcome.stopped.take().filter(|_| timeout.is_some()) {
+                    stopped_in = compiled.program.backtrace(&stopped, task.name());
+                }
+                if fails_on_nan && sends_result {
+                    outcome.result = outcome.result.and_then(|value| {
+                        let nan = find_nan(task, &value);
+                        nan.map_or(Ok(value), |path| {
+                            Err(Fault::Task(format!("`result{path}` is NaN")))
+                        })
+                    });
+                }
+                outcome
             }
             Err(fault) => GuestOutcome::refused(call, fault),
         };
@@ -155,6 +178,9 @@ impl Runner<'_> {
         }
         if outcome.result.is_err() || team.is_some() {
             self.shared.state.lock().settle(outcome.result.as_mut().err());
+        }
+        if let Err(Fault::Timeout { backtrace, .. }) = &mut outcome.result {
+            backtrace.clone_from(&stopped_in);
         }
         let mut have_others_succeeded = team.is_none();
         if let Some(session) = outcome.session.filter(|_| team.is_some())
@@ -174,7 +200,8 @@ impl Runner<'_> {
             Ok(value) if sends_result => (value.into(), None),
             result => (Bytes::new(), result.err().map(Box::new)),
         };
-        let GuestOutcome { peak_memory, output, .. } = outcome;
+        let GuestOutcome { peak_memory, output, profile, .. } = outcome;
+        let has_findings = profile.is_some() || !stopped_in.is_empty();
         (
             Finished {
                 id: run.id,
@@ -186,6 +213,7 @@ impl Runner<'_> {
                 peak_memory,
                 output,
                 live_output: None,
+                findings: has_findings.then(|| Box::new(Findings { stopped_in, profile })),
             },
             value,
         )

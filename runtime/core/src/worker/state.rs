@@ -297,7 +297,11 @@ impl<O: RankOutbox> RankState<O> {
         if let Some((countdown, limit)) = &mut running.countdown {
             match countdown.look(now) {
                 Some(nap) => look_again_in = nap,
-                None => _ = running.verdict.get_or_insert(Fault::Timeout(*limit)),
+                None => {
+                    _ = running
+                        .verdict
+                        .get_or_insert(Fault::Timeout { limit: *limit, backtrace: Vec::new() })
+                }
             }
         }
         if running.verdict.is_none() || (running.settled && !self.closed) {

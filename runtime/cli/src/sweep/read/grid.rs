@@ -2,15 +2,17 @@
 
 use std::borrow::Cow;
 use std::ops::ControlFlow;
+use std::sync::Arc;
 
 use serde_json::value::RawValue;
 use wasmpi_abi::{Field, Type};
 use wasmpi_core::error::{Error, Result, bad_input};
 use wasmpi_core::value::{Schema, Shared, Text, TextArguments, listed};
 
+use super::echo::{InputColumn, Typing};
 use super::row::{Emit, Row};
 use super::steps::Steps;
-use crate::argument::Argument;
+use crate::argument::{Argument, file_named_by};
 use crate::columns::Columns;
 
 const EMPTY_VALUE: &str = "a value is empty: remove a comma, or write \"\" for an empty string";
@@ -38,7 +40,10 @@ enum Part {
 impl Part {
     /// Reads and encodes the value that a word gives.
     fn one(schema: &Schema, field: &Field, word: String) -> Result<Self> {
-        let encoded = Argument::read(schema, field, &word)?.text().encode(schema, field);
+        let encoded = match Argument::read(schema, field, &word)? {
+            Argument::Encoded(encoded) => Ok(encoded),
+            argument => argument.text().encode(schema, field),
+        };
         Ok(Self::One(word, encoded.map_err(|why| misfit(schema, &why))?))
     }
 
@@ -241,8 +246,21 @@ impl Grid {
         Ok(grid)
     }
 
-    pub(crate) fn names(&self) -> impl Iterator<Item = &String> {
+    fn names(&self) -> impl Iterator<Item = &String> {
         self.axes.iter().map(|axis| &axis.field.name)
+    }
+
+    /// The columns that it adds. One that has an `@FILE` among its values is text, to hold that word.
+    pub(crate) fn columns(&self, schema: &Arc<Schema>) -> impl Iterator<Item = InputColumn> {
+        self.axes.iter().map(|Axis { field, parts }| {
+            let names_file =
+                |part: &Part| matches!(part, Part::One(word, _) if file_named_by(word).is_some());
+            let typing = match parts.iter().any(names_file) {
+                true => Typing::None,
+                false => Typing::Task(schema.clone(), field.clone()),
+            };
+            InputColumn { name: field.name.clone(), typing }
+        })
     }
 
     pub(crate) fn gives(&self, field: &Field) -> bool {

@@ -1,20 +1,25 @@
 //! Where rows come from, and which format a file is in.
 
+use std::io;
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
-use std::{io, thread};
 
 use serde::de::IgnoredAny;
+use wasmpi_abi::Field;
 use wasmpi_core::error::{Result, bad_input};
 use wasmpi_core::value::{Schema, TextArguments, listed};
 
+use super::echo::{InputColumn, Typing};
 use super::grid::Grid;
 use super::json_rows;
+use super::parquet_rows::ParquetInput;
 use super::row::{Emit, Note, Row};
 use super::source::Source;
 use super::table::Table;
 use super::unused::Unused;
+use crate::columnar::{self, reader::ParquetFile};
+use crate::columns::Columns;
 use crate::normalize::quoted_non_finite;
 use crate::terminal;
 
@@ -24,22 +29,25 @@ pub(crate) enum InputFormat {
     Table(Box<Table>),
     JsonLines(Source),
     Json(Source),
+    Parquet(Box<ParquetInput>),
 }
+
+pub(crate) type RowCounter = Box<dyn FnOnce() -> Option<u64> + Send>;
 
 pub(crate) struct RowSource {
     format: InputFormat,
     grid: Arc<Grid>,
     schema: Arc<Schema>,
     name: String,
-    /// Counts the rows of a file, for the progress bar.
-    count: Option<Box<dyn FnOnce() -> Option<u64> + Send>>,
+    count: Option<RowCounter>,
 }
 
 impl RowSource {
-    /// Reads as far as the header, and refuses a wrong one.
+    /// Reads as far as the header, and refuses a wrong one. `is_echoed` is true if the output repeats the input.
     pub(crate) fn open(
         path: Option<&Path>,
         comment: Option<char>,
+        is_echoed: bool,
         grid: Arc<Grid>,
         schema: Arc<Schema>,
     ) -> Result<Self> {
@@ -62,12 +70,24 @@ impl RowSource {
         };
         let is_stdin = path == Path::new("-");
         let name = if is_stdin { "stdin".into() } else { path.display().to_string() };
-        let format = Source::open(path)
-            .and_then(|source| InputFormat::of(source, path, comment, &schema, &grid))
-            .map_err(|why| bad_input(format_args!("{name}: {why}")))?;
+        let format = match ParquetFile::is_at(path) {
+            true if comment.is_some() => {
+                Err(io::Error::other("--comment is for text, and this is Parquet"))
+            }
+            true => ParquetInput::open(path, is_echoed, &schema, &grid)
+                .map(|input| InputFormat::Parquet(input.into())),
+            false => Source::open(path)
+                .and_then(|source| InputFormat::of(source, path, comment, &schema, &grid)),
+        };
+        let format = format.map_err(|why| bad_input(format_args!("{name}: {why}")))?;
+        let stated_rows =
+            if let InputFormat::Parquet(input) = &format { Some(input.file.rows) } else { None };
         let can_reread = !is_stdin && path.is_file();
         let again = (path.to_owned(), schema.clone(), grid.clone());
         let count = move || {
+            if let Some(rows) = stated_rows {
+                return rows.checked_mul(points?);
+            }
             let (path, schema, grid) = again;
             let mut rows = 0u64;
             let format =
@@ -79,33 +99,52 @@ impl RowSource {
             let counted = format.for_each(&schema, &grid, count_row, &mut |_| {});
             counted.ok().and_then(|()| rows.checked_mul(points?))
         };
-        if let InputFormat::Table(table) = &format {
-            let unused: Vec<_> = table.unused_columns().collect();
-            Unused::new(&name, &schema).note(&unused, &table.fields_left(&schema));
+        if let Some((_, columns)) = format.header() {
+            let unused = format.unused_columns(&schema);
+            let unused: Vec<_> = unused.iter().map(String::as_str).collect();
+            Unused::new(&name, &schema).note(&unused, &columns.fields_left(&schema));
         }
         Ok(Self { format, grid, schema, name, count: can_reread.then(|| Box::new(count) as _) })
     }
 
     pub(crate) fn has_unused_columns(&self) -> bool {
-        matches!(&self.format, InputFormat::Table(table) if table.unused_columns().next().is_some())
+        !self.format.unused_columns(&self.schema).is_empty()
     }
 
-    pub(crate) fn columns(&self) -> Vec<String> {
+    pub(crate) fn columns(&self) -> Vec<InputColumn> {
+        let given = |field: &Field| Typing::Task(self.schema.clone(), field.clone());
+        let column = |name: &str, typing| InputColumn { name: name.into(), typing };
         let own = match &self.format {
             InputFormat::None => Vec::new(),
-            InputFormat::Table(table) => table.header().to_vec(),
+            InputFormat::Table(table) => {
+                let typing =
+                    |at| table.columns().field_of(&self.schema, at).map_or(Typing::None, given);
+                table
+                    .header()
+                    .iter()
+                    .enumerate()
+                    .map(|(at, name)| column(name, typing(at)))
+                    .collect()
+            }
             InputFormat::JsonLines(_) | InputFormat::Json(_) => {
-                json_rows::columns(&self.schema, &self.grid)
+                let fields = json_rows::columns(&self.schema, &self.grid);
+                fields.iter().map(|field| column(&field.name, given(field))).collect()
+            }
+            InputFormat::Parquet(input) => {
+                let types = &input.file.schema;
+                types
+                    .params()
+                    .iter()
+                    .map(|own| column(&own.name, Typing::File(types.clone(), own.ty)))
+                    .collect()
             }
         };
-        own.into_iter().chain(self.grid.names().cloned()).collect()
+        own.into_iter().chain(self.grid.columns(&self.schema)).collect()
     }
 
-    /// Tells `total` how many rows there are, from another thread, if that can be known.
-    pub(crate) fn count_rows(&mut self, total: impl FnOnce(u64) + Send + 'static) {
-        if let Some(count) = self.count.take() {
-            let _ = thread::Builder::new().spawn(move || count().map(total));
-        }
+    /// The means to count its rows, if they can be. That may read the whole file.
+    pub(crate) fn take_counter(&mut self) -> Option<RowCounter> {
+        self.count.take()
     }
 
     /// Emits every row, the bad ones too. An error means that the rest cannot be read.
@@ -126,6 +165,24 @@ impl RowSource {
 }
 
 impl InputFormat {
+    /// The names of a table's columns, and what they give.
+    fn header(&self) -> Option<(Vec<String>, &Columns)> {
+        match self {
+            Self::Table(table) => Some((table.header().to_vec(), table.columns())),
+            Self::Parquet(input) => Some((input.names(), &input.columns)),
+            _ => None,
+        }
+    }
+
+    /// The names of a table's columns that the task does not take, apart from a frame's index.
+    fn unused_columns(&self, schema: &Schema) -> Vec<String> {
+        let Some((names, columns)) = self.header() else { return Vec::new() };
+        let unused =
+            names.iter().enumerate().filter(|(at, _)| columns.field_of(schema, *at).is_none());
+        let unused = unused.map(|(_, name)| name.trim().to_owned());
+        unused.filter(|name| !name.is_empty() && !name.starts_with("__index_level_")).collect()
+    }
+
     pub(crate) fn of(
         mut source: Source,
         path: &Path,
@@ -141,6 +198,9 @@ impl InputFormat {
             first.end = source.head.len();
         }
         let first = source.head[first].trim_ascii().to_vec();
+        if columnar::starts(&first) {
+            return Err(io::Error::other("Parquet cannot be read from a pipe: name its file"));
+        }
         if first.contains(&0) || first.starts_with(b"PK\x03\x04") {
             return Err(io::Error::other(
                 "this is not text that wasmpi can read: save it as CSV or JSON, in UTF-8",
@@ -185,10 +245,12 @@ impl InputFormat {
             Self::None => {
                 let fields_of_sole_struct = grid.gives_fields_of_sole_struct();
                 let arguments = Ok(TextArguments { schema, fields_of_sole_struct, values: &[] });
-                let _ = emit(Row { place: None, arguments, unused: &[], echo: &Vec::new });
+                let _ =
+                    emit(Row { place: None, arguments, unused: &[], echo: &Vec::new, stored: &[] });
                 Ok(())
             }
             Self::Table(table) => table.for_each(schema, emit, note),
+            Self::Parquet(input) => input.for_each(schema, emit),
             Self::JsonLines(source) => {
                 json_rows::Rows::new(schema, grid, &source, emit).of_lines(source)
             }

@@ -17,9 +17,10 @@ use super::source::{Meter, Source};
 use crate::columns::{Columns, sole_struct};
 use crate::normalize::quoted_non_finite;
 
-pub(crate) fn columns(schema: &Schema, grid: &Grid) -> Vec<String> {
+/// The parameters or fields that stand for the input's columns.
+pub(crate) fn columns<'a>(schema: &'a Schema, grid: &Grid) -> Vec<&'a Field> {
     let fields = sole_struct(schema).map_or(schema.params(), |(_, fields)| fields);
-    fields.iter().filter(|field| !grid.gives(field)).map(|field| field.name.clone()).collect()
+    fields.iter().filter(|field| !grid.gives(field)).collect()
 }
 
 pub(crate) struct Rows<'a, 'e> {
@@ -103,13 +104,22 @@ impl<'a, 'e> Rows<'a, 'e> {
             });
         let echo = || {
             let values = split.as_ref().map_or(&[][..], |(_, values)| values);
-            let cell = |name: &String| match values.iter().find(|(field, _)| field.name == *name) {
+            let cell = |column: &&Field| match values
+                .iter()
+                .find(|(field, _)| field.name == column.name)
+            {
                 Some((_, Text::Json(json))) => cell_of_json(json),
                 _ => String::new(),
             };
             columns(schema, grid).iter().map(cell).collect()
         };
-        (self.emit)(Row { place: Some(place), arguments, unused: &unused, echo: &echo })
+        (self.emit)(Row {
+            place: Some(place),
+            arguments,
+            unused: &unused,
+            echo: &echo,
+            stored: &[],
+        })
     }
 }
 

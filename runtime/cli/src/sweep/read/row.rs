@@ -9,6 +9,7 @@ use wasmpi_core::value::TextArguments;
 pub(crate) enum RowPosition {
     Line(u64),
     Item(u64),
+    Row(u64),
 }
 
 impl fmt::Display for RowPosition {
@@ -16,6 +17,7 @@ impl fmt::Display for RowPosition {
         match self {
             Self::Line(line) => write!(f, "line {line}"),
             Self::Item(item) => write!(f, "item {item}"),
+            Self::Row(row) => write!(f, "row {row}"),
         }
     }
 }
@@ -27,6 +29,8 @@ pub(crate) struct Row<'a> {
     pub(crate) unused: &'a [String],
     /// Makes the cells under the input's columns, which only some outputs want.
     pub(crate) echo: &'a dyn Fn() -> Vec<String>,
+    /// Those cells in postcard, if the input has types of its own.
+    pub(crate) stored: &'a [&'a [u8]],
 }
 
 pub(crate) type Emit<'e> = dyn FnMut(Row) -> ControlFlow<()> + 'e;

@@ -1,34 +1,51 @@
-//! A result as a line: of JSON, or of a table beside its inputs.
+//! A sweep's output: its format, each row in that format, and the file that takes them.
 
 use std::collections::HashSet;
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
-use wasmpi_abi::{Field, Type};
+use wasmpi_core::driver::Value;
 use wasmpi_core::error::{Error, bad_input, describe};
+use wasmpi_core::task::limits;
 use wasmpi_core::text::message::Message;
-use wasmpi_core::value::{Schema, Text, arguments_as_json, write_json};
+use wasmpi_core::text::units;
+use wasmpi_core::value::{Schema, arguments_as_json, check_result, write_json};
 
-use crate::columns::{is_alike, sole_struct};
+use super::header::{Header, take_name};
+use super::table::TableOutput;
+use crate::columnar::writer::{Column, Layout, ParquetWriter};
+use crate::columnar::{self, put, put_part};
 use crate::records::error_as_json;
+use crate::row_file::RowFile;
 use crate::spelling::error_text;
 use crate::sweep::in_flight::SubmittedRow;
-use crate::sweep::read::row::cell_of_json;
-use crate::terminal;
+use crate::sweep::read::echo::{Echo, InputColumn, TEXT};
+use crate::{Failure, files, terminal};
 
-/// Endings that promise a format which is not written.
-const OTHER_FORMATS: &[&str] = &[
-    "7z", "arrow", "avro", "bson", "bz2", "cbor", "db", "dta", "duckdb", "feather", "fits", "gz",
-    "h5", "hdf", "hdf5", "htm", "html", "jld2", "joblib", "lz4", "mat", "msgpack", "nc", "nc4",
-    "npy", "npz", "ods", "orc", "parquet", "pdf", "pickle", "pkl", "png", "pq", "pt", "rda",
-    "rdata", "rds", "sav", "sqlite", "sqlite3", "svg", "tar", "tgz", "toml", "xls", "xlsb", "xlsm",
-    "xlsx", "xml", "xz", "yaml", "yml", "zarr", "zip", "zst",
-];
+/// What the name of an output asks for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum OutputKind {
+    JsonLines,
+    Table { delimiter: u8 },
+    Parquet,
+}
+
+impl OutputKind {
+    pub(crate) fn of(path: &Path) -> Self {
+        match files::ending(path).as_str() {
+            "csv" => Self::Table { delimiter: b',' },
+            "tsv" => Self::Table { delimiter: b'\t' },
+            _ if columnar::is_named(path) => Self::Parquet,
+            _ => Self::JsonLines,
+        }
+    }
+}
 
 pub(crate) fn check_name(path: &Path, with_arguments: bool) -> Result<(), Error> {
-    let ending = ending(path);
-    if with_arguments && delimiter(path).is_some() {
+    let ending = files::ending(path);
+    let is_json = OutputKind::of(path) == OutputKind::JsonLines;
+    if with_arguments && !is_json {
         return Err(bad_input(
             "--with-arguments is for JSON Lines: a table has the input's columns without it",
         ));
@@ -39,178 +56,185 @@ pub(crate) fn check_name(path: &Path, with_arguments: bool) -> Result<(), Error>
             path.display()
         ));
     }
-    match OTHER_FORMATS.contains(&ending.as_str()) {
+    match is_json && files::promises_other_format(path) {
         true => Err(bad_input(format_args!(
-            "wasmpi does not write .{ending}: name a .csv, .tsv or .jsonl file"
+            "wasmpi does not write .{ending} for a sweep: name a .csv, .tsv, .parquet or .jsonl file"
         ))),
         false => Ok(()),
     }
 }
 
-fn ending(path: &Path) -> String {
-    path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase()
+pub(crate) enum OutputFile {
+    Text(RowFile),
+    Parquet(Box<ParquetWriter>),
 }
 
-fn delimiter(path: &Path) -> Option<u8> {
-    match ending(path).as_str() {
-        "csv" => Some(b','),
-        "tsv" => Some(b'\t'),
-        _ => None,
+impl OutputFile {
+    /// Adds one or more whole rows that [`OutputFormat::write`] has made.
+    pub(crate) fn add(&mut self, rows: &[u8]) -> io::Result<()> {
+        match self {
+            Self::Text(file) => file.add(rows),
+            Self::Parquet(file) => file.add(rows),
+        }
+    }
+
+    pub(crate) fn flush(&mut self) -> io::Result<()> {
+        match self {
+            Self::Text(file) => file.flush(),
+            Self::Parquet(file) => file.flush(),
+        }
+    }
+
+    pub(crate) fn finish(&mut self) -> io::Result<()> {
+        match self {
+            Self::Text(file) => file.flush(),
+            Self::Parquet(file) => file.finish(),
+        }
     }
 }
 
 pub(crate) struct OutputFormat {
-    table: Option<TableOutput>,
-    /// The signature to write each call's arguments by, if they are written.
-    arguments: Option<Arc<Schema>>,
+    form: Form,
     json: Vec<u8>,
 }
 
-struct TableOutput {
-    delimiter: u8,
-    header: Vec<String>,
-    /// The names of the columns that hold floats.
-    floats: HashSet<String>,
-    is_struct: bool,
+enum Form {
+    /// With the signature to write each call's arguments by, if they are written.
+    JsonLines(Option<Arc<Schema>>),
+    Table(TableOutput),
+    Parquet {
+        needs_json: bool,
+    },
+}
+
+/// Creates the output, with its header. It also gives what that wants of each row's input.
+pub(crate) fn create(
+    path: &Path,
+    schema: &Arc<Schema>,
+    inputs: Vec<InputColumn>,
+    with_arguments: bool,
+) -> Result<(OutputFile, OutputFormat, Echo), Failure> {
+    let text_file = || -> Result<_, Failure> {
+        Ok(if path == Path::new("-") { RowFile::stdout()? } else { RowFile::create(path)? })
+    };
+    let (file, form, echo) = match OutputKind::of(path) {
+        OutputKind::JsonLines => (
+            OutputFile::Text(text_file()?),
+            Form::JsonLines(with_arguments.then(|| schema.clone())),
+            Echo::Nothing,
+        ),
+        OutputKind::Table { delimiter } => {
+            let table = TableOutput::new(
+                delimiter,
+                schema,
+                inputs.into_iter().map(|column| column.name).collect(),
+            );
+            let mut file = text_file()?;
+            let mut header = Vec::new();
+            table.write_header(&mut header).and_then(|()| file.add(&header))?;
+            (OutputFile::Text(file), Form::Table(table), Echo::Text)
+        }
+        OutputKind::Parquet => {
+            let layout = parquet_layout(schema, &inputs)?;
+            let form = Form::Parquet { needs_json: layout.needs_json };
+            let file = ParquetWriter::new(files::create(path)?, path, layout)?;
+            (OutputFile::Parquet(file.into()), form, Echo::Typed(inputs))
+        }
+    };
+    Ok((file, OutputFormat { form, json: Vec::new() }, echo))
+}
+
+fn parquet_layout(schema: &Arc<Schema>, inputs: &[InputColumn]) -> io::Result<Layout> {
+    // Readers refuse a file in which two columns have one name.
+    let mut taken = HashSet::new();
+    let names = inputs.iter().enumerate().map(|(position, column)| {
+        let name = if taken.contains(&column.name) {
+            &format!("{}.{position}", column.name)
+        } else {
+            &column.name
+        };
+        take_name(name, "input.", &mut taken)
+    });
+    let header = Header::new(schema, names.collect());
+    let input = |(name, column): (String, &InputColumn)| {
+        let (schema, ty) = column.typing.ty();
+        vec![Column { name, schema, ty }]
+    };
+    let mut runs: Vec<_> = header.inputs.into_iter().zip(inputs).map(input).collect();
+    let results = header.results.into_iter();
+    runs.push(
+        results
+            .map(|field| Column { name: field.name, schema: schema.clone(), ty: field.ty })
+            .collect(),
+    );
+    runs.push(vec![Column { name: Header::ERROR.into(), schema: TEXT.clone(), ty: 0 }]);
+    Layout::of(&runs)
 }
 
 impl OutputFormat {
-    pub(crate) fn of(
-        path: &Path,
-        schema: &Arc<Schema>,
-        inputs: Vec<String>,
-        with_arguments: bool,
-    ) -> Self {
-        Self {
-            table: delimiter(path).map(|delimiter| TableOutput::new(delimiter, schema, inputs)),
-            arguments: with_arguments.then(|| schema.clone()),
-            json: Vec::new(),
-        }
-    }
-
-    pub(crate) fn repeats_input(&self) -> bool {
-        self.table.is_some()
-    }
-
-    pub(crate) fn write_header(&self, out: &mut dyn Write) -> io::Result<()> {
-        self.table.as_ref().map_or(Ok(()), |table| table.write(table.header.clone(), out))
-    }
-
-    /// Writes a row's line, and gives back the row's error if it has one.
+    /// Writes a row, and gives back its error if it has one.
     pub(crate) fn write(
         &mut self,
         row: &mut SubmittedRow,
         out: &mut Vec<u8>,
     ) -> io::Result<Option<Error>> {
         self.json.clear();
-        let error = match row.handle.wait() {
-            Ok(value) => {
-                write_json(&value.schema, &value.bytes, &mut self.json).err().map(bad_input)
-            }
-            Err(error) => Some(error.clone()),
-        };
-        let error = error.map(|error| match (error, row.place) {
+        let result = row.handle.wait().as_ref().map_err(Error::clone);
+        let result = result.and_then(|value| self.accept(value).map(|()| value).map_err(bad_input));
+        let result = result.map_err(|error| match (error, row.place) {
             (error @ Error::BadInput { .. }, Some(place)) => {
                 bad_input(Message::from(format_args!("{place}: ")).and(describe(&error)))
             }
             (error, _) => error,
         });
-        let Some(table) = &self.table else {
-            if let Some(error) = &error {
-                serde_json::to_writer(&mut self.json, &error_as_json(error))?;
+        let error = result.as_ref().err();
+        let error_cell = || error.map(|error| format!("{}: {}", error.kind(), error_text(error)));
+        match &self.form {
+            Form::Table(table) => {
+                let json = String::from_utf8_lossy(&self.json);
+                table.write_row(
+                    std::mem::take(&mut row.cells.text),
+                    &json,
+                    error_cell().unwrap_or_default(),
+                    out,
+                )?;
             }
-            write!(out, "{{\"index\":{},", row.index)?;
-            if let Some(schema) = &self.arguments {
-                let json = row
-                    .arguments
-                    .as_ref()
-                    .and_then(|given| arguments_as_json(schema, &given.joined()));
-                let member = format!("\"arguments\":{},", json.as_deref().unwrap_or("null"));
-                terminal::write_json(member.as_bytes(), out)?;
-            }
-            write!(out, "\"{}\":", if error.is_some() { "error" } else { "result" })?;
-            terminal::write_json(&self.json, out)?;
-            return out.write_all(b"}\n").map(|()| error);
-        };
-        let mut cells = std::mem::take(&mut row.cells);
-        let json = String::from_utf8_lossy(&self.json);
-        match Text::members(&json).ok().filter(|_| table.is_struct) {
-            Some(fields) => cells.extend(fields.iter().map(|(_, json)| cell_of_json(json))),
-            None => cells.push(cell_of_json(&json)),
-        }
-        cells.resize(table.header.len() - 1, String::new());
-        cells.push(
-            error
-                .as_ref()
-                .map(|error| format!("{}: {}", error.kind(), error_text(error)))
-                .unwrap_or_default(),
-        );
-        table.write(cells, out).map(|()| error)
-    }
-}
-
-impl TableOutput {
-    fn new(delimiter: u8, schema: &Schema, mut header: Vec<String>) -> Self {
-        let whole = [Field { name: "result".into(), ty: schema.signature().result }];
-        let (results, is_struct) = match schema.result() {
-            Type::Struct(_, fields) => (&fields[..], true),
-            _ => (&whole[..], false),
-        };
-        let is_float = |field: &Field| matches!(schema.without_option(field.ty), Type::Number(number) if number.is_float());
-        let inputs = sole_struct(schema).map_or(schema.params(), |(_, fields)| fields);
-        let is_float_input = |name: &&String| {
-            inputs.iter().any(|field| is_float(field) && is_alike(name, &field.name))
-        };
-        let mut floats: HashSet<_> = header.iter().filter(is_float_input).cloned().collect();
-        for column in 0..header.len() {
-            if header[column] == "error" {
-                header[column] = unused_name("error", "input.", &header);
+            Form::Parquet { .. } => put_part(out, |out| {
+                out.extend_from_slice(&row.cells.typed);
+                out.push(result.is_ok().into());
+                out.extend_from_slice(result.as_ref().map_or(&[][..], |value| &value.bytes));
+                put(&error_cell(), out);
+            }),
+            Form::JsonLines(arguments) => {
+                if let Some(error) = error {
+                    serde_json::to_writer(&mut self.json, &error_as_json(error))?;
+                }
+                write!(out, "{{\"index\":{},", row.index)?;
+                if let Some(schema) = arguments {
+                    let json = row
+                        .arguments
+                        .as_ref()
+                        .and_then(|given| arguments_as_json(schema, &given.joined()));
+                    let member = format!("\"arguments\":{},", json.as_deref().unwrap_or("null"));
+                    terminal::write_json(member.as_bytes(), out)?;
+                }
+                write!(out, "\"{}\":", if error.is_some() { "error" } else { "result" })?;
+                terminal::write_json(&self.json, out)?;
+                out.write_all(b"}\n")?;
             }
         }
-        for field in results {
-            let name = header.push_mut(unused_name(&field.name, "result.", &header));
-            floats.extend(is_float(field).then(|| name.clone()));
+        Ok(result.err())
+    }
+
+    /// Refuses a result that cannot be written. It leaves the JSON of one that is to be written so.
+    fn accept(&mut self, Value { schema, bytes }: &Value) -> Result<(), String> {
+        match self.form {
+            Form::Parquet { .. } if bytes.len() > limits::ROW_BYTES => Err(format!(
+                "a row of Parquet may take at most {}: have `wasmpi run -o FILE.npy` write this result",
+                units::size(limits::ROW_BYTES)
+            )),
+            Form::Parquet { needs_json: false } => check_result(schema, bytes),
+            _ => write_json(schema, bytes, &mut self.json),
         }
-        header.push("error".into());
-        Self { delimiter, header, floats, is_struct }
     }
-
-    fn write(&self, cells: Vec<String>, out: &mut dyn Write) -> io::Result<()> {
-        let quoted = cells
-            .into_iter()
-            .zip(&self.header)
-            .map(|(cell, name)| defuse(cell, self.floats.contains(name)))
-            .map(|cell| {
-                // More than csv's writer quotes: a spreadsheet that splits at `;` could find a formula.
-                let needs_quotes =
-                    cell.contains([char::from(self.delimiter), ';', '\t', '"', '\n']);
-                if needs_quotes { format!("\"{}\"", cell.replace('"', "\"\"")) } else { cell }
-            });
-        let line =
-            quoted.collect::<Vec<_>>().join(char::from(self.delimiter).encode_utf8(&mut [0]));
-        writeln!(out, "{line}")
-    }
-}
-
-fn unused_name(name: &str, prefix: &str, header: &[String]) -> String {
-    let mut name = name.to_owned();
-    while name == "error" || header.contains(&name) {
-        name.insert_str(0, prefix);
-    }
-    name
-}
-
-/// Keeps a spreadsheet from running text as a formula, and `cat` from driving a terminal with it.
-fn defuse(cell: String, may_be_float: bool) -> String {
-    let cell = if cell.contains(char::is_control) {
-        terminal::escape_controls(&cell.replace("\r\n", "\n"))
-    } else {
-        cell
-    };
-    let starts_formula =
-        cell.starts_with('\t') || cell.trim_start().starts_with(['=', '+', '-', '@']);
-    // A spreadsheet takes `-inf` for a name, so it stays bare only where it is a number.
-    let number = || cell.trim().replace(',', ".").replace(['D', 'd'], "e").parse::<f64>();
-    let is_number = || cell == "-inf" && may_be_float || number().is_ok_and(f64::is_finite);
-    if starts_formula && !is_number() { format!("'{cell}") } else { cell }
 }

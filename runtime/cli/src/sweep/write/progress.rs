@@ -1,14 +1,15 @@
-//! What a sweep says on stderr: a bar on a terminal, the guests' output and a summary.
+//! What a sweep says on stderr: a bar on a terminal or else a log, the guests' output and a summary.
 
 use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use wasmpi_core::driver::CallHandle;
+use wasmpi_core::driver::{CallHandle, Pool};
 use wasmpi_core::error::Error;
 use wasmpi_core::task::Arguments;
 use wasmpi_core::value::start_of_arguments;
 
+use super::log::Log;
 use super::repeat::{Failed, Repeat};
 use super::tally::Tally;
 use crate::hints;
@@ -21,6 +22,7 @@ const BAR: &str = "{wide_bar} {human_pos}/{human_len}  {eta} left  {msg}";
 
 pub(crate) struct Progress {
     bar: Option<ProgressBar>,
+    log: Option<Log>,
     started: Instant,
     pub(crate) failed: u64,
     /// The slowest row's run time. This and the next two come with the row's index.
@@ -34,7 +36,11 @@ pub(crate) struct Progress {
 impl Progress {
     /// Starts to show progress. There is no bar if results go to the terminal too, since they are
     /// the progress then.
-    pub(crate) fn new(input: &mut RowSource, results_on_stdout: bool) -> Self {
+    pub(crate) fn new(
+        input: &mut RowSource,
+        results_on_stdout: bool,
+        log_interval: Duration,
+    ) -> Self {
         let is_shown =
             io::stderr().is_terminal() && !(results_on_stdout && io::stdout().is_terminal());
         let style =
@@ -42,13 +48,18 @@ impl Progress {
         let bar = is_shown.then(|| ProgressBar::no_length().with_style(style(COUNTING)));
         if let Some(bar) = bar.clone() {
             bar.enable_steady_tick(Duration::from_millis(100));
-            input.count_rows(move |total| {
-                bar.set_length(total);
-                bar.set_style(style(BAR));
+            let counter = input.take_counter();
+            let _ = std::thread::Builder::new().spawn(move || {
+                if let Some(total) = counter.and_then(|count| count()) {
+                    bar.set_length(total);
+                    bar.set_style(style(BAR));
+                }
             });
         }
         Self {
             bar,
+            log: (!io::stderr().is_terminal())
+                .then(|| Log::new(log_interval, input.take_counter())),
             started: Instant::now(),
             failed: 0,
             slowest: None,
@@ -86,6 +97,15 @@ impl Progress {
         if let Some(bar) = &self.bar {
             bar.inc(1);
         }
+        if let Some(log) = &mut self.log {
+            log.advance(handle.is_cache_hit());
+        }
+    }
+
+    pub(crate) fn log_if_due(&mut self, pool: &Pool) {
+        if let Some(log) = &mut self.log {
+            log.write_if_due(self.failed, pool);
+        }
     }
 
     pub(crate) fn note_unfinished(&mut self, row: &SubmittedRow) {
@@ -98,14 +118,20 @@ impl Progress {
         }
     }
 
-    pub(crate) fn summarise(self, Tally { done, cached, failed, .. }: Tally, repeat: &Repeat) {
+    pub(crate) fn summarise(
+        self,
+        Tally { done, cached, reused, failed, .. }: Tally,
+        may_reuse: bool,
+        repeat: &Repeat,
+    ) {
         let seconds = self.started.elapsed().as_secs_f64();
-        let rate = (done + cached + failed) as f64 / seconds;
+        let rate = (done + cached + reused + failed) as f64 / seconds;
         let decimals = if rate < 10.0 { 2 } else { 0 };
         let slowest =
             self.slowest.map(|(time, index)| format!("; slowest {time:.1?}, at index {index}"));
+        let reused = if may_reuse { format!("{reused} reused, ") } else { String::new() };
         note(format_args!(
-            "{done} done, {cached} cached, {failed} failed in {seconds:.2} s ({rate:.decimals$} a second){}",
+            "{done} done, {cached} cached, {reused}{failed} failed in {seconds:.2} s ({rate:.decimals$} a second){}",
             slowest.unwrap_or_default()
         ));
         if let Some((index, arguments)) = self.first_unfinished {

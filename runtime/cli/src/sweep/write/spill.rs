@@ -20,8 +20,8 @@ const LEAST_FILE_BYTES: u64 = 2 * MIB as u64;
 /// The fraction of all that waits at which a file is full, so that even terabytes need few
 /// descriptors.
 const FILE_SHARE: u64 = 8;
-/// The most that a [`Head`] takes, which is six varints.
-const HEAD_BYTES: usize = 60;
+/// The most that a [`Head`] takes, which is seven varints.
+const HEAD_BYTES: usize = 70;
 
 /// The lines of consecutive rows.
 pub(crate) struct SortedRun {

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 pub(crate) struct Tally {
     pub(crate) done: u64,
     pub(crate) cached: u64,
+    /// The rows that took an earlier module's result.
+    pub(crate) reused: u64,
     pub(crate) failed: u64,
     /// The rows that were cut short, and have no line.
     pub(crate) interrupted: u64,
@@ -14,12 +16,13 @@ pub(crate) struct Tally {
 
 impl Tally {
     pub(crate) fn rows(self) -> u64 {
-        self.done + self.cached + self.failed + self.interrupted
+        self.done + self.cached + self.reused + self.failed + self.interrupted
     }
 
     pub(crate) fn add(&mut self, more: Self) {
         self.done += more.done;
         self.cached += more.cached;
+        self.reused += more.reused;
         self.failed += more.failed;
         self.interrupted += more.interrupted;
     }

@@ -4,11 +4,10 @@ use wasmpi_core::driver::Pool;
 use wasmpi_core::error::Error;
 
 use super::order::Order;
-use super::output::OutputFormat;
+use super::output::{OutputFile, OutputFormat};
 use super::progress::Progress;
 use super::tally::Tally;
 use crate::records::Records;
-use crate::row_file::RowFile;
 use crate::sweep::in_flight::InFlightRows;
 use crate::{Failure, signals};
 
@@ -16,7 +15,7 @@ pub(crate) struct Writer {
     pub(crate) format: OutputFormat,
     pub(crate) order: Order,
     pub(crate) is_ordered: bool,
-    pub(crate) out: RowFile,
+    pub(crate) out: OutputFile,
     pub(crate) progress: Progress,
     pub(crate) records: Records,
 }
@@ -31,8 +30,6 @@ impl Writer {
     ) -> Result<Option<Error>, Failure> {
         let mut line = Vec::new();
         let mut fatal = None;
-        self.format.write_header(&mut line)?;
-        self.out.add(&line)?;
         while let Some(rows) = in_flight.take_finished() {
             in_flight
                 .take_printing()
@@ -60,6 +57,7 @@ impl Writer {
                     let error = self.format.write(&mut row, &mut line)?;
                     match (&error, row.handle.is_cache_hit()) {
                         (Some(_), _) => tally.failed = 1,
+                        (None, true) if row.handle.is_reused() => tally.reused = 1,
                         (None, true) => tally.cached = 1,
                         (None, false) => tally.done = 1,
                     }
@@ -70,6 +68,7 @@ impl Writer {
             }
             self.out.flush()?;
             self.records.flush()?;
+            self.progress.log_if_due(pool);
             if self.order.is_over() {
                 break;
             }
@@ -80,7 +79,6 @@ impl Writer {
                 in_flight.close();
             }
         }
-        self.out.flush()?;
         Ok(fatal)
     }
 }

@@ -8,9 +8,14 @@ use crate::driver::{CallHandle, EncodedCall, Origin, Promise, Ran, Value};
 use crate::error::{Error, Result};
 use crate::module::command_task::Written;
 use crate::task::{Digest, TaskId};
+use crate::value::find_nan;
 
 pub(in crate::driver) enum CacheAnswer {
-    Found(TaskId, Bytes),
+    Found {
+        id: TaskId,
+        bytes: Bytes,
+        is_reused: bool,
+    },
     /// The call has to run, and its result is to be stored under this key.
     Missing(TaskId, Digest),
     Failed(TaskId, Error),
@@ -34,21 +39,36 @@ impl Lookup {
     /// Answers the lookup. `get` reads a key from the cache in a folder.
     pub(in crate::driver) fn answer(
         self,
-        get: impl FnOnce(&Path, &Digest) -> Result<Option<Bytes>>,
+        mut get: impl FnMut(&Path, &Digest) -> Result<Option<Bytes>>,
     ) -> CacheAnswer {
         let id = self.handle.id();
         if self.may_be_put_off && self.handle.must_wait() {
             return CacheAnswer::PutOff(id);
         }
-        let key = self.call.cache_key();
-        match get(folder_of(&self.call), &self.call.key_to_look_up(key)) {
-            Ok(Some(value)) => {
-                self.handle.add_to_backlog(value.len());
-                CacheAnswer::Found(id, value)
+        self.search(&mut get).unwrap_or_else(|error| CacheAnswer::Failed(id, error))
+    }
+
+    fn search(
+        &self,
+        get: &mut impl FnMut(&Path, &Digest) -> Result<Option<Bytes>>,
+    ) -> Result<CacheAnswer> {
+        let Self { handle, call, .. } = self;
+        let found = |bytes: Bytes, is_reused| {
+            handle.add_to_backlog(bytes.len());
+            Ok(CacheAnswer::Found { id: handle.id(), bytes, is_reused })
+        };
+        // First, so that the user hears of a useless one even if no call needs it.
+        let old_modules: Vec<_> = call.task.reusable_modules().collect();
+        let key = match call.look_up(call.task.module.digest(), get)? {
+            Entry::Value(bytes) => return found(bytes, false),
+            Entry::Vacant(key) => key,
+        };
+        for old in old_modules {
+            if let Entry::Value(bytes) = call.look_up(old, get)? {
+                return found(bytes, true);
             }
-            Ok(None) => CacheAnswer::Missing(id, key),
-            Err(error) => CacheAnswer::Failed(id, error),
         }
+        Ok(CacheAnswer::Missing(handle.id(), key))
     }
 }
 
@@ -69,11 +89,41 @@ impl PendingStore {
 
     /// Resolves the call with what the cache now holds for it, which may be another writer's value.
     pub(in crate::driver) fn conclude(self, stored: Result<Bytes>) -> CacheAnswer {
-        let Self { promise, value, attempts, ran, .. } = self;
+        let Self { promise, call, value, attempts, ran, .. } = self;
+        let stored =
+            stored.map(|bytes| if call.refuses(&bytes) { value.bytes.clone() } else { bytes });
         let answer =
             CacheAnswer::Concluded { id: promise.handle().id(), has_value: stored.is_ok() };
         promise.resolve(stored.map(|bytes| Value { bytes, ..value }), attempts, Origin::Ran(ran));
         answer
+    }
+}
+
+/// What a cache has for a call of one module.
+enum Entry {
+    Value(Bytes),
+    /// Nothing, and a result belongs under this key.
+    Vacant(Digest),
+}
+
+impl EncodedCall {
+    fn refuses(&self, value: &[u8]) -> bool {
+        self.task.options.sandbox.fails_on_nan && find_nan(self.task.schema(), value).is_some()
+    }
+
+    fn look_up(
+        &self,
+        module: Digest,
+        get: &mut impl FnMut(&Path, &Digest) -> Result<Option<Bytes>>,
+    ) -> Result<Entry> {
+        let key = self.cache_key(module);
+        // A key's first result stays, so one that takes the place of a NaN needs another.
+        let second = || Digest::of(&[b"wasmpi result without NaN 1", &key.0]);
+        let (key, value) = match get(folder_of(self), &self.key_to_look_up(key))? {
+            Some(value) if self.refuses(&value) => (second(), get(folder_of(self), &second())?),
+            value => (key, value),
+        };
+        Ok(value.map_or(Entry::Vacant(key), Entry::Value))
     }
 }
 

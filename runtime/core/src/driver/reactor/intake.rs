@@ -97,10 +97,10 @@ impl<O: Outbox> Reactor<O> {
                 }
                 self.enqueue(id);
             }
-            CacheAnswer::Found(id, bytes) => {
+            CacheAnswer::Found { id, bytes, is_reused } => {
                 if let Some(Job { promise, call: Call::Encoded(call), .. }) = self.jobs.remove(id) {
                     let value = Value { schema: call.task.schema().clone(), bytes };
-                    promise.resolve(Ok(value), 0, Origin::Cache);
+                    promise.resolve(Ok(value), 0, Origin::Cache { is_reused });
                     self.scheduler.end(id, true);
                 }
             }

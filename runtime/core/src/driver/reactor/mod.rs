@@ -21,11 +21,12 @@ use std::io;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::channel::oneshot;
 use rustc_hash::FxHashMap;
 
 use super::admission::Admission;
 use super::roster::Roster;
-use super::{Call, EncodedCall, Info, Origin, Promise};
+use super::{Call, EncodedCall, Info, Origin, Promise, Running};
 use crate::cluster::{Grouping, PoolConfig};
 use crate::error::{Error, Result, worker_lost};
 use crate::scheduler::{Action, Booking, TaskScheduler};
@@ -81,6 +82,8 @@ pub(super) enum ReactorEvent {
     Resume,
     /// The reactor is to finish what has been submitted, and is then done.
     Drain,
+    /// A caller wants to know which call has run for longest. If none runs, there is no answer.
+    FindLongestRunning(oneshot::Sender<Running>),
     Encoded(Box<Encoded>),
     Cache(Vec<CacheAnswer>),
     /// Messages from a rank whose world is not lost.
@@ -94,11 +97,13 @@ pub(super) struct Job {
     call: Call,
     /// The key to store its result under, once its cache has been asked.
     key: Option<Box<Digest>>,
+    /// The tick at which it was last sent to ranks.
+    sent: u32,
 }
 
 impl Job {
     pub(super) fn new(promise: Promise, call: Call) -> Self {
-        Self { promise, call, key: None }
+        Self { promise, call, key: None, sent: 0 }
     }
 
     fn encoded(&self) -> Option<&EncodedCall> {
@@ -138,6 +143,7 @@ pub(super) struct Reactor<O> {
     is_draining: bool,
     /// True if a call has been submitted or has ended since [`should_spin`](Self::should_spin).
     saw_call: bool,
+    ticks: u32,
 }
 
 impl<O: Outbox> Reactor<O> {
@@ -171,6 +177,7 @@ impl<O: Outbox> Reactor<O> {
             broken: None,
             is_draining: false,
             saw_call: false,
+            ticks: 0,
         }
     }
 
@@ -192,6 +199,11 @@ impl<O: Outbox> Reactor<O> {
                 self.is_draining = true;
                 self.scheduler.resume();
             }
+            ReactorEvent::FindLongestRunning(asker) => {
+                if let Some(running) = self.longest_running() {
+                    let _ = asker.send(running);
+                }
+            }
             ReactorEvent::Encoded(encoded) => self.take_encoded(*encoded),
             ReactorEvent::Cache(answers) => {
                 for answer in answers {
@@ -212,6 +224,7 @@ impl<O: Outbox> Reactor<O> {
     /// Counts a tick and stops deadlocked teams. If a team has stood still for too long, it gives
     /// one of its ranks and what is wrong, and the owner has to give up that rank's world.
     pub(super) fn tick(&mut self) -> Option<(u32, Message)> {
+        self.ticks += 1;
         self.scheduler.tick();
         self.tick_fleet();
         self.supplies.drop_unused_values(&mut self.outbox);

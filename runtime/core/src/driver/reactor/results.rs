@@ -96,7 +96,7 @@ impl<O: Outbox> Reactor<O> {
         }
         let run_time = parts.iter().map(|part| part.run_time).max().unwrap_or_default();
         let Some((booking, attempts)) = self.scheduler.finished(id, run_time) else { return };
-        let Some(Job { promise, call: Call::Encoded(call), key }) = self.jobs.remove(id) else {
+        let Some(Job { promise, call: Call::Encoded(call), key, .. }) = self.jobs.remove(id) else {
             return;
         };
         if call.task.options.sandbox.streams_output {

@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::team_run::TeamRun;
 use super::{Job, Outbox, Reactor};
-use crate::driver::PreparedTask;
+use crate::driver::{Call, PreparedTask, Running, TICK};
 use crate::scheduler::Booking;
 use crate::task::TaskId;
 use crate::task::console::ToCommand;
@@ -13,7 +13,10 @@ use crate::wire::protocol::{Run, Team, ToRank};
 impl<O: Outbox> Reactor<O> {
     /// Sends each seat the call, and whatever it lacks for it.
     pub(super) fn send_call(&mut self, id: TaskId, booking: &Booking) {
-        let Some(call) = self.jobs.get(id).and_then(Job::encoded) else { return };
+        let Some(Job { call: Call::Encoded(call), sent, .. }) = self.jobs.get_mut(id) else {
+            return;
+        };
+        *sent = self.ticks;
         let Some(roster) = &self.rosters[booking[0].rank as usize] else { return };
         let PreparedTask { module, position, options, gather } = &call.task;
         let splices = call.arguments.splices();
@@ -41,6 +44,17 @@ impl<O: Outbox> Reactor<O> {
             };
             self.supplies.send(run, call, &mut self.outbox);
         }
+    }
+
+    /// The call that was sent first among those that ranks still have. Others may wait behind it.
+    pub(super) fn longest_running(&self) -> Option<Running> {
+        let sent = self
+            .jobs
+            .iter()
+            .filter_map(|(id, job)| Some((job.sent, id, self.scheduler.booking(id)?[0].rank)));
+        let (tick, id, rank) = sent.min()?;
+        let host = self.rosters[rank as usize].as_ref()?.host(rank).to_owned();
+        Some(Running { id, host, time: TICK * (self.ticks - tick) })
     }
 
     pub(super) fn answer_command(

@@ -85,8 +85,15 @@ impl TeamRun {
         };
         // All run out of time together. The one to name is the one that the others waited for.
         let busy = failures.clone().find(|(_, _, was_waiting)| !was_waiting);
-        let rank =
-            busy.filter(|_| matches!(fault, Fault::Timeout(_))).map_or(rank, |(rank, ..)| rank);
-        Some(error::from_fault(fault.clone(), Some(rank)))
+        let (Fault::Timeout { limit, .. }, Some((busy, ..))) = (fault, busy) else {
+            return Some(error::from_fault(fault.clone(), Some(rank)));
+        };
+        // Its own clock may not have run out before it was stopped for the others'.
+        let backtrace = self.parts[&busy].0.findings.as_ref().map(|found| found.stopped_in.clone());
+        Some(Error::Timeout {
+            limit: *limit,
+            backtrace: backtrace.unwrap_or_default(),
+            rank: Some(busy),
+        })
     }
 }

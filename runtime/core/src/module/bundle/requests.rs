@@ -41,13 +41,22 @@ impl Manifest {
             sandbox,
             cores_per_worker: _,
             cache: _,
+            reuse: _,
             plugin_digests: _,
             output_listener: _,
             console: _,
             input_digests: _,
         } = given;
-        let SandboxOptions { timeout, memory, seed, grants, streams_output: _, streams: _ } =
-            &**sandbox;
+        let SandboxOptions {
+            timeout,
+            memory,
+            seed,
+            grants,
+            fails_on_nan: _,
+            is_profiled: _,
+            streams_output: _,
+            streams: _,
+        } = &**sandbox;
         let Grants { env, dirs, gpu_kernels, plugins: _ } = grants;
         *defaults = Defaults {
             ranks: ranks.or(defaults.ranks),

@@ -13,34 +13,55 @@
 //! - wasmtime's stack walk needs only an intact chain of frame pointers. In a prologue or an
 //!   epilogue the chain starts at the caller, which is still a chain. A tail call rewrites it,
 //!   so that proposal is off.
-//! - Trampolines, libcalls and host calls are not in the [`CodeMap`].
+//! - The handler adds to that chain, below the stack pointer, what a call would have left, so that
+//!   the backtrace starts where the guest was. The thread's stack goes on far past the guest's limit.
+//! - Trampolines, libcalls and host calls are not in the [`CodeMap`]. A throw finds its handler in a
+//!   libcall, and is complete when it resumes in a function. No wasm handler can catch a trap.
 //!
 //! It is used on x86-64 Linux, after a self-test. Everywhere else, or with
 //! `WASMPI_INTERRUPT=epoch`, epochs are.
+
+mod sample;
 
 use std::ops::Range;
 use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 
-use wasmtime::{Engine, Module};
+use wasmtime::{Engine, Module, ModuleFunction};
 
 use signals::{GuestThread, signals_work};
 
-/// Where a module's own functions lie in memory, in address order.
-pub(crate) struct CodeMap(Vec<Range<usize>>);
+pub(crate) use sample::{Sample, Stack};
+
+/// Where a module's own functions lie in memory, in address order, each with its index.
+pub(crate) struct CodeMap(Vec<(Range<usize>, u32)>);
 
 impl CodeMap {
     pub(crate) fn of(module: &Module) -> Self {
         let text = module.text().as_ptr() as usize;
-        let mut functions: Vec<_> =
-            module.functions().map(|f| text + f.offset..text + f.offset + f.len).collect();
-        functions.sort_unstable_by_key(|function| function.start);
+        // wasmtime expects an instruction for each address in a backtrace.
+        let mapped = module.address_map().and_then(|mut map| map.next()).map_or(0, |(at, _)| at);
+        let place = |f: ModuleFunction| {
+            (text + f.offset.max(mapped)..text + f.offset + f.len, f.index.as_u32())
+        };
+        let mut functions: Vec<_> = module.functions().map(place).collect();
+        functions.sort_unstable_by_key(|(code, _)| code.start);
         Self(functions)
+    }
+
+    /// The function in which an address lies.
+    fn find(&self, address: usize) -> Option<&(Range<usize>, u32)> {
+        let next = self.0.get(self.0.partition_point(|(code, _)| code.end <= address));
+        next.filter(|(code, _)| code.contains(&address))
     }
 }
 
-/// The code of the guest on this thread, and whether it is to stop.
-type Stoppable<'a> = (&'a CodeMap, &'a AtomicBool);
+/// What the handler knows of the guest on its thread. It lies on the stack above the guest's frames.
+struct Stoppable<'a> {
+    code: &'a CodeMap,
+    requested: &'a AtomicBool,
+    sample: Option<&'a Sample>,
+}
 
 thread_local! {
     /// The guest that runs on this thread, or null. It is one word, constant and without a
@@ -48,10 +69,12 @@ thread_local! {
     static RUNNING: AtomicPtr<Stoppable<'static>> = const { AtomicPtr::new(ptr::null_mut()) };
 }
 
-/// Runs `guest` so that a signal stops it once `requested` is set.
+/// Runs `guest` so that a signal stops it once `requested` is set. Before that, a signal fills
+/// `sample` if it is wanted.
 pub(crate) fn while_stoppable<R>(
     code: &CodeMap,
     requested: &AtomicBool,
+    sample: Option<&Sample>,
     guest: impl FnOnce() -> R,
 ) -> R {
     struct Disarm;
@@ -60,7 +83,7 @@ pub(crate) fn while_stoppable<R>(
             RUNNING.with(|running| running.store(ptr::null_mut(), Ordering::SeqCst));
         }
     }
-    let this: Stoppable = (code, requested);
+    let this = Stoppable { code, requested, sample };
     RUNNING.with(|running| running.store(ptr::from_ref(&this).cast_mut().cast(), Ordering::SeqCst));
     let _disarm = Disarm;
     guest()

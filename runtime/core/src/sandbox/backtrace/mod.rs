@@ -28,7 +28,6 @@ pub(in crate::sandbox) fn explain(
     lines: Option<&SourceLines>,
     stop: &Stop,
 ) -> Fault {
-    let trace = error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
     let mut fault = match (error.downcast_ref::<Fault>(), error.downcast_ref::<Trap>()) {
         (Some(fault), _) => fault.clone(),
         (_, Some(trap)) => Fault::trap(describe(*trap)),
@@ -39,7 +38,7 @@ pub(in crate::sandbox) fn explain(
         _ => Fault::trap(error.root_cause()),
     };
     if let Fault::Panic { backtrace, .. } | Fault::Trap { backtrace, .. } = &mut fault {
-        *backtrace = readable(trace, lines, stop);
+        *backtrace = readable(error, lines, &|| stop.check().is_ok());
     }
     fault
 }
@@ -56,27 +55,40 @@ fn describe(trap: Trap) -> String {
     }
 }
 
-fn readable(frames: &[FrameInfo], lines: Option<&SourceLines>, stop: &Stop) -> Vec<String> {
+/// The functions that a guest was in when it met an error. Their lines are looked for while `may_go_on`.
+pub(in crate::sandbox) fn readable(
+    error: &wasmtime::Error,
+    lines: Option<&SourceLines>,
+    may_go_on: &dyn Fn() -> bool,
+) -> Vec<String> {
+    let frames = error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
     let has_names = frames.iter().any(|frame| frame.func_name().is_some());
-    let name = |frame: &FrameInfo| match frame.func_name() {
-        Some(name) => Some(format!("{:#}", rustc_demangle::demangle(name))),
-        None => (!has_names).then(|| format!("function {}", frame.func_index())),
+    let name = |frame: &FrameInfo| {
+        let is_shown = frame.func_name().is_some() || !has_names;
+        is_shown.then(|| function_name(frame.func_index(), frame.func_name()))
     };
     let named = frames.iter().filter_map(|frame| Some((name(frame)?, frame)));
     let named: Vec<_> = named.filter(|(name, _)| !is_machinery(name)).collect();
     let runs: Vec<_> = named.chunk_by(|(a, _), (b, _)| a == b).collect();
     let innermost: Vec<_> = runs.iter().map(|run| run[0].1).collect();
     let mut places =
-        lines.map(|lines| lines.find(&innermost, stop)).unwrap_or_default().into_iter();
+        lines.map(|lines| lines.find(&innermost, may_go_on)).unwrap_or_default().into_iter();
     let describe = |run: &[(String, _)]| {
         let recursively = if run.len() > 1 { " (recursively)" } else { "" };
         let place = places.next().flatten().map(|place| format!(" at {place}")).unwrap_or_default();
-        format!("{:.*}{recursively}{place}", limits::NAME_BYTES, run[0].0)
+        format!("{}{recursively}{place}", run[0].0)
     };
     runs.into_iter().map(describe).collect()
 }
 
-fn is_machinery(name: &str) -> bool {
+/// A function's name as people know it, on one line.
+pub(in crate::sandbox) fn function_name(index: u32, symbol: Option<&str>) -> String {
+    let Some(symbol) = symbol else { return format!("function {index}") };
+    let name = format!("{:#}", rustc_demangle::demangle(symbol));
+    format!("{name:.*}", limits::NAME_BYTES).replace(char::is_control, " ")
+}
+
+pub(in crate::sandbox) fn is_machinery(name: &str) -> bool {
     MACHINERY.iter().any(|part| name.trim_start_matches('<').starts_with(part))
         || name.contains("::_::__wasmpi_")
 }

@@ -11,7 +11,7 @@ use wasmparser::{BinaryReader, CodeSectionReader, Parser, Payload};
 use wasmtime::FrameInfo;
 
 use crate::sandbox::compile::bulk_ops;
-use crate::task::{Stop, limits};
+use crate::task::limits;
 
 type DwarfSlice<'a> = EndianSlice<'a, LittleEndian>;
 
@@ -39,16 +39,14 @@ impl SourceLines {
         Some(Self { code: code?.to_vec(), tables })
     }
 
-    /// `file:line` for each frame that has one. A stop cuts the search short.
+    /// `file:line` for each frame that has one. The search is cut short unless it `may_go_on`.
     pub(in crate::sandbox) fn find(
         &self,
         frames: &[&FrameInfo],
-        stop: &Stop,
+        may_go_on: &dyn Fn() -> bool,
     ) -> Vec<Option<String>> {
-        let address = |frame: &&FrameInfo| stop.check().ok().and_then(|()| self.address(frame));
-        look_up(&self.tables, &frames.iter().map(address).collect::<Vec<_>>(), || {
-            stop.check().is_ok()
-        })
+        let address = |frame: &&FrameInfo| may_go_on().then(|| self.address(frame)).flatten();
+        look_up(&self.tables, &frames.iter().map(address).collect::<Vec<_>>(), may_go_on)
     }
 
     fn address(&self, frame: &FrameInfo) -> Option<u64> {

@@ -20,7 +20,22 @@ impl Sandbox {
         entries: impl IntoIterator<Item = String>,
     ) -> Result<Program, LoadError> {
         let module = self.compile(wasm, digest)?;
-        Ok(Program::link(&self.linker, &module, SourceLines::of(wasm), entries)?)
+        self.link(&module, SourceLines::of(wasm), entries)
+    }
+
+    pub(super) fn link(
+        &self,
+        module: &Module,
+        lines: Option<SourceLines>,
+        entries: impl IntoIterator<Item = String>,
+    ) -> Result<Program, LoadError> {
+        let program = Program::link(&self.linker, module, lines, entries)?;
+        if self.writes_perf_map {
+            program
+                .add_to_perf_map()
+                .map_err(|error| format!("cannot write the map for perf: {error}"))?;
+        }
+        Ok(program)
     }
 
     pub(super) fn compile(&self, wasm: &[u8], digest: Digest) -> Result<Module, LoadError> {

@@ -97,11 +97,13 @@ impl Sandbox {
         // SAFETY: a rank of this user, with code of this kind, got the bytes from `machine_code`
         // and sealed them.
         let module = unsafe {
-            // A security policy may forbid running code from such a file.
-            Module::deserialize_open_file(&self.engine, file)
-                .or_else(|_| Module::deserialize(&self.engine, code))
+            // `perf` reads a map only for code that is in no file. And a security policy may forbid
+            // running code from such a one.
+            let mapped =
+                (!self.writes_perf_map).then(|| Module::deserialize_open_file(&self.engine, file));
+            mapped.and_then(Result::ok).map_or_else(|| Module::deserialize(&self.engine, code), Ok)
         };
-        Ok(Program::link(&self.linker, &module.map_err(cannot_compile)?, lines, entries)?)
+        self.link(&module.map_err(cannot_compile)?, lines, entries)
     }
 
     /// Returns once some rank has compiled the module, or has found that it cannot be.

@@ -1,6 +1,7 @@
 //! A task's options.
 
 mod grants;
+mod old_module;
 
 use std::ffi::OsString;
 use std::fmt;
@@ -17,6 +18,8 @@ use crate::text::units;
 pub use grants::DATA_FOLDER;
 pub use grants::DirGrant;
 pub use grants::Grants;
+pub(crate) use old_module::Identity;
+pub use old_module::OldModule;
 
 const RETRIES: u32 = 2;
 
@@ -62,6 +65,8 @@ pub struct Options {
     pub retries: Option<u32>,
     /// The folder of its result cache.
     pub cache: Option<PathBuf>,
+    /// The modules whose results in that cache stand for its own, in order of preference.
+    pub reuse: Vec<Arc<OldModule>>,
     /// The digests of the plug-ins that `sandbox` grants.
     pub plugin_digests: Vec<Digest>,
     /// Where its streamed output goes. Without one, its handle keeps that until it is taken.
@@ -83,6 +88,10 @@ pub struct SandboxOptions {
     pub memory: Option<u64>,
     /// What its random numbers follow from.
     pub seed: Option<u64>,
+    /// True if a result that holds NaN is a failure.
+    pub fails_on_nan: bool,
+    /// True if its guests' stacks are sampled.
+    pub is_profiled: bool,
     /// What it may reach.
     pub grants: Grants,
     /// True if someone is showing its output, and wants it while it runs.

@@ -5,7 +5,7 @@ use serde::de::{Deserializer, Visitor};
 use wasmpi_abi::{Field, Number, RAW_MARKER, Type, Variant};
 
 use super::items::Payload;
-use super::{Decoder, visit_scalar};
+use super::{Decoder, Mode, NAN, visit_scalar};
 use crate::os::{huge_pages, large_copy};
 use crate::value::mismatch::{Mismatch, listed};
 use crate::value::number::Scalar;
@@ -54,9 +54,10 @@ impl<'de> Deserializer<'de> for Decoder<'_, 'de> {
             Type::Bool => visitor.visit_bool(self.take()?),
             Type::Number(number) => {
                 let scalar = self.scalar(*number)?;
-                match non_finite_name(scalar).filter(|_| self.input.as_json) {
-                    Some(name) => visitor.visit_str(name),
-                    None => visit_scalar(scalar, visitor),
+                match (self.input.mode, non_finite_name(scalar)) {
+                    (Mode::Json, Some(name)) => visitor.visit_str(name),
+                    (Mode::UpToNan, Some("NaN")) => Err(Mismatch::new(NAN)),
+                    _ => visit_scalar(scalar, visitor),
                 }
             }
             Type::Char => match self.take::<&str>()?.parse() {
@@ -76,7 +77,7 @@ impl<'de> Deserializer<'de> for Decoder<'_, 'de> {
             }
             Type::Struct(..) => self.visit_items(true, visitor),
             Type::Map(key, _) => {
-                let keyed = !self.input.as_json || self.is_json_key(*key);
+                let keyed = self.input.mode != Mode::Json || self.is_json_key(*key);
                 self.visit_items(keyed, visitor)
             }
             Type::Enum(_, variants) => match self.variant(variants)? {
@@ -96,15 +97,21 @@ impl<'de> Deserializer<'de> for Decoder<'_, 'de> {
         mut self,
         visitor: V,
     ) -> Result<V::Value, Mismatch> {
-        let width = match self.ty {
-            Type::Bytes | Type::Raw => 1,
-            Type::Array(number) => number.width(),
-            _ if self.is_block_of(Number::U8) => 1,
-            _ => return self.deserialize_any(visitor),
+        let Some(element) = self.schema.packed_element(self.ty) else {
+            return self.deserialize_any(visitor);
         };
-        let bytes = self.len()? * width;
-        self.input.bytes.split_off(..bytes).ok_or(Mismatch::Truncated)?;
-        visitor.visit_unit()
+        let bytes = self.len()?.saturating_mul(element.width());
+        let block = self.input.bytes.split_off(..bytes).ok_or(Mismatch::Truncated)?;
+        let nan = match (self.input.mode, element) {
+            (Mode::UpToNan, Number::F32) => {
+                block.as_chunks().0.iter().position(|bits| f32::from_le_bytes(*bits).is_nan())
+            }
+            (Mode::UpToNan, Number::F64) => {
+                block.as_chunks().0.iter().position(|bits| f64::from_le_bytes(*bits).is_nan())
+            }
+            _ => None,
+        };
+        nan.map_or_else(|| visitor.visit_unit(), |index| Err(Mismatch::new(NAN).at_index(index)))
     }
 
     numbers! {

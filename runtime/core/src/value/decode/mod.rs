@@ -17,6 +17,8 @@ use super::number::{NumberLayout, Scalar, take};
 use crate::task::limits;
 use items::Items;
 
+const NAN: &str = "it is NaN";
+
 pub(crate) fn decode_result<T: DeserializeOwned>(
     schema: &Schema,
     bytes: &[u8],
@@ -31,22 +33,35 @@ pub fn decode_seeded<'de, S: DeserializeSeed<'de>>(
     bytes: &'de [u8],
     seed: S,
 ) -> Result<S::Value, String> {
-    read(schema, ty, bytes, false, |decoder| seed.deserialize(decoder))
+    read(schema, ty, bytes, Mode::Plain, |decoder| seed.deserialize(decoder))
         .map_err(|m| explain(schema, &m))
 }
 
 /// Finds a `T` of the wrong kind before the task has run, by decoding until bytes are needed.
 pub(crate) fn check_result_type<T: DeserializeOwned>(schema: &Schema) -> Result<(), String> {
-    match read(schema, schema.result(), &[], false, |decoder| T::deserialize(decoder)) {
+    match read(schema, schema.result(), &[], Mode::Plain, |decoder| T::deserialize(decoder)) {
         Ok(_) | Err(Mismatch::Truncated) => Ok(()),
         Err(mismatch) => Err(explain(schema, &mismatch)),
     }
 }
 
+/// The path to the first NaN in a result, such as `.field.data[3]`, if it has one.
+pub(crate) fn find_nan(schema: &Schema, bytes: &[u8]) -> Option<String> {
+    let read = read(schema, schema.result(), bytes, Mode::UpToNan, |decoder| {
+        IgnoredAny::deserialize(decoder)
+    });
+    read.err().filter(|mismatch| mismatch.to_string() == NAN).map(|mismatch| mismatch.path())
+}
+
+/// Says what is wrong with a result's bytes.
+pub fn check_result(schema: &Schema, bytes: &[u8]) -> Result<(), String> {
+    decode_result::<IgnoredAny>(schema, bytes).map(drop)
+}
+
 /// Checks that a signature's defaults can be decoded. They share one allowance of values, so that
 /// many of them cannot add up to a long wait.
 pub(super) fn check_defaults(schema: &Schema) -> Result<(), Mismatch> {
-    let mut input = Cursor { bytes: &[], values_left: limits::VALUE_DEPTH, as_json: false };
+    let mut input = Cursor { bytes: &[], values_left: limits::VALUE_DEPTH, mode: Mode::Plain };
     for ty in &schema.signature().types {
         let Type::Defaulted(ty, Some(value)) = ty else { continue };
         input.bytes = value;
@@ -62,7 +77,8 @@ pub fn split_fields<'de>(
     fields: &[Field],
     bytes: &'de [u8],
 ) -> Option<Vec<&'de [u8]>> {
-    let mut input = Cursor { bytes, values_left: limits::values_in(bytes.len()), as_json: false };
+    let mut input =
+        Cursor { bytes, values_left: limits::values_in(bytes.len()), mode: Mode::Plain };
     let next = |field: &Field| {
         let before = input.bytes;
         let ty = schema.get(field.ty);
@@ -81,7 +97,7 @@ pub(super) fn transcode(
     as_json: bool,
     to: impl serde::Serializer,
 ) -> Result<(), Mismatch> {
-    read(schema, ty, bytes, as_json, |decoder| {
+    read(schema, ty, bytes, if as_json { Mode::Json } else { Mode::Plain }, |decoder| {
         serde_transcode::transcode(decoder, to).map(drop).map_err(Mismatch::new)
     })
 }
@@ -90,10 +106,10 @@ fn read<'de, T>(
     schema: &Schema,
     ty: &Type,
     bytes: &'de [u8],
-    as_json: bool,
+    mode: Mode,
     consume: impl FnOnce(Decoder<'_, 'de>) -> Result<T, Mismatch>,
 ) -> Result<T, Mismatch> {
-    Cursor { bytes, values_left: limits::values_in(bytes.len()), as_json }.read(schema, ty, consume)
+    Cursor { bytes, values_left: limits::values_in(bytes.len()), mode }.read(schema, ty, consume)
 }
 
 pub(super) fn explain(schema: &Schema, mismatch: &Mismatch) -> String {
@@ -103,8 +119,16 @@ pub(super) fn explain(schema: &Schema, mismatch: &Mismatch) -> String {
 struct Cursor<'de> {
     bytes: &'de [u8],
     values_left: usize,
-    /// True if what JSON cannot hold is to be given in a form that it can.
-    as_json: bool,
+    mode: Mode,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    Plain,
+    /// What JSON cannot hold is given in a form that it can.
+    Json,
+    /// The value is ignored, and reading fails at its first NaN.
+    UpToNan,
 }
 
 impl<'de> Cursor<'de> {

@@ -95,13 +95,17 @@ impl<'a> Serializer for Encoder<'a> {
         let same_bytes = match this.ty {
             Type::Raw => this.wrapped == Wrapped::Raw,
             _ if this.wrapped == Wrapped::Raw => return Err(this.expected("a Raw value")),
-            ty => this.schema.is_block_of(ty, element),
+            ty => this.schema.packed_element(ty) == Some(element),
         };
         if !same_bytes {
             return this.unpack(element, block);
         }
         this.out.check_room(block.len())?;
-        put(&block.len(), &mut this.out.bytes);
+        let unit = if matches!(this.ty, Type::Seq(_)) { element.width() } else { 1 };
+        if !block.len().is_multiple_of(unit) {
+            return Err(Mismatch::Truncated);
+        }
+        put(&(block.len() / unit), &mut this.out.bytes);
         // Room for a few more arguments, which would otherwise move the whole block.
         if block.len() > units::MIB {
             huge_pages::reserve(&mut this.out.bytes, block.len() + units::KIB)

@@ -13,13 +13,14 @@ mod splitter;
 use std::io;
 
 use csv::ByteRecord;
-use wasmpi_abi::{Field, Type};
+use wasmpi_abi::Type;
 use wasmpi_core::text::units::MIB;
 use wasmpi_core::value::{Schema, Text, TextArguments};
 
 use super::grid::Grid;
 use super::row::{Emit, Note, Row, RowPosition};
 use super::source::Source;
+use crate::columns::Columns;
 use decimals::Decimals;
 use doubts::{Doubt, Doubts};
 use header::Header;
@@ -74,19 +75,8 @@ impl Table {
         &self.header.names
     }
 
-    pub(crate) fn unused_columns(&self) -> impl Iterator<Item = &str> {
-        let Header { names, columns, .. } = &self.header;
-        let unused = (0..names.len())
-            .filter(|column| columns.matched.iter().all(|(_, used)| used != column));
-        unused.map(|column| names[column].trim()).filter(|name| !name.is_empty())
-    }
-
-    /// The parameters or fields that have no column.
-    pub(crate) fn fields_left<'a>(&self, schema: &'a Schema) -> Vec<&'a Field> {
-        let columns = &self.header.columns;
-        let is_left =
-            |(field, _): &(usize, _)| columns.matched.iter().all(|(used, _)| used != field);
-        columns.fields(schema).iter().enumerate().filter(is_left).map(|(_, field)| field).collect()
+    pub(crate) fn columns(&self) -> &Columns {
+        &self.header.columns
     }
 
     /// What the top of a file shows of its decimal mark, so that the first rows are read in the
@@ -186,6 +176,7 @@ impl Table {
                 place: Some(RowPosition::Line(line)),
                 arguments: cells.as_ref().map(|_| arguments).map_err(String::clone),
                 unused: &[],
+                stored: &[],
                 echo: &|| {
                     let mut cells = lossy(record.iter().take(header.names.len()));
                     cells.resize(header.names.len(), String::new());
