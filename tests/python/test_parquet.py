@@ -4,6 +4,7 @@ import datetime
 import decimal
 import json
 import random
+import re
 import signal
 import subprocess
 from pathlib import Path
@@ -258,13 +259,6 @@ def test_the_file_is_valid_after_a_signal(how):
     assert list(pd.read_parquet("out.parquet").result) == list(range(100))
 
 
-def varint(number):
-    """A number as Thrift writes it in a header or a footer."""
-    number *= 2
-    groups = [number >> shift & 0x7F for shift in range(0, number.bit_length(), 7)]
-    return bytes([group | 0x80 for group in groups[:-1]] + groups[-1:])
-
-
 def test_a_bad_file_is_refused_under_a_cap_on_memory():
     def refused(contents, *why):
         Path("in.parquet").write_bytes(contents)
@@ -286,11 +280,12 @@ def test_a_bad_file_is_refused_under_a_cap_on_memory():
     refused(Path("in.parquet").read_bytes(), "column `value`", "at most 128 MiB")
 
     # A page that claims to expand to 2 GiB. Its header grows over the start of its data.
-    write({"value": [np.arange(1000.0)]}, use_dictionary=False)
+    write({"value": [np.arange(1000.0)] * 9}, use_dictionary=False, data_page_size=1)
     whole = Path("in.parquet").read_bytes()
-    size = varint(2**31 - 1)
-    assert whole[4] == whole[6] == whole[9] == 0x15
-    refused(whole[:7] + size + whole[9:500] + whole[498 + len(size) :], "column `value`", "memory")
+    start, claimed = re.match(rb"(?s)(PAR1\x15.\x15)([\x80-\xff]*.)", whole).groups()
+    header = start + b"\xfe\xff\xff\xff\x0f"
+    rest = whole[len(start + claimed) :]
+    refused(header + rest[:500] + rest[505 - len(claimed) :], "column `value`", "memory")
 
 
 def test_no_damage_crashes_the_command():

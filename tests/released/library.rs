@@ -221,6 +221,12 @@ pub fn shaped_arrays() {
     assert!((&refusal as &dyn std::error::Error).to_string().contains("[1]"));
 }
 
+/// What a mended task is run again with. It only has to compile.
+const _: fn(Task, Report, Error) -> Option<Vec<String>> = |task, report, error| {
+    let _: Task = task.reuse("old.wasm").fail_on_nan(report.reused);
+    if let Error::Timeout { backtrace, .. } = error { Some(backtrace) } else { None }
+};
+
 /// The traits that callers may rely on. It only has to compile.
 const _: fn() = || {
     fn shared<T: Debug + Send + Sync + Unpin>() {}

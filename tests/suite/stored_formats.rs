@@ -43,6 +43,11 @@ fn modules_of_abi_1_give_the_results_and_random_numbers_that_they_gave(launcher:
     }
 }
 
+fn a_stored_mpi_program_runs(launcher: Launcher) {
+    let exec = wasmpi(&["exec", "--ranks=3", "tests/fixtures/abi-v1/ring.wasm"]).on(launcher);
+    assert_eq!(exec.args(&["--", "10"]).run().ok(), "10 laps on 3 ranks gathered 30");
+}
+
 fn a_plug_in_for_the_first_header_runs(launcher: Launcher) {
     let plugin = libraries::compile("tests/fixtures/abi-v1/plugin.c", "libfirst.so");
     let ran =
@@ -152,6 +157,7 @@ fn a_seed_gives_the_numbers_that_it_gave() {
 
 on_each_launcher!(
     modules_of_abi_1_give_the_results_and_random_numbers_that_they_gave,
+    a_stored_mpi_program_runs,
     a_plug_in_for_the_first_header_runs
 );
 

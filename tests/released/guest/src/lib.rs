@@ -183,3 +183,17 @@ const _: fn() = || {
     let _ = [element::<u8>, element::<u16>, element::<u32>, element::<u64>, element::<f32>];
     let _ = [element::<i8>, element::<i16>, element::<i32>, element::<i64>, element::<f64>];
 };
+
+/// Groups of ranks, and the receive that does not wait. It only has to compile.
+const _: fn(&mut [f64]) = |numbers| {
+    let group: comm::Group = comm::split(0u32, 0u32).split(0u32, 0u32);
+    let _: (u32, u32, &[u32]) = (group.rank(), group.size(), group.members());
+    group.barrier();
+    group.broadcast(0, &mut String::new());
+    group.broadcast_slice(0, numbers);
+    let _: (u8, Option<Vec<u8>>) = (group.scatter(0, &[0]), group.gather(0, &0));
+    let _: [Vec<u8>; 2] = [group.all_gather(&0), group.all_to_all(&[0])];
+    group.reduce(0, numbers, Op::Sum);
+    group.all_reduce(numbers, Op::Sum);
+    let _: Option<Message<u8>> = comm::try_recv(None, Some(0u32));
+};
