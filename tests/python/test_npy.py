@@ -114,6 +114,12 @@ def test_a_damaged_file_is_refused():
         run("echo_grid", "@in.npy", memory=1 << 30).fails(2, "in.npy", "`value`", why)
 
 
+def test_an_array_that_grows_too_large_as_its_type_is_refused():
+    for size, why in [(300_000_000, "more than 2 GiB"), (100_000_000, "memory allocation failed")]:
+        np.lib.format.open_memmap("in.npy", "w+", "u1", (size,))
+        run("echo_floats", "@in.npy", memory=size + (600 << 20)).fails(2, "in.npy", "`value", why)
+
+
 def test_a_result_that_is_no_array_is_not_lost():
     Path("out.npy").write_text("earlier")
     run("echo_string", "a", "-o", "out.npy").fails(2, "only numbers")

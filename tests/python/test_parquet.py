@@ -257,6 +257,7 @@ def test_the_file_is_valid_after_a_signal(how):
         child.send_signal(how)
         child.wait(DEADLINE)
     assert list(pd.read_parquet("out.parquet").result) == list(range(100))
+    run("echo_floats", "@out.parquet").fails(0, "has not finished")
 
 
 def test_a_bad_file_is_refused_under_a_cap_on_memory():
@@ -322,6 +323,27 @@ def test_a_sweeps_output_is_a_list_argument(name):
 
     sweep("panics", "--grid=value=1,-1,2", *flags).fails(1)
     run("echo_floats", f"@{name}").fails(2, name, "has failed", "not positive")
+
+
+def test_a_list_is_never_silently_other_than_the_results():
+    write({"size": [5, 6], "result": [-1.0, -2.0], "error": ["5%", ""]})
+    assert run("echo_floats", "@in.parquet").ok() == [[-1, -2]]
+    sweep("size_alone", "in.parquet", "-o", "out.parquet").ok()
+    run("echo_floats", "@out.parquet").fails(2, "its results are structs")
+    sweep("echo_f64", "--range=0..3", "-o", "out.parquet").ok()
+    assert run("echo_floats", "@out.parquet").stderr == ""
+    sweep("echo_f64", "--range=0..3", "--unordered", "-o", "out.parquet").ok()
+    run("echo_floats", "@out.parquet").fails(0, "--unordered")
+    sweep("bowl", "--set=x=[1]", "--grid=centre=2,4", "-o", "out.jsonl").ok()
+    run("sum_of_products", "@out.jsonl").fails(2, "no `centre`", "--with-arguments")
+
+
+def test_a_frames_named_index_is_a_column():
+    for index in [pd.RangeIndex(5, 0, -2, name="centre"), pd.Index([5.0, 3.0, 1.0], name="centre")]:
+        pd.DataFrame({"x": [[0.0]] * 3}, index).to_parquet("in.parquet", row_group_size=2)
+        sweep("bowl", "in.parquet", "-o", "out.parquet").ok()
+        out = pd.read_parquet("out.parquet")
+        assert (list(out.centre), list(out.result)) == ([5, 3, 1], [25, 9, 1])
 
 
 def test_json_lines_are_taken_in_the_order_of_their_indices():

@@ -46,9 +46,7 @@ fn folded(task: &str, ranks: &[Profile]) -> String {
     for (rank, profile) in ranks.iter().enumerate() {
         let root = (ranks.len() > 1).then(|| format!("rank {rank}"));
         for (mut stack, count) in profile.stacks() {
-            if !stack.iter().any(|function| function.contains(task)) {
-                stack.insert(0, task);
-            }
+            stack.insert(0, task);
             let frames: Vec<_> = root.iter().cloned().chain(stack.into_iter().map(frame)).collect();
             *counts.entry(frames.join(";")).or_default() += count;
         }

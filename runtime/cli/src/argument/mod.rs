@@ -123,6 +123,9 @@ impl Argument {
         let advice = match files::ending(path).as_str() {
             "npy" => "it is empty or no .npy file: write it with `numpy.save`",
             "parquet" => "it is empty or no Parquet file",
+            "jsonl" | "ndjson" => {
+                "it is neither one value of that type, nor a sweep's output for a list"
+            }
             "csv" | "tsv" => {
                 "a table is no argument: give JSON, .npy or .parquet, or a sweep's .jsonl"
             }

@@ -87,6 +87,26 @@ fn json_list(mut lines: Vec<Line>, fields: &[Field], name: &str) -> Result<Strin
             ));
         }
     }
+    if let Some(first) = lines.first().filter(|first| first.arguments.is_none()) {
+        let result =
+            first.result.and_then(|result| Text::members(result.get()).ok()).unwrap_or_default();
+        let known: Vec<_> = result
+            .into_iter()
+            .map(|(name, _)| name)
+            .chain([Header::RESULT, "index"].map(String::from))
+            .collect();
+        let absent = fields
+            .iter()
+            .map(|field| field.name.as_str())
+            .filter(|name| position_of(name, known.iter()).is_none());
+        if let Some(absent) =
+            Some(listed(absent)).filter(|names| !names.is_empty() && first.error.is_none())
+        {
+            terminal::note(format_args!(
+                "note: argument `{name}`: the results have no {absent:.200}. If that is an input, sweep with --with-arguments"
+            ));
+        }
+    }
     let item = |line: &Line| match (&line.error, line.result) {
         (None, Some(result)) if fields.is_empty() || result.get() == "null" => {
             Ok(result.get().to_owned())
@@ -150,6 +170,15 @@ pub(super) fn of_parquet(file: &ParquetFile, schema: &Schema, param: &Field) -> 
             file.rows
         )));
     }
+    let doubts = file.sweep.map(|sweep| {
+        [
+            (!sweep.complete, "has not finished, so rows are missing"),
+            (!sweep.ordered, "was --unordered, so its rows are too"),
+        ]
+    });
+    for (_, doubt) in doubts.into_iter().flatten().filter(|(is_so, _)| *is_so) {
+        terminal::note(format_args!("note: argument `{}`: its sweep {doubt}", param.name));
+    }
     let columns = file.schema.params();
     // A column of numbers with that name is the user's own.
     let errors = columns.iter().position(|column| {
@@ -157,7 +186,7 @@ pub(super) fn of_parquet(file: &ParquetFile, schema: &Schema, param: &Field) -> 
     });
     let mut signature = file.schema.signature().clone();
     let (mut read, item) =
-        choose_columns(&file.schema, errors, schema, fields).map_err(io::Error::other)?;
+        choose_columns(file, errors, schema, fields).map_err(io::Error::other)?;
     signature.types.push(item);
     let list = Type::Seq(signature.types.len() as TypeRef - 1);
     let types = Schema::new(signature).map_err(io::Error::other)?;
@@ -177,7 +206,7 @@ pub(super) fn of_parquet(file: &ParquetFile, schema: &Schema, param: &Field) -> 
                 _ => postcard::from_bytes(cell).ok(),
             }
         });
-        if let Some(error) = error.filter(|error| !error.is_empty()) {
+        if let Some(error) = error.filter(|error| has_kind(error)) {
             return Err(io::Error::other(failed_row(format_args!("row {count}"), error)));
         }
         for cell in item {
@@ -193,13 +222,22 @@ pub(super) fn of_parquet(file: &ParquetFile, schema: &Schema, param: &Field) -> 
         .map_err(io::Error::other)
 }
 
+/// Whether text starts as a sweep's errors do.
+fn has_kind(error: &str) -> bool {
+    error
+        .split_once(": ")
+        .is_some_and(|(kind, _)| kind.chars().all(|c| c.is_ascii_lowercase() || c == '_'))
+}
+
 /// The positions of the columns that make an item, and the type that they have one after another.
 fn choose_columns(
-    file: &Schema,
+    file: &ParquetFile,
     errors: Option<usize>,
     schema: &Schema,
     fields: &[Field],
 ) -> Result<(Vec<usize>, Type), String> {
+    let has_result_column = file.sweep.is_none_or(|sweep| !sweep.result_is_struct);
+    let file = &file.schema;
     let columns = file.params();
     let usable: Vec<_> = (0..columns.len()).filter(|column| Some(*column) != errors).collect();
     let names = || usable.iter().map(|column| &columns[*column].name);
@@ -221,7 +259,7 @@ fn choose_columns(
         fields.is_empty()
             || is_struct && fields.iter().all(|field| column_of(&field.name) != Some(*column))
     };
-    if let Some(column) = whole.filter(is_item) {
+    if let Some(column) = whole.filter(|column| has_result_column && is_item(column)) {
         return Ok((vec![column], file.get(columns[column].ty).clone()));
     }
     let mut chosen = Vec::new();
@@ -235,9 +273,12 @@ fn choose_columns(
         }
     }
     if chosen.is_empty() {
-        return Err(
-            lacking(Header::RESULT) + ". A list of structs takes the columns that its fields name"
-        );
+        let why = if has_result_column {
+            lacking(Header::RESULT)
+        } else {
+            "its results are structs".into()
+        };
+        return Err(why + ". A list of structs takes the columns that its fields name");
     }
     let (positions, fields) = chosen.into_iter().unzip();
     Ok((positions, Type::Struct("a row".into(), fields)))

@@ -1,12 +1,14 @@
 //! The type of each of a file's columns, and how its values are put together from their leaves.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use parquet::basic::{ConvertedType, Repetition};
 use parquet::schema::types::{SchemaDescriptor, Type as FileType};
-use wasmpi_abi::{Field, Signature, Type, TypeRef};
+use wasmpi_abi::{Field, Number, Signature, Type, TypeRef};
 use wasmpi_core::task::limits;
 
+use super::footer::RangeIndex;
 use super::leaf::{Leaf, Meaning};
 use super::put;
 
@@ -24,8 +26,19 @@ pub(super) struct Node {
 
 enum Form {
     Value,
-    Optional { definition: i16, inner: Box<Node> },
-    List { levels: Levels, item: Box<Node> },
+    /// Integers that the file does not hold.
+    Steps {
+        next: Cell<i64>,
+        step: i64,
+    },
+    Optional {
+        definition: i16,
+        inner: Box<Node>,
+    },
+    List {
+        levels: Levels,
+        item: Box<Node>,
+    },
     Struct(Vec<Node>),
 }
 
@@ -37,9 +50,20 @@ struct Levels {
 }
 
 /// A file's columns, and a signature that has one parameter for each.
-pub(super) fn outline(file: &SchemaDescriptor) -> Result<(Vec<Node>, Signature), String> {
+pub(super) fn outline(
+    file: &SchemaDescriptor,
+    index: Option<RangeIndex>,
+) -> Result<(Vec<Node>, Signature), String> {
     let mut builder = Builder { file, types: vec![Type::Unit], next_leaf: 0 };
-    let (columns, params) = builder.fields(file.root_schema(), Levels::default(), 0)?;
+    let (mut columns, mut params) = builder.fields(file.root_schema(), Levels::default(), 0)?;
+    if let Some(RangeIndex { name, start, step, .. }) =
+        index.filter(|index| params.iter().all(|column| column.name != index.name))
+    {
+        let node =
+            builder.node(0..0, Form::Steps { next: start.into(), step }, Type::Number(Number::I64));
+        params.push(Field { name: plain_name(&name), ty: node.ty });
+        columns.push(node);
+    }
     let signature = Signature {
         name: "the file".into(),
         doc: String::new(),
@@ -48,6 +72,11 @@ pub(super) fn outline(file: &SchemaDescriptor) -> Result<(Vec<Node>, Signature),
         types: builder.types,
     };
     Ok((columns, signature))
+}
+
+/// A name as a signature may have it.
+fn plain_name(name: &str) -> String {
+    name[..name.floor_char_boundary(limits::NAME_BYTES)].replace(char::is_control, " ")
 }
 
 struct Builder<'a> {
@@ -76,10 +105,8 @@ impl Builder<'_> {
         }
         let field = |field: &std::sync::Arc<FileType>| {
             let node = self.field(field, levels, depth + 1)?;
-            let name = field.name().replace(char::is_control, " ");
-            let name = name[..name.floor_char_boundary(limits::NAME_BYTES)].to_owned();
             let ty = node.ty;
-            Ok((node, Field { name, ty }))
+            Ok((node, Field { name: plain_name(field.name()), ty }))
         };
         group.get_fields().iter().map(field).collect()
     }
@@ -167,6 +194,10 @@ impl Node {
         let first = self.leaves.start;
         match &self.form {
             Form::Value => own[0].put_next(row),
+            Form::Steps { next, step } => {
+                put(&next.replace(next.get().wrapping_add(*step)), row);
+                Ok(())
+            }
             Form::Struct(fields) => {
                 fields.iter().try_for_each(|field| field.put_next(own, first, row))
             }

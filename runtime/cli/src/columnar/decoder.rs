@@ -19,6 +19,7 @@ use wasmpi_core::task::limits;
 use wasmpi_core::text::units::{GIB, KIB};
 
 use super::assemble::{self, Node, ROW_TOO_LARGE};
+use super::footer::{RangeIndex, SweepFacts};
 use super::leaf::{Leaf, Meaning};
 use super::{put, put_part};
 
@@ -28,11 +29,18 @@ pub(super) const MEMORY_BYTES: usize = 2 * GIB;
 /// About how much of a file is decoded at a time.
 const BATCH_BYTES: usize = 256 * KIB;
 
+#[derive(Serialize, Deserialize)]
+pub(super) struct Outline {
+    pub(super) signature: Signature,
+    pub(super) rows: u64,
+    pub(super) sweep: Option<SweepFacts>,
+}
+
 /// What the decoder says. Each is sent as a part.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Frame {
-    /// The file's columns and its count of rows. Nothing is known to be wrong with those to be read.
-    Outline(Signature, u64),
+    /// What the file holds. Nothing is known to be wrong with the columns that are to be read.
+    Outline(Outline),
     /// It is about to decode the column at this position.
     Decoding(usize),
     /// A row, whose cells follow as parts of this one.
@@ -92,8 +100,14 @@ impl Decoder {
     fn decode(&mut self, file: File, wanted: &[usize]) -> io::Result<()> {
         let file = SerializedFileReader::new(file).map_err(damaged)?;
         let groups = file.metadata().row_groups();
-        let (nodes, signature) = assemble::outline(file.metadata().file_metadata().schema_descr())
-            .map_err(io::Error::other)?;
+        let add =
+            |sum: u64, group: &RowGroupMetaData| sum.checked_add(group.num_rows().try_into().ok()?);
+        let rows =
+            groups.iter().try_fold(0, add).ok_or_else(|| damaged("its count of rows is wrong"))?;
+        let about = file.metadata().file_metadata();
+        let (nodes, signature) =
+            assemble::outline(about.schema_descr(), RangeIndex::of(about, rows))
+                .map_err(io::Error::other)?;
         let columns: Vec<_> =
             wanted.iter().map(|position| (*position, &nodes[*position])).collect();
         for (position, node) in &columns {
@@ -105,11 +119,7 @@ impl Decoder {
                 return Err(io::Error::other(why));
             }
         }
-        let add =
-            |sum: u64, group: &RowGroupMetaData| sum.checked_add(group.num_rows().try_into().ok()?);
-        let rows =
-            groups.iter().try_fold(0, add).ok_or_else(|| damaged("its count of rows is wrong"))?;
-        self.tell(&Frame::Outline(signature, rows))?;
+        self.tell(&Frame::Outline(Outline { signature, rows, sweep: SweepFacts::of(about) }))?;
         (0..groups.len()).try_for_each(|group| {
             self.decode_group(&*file.get_row_group(group).map_err(damaged)?, &columns)
         })

@@ -5,6 +5,7 @@
 
 mod assemble;
 pub(crate) mod decoder;
+pub(crate) mod footer;
 mod leaf;
 pub(crate) mod reader;
 mod shred;

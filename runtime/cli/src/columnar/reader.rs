@@ -11,7 +11,8 @@ use wasmpi_core::os::process::OWN_PROGRAM;
 use wasmpi_core::text::units::{self, KIB};
 use wasmpi_core::value::Schema;
 
-use super::decoder::{self, Frame};
+use super::decoder::{self, Frame, Outline};
+use super::footer::SweepFacts;
 use super::parts;
 
 /// A Parquet file that has been looked at.
@@ -20,6 +21,7 @@ pub(crate) struct ParquetFile {
     /// Its types, with a parameter for each column.
     pub(crate) schema: Arc<Schema>,
     pub(crate) rows: u64,
+    pub(crate) sweep: Option<SweepFacts>,
 }
 
 impl ParquetFile {
@@ -37,15 +39,15 @@ impl ParquetFile {
             ));
         }
         let file = File::open(path)?;
-        let (_, schema, rows) = ParquetRows::start(&file, None, &[])?;
-        Ok(Self { file, schema: Arc::new(schema), rows })
+        let (_, Outline { signature, rows, sweep }) = ParquetRows::start(&file, None, &[])?;
+        let schema = Arc::new(Schema::new(signature).map_err(io::Error::other)?);
+        Ok(Self { file, schema, rows, sweep })
     }
 
     /// Begins to read the columns at these positions, and refuses what is wrong with them as a whole.
     pub(crate) fn read(&self, columns: &[usize]) -> io::Result<ParquetRows> {
-        let (rows, schema, count) =
-            ParquetRows::start(&self.file, Some(self.schema.clone()), columns)?;
-        match (schema.signature(), count) == (self.schema.signature(), self.rows) {
+        let (rows, now) = ParquetRows::start(&self.file, Some(self.schema.clone()), columns)?;
+        match (&now.signature, now.rows) == (self.schema.signature(), self.rows) {
             true => Ok(rows),
             false => Err(io::Error::other("it is being written: wait until it is complete")),
         }
@@ -67,7 +69,7 @@ impl ParquetRows {
         file: &File,
         schema: Option<Arc<Schema>>,
         columns: &[usize],
-    ) -> io::Result<(Self, Schema, u64)> {
+    ) -> io::Result<(Self, Outline)> {
         let mut command = Command::new(OWN_PROGRAM);
         command.arg0("wasmpi").arg(decoder::MODE).args(columns.iter().map(usize::to_string));
         // In a group of its own, so that Ctrl-C is not taken for damage.
@@ -80,10 +82,10 @@ impl ParquetRows {
         let frames =
             BufReader::with_capacity(64 * KIB, decoder.stdout.take().expect("it is piped"));
         let mut rows = Self { decoder, frames, frame: Vec::new(), schema, column: None };
-        let (Frame::Outline(signature, count), _) = rows.next_frame()? else {
+        let (Frame::Outline(outline), _) = rows.next_frame()? else {
             return Err(io::Error::other("its decoder has not described it"));
         };
-        Ok((rows, Schema::new(signature).map_err(io::Error::other)?, count))
+        Ok((rows, outline))
     }
 
     /// The next row's cells, in postcard.

@@ -20,6 +20,7 @@ use wasmpi_abi::TypeRef;
 use wasmpi_core::text::units::MIB;
 use wasmpi_core::value::Schema;
 
+use super::footer::SweepFacts;
 use super::parts;
 use super::shred::{Builder, Leaf, Levels, Node, take};
 
@@ -68,6 +69,7 @@ pub(crate) struct ParquetWriter {
     /// What errors call it.
     name: String,
     is_plain_file: bool,
+    facts: SweepFacts,
     runs: Vec<Vec<Node>>,
     leaves: Vec<Leaf>,
     /// The encoder, with what it has made since the last write to the file.
@@ -85,6 +87,7 @@ impl ParquetWriter {
     pub(crate) fn new(
         file: File,
         path: &Path,
+        facts: SweepFacts,
         Layout { runs, leaves, root, .. }: Layout,
     ) -> io::Result<Self> {
         let properties = WriterProperties::builder()
@@ -97,6 +100,7 @@ impl ParquetWriter {
             is_plain_file: file.metadata()?.is_file(),
             file,
             name: path.display().to_string(),
+            facts,
             runs,
             leaves,
             encoder: SerializedFileWriter::new(Vec::new(), root.into(), properties.build().into())?,
@@ -139,7 +143,8 @@ impl ParquetWriter {
         if is_due && self.waiting_rows > 0 { self.write_group() } else { Ok(()) }
     }
 
-    pub(crate) fn finish(&mut self) -> io::Result<()> {
+    pub(crate) fn finish(&mut self, is_complete: bool) -> io::Result<()> {
+        self.facts.complete = is_complete;
         if self.is_broken {
             return Ok(());
         }
@@ -176,7 +181,7 @@ impl ParquetWriter {
             1,
             rows,
             author,
-            None,
+            Some(vec![self.facts.entry()]),
             self.encoder.schema_descr().clone().into(),
             None,
         );
@@ -193,6 +198,7 @@ impl ParquetWriter {
             .file
             .write_all_at(group, self.footer_at)
             .and_then(|()| self.file.write_all_at(&footer, end))
+            .and_then(|()| self.file.set_len(end + footer.len() as u64))
         {
             // The first error is the one that matters.
             let _ = self.file.set_len(self.footer_at + self.footer.len() as u64);

@@ -176,8 +176,13 @@ impl Map {
         let info = pool.info();
         let records = self.records.open(&info, &self.task, began)?;
         let is_stdout = self.output == Path::new("-");
-        let (out, format, echo) =
-            output::create(&self.output, task.schema(), input.columns(), self.with_arguments)?;
+        let (out, format, echo) = output::create(
+            &self.output,
+            task.schema(),
+            input.columns(),
+            self.with_arguments,
+            !self.unordered,
+        )?;
         // Where the results go has room for them, and the temporary folder may be memory.
         let beside_output = self.output.is_file().then(|| files::folder_of(&self.output).into());
         let max_failures = self.max_failures.map_or(u64::MAX, NonZero::get);
@@ -193,7 +198,10 @@ impl Map {
         let in_flight = InFlightRows::new(info.ranks.len());
         let read = spawn_reader(input, task, command, echo, pool.clone(), in_flight.clone())?;
         let written = writer.write_all(&in_flight, &pool);
-        let finished = writer.out.finish();
+        let read = read.try_recv().unwrap_or(Ok(()));
+        let was_stopped = writer.order.is_over() || signals::received().is_some();
+        let finished =
+            writer.out.finish(matches!((&written, &read), (Ok(None), Ok(()))) && !was_stopped);
         let written = written.and_then(|fatal| Ok(finished.map(|()| fatal)?));
         in_flight.close();
         writer.progress.clear();
@@ -222,7 +230,7 @@ impl Map {
             });
             return Err(Failure::Status(1));
         } else {
-            read.try_recv().unwrap_or(Ok(()))?;
+            read?;
         }
         if writer.order.written.failed > 0 { Err(Failure::Status(1)) } else { Ok(()) }
     }

@@ -103,6 +103,7 @@ impl Profiler {
     /// What has been counted, by the names of this module's functions.
     pub(super) fn profile(&self, module: &Module) -> Profile {
         let known: HashMap<_, _> = module.functions().map(|f| (f.index.as_u32(), f.name)).collect();
+        let has_names = known.values().any(Option::is_some);
         let mut profile = Profile::default();
         let mut positions = HashMap::new();
         for (stack, count) in self.counts.lock().iter() {
@@ -116,7 +117,10 @@ impl Profiler {
                     profile.names.len() as u32 - 1
                 })
             };
-            let mut stack: Vec<_> = stack.iter().rev().map(position_of).collect();
+            // Where others have names, one without is ours.
+            let is_shown =
+                |function: &&u32| !has_names || known.get(function).is_none_or(Option::is_some);
+            let mut stack: Vec<_> = stack.iter().rev().filter(is_shown).map(position_of).collect();
             let first_own =
                 stack.iter().position(|name| !is_machinery(&profile.names[*name as usize]));
             stack.drain(..first_own.unwrap_or(stack.len()));

@@ -46,7 +46,7 @@ impl Scalar {
         if wanted.is_float() {
             return self.to_float(wanted).ok_or_else(|| {
                 Mismatch::new(format_args!(
-                    "{self} is not exactly an {name}: use {name} on both sides"
+                    "{self} is not exactly an {name}: round it first, or take its own type"
                 ))
             });
         }

@@ -201,9 +201,14 @@ impl InputFormat {
         if columnar::starts(&first) {
             return Err(io::Error::other("Parquet cannot be read from a pipe: name its file"));
         }
+        if first.starts_with(crate::npy::MAGIC) {
+            return Err(io::Error::other(
+                "an array has no named columns: save a table, or give it whole with --set NAME=@FILE",
+            ));
+        }
         if first.contains(&0) || first.starts_with(b"PK\x03\x04") {
             return Err(io::Error::other(
-                "this is not text that wasmpi can read: save it as CSV or JSON, in UTF-8",
+                "this is not text that wasmpi can read: save it as CSV or JSON, in UTF-8, or as Parquet",
             ));
         }
         let is_json =

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
+use wasmpi_abi::Type;
 use wasmpi_core::driver::Value;
 use wasmpi_core::error::{Error, bad_input, describe};
 use wasmpi_core::task::limits;
@@ -14,6 +15,7 @@ use wasmpi_core::value::{Schema, arguments_as_json, check_result, write_json};
 
 use super::header::{Header, take_name};
 use super::table::TableOutput;
+use crate::columnar::footer::SweepFacts;
 use crate::columnar::writer::{Column, Layout, ParquetWriter};
 use crate::columnar::{self, put, put_part};
 use crate::records::error_as_json;
@@ -85,10 +87,10 @@ impl OutputFile {
         }
     }
 
-    pub(crate) fn finish(&mut self) -> io::Result<()> {
+    pub(crate) fn finish(&mut self, is_complete: bool) -> io::Result<()> {
         match self {
             Self::Text(file) => file.flush(),
-            Self::Parquet(file) => file.finish(),
+            Self::Parquet(file) => file.finish(is_complete),
         }
     }
 }
@@ -113,6 +115,7 @@ pub(crate) fn create(
     schema: &Arc<Schema>,
     inputs: Vec<InputColumn>,
     with_arguments: bool,
+    is_ordered: bool,
 ) -> Result<(OutputFile, OutputFormat, Echo), Failure> {
     let text_file = || -> Result<_, Failure> {
         Ok(if path == Path::new("-") { RowFile::stdout()? } else { RowFile::create(path)? })
@@ -137,7 +140,9 @@ pub(crate) fn create(
         OutputKind::Parquet => {
             let layout = parquet_layout(schema, &inputs)?;
             let form = Form::Parquet { needs_json: layout.needs_json };
-            let file = ParquetWriter::new(files::create(path)?, path, layout)?;
+            let result_is_struct = matches!(schema.result(), Type::Struct(..));
+            let facts = SweepFacts { complete: false, ordered: is_ordered, result_is_struct };
+            let file = ParquetWriter::new(files::create(path)?, path, facts, layout)?;
             (OutputFile::Parquet(file.into()), form, Echo::Typed(inputs))
         }
     };

@@ -52,6 +52,9 @@ impl<'a> Compound<'a> {
             }
             _ => return Err(encoder.expected("a list")),
         }
+        if let Some(element) = encoder.schema.packed_element(encoder.ty) {
+            encoder.out.check_room(len.saturating_mul(element.width()))?;
+        }
         Ok(Self::new(encoder, len, 0))
     }
 

@@ -43,6 +43,13 @@ impl Draft {
         Ok(())
     }
 
+    /// Makes sure of memory for the next small value, so that a lack of it is an error.
+    pub(super) fn make_room(&mut self) -> Result<(), Mismatch> {
+        self.check_room(0)?;
+        let is_large = self.bytes.len() > COPIED_BYTES;
+        if is_large { self.bytes.try_reserve(KIB).map_err(Mismatch::new) } else { Ok(()) }
+    }
+
     pub(super) fn add_shared(&mut self, value: Arc<SharedBytes>) -> Result<(), Mismatch> {
         self.check_room(value.bytes.len())?;
         if value.bytes.len() <= COPIED_BYTES {

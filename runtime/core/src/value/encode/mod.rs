@@ -130,7 +130,7 @@ impl<'a> Encoder<'a> {
     }
 
     fn child<'b>(&'b mut self, ty: &'b Type) -> Result<Encoder<'b>, Mismatch> {
-        self.out.check_room(0)?;
+        self.out.make_room()?;
         let Self { inputs, depth, dynamic, .. } = *self;
         Encoder { inputs, depth, dynamic, ..Encoder::new(self.schema, ty, self.out) }.descend(ty)
     }
