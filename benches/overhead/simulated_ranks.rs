@@ -42,22 +42,8 @@ async fn serve(
         bytes.resize((stream.read_u32_le().await? + stream.read_u32_le().await?) as usize, 0);
         stream.read_exact(&mut bytes).await?;
         if let Ok((RUN, id)) = postcard::from_bytes::<(u8, u64)>(&bytes) {
-            frame(
-                &(
-                    0u8,
-                    id,
-                    0u32,
-                    None::<()>,
-                    false,
-                    Duration::ZERO,
-                    run_time,
-                    0u64,
-                    "",
-                    "",
-                    None::<()>,
-                ),
-                &mut out,
-            );
+            let finished = (0u8, id, 0u32, None::<()>, false, Duration::ZERO, run_time, 0u64);
+            frame(&(finished, "", "", None::<()>, None::<()>), &mut out);
         }
     }
 }

@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use wasmpi::Launcher;
+use wasmpi_abi::Type;
 
-use crate::support::hand_written::running;
+use crate::support::command::Invocation;
+use crate::support::hand_written::{running, signature, wasm};
 use crate::support::*;
 
 /// Throws from some frames down, catches that as a reference, throws it again, and checks its value.
@@ -48,6 +50,14 @@ fn a_loop_of_throws_is_stopped_at_any_moment_and_cannot_catch_that(launcher: Lau
     assert_works(&exe);
 }
 
+fn a_limit_on_address_space_is_named() {
+    let folder = Folder::new();
+    folder.write("m", wasm(&signature(vec![Type::Unit]), THROWS, "(call $round)"));
+    let script = "ulimit -v 8000000; exec wasmpi run m t --launcher embedded --workers 1";
+    let ran = Invocation::of("bash", &["-c", script]).like_a_user_in(&folder).run();
+    ran.fails(1, &["exceptions", "`ulimit -v`"]);
+}
+
 on_each_launcher!(a_loop_of_throws_is_stopped_at_any_moment_and_cannot_catch_that);
 
-tests!(what_is_thrown_is_caught_and_its_memory_is_used_again);
+tests!(what_is_thrown_is_caught_and_its_memory_is_used_again, a_limit_on_address_space_is_named);

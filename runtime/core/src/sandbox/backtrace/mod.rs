@@ -3,7 +3,7 @@
 pub(super) mod source_lines;
 
 use wasmtime::component::ResourceTableError;
-use wasmtime::{FrameInfo, ThrownException, Trap, WasmBacktrace};
+use wasmtime::{FrameInfo, PoolConcurrencyLimitError, ThrownException, Trap, WasmBacktrace};
 
 use crate::task::{Fault, Stop, limits};
 use source_lines::SourceLines;
@@ -32,6 +32,9 @@ pub(in crate::sandbox) fn explain(
         (Some(fault), _) => fault.clone(),
         (_, Some(trap)) => Fault::trap(describe(*trap)),
         _ if error.is::<ThrownException>() => Fault::trap("an exception was thrown and not caught"),
+        _ if error.is::<PoolConcurrencyLimitError>() => {
+            Fault::trap("a module that has exceptions needs more address space: lift `ulimit -v`")
+        }
         _ if matches!(error.downcast_ref(), Some(ResourceTableError::Full)) => {
             Fault::trap(format_args!("a task may have at most {} files open", limits::OPEN_FILES))
         }
