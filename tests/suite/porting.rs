@@ -223,9 +223,9 @@ fn what_could_mislead_is_noted_or_refused() {
         &["Did you mean `method`?", "get the same random numbers"],
     );
     assert!(!map("row", &["-"]).feed(rows).stderr.contains("random"));
-    map("echo_u64", &["--range", "0..=1", "-o", &folder.join("x.parquet")])
+    map("echo_u64", &["--range", "0..=1", "-o", &folder.join("x.feather")])
         .run()
-        .fails(2, &["does not write .parquet"]);
+        .fails(2, &["does not write .feather"]);
     run(&["noop", "--timeout", "10M"]).fails(2, &["minutes or months"]);
     wasmpi(&["cache", "prune", &folder.join("kept"), "--older-than", "6m"])
         .run()

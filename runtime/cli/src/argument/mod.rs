@@ -84,7 +84,7 @@ impl Argument {
         let size = file.metadata()?.len();
         if size <= limit {
             huge_pages::reserve(&mut bytes, size as usize)?;
-            file.take(limit).read_to_end(&mut bytes)?;
+            file.take(limit + 1 - bytes.len() as u64).read_to_end(&mut bytes)?;
         }
         if size.max(bytes.len() as u64) > limit {
             return Err(io::Error::other(
