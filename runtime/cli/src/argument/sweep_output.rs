@@ -9,9 +9,8 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use wasmpi_abi::{Field, Type, TypeRef};
 use wasmpi_core::task::limits;
-use wasmpi_core::value::{Schema, Shared, Stored, Text, listed};
+use wasmpi_core::value::{Schema, Shared, Stored, Text, listed, put};
 
-use crate::columnar::put;
 use crate::columnar::reader::ParquetFile;
 use crate::columns::is_alike;
 use crate::sweep::write::header::Header;

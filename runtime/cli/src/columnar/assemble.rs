@@ -7,10 +7,10 @@ use parquet::basic::{ConvertedType, Repetition};
 use parquet::schema::types::{SchemaDescriptor, Type as FileType};
 use wasmpi_abi::{Field, Number, Signature, Type, TypeRef};
 use wasmpi_core::task::limits;
+use wasmpi_core::value::put;
 
 use super::footer::RangeIndex;
 use super::leaf::{Leaf, Meaning};
-use super::put;
 
 const MOST_DEPTH: usize = 64;
 pub(super) const ROW_TOO_LARGE: &str =

@@ -17,11 +17,12 @@ use serde::{Deserialize, Serialize};
 use wasmpi_abi::Signature;
 use wasmpi_core::task::limits;
 use wasmpi_core::text::units::{GIB, KIB};
+use wasmpi_core::value::put;
 
 use super::assemble::{self, Node, ROW_TOO_LARGE};
 use super::footer::{RangeIndex, SweepFacts};
 use super::leaf::{Leaf, Meaning};
-use super::{put, put_part};
+use super::put_part;
 
 /// The first argument of such a process. The positions of the columns to read follow.
 pub(super) const MODE: &str = "--read-parquet";

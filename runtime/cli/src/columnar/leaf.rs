@@ -6,8 +6,7 @@ use parquet::data_type::{ByteArray, FixedLenByteArray, Int96};
 use parquet::errors::Result;
 use parquet::schema::types::ColumnDescriptor;
 use wasmpi_abi::{Number, Type};
-
-use super::put;
+use wasmpi_core::value::put;
 
 /// How many pages in a row may be empty before a column is taken to have ended.
 const MOST_EMPTY_PAGES: usize = 64;

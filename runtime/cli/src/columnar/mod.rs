@@ -23,11 +23,6 @@ pub(crate) fn starts(head: &[u8]) -> bool {
     head.starts_with(b"PAR1\x15")
 }
 
-/// Appends a plain value as postcard.
-pub(crate) fn put<T: serde::Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) {
-    postcard::to_io(value, out).expect("plain values serialise, and a Vec takes any bytes");
-}
-
 /// Appends what `write` does, after its length.
 pub(crate) fn put_part<T>(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>) -> T) -> T {
     let start = out.len() + size_of::<u32>();

@@ -14,9 +14,8 @@ use parquet::errors::{ParquetError, Result};
 use parquet::schema::types::{Type as FileType, TypePtr};
 use serde::Deserialize;
 use wasmpi_abi::{Field, Number, Type, TypeRef};
-use wasmpi_core::value::{Schema, json_of, split_fields};
+use wasmpi_core::value::{Schema, json_of, put, split_fields};
 
-use super::put;
 use crate::sweep::read::row::cell_of_json;
 
 /// The depth, and the count of a file's leaves, beyond which a type is text too. A short signature
@@ -118,7 +117,7 @@ impl Builder {
             _ if let Some(element) =
                 schema.packed_element(own).filter(|element| element.width() <= 8) =>
             {
-                let unit = if matches!(own, Type::Seq(_)) { element.width() } else { 1 };
+                let unit = Schema::packed_length_unit(own, element);
                 (
                     Form::Packed(element, unit),
                     list_of(self.number("element", Repetition::REQUIRED, element)?)?,

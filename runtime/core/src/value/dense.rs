@@ -102,7 +102,7 @@ impl<'a> Dense<'a> {
                 return scalar.write(*number, NumberLayout::Packed, self.bytes.to_mut());
             }
             _ if let Some(element) = schema.packed_element(ty) => {
-                let unit = if matches!(ty, Type::Seq(_)) { element.width() } else { 1 };
+                let unit = Schema::packed_length_unit(ty, element);
                 let size = take::<usize>(input)?.saturating_mul(unit);
                 let block = input.split_off(..size).ok_or(Mismatch::Truncated)?;
                 match self.bytes.is_empty() {

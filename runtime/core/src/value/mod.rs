@@ -41,6 +41,7 @@ pub use json::start_of_arguments;
 pub use json::write_json;
 pub use loose::Loose;
 pub use mismatch::listed;
+pub use number::put;
 pub use schema::Schema;
 pub use stored::Stored;
 pub use text::Text;

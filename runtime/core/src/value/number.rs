@@ -156,7 +156,7 @@ impl fmt::Display for Scalar {
 }
 
 /// Appends a primitive as postcard writes it.
-pub(super) fn put<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) {
+pub fn put<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) {
     postcard::to_io(value, out).expect("primitives serialise, and a Vec takes any bytes");
 }
 

@@ -161,6 +161,11 @@ impl Schema {
         }
     }
 
+    /// The bytes that each unit of a packed list's length stands for. Only a `Seq` counts its values.
+    pub fn packed_length_unit(ty: &Type, element: Number) -> usize {
+        if matches!(ty, Type::Seq(_)) { element.width() } else { 1 }
+    }
+
     /// A type and all that it refers to, in a form that does not depend on the rest of the signature.
     pub(super) fn shape_of(&self, ty: &Type) -> Shape {
         let mut types = vec![ty.clone()];

@@ -4,10 +4,9 @@ use std::cell::LazyCell;
 use std::sync::{Arc, LazyLock};
 
 use wasmpi_abi::{Field, Signature, Type, TypeRef};
-use wasmpi_core::value::{Schema, Text};
+use wasmpi_core::value::{Schema, Text, put};
 
 use super::row::Row;
-use crate::columnar::put;
 
 /// A signature whose first type is a string.
 pub(crate) static TEXT: LazyLock<Arc<Schema>> = LazyLock::new(|| {

@@ -11,13 +11,13 @@ use wasmpi_core::error::{Error, bad_input, describe};
 use wasmpi_core::task::limits;
 use wasmpi_core::text::message::Message;
 use wasmpi_core::text::units;
-use wasmpi_core::value::{Schema, arguments_as_json, check_result, write_json};
+use wasmpi_core::value::{Schema, arguments_as_json, check_result, put, write_json};
 
 use super::header::{Header, take_name};
 use super::table::TableOutput;
 use crate::columnar::footer::SweepFacts;
 use crate::columnar::writer::{Column, Layout, ParquetWriter};
-use crate::columnar::{self, put, put_part};
+use crate::columnar::{self, put_part};
 use crate::records::error_as_json;
 use crate::row_file::RowFile;
 use crate::spelling::error_text;

@@ -8,9 +8,9 @@ use super::shared::SHARED_MARKER;
 use super::{DIGITS_MARKER, DYNAMIC_MARKER, Encoder, Wrapped};
 use crate::os::{huge_pages, large_copy};
 use crate::text::units;
-use crate::value::INPUT_MARKER;
 use crate::value::mismatch::{Mismatch, quoted};
 use crate::value::number::{Scalar, put};
+use crate::value::{INPUT_MARKER, Schema};
 
 macro_rules! numbers {
     ($($method:ident $rust:ident $scalar:path,)*) => {$(
@@ -101,7 +101,7 @@ impl<'a> Serializer for Encoder<'a> {
             return this.unpack(element, block);
         }
         this.out.check_room(block.len())?;
-        let unit = if matches!(this.ty, Type::Seq(_)) { element.width() } else { 1 };
+        let unit = Schema::packed_length_unit(this.ty, element);
         if !block.len().is_multiple_of(unit) {
             return Err(Mismatch::Truncated);
         }
