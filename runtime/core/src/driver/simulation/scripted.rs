@@ -8,6 +8,7 @@ use bytes::Bytes;
 use super::calls::MODULES;
 use super::cluster::{self, Cluster};
 use super::outboxes::ReactorOutbox;
+use crate::cluster::CLUSTER_PATIENCE;
 use crate::driver::events::Inbox;
 use crate::driver::reactor::{Job, LaunchOrder, Loss, Reactor, ReactorEvent, WorldChange};
 use crate::driver::{Call, CallHandle, EncodedCall, Events, Expected, Promise, TICK};
@@ -77,6 +78,15 @@ impl Script {
             assert!(self.reactor.tick().is_none());
             self.reactor.dispatch();
         }
+    }
+
+    /// Fails every launch for so long, and gives the second of each.
+    fn outage(&mut self, seconds: u64) -> Vec<u64> {
+        let has_launch = |_: &u64| {
+            self.wait(1);
+            !self.finish_launches(|_| false).is_empty()
+        };
+        (0..seconds).filter(has_launch).collect()
     }
 
     fn lose(&mut self, node: usize) {
@@ -194,5 +204,33 @@ fn a_slow_launch_is_not_the_last_where_patience_is_short() {
         assert_eq!(script.finish_launches(|_| false), [[0]]);
     }
     script.wait(1);
+    assert_eq!(script.failures(), ["worker_lost"]);
+}
+
+/// A job on a cluster that has just lost its only node, with one call waiting.
+fn job_without_a_world() -> Script {
+    let mut cluster = Cluster::new(&[(1, 0)], 1);
+    cluster.grouping.patience = CLUSTER_PATIENCE;
+    let mut script = Script::start(cluster);
+    script.lose(0);
+    script.submit(1, 1, 0);
+    script
+}
+
+#[test]
+fn launches_back_off_and_ride_out_a_scheduler_that_is_away_for_minutes() {
+    let mut script = job_without_a_world();
+    let launches = script.outage(7 * 60);
+    let gaps: Vec<_> = launches.windows(2).map(|pair| pair[1] - pair[0]).collect();
+    assert_eq!(gaps[..7], [1, 2, 4, 8, 16, 30, 30]);
+    script.wait(30);
+    assert_eq!(script.finish_launches(|_| true), [[0]]);
+    assert_eq!((script.failures().len(), script.sent()), (0, vec![(0, 0)]));
+}
+
+#[test]
+fn a_pool_with_no_world_fails_its_calls_within_ten_minutes() {
+    let mut script = job_without_a_world();
+    script.outage(10 * 60);
     assert_eq!(script.failures(), ["worker_lost"]);
 }
