@@ -136,6 +136,11 @@ WASMPI_IMPORT_(void, comm_await)(const uint32_t *senders, size_t count, const ch
 WASMPI_IMPORT_(void, comm_flush)(uint32_t to);
 WASMPI_IMPORT_(WASMPI_ENDS_, comm_fail)(const char *message, size_t len);
 
+WASMPI_IMPORT_(uint32_t, checkpoint_due)(void);
+WASMPI_IMPORT_(void, checkpoint_put)(const char *label, size_t label_len, const void *from, size_t len);
+WASMPI_IMPORT_(uint32_t, checkpoint_find)(const char *label, size_t label_len, uint32_t len);
+WASMPI_IMPORT_(void, checkpoint_take)(void *to, size_t len);
+
 WASMPI_IMPORT_(uint32_t, gpu_allocate)(uint32_t device, uint64_t bytes);
 WASMPI_IMPORT_(void, gpu_write)(uint32_t buffer, uint64_t offset, const void *from, size_t len);
 WASMPI_IMPORT_(void, gpu_read)(uint32_t buffer, uint64_t offset, void *to, size_t len);
@@ -148,6 +153,21 @@ WASMPI_IMPORT_(void, gpu_free)(uint32_t handle);
 WASMPI_IMPORT_(size_t, plugin_call)(const char *name, size_t name_len, const void *input,
                                     size_t len);
 WASMPI_IMPORT_(void, plugin_take)(void *to, size_t len);
+
+/* ---- Checkpoints ---- */
+
+/* Saves the bytes of a state, which holds no pointers. `type` is any name for its layout. With
+ * several ranks this and wasmpi_checkpoint_due() are collectives. */
+static inline void wasmpi_checkpoint_save(const char *type, const void *state, size_t len) {
+    wasmpi_checkpoint_put(type, strlen(type), state, len);
+}
+
+/* Fills in the state that an earlier run of this call saved, or leaves it and gives false. */
+static inline bool wasmpi_checkpoint_load(const char *type, void *state, size_t len) {
+    if (wasmpi_checkpoint_find(type, strlen(type), (uint32_t)len) == WASMPI_ANY) return false;
+    wasmpi_checkpoint_take(state, len);
+    return true;
+}
 
 /* ---- Defining a task ---- */
 

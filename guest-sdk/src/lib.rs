@@ -15,6 +15,7 @@
 //!
 //! `wasmpi build` compiles the crate to a module.
 
+pub mod checkpoint;
 pub mod comm;
 mod entry;
 pub mod gpu;

@@ -113,7 +113,40 @@ impl Builder {
         self
     }
 
-    /// Starts the pool and waits until every rank is ready.
+    /// Has the pool queue its own Slurm or Flux jobs of this length, while tasks wait. The other
+    /// options then describe the ranks of each job. It needs the `wasmpi` command, and a
+    /// [`cwd`](Self::cwd) that the nodes share.
+    pub fn job_time(mut self, length: Duration) -> Self {
+        self.config.jobs.time = Some(length);
+        self
+    }
+
+    /// Adds one word to the command line of `sbatch` or `flux batch`, such as `--ntasks=64`.
+    pub fn job_arg(mut self, word: impl Into<String>) -> Self {
+        self.config.jobs.args.push(word.into());
+        self
+    }
+
+    /// Adds lines of bash that each job runs first, such as `module load openmpi`.
+    pub fn job_setup(mut self, lines: impl Into<String>) -> Self {
+        self.config.jobs.setup.push(lines.into());
+        self
+    }
+
+    /// The most jobs that may be queued or running together. The default is 1.
+    pub fn max_jobs(mut self, jobs: u32) -> Self {
+        self.config.jobs.max_jobs = Some(jobs);
+        self
+    }
+
+    /// How long a job may be idle before it is given back. The default is a minute.
+    pub fn idle_timeout(mut self, limit: Duration) -> Self {
+        self.config.jobs.idle_timeout = Some(limit);
+        self
+    }
+
+    /// Starts the pool and waits until every rank is ready. One that queues its own jobs has none
+    /// yet, and only asks whether the scheduler would take such a job.
     pub async fn start(self) -> Result<Executor> {
         Ok(Executor { pool: Pool::start(self.config)?.ready().await? })
     }

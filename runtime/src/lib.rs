@@ -26,7 +26,7 @@ mod task;
 
 pub use wasmpi_abi::{Array, Bytes, Element, NdArray, Raw, ShapeError};
 pub use wasmpi_core::cluster::{
-    Allocation, ClusterSpec, ClusterSpecOptions, Launcher, Node, Scheduler,
+    Allocation, ClusterSpec, ClusterSpecOptions, JobInfo, Launcher, Node, Scheduler,
 };
 pub use wasmpi_core::driver::{Info, RankInfo, Report};
 pub use wasmpi_core::error::{Error, Result};

@@ -29,7 +29,7 @@ pub struct Map<'a, T> {
 
 impl<'a, T: DeserializeOwned> Map<'a, T> {
     pub(crate) fn new(task: Task<'a>, inputs: impl Iterator<Item: Serialize> + Send + 'a) -> Self {
-        let window = Window::new(task.pool.info_at_start().ranks.len());
+        let window = task.pool.window();
         let backlog = window.backlog();
         let submissions = Box::new(inputs.fuse().map(move |input| {
             let mut bytes = Some(0);

@@ -104,6 +104,13 @@ impl<'a> Task<'a> {
         self
     }
 
+    /// How long after one of its checkpoints the next is due. The default is ten minutes. With a
+    /// [cache](Self::cache) they are kept there, and so outlive this process.
+    pub fn checkpoint_every(mut self, interval: Duration) -> Self {
+        self.sandbox().checkpoint_every = Some(interval);
+        self
+    }
+
     /// Sets an environment variable. A guest sees no others.
     pub fn env(mut self, name: &str, value: &str) -> Self {
         self.sandbox().grants.env.insert(name.to_owned(), value.to_owned());

@@ -1,7 +1,7 @@
 //! The name under which a value travels, which sender and receiver must share.
 
 /// The type's name, with what is borrowed spelled as what is owned: `&[&str]` is `Vec<String>`.
-pub(super) fn of_value<T: ?Sized>() -> String {
+pub(crate) fn of_value<T: ?Sized>() -> String {
     let name = std::any::type_name::<T>();
     let mut label = String::with_capacity(name.len() + 8);
     // Where each open bracket is in `label`, until a `;` shows that it is an array's.

@@ -23,7 +23,7 @@
 //! ```
 
 mod group;
-mod label;
+pub(crate) mod label;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;

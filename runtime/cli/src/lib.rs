@@ -110,6 +110,7 @@ impl From<io::Error> for Failure {
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let as_child = wasmpi_core::worker::child_modes::run_child_mode();
+    let as_child = as_child.or_else(wasmpi_core::cluster::queue::agent::run_if_asked);
     if let Some(status) = as_child.or_else(columnar::decoder::run_if_asked) {
         return status;
     }

@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
 use wasmpi_core::cluster::PoolConfig;
-use wasmpi_core::driver::{Abort, CallHandle, Pool};
+use wasmpi_core::driver::{CallHandle, Control, Pool};
 use wasmpi_core::error::{Result, cannot_start};
-use wasmpi_core::os::ending_signals::ENDING_SIGNALS;
+use wasmpi_core::os::ending_signals::{ENDING_SIGNALS, WARNING_GRACE, WARNINGS};
 
 /// How long after a signal the command exits even if it is stuck, as on a pipe that nobody reads.
 const EXIT_LIMIT: Duration = Duration::from_secs(8);
@@ -45,14 +45,14 @@ pub(crate) fn start_pool(config: PoolConfig) -> Result<Pool> {
     let watch =
         listen().map_err(|error| cannot_start(format_args!("cannot handle signals: {error}")))?;
     let starting = Pool::start(config)?;
-    let abort = starting.abort_handle();
-    std::thread::Builder::new().spawn(move || watch(abort)).map_err(cannot_start)?;
+    let control = starting.control().clone();
+    std::thread::Builder::new().spawn(move || watch(control)).map_err(cannot_start)?;
     futures::executor::block_on(starting.ready())
 }
 
 /// Installs the handlers, before there is anything to clean up. The function that it gives takes
 /// the pool to abort.
-fn listen() -> io::Result<impl FnOnce(Abort)> {
+fn listen() -> io::Result<impl FnOnce(Control)> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let entered = runtime.enter();
     let mut streams = Vec::new();
@@ -65,7 +65,7 @@ fn listen() -> io::Result<impl FnOnce(Abort)> {
     // Handled, it makes a write past `ulimit -f` fail, and so leaves whole rows.
     let _stays_handled = signal(SignalKind::from_raw(libc::SIGXFSZ))?;
     drop(entered);
-    Ok(move |abort: Abort| {
+    Ok(move |pool: Control| {
         let arrivals = streams.iter_mut().map(|(number, stream)| {
             Box::pin(async {
                 stream.recv().await;
@@ -73,16 +73,27 @@ fn listen() -> io::Result<impl FnOnce(Abort)> {
             })
         });
         let (signal, ..) = runtime.block_on(futures::future::select_all(arrivals));
+        if WARNINGS.contains(&signal) {
+            let saved = until_checkpoints_are_saved(&pool);
+            let _ = runtime.block_on(async { tokio::time::timeout(WARNING_GRACE, saved).await });
+        }
         RECEIVED.get_or_init(|| signal);
         if let Some(task) = ONLY_TASK.get() {
             task.cancel();
             let ended = std::future::poll_fn(|context| task.poll(context).map(drop));
             let _ = runtime.block_on(async { tokio::time::timeout(CANCEL_LIMIT, ended).await });
         }
-        abort.now();
+        pool.abort();
         std::thread::sleep(EXIT_LIMIT - CANCEL_LIMIT);
         std::process::exit(exit_status(signal).into());
     })
+}
+
+async fn until_checkpoints_are_saved(pool: &Control) {
+    pool.ask_for_checkpoints();
+    while pool.survey().await.awaits_checkpoints {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
 }
 
 fn is_ignored(signal: i32) -> bool {

@@ -9,6 +9,7 @@ pub type Property = fn(&mut Unstructured) -> Result<()>;
 pub const PROPERTIES: &[(&str, Property)] = &[
     ("bundles", crate::module::bundle::fuzz::bundles),
     ("cache", crate::cache::fuzz::cache),
+    ("checkpoints", crate::cache::checkpoints::fuzz::checkpoints),
     ("frames", crate::wire::frame::fuzz::frames),
     ("host_calls", crate::driver::fuzz::host_calls),
     ("host_lists", crate::cluster::fuzz::host_lists),

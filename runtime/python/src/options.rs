@@ -10,7 +10,7 @@ use pyo3::conversion::FromPyObjectOwned;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict};
-use wasmpi_core::cluster::{Launcher, PoolConfig};
+use wasmpi_core::cluster::{JobConfig, Launcher, PoolConfig};
 use wasmpi_core::driver::Pool;
 use wasmpi_core::task::options::{DirGrant, GpuAffinity, OldModule, Options, SandboxOptions};
 use wasmpi_core::text::units::{parse_duration, parse_size};
@@ -47,6 +47,14 @@ pub(crate) fn of_pool(keywords: &Bound<PyDict>) -> PyResult<PoolConfig> {
         heartbeat_timeout: given
             .get("heartbeat_timeout", time)?
             .unwrap_or(default.heartbeat_timeout),
+        jobs: JobConfig {
+            time: given.get("job_time", time)?,
+            args: given.get("job_arg", texts)?.unwrap_or_default(),
+            setup: given.get("job_setup", texts)?.unwrap_or_default(),
+            max_jobs: given.get("max_jobs", whole_number)?,
+            idle_timeout: given.get("idle_timeout", time)?,
+        },
+        is_for_cache_alone: false,
     };
     given.refuse_others().map(|()| config)
 }
@@ -82,6 +90,7 @@ pub(crate) fn of_task(keywords: &Bound<PyDict>, pool: &Pool) -> PyResult<(Option
         timeout,
         memory,
         seed,
+        checkpoint_every,
         fails_on_nan,
         grants,
         is_profiled: _,
@@ -91,6 +100,7 @@ pub(crate) fn of_task(keywords: &Bound<PyDict>, pool: &Pool) -> PyResult<(Option
     *timeout = given.get("timeout", time)?;
     *memory = given.get("memory", size)?;
     *seed = given.get("seed", whole_number)?;
+    *checkpoint_every = given.get("checkpoint_every", time)?;
     *fails_on_nan = given.get("fail_on_nan", switch)?.unwrap_or_default();
     grants.gpu_kernels = given.get("allow_gpu_kernels", switch)?.unwrap_or_default();
     let variables = typed::<BTreeMap<String, String>>("a dict of strings");
@@ -174,6 +184,11 @@ fn size(value: &Bound<PyAny>) -> Result<u64, String> {
 
 /// A list of strings or paths, or one alone.
 fn paths(value: &Bound<PyAny>) -> Result<Vec<PathBuf>, String> {
+    value.extract().map(|one| vec![one]).or_else(|_: PyErr| typed("a list of strings")(value))
+}
+
+/// A list of strings, or one alone.
+fn texts(value: &Bound<PyAny>) -> Result<Vec<String>, String> {
     value.extract().map(|one| vec![one]).or_else(|_: PyErr| typed("a list of strings")(value))
 }
 

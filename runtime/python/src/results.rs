@@ -79,8 +79,8 @@ impl Results {
         ahead: Option<usize>,
         timeout: Option<f64>,
     ) -> PyResult<Self> {
-        let ranks = task.get().pool.get().open()?.info_at_start().ranks.len();
-        let limit = ahead.map_or_else(|| Limit::Window(Window::new(ranks)), Limit::Calls);
+        let window = task.get().pool.get().open()?.window();
+        let limit = ahead.map_or(Limit::Window(window), Limit::Calls);
         let flight = Flight { calls: VecDeque::new(), limit, input_error: None };
         let results = Self {
             task,

@@ -28,7 +28,7 @@ from ._executor import Executor
 from ._future import Future
 from ._local import LocalCallWarning
 from ._native import Shared
-from ._records import Info, RankInfo, Report
+from ._records import Info, JobInfo, RankInfo, Report
 from ._task import Module, Task
 
 __version__ = _native.VERSION
@@ -44,6 +44,7 @@ __all__ = [
     "Future",
     "GpuError",
     "Info",
+    "JobInfo",
     "LocalCallWarning",
     "Module",
     "OutOfMemoryError",

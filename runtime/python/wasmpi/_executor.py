@@ -20,6 +20,9 @@ from ._loader import Loader
 from ._records import Info
 from ._task import Module, Options, Path, Size, Task, Time
 
+# The size of a job is known only once one runs, but libraries ask at once how many calls to submit.
+_ASSUMED_WORKERS_IN_JOB = 128
+
 
 class Executor(concurrent.futures.Executor):
     """A pool of workers that run tasks, each call in a fresh sandbox.
@@ -45,6 +48,12 @@ class Executor(concurrent.futures.Executor):
         cwd: The folder that workers start in, and that granted folders are relative to.
         start_timeout: How long the ranks may take to connect. The default is a minute.
         heartbeat_timeout: How long a rank may be silent until it counts as lost. 10 s by default.
+        job_time: Queue Slurm or Flux jobs of this length while tasks wait. The other keywords then
+            describe the workers of each job, and `cwd` has to be a folder that the nodes share.
+        job_arg: Words for `sbatch` or `flux batch`, such as "--ntasks=64".
+        job_setup: Lines of bash that each job runs first, such as "module load openmpi".
+        max_jobs: The most jobs that may be queued or running together. The default is 1.
+        idle_timeout: How long a job may be idle before it is given back. The default is a minute.
     """
 
     def __init__(
@@ -65,6 +74,11 @@ class Executor(concurrent.futures.Executor):
         cwd: Path | None = None,
         start_timeout: Time | None = None,
         heartbeat_timeout: Time | None = None,
+        job_time: Time | None = None,
+        job_arg: str | Sequence[str] = (),
+        job_setup: str | Sequence[str] = (),
+        max_jobs: int | None = None,
+        idle_timeout: Time | None = None,
     ) -> None:
         keywords = {name: value for name, value in locals().items() if name != "self"}
         if isinstance(max_workers, int) and max_workers <= 0:
@@ -76,6 +90,9 @@ class Executor(concurrent.futures.Executor):
         self._loader = Loader(self._pool)
         # Dask reads this name.
         self._max_workers = self._pool.workers()
+        self._queues_jobs = job_time is not None
+        if self._queues_jobs:
+            self._max_workers = (max_workers or _ASSUMED_WORKERS_IN_JOB) * (max_jobs or 1)
         # Two for each worker, so that one's next call is ready when its last ends.
         self._threads = _local.Threads(2 * self._max_workers)
         self._is_shut_down = False
@@ -209,7 +226,8 @@ class Executor(concurrent.futures.Executor):
 
     def __repr__(self) -> str:
         state = ", shut down" if self._is_shut_down else ""
-        return f"<wasmpi.Executor with {self._max_workers} workers{state}>"
+        workers = self.info["workers"] if self._queues_jobs else self._max_workers
+        return f"<wasmpi.Executor with {workers} workers{state}>"
 
     def _close_after_threads(self) -> None:
         """Python functions that were submitted may still call tasks."""

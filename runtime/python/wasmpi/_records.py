@@ -13,6 +13,14 @@ class RankInfo(TypedDict):
     gpu_ids: list[str]
 
 
+class JobInfo(TypedDict):
+    """A job that a pool has queued. `state` is "queued", "running" or "draining"."""
+
+    id: str
+    state: str
+    reason: str
+
+
 class Info(TypedDict):
     """A pool's settings, and the ranks that it has now."""
 
@@ -24,6 +32,7 @@ class Info(TypedDict):
     cwd: str
     oversubscribe: bool
     ranks: list[RankInfo]
+    jobs: list[JobInfo]
 
 
 class Report(TypedDict):

@@ -33,6 +33,7 @@ class Options(TypedDict, total=False):
     cache: Path | None
     reuse: Path | Sequence[Path] | None
     fail_on_nan: bool
+    checkpoint_every: Time | None
     env: dict[str, str] | None
     dirs: Sequence[Path] | None
 
@@ -83,6 +84,7 @@ class Task:
             reuse: Earlier modules, as files or digests from `wasmpi cache list`, whose results in
                 that cache stand for this one's if the task's types are the same.
             fail_on_nan: Make a result that holds NaN a `TaskError`, and run a cached one again.
+            checkpoint_every: How long after its checkpoint the next is due. 10 minutes by default.
             env: Its environment variables. It sees no others.
             dirs: The folders that it may open, each as "HOST::GUEST", with ":rw" to write too.
         """

@@ -1,5 +1,6 @@
 //! A task under `cargo test`: rank 0 of 1, with no GPUs.
 
+pub(crate) mod checkpoint;
 pub(crate) mod comm;
 pub(crate) mod native_calls;
 

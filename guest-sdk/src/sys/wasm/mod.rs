@@ -1,5 +1,6 @@
 //! Safe forms of the imports in `docs/guest-abi.md`.
 
+pub(crate) mod checkpoint;
 pub(crate) mod comm;
 pub(crate) mod native_calls;
 

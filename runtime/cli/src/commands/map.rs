@@ -195,7 +195,7 @@ impl Map {
             records,
         };
 
-        let in_flight = InFlightRows::new(info.ranks.len());
+        let in_flight = InFlightRows::new(pool.window());
         let read = spawn_reader(input, task, command, echo, pool.clone(), in_flight.clone())?;
         let written = writer.write_all(&in_flight, &pool);
         let read = read.try_recv().unwrap_or(Ok(()));

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use wasmpi_core::cluster::{Launcher, PoolConfig};
+use wasmpi_core::cluster::{JobConfig, Launcher, PoolConfig};
 use wasmpi_core::driver::{Info, Pool};
 use wasmpi_core::error::{Result, bad_input};
 use wasmpi_core::task::options::Options;
@@ -71,6 +71,28 @@ pub(crate) struct PoolFlags {
     /// How long a rank may stay silent before it is taken for lost [default: 10s]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     heartbeat_timeout: Option<Duration>,
+    #[command(flatten)]
+    jobs: JobFlags,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Jobs")]
+struct JobFlags {
+    /// Queue Slurm or Flux jobs of this length, such as 2h. The pool's flags then hold for each job
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    job_time: Option<Duration>,
+    /// One word for sbatch or flux batch, such as --job-arg=--ntasks=64; may be repeated
+    #[arg(long, value_name = "WORD", allow_hyphen_values = true)]
+    job_arg: Vec<String>,
+    /// Lines of bash that each job runs first, such as 'module load openmpi'; may be repeated
+    #[arg(long, value_name = "TEXT")]
+    job_setup: Vec<String>,
+    /// The most jobs that are queued or running together [default: 1]
+    #[arg(long, value_name = "N")]
+    max_jobs: Option<u32>,
+    /// Give a job back when it has been idle for this long [default: 60s]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    idle_timeout: Option<Duration>,
 }
 
 impl PoolFlags {
@@ -90,7 +112,7 @@ impl PoolFlags {
         self.start()
     }
 
-    fn config(&self) -> PoolConfig {
+    pub(crate) fn config(&self) -> PoolConfig {
         let default = PoolConfig::default();
         PoolConfig {
             launcher: self.launcher,
@@ -108,6 +130,14 @@ impl PoolFlags {
             cwd: self.cwd.clone(),
             start_timeout: self.start_timeout.unwrap_or(default.start_timeout),
             heartbeat_timeout: self.heartbeat_timeout.unwrap_or(default.heartbeat_timeout),
+            jobs: JobConfig {
+                time: self.jobs.job_time,
+                args: self.jobs.job_arg.clone(),
+                setup: self.jobs.job_setup.clone(),
+                max_jobs: self.jobs.max_jobs,
+                idle_timeout: self.jobs.idle_timeout,
+            },
+            is_for_cache_alone: false,
         }
     }
 

@@ -79,6 +79,9 @@ pub(crate) struct CallFlags {
     /// Make a result that holds NaN a failure, and run a cached one again
     #[arg(long)]
     fail_on_nan: bool,
+    /// How long after a task's checkpoint its next one is due [default: 10min]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    checkpoint_every: Option<Duration>,
     #[command(flatten)]
     task: TaskFlags,
 }
@@ -91,6 +94,7 @@ impl SandboxFlags {
             memory,
             seed,
             grants,
+            checkpoint_every: _,
             fails_on_nan: _,
             is_profiled: _,
             streams_output: _,
@@ -157,6 +161,7 @@ impl CallFlags {
         }
         options.reuse = self.reuse.iter().map(OldModule::named).collect();
         options.sandbox_mut().fails_on_nan = self.fail_on_nan;
+        options.sandbox_mut().checkpoint_every = self.checkpoint_every;
         options.sandbox_mut().streams_output = true;
         let task =
             pool.prepare(module, task, &Arc::new(options), Expected::anything(self.gather))?;
@@ -169,7 +174,7 @@ impl CallFlags {
     /// The flags that bear on a call's outcome, with what the pool's flags made of them.
     pub(crate) fn words(&self, options: &Options) -> Vec<String> {
         // Every field is named, so that a new flag does not compile until it is dealt with here.
-        let Self { gather, cache: _, reuse: _, fail_on_nan, task } = self;
+        let Self { gather, cache: _, reuse: _, checkpoint_every: _, fail_on_nan, task } = self;
         let TaskFlags { ranks, retries: _, gpus: _, gpu_affinity, allow_gpu_kernels, sandbox } =
             task;
         let SandboxFlags { timeout, memory, dir, env, seed } = sandbox;

@@ -85,9 +85,9 @@ impl State {
 }
 
 impl InFlightRows {
-    pub(crate) fn new(ranks: usize) -> Arc<Self> {
+    pub(crate) fn new(window: Window) -> Arc<Self> {
         let state = State {
-            window: Window::new(ranks),
+            window,
             finished: Vec::new(),
             running: 0,
             printing: BTreeMap::new(),

@@ -39,6 +39,7 @@ pub(crate) fn key(
         // These decide only whether a call fails, and what is seen of it.
         timeout: _,
         memory: _,
+        checkpoint_every: _,
         fails_on_nan: _,
         is_profiled: _,
         streams_output: _,

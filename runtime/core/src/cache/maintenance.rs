@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 use super::claim::Claim;
 use super::record::{self, Record};
 use super::segment::{self, Segment};
-use super::{Label, modules};
+use super::{Label, checkpoints, modules};
 use crate::text::units::{self, MIB};
 
 /// The results of one task of one module.
@@ -68,6 +68,7 @@ pub fn list(folder: &Path) -> io::Result<Listing> {
 
 /// Moves what is to stay into one new segment. An old one goes only when that is on the disk.
 pub fn prune(folder: &Path, is_unwanted: impl Fn(&Label) -> bool) -> io::Result<Pruned> {
+    checkpoints::prune(folder, &is_unwanted);
     let mut unused_modules = modules::list(folder)?;
     let mut used_modules = FxHashSet::default();
     let mut plan = Vec::new();

@@ -4,6 +4,7 @@
 //! locks. Every record has a checksum, and one that fails it is a miss. `docs/cache.md`
 //! specifies the format.
 
+pub(crate) mod checkpoints;
 mod claim;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;

@@ -4,11 +4,13 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::Launcher;
+use serde::{Deserialize, Serialize};
+
+use super::{JobConfig, Launcher};
 use crate::text::message::{Mention, Message, message};
 
 /// The options of a pool, as its caller gave them.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "the library's `Builder` documents each field")]
 pub struct PoolConfig {
     pub launcher: Launcher,
@@ -26,6 +28,9 @@ pub struct PoolConfig {
     pub cwd: Option<PathBuf>,
     pub start_timeout: Duration,
     pub heartbeat_timeout: Duration,
+    pub jobs: JobConfig,
+    /// True for a pool that never has ranks. A call that its cache lacks ends as cancelled.
+    pub is_for_cache_alone: bool,
 }
 
 impl Default for PoolConfig {
@@ -46,13 +51,15 @@ impl Default for PoolConfig {
             cwd: None,
             start_timeout: Duration::from_secs(60),
             heartbeat_timeout: Duration::from_secs(10),
+            jobs: JobConfig::default(),
+            is_for_cache_alone: false,
         }
     }
 }
 
 impl PoolConfig {
     /// Finds what is wrong whatever the allocation.
-    pub(super) fn check(&self) -> Result<(), Message> {
+    pub fn check(&self) -> Result<(), Message> {
         let counts = [
             (Mention::Workers, self.workers.unwrap_or(1)),
             (Mention::CoresPerWorker, self.cores_per_worker),
@@ -65,7 +72,7 @@ impl PoolConfig {
         if self.heartbeat_timeout < Duration::from_secs(1) {
             return Err(message![Mention::HeartbeatTimeout, " must be at least 1s"]);
         }
-        Ok(())
+        self.jobs.check()
     }
 
     /// How many workers so many GPUs can serve. There is no limit to workers that need none.

@@ -9,6 +9,7 @@ mod launchers;
 mod plan;
 mod probe;
 mod process;
+pub mod queue;
 mod run_for_output;
 mod scratch;
 mod sizing;
@@ -34,10 +35,11 @@ pub use launchers::find as find_launcher;
 pub use launchers::find_worker;
 pub use launchers::mpi_of_worker;
 pub(crate) use plan::{LaunchPlan, canonical_path};
-pub(crate) use process::Process;
+pub(crate) use process::{Process, Way};
+pub use queue::{JobConfig, JobInfo};
 pub use run_for_output::run_for_output;
 pub use spec::{ClusterSpec, ClusterSpecOptions};
-pub(crate) use switchboard::Switchboard;
+pub(crate) use switchboard::{Invitation, Switchboard};
 
 /// What starts a pool's ranks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

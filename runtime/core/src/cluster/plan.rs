@@ -1,10 +1,12 @@
 //! From what the caller asked for to a pool that the allocation can hold.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::allocation::{self, Allocation, Env, Scheduler};
 use super::config::PoolConfig;
 use super::launchers::RankProgram;
+use super::queue::Site;
 use super::sizing::{NodePlan, Sizing};
 use super::{Launcher, launchers};
 use crate::error::{Result, bad_input, cannot_start};
@@ -23,6 +25,8 @@ pub(crate) struct LaunchPlan {
     pub(super) is_local: bool,
     /// What the launcher starts. There is none if the ranks are threads of this process.
     pub(super) program: Option<RankProgram>,
+    /// Where it queues jobs of its own, if it does. It then has no nodes.
+    pub(crate) site: Option<Arc<Site>>,
     pub(crate) threads_per_core: u32,
     pub(crate) cwd: PathBuf,
     pub(crate) config: PoolConfig,
@@ -56,6 +60,15 @@ impl PoolConfig {
     /// Makes the plan for this allocation. It may run a scheduler's commands, and so take a while.
     pub(crate) fn resolve(self) -> Result<LaunchPlan> {
         self.check().map_err(bad_input)?;
+        if self.is_for_cache_alone {
+            let cwd = self.cwd.clone().unwrap_or_default();
+            return Ok(self.without_nodes(Launcher::Embedded, cwd, None));
+        }
+        let cwd = self.whole_cwd()?;
+        if self.jobs.time.is_some() {
+            let site = Site::open(&self)?;
+            return Ok(self.without_nodes(site.launcher(), cwd, Some(site.into())));
+        }
         let env = Env::of_process();
         let launcher = self.launcher.resolve(env.scheduler(), env.get("SLURM_JOB_ID").is_some())?;
         let names_hosts =
@@ -80,21 +93,8 @@ impl PoolConfig {
             (env.scheduler() == Scheduler::Slurm).then(|| allocation::cpus_per_task(&env));
         let threads_per_core =
             self.threads_per_core.map(Ok).or(slurm_threads).unwrap_or(Ok(1)).map_err(bad_input)?;
-        let cwd = canonical_path(
-            &self.cwd.clone().unwrap_or_else(|| ".".into()).join("."),
-            "work in the folder",
-        )?;
-
-        let mut plan = LaunchPlan {
-            launcher,
-            scheduler,
-            nodes: Vec::new(),
-            is_local: false,
-            program: None,
-            threads_per_core,
-            cwd,
-            config: self,
-        };
+        let mut plan =
+            LaunchPlan { scheduler, threads_per_core, ..self.without_nodes(launcher, cwd, None) };
         if names_hosts {
             let workers = plan.config.workers.ok_or_else(|| {
                 bad_input(message!["with hosts named for mpiexec, set ", Mention::Workers])
@@ -106,6 +106,31 @@ impl PoolConfig {
         }
         plan.program = RankProgram::find(&plan)?;
         Ok(plan)
+    }
+
+    /// The folder that workers start in, as an absolute path without links.
+    pub fn whole_cwd(&self) -> Result<PathBuf> {
+        let cwd = self.cwd.clone().unwrap_or_else(|| ".".into());
+        canonical_path(&cwd.join("."), "work in the folder")
+    }
+
+    fn without_nodes(
+        self,
+        launcher: Launcher,
+        cwd: PathBuf,
+        site: Option<Arc<Site>>,
+    ) -> LaunchPlan {
+        LaunchPlan {
+            launcher,
+            scheduler: Scheduler::Local,
+            nodes: Vec::new(),
+            is_local: false,
+            program: None,
+            site,
+            threads_per_core: self.threads_per_core.unwrap_or(1),
+            cwd,
+            config: self,
+        }
     }
 }
 

@@ -17,10 +17,9 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use super::scratch::Scratch;
-use super::switchboard::Invitation;
-use super::{LaunchPlan, PoolRanks, RankSocket, Switchboard, launchers};
+use super::switchboard::{Invitation, Pass};
+use super::{LaunchPlan, PoolRanks, RankSocket, launchers};
 use crate::error::{Result, cannot_start, no_thread};
-use crate::task::WorldId;
 use crate::text::excerpt::Excerpt;
 use crate::text::units::KIB;
 use crate::wire::protocol::{ADDRESS_VARIABLE, PATIENCE_VARIABLE};
@@ -32,6 +31,16 @@ const END_STEP_LIMIT: Duration = Duration::from_secs(3);
 /// hold open.
 const FINAL_OUTPUT_LIMIT: Duration = Duration::from_millis(200);
 
+/// How a launch's ranks reach the driver.
+pub(crate) enum Way {
+    /// By a socket on this node.
+    Local,
+    /// By this process's port.
+    Port(Invitation),
+    /// By the port of a driver elsewhere, for which this process is the agent.
+    Elsewhere(Pass),
+}
+
 enum Listener {
     Local(UnixListener),
     Remote(Invitation),
@@ -40,31 +49,27 @@ enum Listener {
 
 impl Listener {
     /// Starts to listen for workers, and puts the address in their `command`'s environment.
-    fn open(
-        plan: &LaunchPlan,
-        invitation: Option<Invitation>,
-        scratch: &Scratch,
-        command: &mut Command,
-    ) -> Result<Self> {
-        let Some(invitation) = invitation else {
-            let address = scratch.path().join("socket");
-            command.env(ADDRESS_VARIABLE, &address).env_remove(KEYS_VARIABLE);
-            return UnixListener::bind(address).map(Self::Local).map_err(cannot_start);
+    fn open(plan: &LaunchPlan, way: Way, scratch: &Scratch, command: &mut Command) -> Result<Self> {
+        let (pass, listener) = match way {
+            Way::Local => {
+                let address = scratch.path().join("socket");
+                command.env(ADDRESS_VARIABLE, &address).env_remove(KEYS_VARIABLE);
+                return UnixListener::bind(address).map(Self::Local).map_err(cannot_start);
+            }
+            Way::Port(invitation) => (invitation.pass.clone(), Self::Remote(invitation)),
+            Way::Elsewhere(pass) => (pass, Self::Closed),
         };
         command
-            .env(ADDRESS_VARIABLE, &invitation.addresses)
-            .env(KEYS_VARIABLE, &invitation.keys)
+            .env(ADDRESS_VARIABLE, pass.addresses)
+            .env(KEYS_VARIABLE, pass.keys)
             .env(PATIENCE_VARIABLE, format!("{}ms", plan.config.heartbeat_timeout.as_millis()));
-        Ok(Self::Remote(invitation))
+        Ok(listener)
     }
 
     async fn accept(&mut self) -> io::Result<RankSocket> {
         match self {
             Self::Local(listener) => Ok(listener.accept().await?.0.into()),
-            Self::Remote(invitation) => {
-                let arrival = invitation.arrivals.recv().await;
-                arrival.unwrap_or_else(|| Err(io::Error::other("the port has been closed")))
-            }
+            Self::Remote(invitation) => invitation.accept().await,
             Self::Closed => std::future::pending().await,
         }
     }
@@ -91,15 +96,7 @@ pub(crate) struct Process {
 impl Process {
     /// Starts the launcher of a world. That happens on a thread of its own, since it touches the
     /// disk and may ask the scheduler.
-    pub(crate) async fn start(
-        plan: LaunchPlan,
-        world: WorldId,
-        switchboard: Option<Switchboard>,
-    ) -> Result<(Self, PoolRanks)> {
-        let invitation = match switchboard {
-            Some(switchboard) => Some(switchboard.invite(world).await?),
-            None => None,
-        };
+    pub(crate) async fn start(plan: LaunchPlan, way: Way) -> Result<(Self, PoolRanks)> {
         let runtime = tokio::runtime::Handle::current();
         let (reply, started) = oneshot::channel();
         let be_parent = move || {
@@ -110,7 +107,7 @@ impl Process {
                 cannot_start(format_args!("cannot make a temporary folder: {error}"))
             });
             let parent = ParentThread { release, ended };
-            let spawn = |scratch| Self::spawn(&plan, invitation, scratch, parent);
+            let spawn = |scratch| Self::spawn(&plan, way, scratch, parent);
             drop(reply.send(scratch.as_ref().map_err(Clone::clone).and_then(spawn)));
             let _ = released.recv();
         };
@@ -121,13 +118,13 @@ impl Process {
 
     fn spawn(
         plan: &LaunchPlan,
-        invitation: Option<Invitation>,
+        way: Way,
         scratch: &Scratch,
         parent: ParentThread,
     ) -> Result<(Self, PoolRanks)> {
         let (command, pool_ranks) = launchers::command(plan, scratch)?;
         let mut command = command.into();
-        let listener = Listener::open(plan, invitation, scratch, &mut command)?;
+        let listener = Listener::open(plan, way, scratch, &mut command)?;
         let name = plan.launcher.to_string();
         let (child, output) = run(command)
             .map_err(|error| cannot_start(format_args!("cannot run {name}: {error}")))?;

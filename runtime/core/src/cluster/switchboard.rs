@@ -1,28 +1,45 @@
 //! The one port at which the ranks of all of a pool's launches reach the driver.
 //!
-//! It is open only while some launch waits for ranks, and has new keys each time that it opens.
+//! It is open only while some launch waits for ranks or some job is queued, and has new keys each time
+//! that it opens.
 
 use std::collections::HashMap;
 use std::io;
 
+use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 
 use super::{LaunchPlan, RankSocket};
 use crate::error::{Result, cannot_start};
-use crate::task::WorldId;
 use crate::text::message::{Mention, message};
-use crate::wire::tls::TlsListener;
+use crate::wire::tls::{Secret, TlsListener};
 
-/// What lets the ranks of one launch in, until it is dropped.
-pub(crate) struct Invitation {
-    /// Where they may find the driver, between commas.
+/// The ranks that may knock at once if the pool's size is not known.
+const RANKS_OF_A_JOB: u32 = 4096;
+
+/// What a peer needs in order to connect.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Pass {
+    /// Where it may find the driver, between commas.
     pub(super) addresses: String,
     pub(super) keys: String,
-    pub(super) arrivals: mpsc::UnboundedReceiver<io::Result<RankSocket>>,
 }
 
-type Request = (WorldId, oneshot::Sender<Result<Invitation>>);
+/// What lets the holders of one pass in, until it is dropped.
+pub(crate) struct Invitation {
+    pub(crate) pass: Pass,
+    arrivals: mpsc::UnboundedReceiver<io::Result<RankSocket>>,
+}
+
+impl Invitation {
+    pub(crate) async fn accept(&mut self) -> io::Result<RankSocket> {
+        let arrival = self.arrivals.recv().await;
+        arrival.unwrap_or_else(|| Err(io::Error::other("the port has been closed")))
+    }
+}
+
+type Request = (Secret, oneshot::Sender<Result<Invitation>>);
 
 /// The handle on the task that owns the port.
 #[derive(Clone)]
@@ -34,22 +51,25 @@ impl Switchboard {
         let address = plan.config.listen.clone();
         (!plan.is_local || address.is_some()).then(|| {
             let (requests, inbox) = mpsc::unbounded_channel();
-            tokio::spawn(serve(address, plan.ranks(), inbox));
+            let ranks = if plan.site.is_some() { RANKS_OF_A_JOB } else { plan.ranks() };
+            tokio::spawn(serve(address, ranks, inbox));
             Self(requests)
         })
     }
 
-    pub(super) async fn invite(&self, world: WorldId) -> Result<Invitation> {
+    pub(crate) async fn invite(&self) -> Result<Invitation> {
+        let mut secret = [0; size_of::<Secret>()];
+        getrandom::fill(&mut secret).map_err(cannot_start)?;
         let (reply, invitation) = oneshot::channel();
-        let _ = self.0.send((world, reply));
+        let _ = self.0.send((Secret::from_ne_bytes(secret), reply));
         invitation.await.map_err(cannot_start)?
     }
 }
 
 async fn serve(address: Option<String>, ranks: u32, mut inbox: mpsc::UnboundedReceiver<Request>) {
-    while let Some((world, reply)) = inbox.recv().await {
+    while let Some((secret, reply)) = inbox.recv().await {
         match bind(address.clone(), ranks).await {
-            Ok(listener) => route(listener, (world, reply), &mut inbox).await,
+            Ok(listener) => route(listener, (secret, reply), &mut inbox).await,
             Err(error) => _ = reply.send(Err(error)),
         }
     }
@@ -79,23 +99,23 @@ async fn route(
     let mut leaving = JoinSet::new();
     let mut request = Some(first);
     loop {
-        if let Some((world, reply)) = request.take() {
+        if let Some((secret, reply)) = request.take() {
             let (launch, arrivals) = mpsc::unbounded_channel();
-            launches.insert(world, launch.clone());
+            launches.insert(secret, launch.clone());
             leaving.spawn(async move {
                 launch.closed().await;
-                world
+                secret
             });
-            let addresses = listener.addresses.clone();
-            let _ =
-                reply.send(Ok(Invitation { addresses, keys: listener.keys_for(world), arrivals }));
+            let pass =
+                Pass { addresses: listener.addresses.clone(), keys: listener.keys_for(secret) };
+            let _ = reply.send(Ok(Invitation { pass, arrivals }));
         }
         tokio::select! {
             Some(next) = inbox.recv() => request = Some(next),
-            Some(Ok(world)) = leaving.join_next() => drop(launches.remove(&world)),
+            Some(Ok(secret)) = leaving.join_next() => drop(launches.remove(&secret)),
             accepted = listener.accept() => match accepted {
-                Ok((world, stream)) => {
-                    if let Some(launch) = launches.get(&world) {
+                Ok((secret, stream)) => {
+                    if let Some(launch) = launches.get(&secret) {
                         let _ = launch.send(Ok(stream.into()));
                     }
                 }

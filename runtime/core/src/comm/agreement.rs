@@ -21,6 +21,8 @@ pub(super) enum Collective {
     Broadcast { root: u32, label: Vec<u8>, len: u32 },
     Reduce { root: Option<u32>, reduction: Reduction, len: u32 },
     Exchange { pattern: Pattern, root: u32, label: Vec<u8> },
+    CheckpointDue,
+    CheckpointSave { label: Vec<u8> },
 }
 
 /// One rank's word in an agreement.
@@ -206,6 +208,10 @@ impl fmt::Display for Collective {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Barrier => f.write_str("a barrier"),
+            Self::CheckpointDue => f.write_str("a checkpoint's `due`"),
+            Self::CheckpointSave { label } => {
+                write!(f, "a checkpoint's `save` of {}", type_name(label))
+            }
             Self::Broadcast { root, label, len } => {
                 write!(f, "a broadcast of {} ({len} bytes) from rank {root}", type_name(label))
             }

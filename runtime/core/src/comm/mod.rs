@@ -18,6 +18,7 @@
 //!    a world in which a whole team stands still.
 
 mod agreement;
+mod checkpoints;
 mod collectives;
 mod deadlock;
 mod fold;

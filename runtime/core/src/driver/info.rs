@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::cluster::{LaunchPlan, Launcher};
+use crate::cluster::{JobInfo, LaunchPlan, Launcher};
 
 /// A pool's settings and ranks. The fields are the same under every launcher.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,6 +28,9 @@ pub struct Info {
     /// Every rank, in order. Those of a node that the pool has lost are left out, and the others
     /// keep their numbers.
     pub ranks: Vec<RankInfo>,
+    /// The jobs that the pool has queued itself, and not given back.
+    #[serde(default)]
+    pub jobs: Vec<JobInfo>,
 }
 
 /// One rank of a pool.
@@ -58,6 +61,7 @@ impl Info {
             cwd: plan.cwd.clone(),
             oversubscribe: plan.config.oversubscribe,
             ranks: Vec::new(),
+            jobs: Vec::new(),
         }
     }
 

@@ -9,6 +9,7 @@ mod admission;
 mod backlog;
 mod cache_thread;
 mod call;
+mod checkpoint_thread;
 mod encoder_thread;
 mod events;
 #[cfg(any(test, fuzzing))]
@@ -38,6 +39,6 @@ pub use call::{Call, Expected, PreparedTask};
 pub use handle::{CallHandle, Value};
 pub use info::{Info, RankInfo};
 pub use pool::{Pool, StartingPool};
-pub use report::{Ran, RankSpan, Report, Running};
-pub use thread::Abort;
+pub use report::{Ran, RankSpan, Report, Running, Survey};
+pub use thread::Control;
 pub use window::Window;

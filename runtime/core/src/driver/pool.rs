@@ -6,15 +6,14 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use futures::channel::oneshot;
 use serde::Serialize;
 
 use super::admission::Admission;
 use super::call::{DeferredCall, EncodedCall, Trial};
 use super::reactor::{Job, PoolStatus, ReactorEvent};
 use super::reuse::identify_old_modules;
-use super::thread::{Abort, DriverThread};
-use super::{Backlog, Call, CallHandle, Expected, Info, PreparedTask, Promise, Running, inputs};
+use super::thread::{Control, DriverThread};
+use super::{Backlog, Call, CallHandle, Expected, Info, PreparedTask, Promise, Window, inputs};
 use crate::cluster::{PoolConfig, canonical_path};
 use crate::error::{Result, bad_input};
 use crate::module::{LoadedModule, Loading, ModuleFiles, ModuleRef};
@@ -30,18 +29,22 @@ pub struct StartingPool {
 }
 
 impl StartingPool {
-    /// Gives a way to end the pool from another thread, whether or not it has started by then.
-    pub fn abort_handle(&self) -> Abort {
-        self.driver.abort.clone()
+    /// Gives a way to reach the pool from another thread, whether or not it has started by then.
+    pub fn control(&self) -> &Control {
+        &self.driver.control
     }
 
     /// Waits until every rank is ready.
     pub async fn ready(self) -> Result<Pool> {
         let Self { driver, mut defaults } = self;
         let PoolStatus { info: started, admission } = driver.started().await?;
-        let worker =
-            admission.fits_first(Needs::new(started.cores_per_worker, started.gpus_per_worker));
-        worker.map_err(|why| bad_input(format_args!("the pool cannot serve one worker: {why}")))?;
+        if let Some(admission) = &admission {
+            let worker =
+                admission.fits_first(Needs::new(started.cores_per_worker, started.gpus_per_worker));
+            worker.map_err(|why| {
+                bad_input(format_args!("the pool cannot serve one worker: {why}"))
+            })?;
+        }
         defaults.cores_per_worker = Some(started.cores_per_worker);
         defaults.gpus = started.gpus_per_worker;
         Ok(Pool {
@@ -61,8 +64,8 @@ pub struct Pool {
     driver: DriverThread,
     started: Arc<Info>,
     /// The check of calls against the pool as it started. The driver checks again, against the pool
-    /// as it is.
-    admission: Admission,
+    /// as it is. There is none if the pool starts without ranks.
+    admission: Option<Admission>,
     defaults: Arc<Options>,
     files: ModuleFiles,
     next_id: AtomicU64,
@@ -110,8 +113,23 @@ impl Pool {
         options.check().map_err(bad_input)?;
         identify_old_modules(options)?;
         let task = PreparedTask::new(module, module.package().find(name)?, options, expected)?;
-        self.admission.check(&task.options)?;
+        self.check_size(&task)?;
         Ok(task)
+    }
+
+    fn check_size(&self, task: &PreparedTask) -> Result<()> {
+        match &self.admission {
+            Some(admission) => admission.check(&task.options),
+            None if task.options.ranks() == 0 => {
+                Err(bad_input("the task asks for 0 ranks, and needs at least 1"))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// An empty window for a sweep on this pool.
+    pub fn window(&self) -> Window {
+        Window::new(self.driver.size.clone(), self.admission.is_none())
     }
 
     /// Makes a call of a task, among whose arguments a [`CallHandle`] may stand for its value. A
@@ -204,16 +222,14 @@ impl Pool {
         let call = make_call()?;
         if let Some(task) = call.task() {
             handle.set_schema(task.schema());
-            self.admission.check(&task.options)?;
+            self.check_size(task)?;
         }
         Ok(call)
     }
 
-    /// The call that ranks have had for longest, if they have any.
-    pub async fn longest_running(&self) -> Option<Running> {
-        let (sender, answer) = oneshot::channel();
-        self.driver.events.tell_reactor(ReactorEvent::FindLongestRunning(sender));
-        answer.await.ok()
+    /// Gives a way to reach the pool from another thread.
+    pub fn control(&self) -> &Control {
+        &self.driver.control
     }
 
     /// Waits for everything that was submitted, then stops the ranks. It fails only if they were
@@ -236,6 +252,6 @@ impl Pool {
 
     /// Stops the ranks now, and resolves what is pending as cancelled.
     pub fn abort(&self) {
-        self.driver.abort.now();
+        self.driver.control.abort();
     }
 }

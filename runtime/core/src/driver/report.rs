@@ -76,6 +76,17 @@ pub struct Ran {
     pub(super) profiles: Box<[Profile]>,
 }
 
+/// What a pool's ranks are doing.
+#[derive(Default)]
+pub struct Survey {
+    /// The few calls that have run longest, in that order.
+    pub longest_running: Vec<Running>,
+    /// How many checkpoints have been saved since the pool started.
+    pub saves: u64,
+    /// True if a running call has been asked for a checkpoint, and has not saved one since.
+    pub awaits_checkpoints: bool,
+}
+
 /// A call that ranks are working on.
 pub struct Running {
     /// Its number in its pool.

@@ -9,13 +9,17 @@ use bytes::Bytes;
 use tokio::sync::watch;
 
 use super::cache_thread::CacheThread;
+use super::checkpoint_thread::CheckpointThread;
 use super::encoder_thread::EncoderThread;
 use super::events::Inbox;
 use super::reactor::{
-    LaunchOrder, Lookup, Outbox, PendingEncoding, PendingStore, PoolStatus, Reactor, ReactorEvent,
+    CheckpointRequest, JobNumber, JobOrder, LaunchOrder, Lookup, Outbox, PendingEncoding,
+    PendingStore, PoolStatus, Reactor, ReactorEvent,
 };
+use super::window::PoolSize;
 use super::world::Supervisor;
-use super::{Event, Events, Info, TICK};
+use super::{Event, Events, Info, Survey, TICK};
+use crate::cluster::queue::JobClock;
 use crate::cluster::{LaunchPlan, PoolConfig};
 use crate::error::{Error, Result, cannot_start, no_thread, worker_lost};
 use crate::os::spin;
@@ -35,21 +39,37 @@ struct Progress {
     ended: Option<Result<()>>,
 }
 
-/// A way to end a pool from any thread.
+/// A way to end a pool from any thread, and to prepare for that.
 #[derive(Clone)]
-pub struct Abort(watch::Sender<bool>);
+pub struct Control {
+    is_aborted: watch::Sender<bool>,
+    events: Events,
+}
 
-impl Abort {
+impl Control {
     /// Stops the ranks, and resolves what is pending as cancelled.
-    pub fn now(&self) {
-        self.0.send_replace(true);
+    pub fn abort(&self) {
+        self.is_aborted.send_replace(true);
+    }
+
+    /// Makes a checkpoint due for every running call that uses them.
+    pub fn ask_for_checkpoints(&self) {
+        self.events.tell_reactor(ReactorEvent::AskForCheckpoints);
+    }
+
+    /// What the ranks are doing, which is nothing once the pool has ended.
+    pub async fn survey(&self) -> Survey {
+        let (sender, answer) = futures::channel::oneshot::channel();
+        self.events.tell_reactor(ReactorEvent::Survey(sender));
+        answer.await.unwrap_or_default()
     }
 }
 
 /// The handle on a driver's thread. Dropping it aborts the driver and waits until its ranks are gone.
 pub(super) struct DriverThread {
     pub(super) events: Events,
-    pub(super) abort: Abort,
+    pub(super) control: Control,
+    pub(super) size: PoolSize,
     progress: watch::Receiver<Progress>,
     thread: Option<JoinHandle<()>>,
 }
@@ -60,6 +80,8 @@ impl DriverThread {
         let (abort, aborted) = watch::channel(false);
         let (report, progress) = watch::channel(Progress::default());
         let own_events = events.clone();
+        let size = PoolSize::default();
+        let own_size = size.clone();
         // A runtime of its own, so that callers need none and a busy one delays no task.
         let run = move || {
             let runtime = tokio::runtime::Builder::new_current_thread()
@@ -68,7 +90,7 @@ impl DriverThread {
                 .map_err(cannot_start);
             match runtime.and_then(|runtime| Ok((runtime, config.resolve()?))) {
                 Ok((runtime, plan)) => {
-                    runtime.block_on(drive(plan, own_events, inbox, aborted, report));
+                    runtime.block_on(drive(plan, own_events, inbox, aborted, own_size, report));
                     runtime.shutdown_background();
                 }
                 Err(error) => report.send_modify(|progress| progress.started = Some(Err(error))),
@@ -76,7 +98,8 @@ impl DriverThread {
         };
         let thread = thread::Builder::new().name("wasmpi-driver".into()).spawn(run);
         let thread = thread.map_err(|error| no_thread(&error))?;
-        Ok(Self { events, abort: Abort(abort), progress, thread: Some(thread) })
+        let control = Control { is_aborted: abort, events: events.clone() };
+        Ok(Self { events, control, size, progress, thread: Some(thread) })
     }
 
     /// Waits for the pool's first worlds, and describes it.
@@ -101,7 +124,7 @@ impl DriverThread {
 
 impl Drop for DriverThread {
     fn drop(&mut self) {
-        self.abort.now();
+        self.control.abort();
         // A waker that owns the pool can drop it on the driver's own thread.
         if let Some(driver) = self.thread.take()
             && driver.thread().id() != thread::current().id()
@@ -116,6 +139,11 @@ struct Io {
     supervisor: Supervisor,
     cache: CacheThread,
     encoder: EncoderThread,
+    /// It starts when a guest first uses checkpoints.
+    checkpoints: Option<CheckpointThread>,
+    events: Events,
+    queues_jobs: bool,
+    size: PoolSize,
     report: watch::Sender<Progress>,
 }
 
@@ -139,7 +167,12 @@ impl Outbox for Io {
         self.supervisor.dismiss(world);
     }
 
+    fn order_job(&mut self, number: JobNumber, order: JobOrder) {
+        self.supervisor.order_job(number, order);
+    }
+
     fn announce(&mut self, status: Result<PoolStatus>) {
+        self.size.set(status.as_ref().map_or(0, |status| status.info.ranks.len()));
         self.report.send_modify(|progress| progress.started = Some(status));
     }
 
@@ -155,6 +188,20 @@ impl Outbox for Io {
         self.cache.store(result);
     }
 
+    fn keep_checkpoint(&mut self, request: CheckpointRequest) -> io::Result<()> {
+        let thread = match &mut self.checkpoints {
+            Some(thread) => thread,
+            unstarted => {
+                if !self.queues_jobs {
+                    tokio::spawn(ask_for_checkpoints_near_the_end(self.events.clone()));
+                }
+                unstarted.insert(CheckpointThread::start(self.events.clone())?)
+            }
+        };
+        thread.ask(request);
+        Ok(())
+    }
+
     fn notify(&mut self, notice: Message) {
         notice::give(notice);
     }
@@ -165,6 +212,7 @@ async fn drive(
     events: Events,
     mut inbox: Inbox,
     mut aborted: watch::Receiver<bool>,
+    size: PoolSize,
     report: watch::Sender<Progress>,
 ) {
     let mut aborted = std::pin::pin!(aborted.wait_for(|aborted| *aborted));
@@ -173,6 +221,10 @@ async fn drive(
         supervisor: Supervisor::new(plan.clone(), events.clone()),
         cache: CacheThread::new(events.clone()),
         encoder: EncoderThread::new(events.clone()),
+        checkpoints: None,
+        events: events.clone(),
+        queues_jobs: plan.site.is_some(),
+        size,
         report,
     };
     let mut reactor = Reactor::new(io, plan.grouping(), Info::of_plan(&plan), plan.config.clone());
@@ -199,10 +251,25 @@ async fn drive(
         reactor.dispatch();
         reactor.outbox.flush();
     }
-    let (Io { supervisor, cache, report, .. }, ended) = reactor.end();
-    tokio::join!(supervisor.end(std::iter::from_fn(|| inbox.try_recv().ok())), cache.end());
+    let (Io { supervisor, cache, checkpoints, report, .. }, ended) = reactor.end();
+    let stored = async {
+        // In this order, since a checkpoint goes once its call's result is in the cache.
+        cache.end().await;
+        if let Some(checkpoints) = checkpoints {
+            checkpoints.end().await;
+        }
+    };
+    tokio::join!(supervisor.end(std::iter::from_fn(|| inbox.try_recv().ok())), stored);
     drop(inbox);
     report.send_modify(|progress| progress.ended = Some(ended));
+}
+
+/// Waits until the job that this process is in is about to end, if it is in one.
+async fn ask_for_checkpoints_near_the_end(events: Events) {
+    if let Ok(Some(clock)) = tokio::task::spawn_blocking(JobClock::of_this_job).await {
+        tokio::time::sleep_until(clock.near_end.into()).await;
+        events.tell_reactor(ReactorEvent::AskForCheckpoints);
+    }
 }
 
 /// Shows the supervisor an event that concerns it, and the reactor what that is to hear of it.

@@ -1,6 +1,7 @@
 //! How far a sweep may run ahead of whoever reads its results.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::{Backlog, CallHandle};
 use crate::text::units::MIB;
@@ -12,9 +13,23 @@ const BACKLOG_BYTES: usize = 256 * MIB;
 const SMALL_POOL_TASKS: usize = 8192;
 const TASKS_PER_RANK: usize = 1024;
 
+/// The most ranks that a pool has had. It grows only if the pool queues its own jobs.
+#[derive(Clone, Default)]
+pub(super) struct PoolSize(Arc<AtomicUsize>);
+
+impl PoolSize {
+    pub(super) fn set(&self, ranks: usize) {
+        self.0.fetch_max(ranks, Ordering::Relaxed);
+    }
+
+    fn ranks(&self) -> usize {
+        self.0.load(Ordering::Relaxed).max(1)
+    }
+}
+
 /// The calls of a sweep that have been submitted and not read, and how many more there may be.
 pub struct Window {
-    ranks: usize,
+    size: PoolSize,
     tasks: usize,
     /// How many calls may be in flight. It starts small and grows as they finish, since nothing is
     /// known of their results before that.
@@ -28,12 +43,14 @@ pub struct Window {
 }
 
 impl Window {
-    /// An empty window for a pool of so many ranks.
-    pub fn new(ranks: usize) -> Self {
+    /// An empty window. One for a pool that `may_grow` starts wide, since it is filled again only
+    /// when a result is read, and a job that starts meanwhile should find enough to do.
+    pub(super) fn new(size: PoolSize, may_grow: bool) -> Self {
+        let ranks = size.ranks();
         Self {
-            ranks,
+            size,
             tasks: 0,
-            allowed: 4 * ranks,
+            allowed: if may_grow { SMALL_POOL_TASKS } else { 4 * ranks },
             bytes: 0,
             result_bytes: 0,
             newest: None,
@@ -67,14 +84,14 @@ impl Window {
 
     fn is_under(&self, quarters: usize) -> bool {
         let bytes = self.bytes + self.tasks * self.result_bytes;
-        self.tasks < 2 * self.ranks
+        self.tasks < 2 * self.size.ranks()
             || (self.tasks < self.allowed / 4 * quarters && bytes < BACKLOG_BYTES / 4 * quarters)
     }
 
     /// Counts a submitted call, and returns the weight to give to [`leave`](Self::leave). Arguments
     /// of unknown size weigh so much that only a few calls go out while a module loads.
     pub fn enter(&mut self, handle: &CallHandle, argument_bytes: Option<usize>) -> usize {
-        let weight = argument_bytes.unwrap_or(BACKLOG_BYTES / (8 * self.ranks));
+        let weight = argument_bytes.unwrap_or(BACKLOG_BYTES / (8 * self.size.ranks()));
         self.tasks += 1;
         self.bytes += weight;
         self.newest = Some(handle.clone());
@@ -91,6 +108,6 @@ impl Window {
     fn learn(&mut self, finished: &CallHandle, growth: usize) {
         self.result_bytes = finished.bytes_held().max(self.result_bytes - self.result_bytes / 16);
         self.allowed =
-            (self.allowed + growth).min(SMALL_POOL_TASKS.max(TASKS_PER_RANK * self.ranks));
+            (self.allowed + growth).min(SMALL_POOL_TASKS.max(TASKS_PER_RANK * self.size.ranks()));
     }
 }

@@ -24,6 +24,7 @@ impl Package {
             memory,
             seed,
             mut grants,
+            checkpoint_every: _,
             fails_on_nan: _,
             is_profiled: _,
             streams_output: _,

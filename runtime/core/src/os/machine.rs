@@ -1,6 +1,7 @@
 //! What this node lets the process use.
 
 use std::fs;
+use std::hash::{BuildHasher, RandomState};
 use std::path::Path;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -16,6 +17,11 @@ pub(crate) fn cpus() -> u32 {
 
 pub(crate) fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// Sixteen hexadecimal digits that no other call of this gives, on any node.
+pub fn unique_name() -> String {
+    format!("{:016x}", RandomState::new().hash_one(()))
 }
 
 /// A name for the processes among which this one's id means something. Containers on one node may

@@ -6,12 +6,13 @@ use bytes::Bytes;
 use chacha20::ChaCha20Rng;
 use wasmtime::ModuleExport;
 
+use super::imports::checkpoint_calls::CheckpointUse;
 use super::wasi::Wasi;
 use super::{GuestOutcome, LiveOutput, Sink, Stdin};
 use crate::comm::Session;
 use crate::gpu::{Helper, HelperRequest};
 use crate::task::options::Grants;
-use crate::task::{Arguments, Digest, Fault, GpuDevice, Sharing, Stop};
+use crate::task::{Arguments, Digest, Fault, GpuDevice, Sharing, Stop, checkpoint};
 
 #[derive(Default)]
 pub(crate) struct GuestCall {
@@ -24,6 +25,7 @@ pub(crate) struct GuestCall {
     pub(crate) is_profiled: bool,
     pub(crate) command: Option<Box<PlainCommand>>,
     pub(crate) live_output: Option<Arc<LiveOutput>>,
+    pub(crate) checkpoints: Option<checkpoint::Access>,
     pub(crate) place: Placement,
     /// Its communication with its team. A rank that is alone gets one when it first communicates.
     pub(crate) session: Option<Box<Session>>,
@@ -66,6 +68,7 @@ pub(super) struct Guest {
     pub(super) plugin_output: Bytes,
     pub(super) exit_status: Option<i32>,
     pub(super) random: Option<Box<ChaCha20Rng>>,
+    pub(super) checkpoint_use: Option<Box<CheckpointUse>>,
     /// Its WASI state, which is made on first use, since most short tasks never call WASI.
     wasi: Option<Box<Wasi>>,
 }
@@ -89,6 +92,7 @@ impl Guest {
             plugin_output: Bytes::new(),
             exit_status: None,
             random: None,
+            checkpoint_use: None,
             wasi: None,
         }
     }

@@ -31,7 +31,7 @@ use crate::text::units;
 use compile::code_cache::CodeCache;
 use compile::engine;
 use guest::Guest;
-use imports::{comm_calls, host_calls, native_calls};
+use imports::{checkpoint_calls, comm_calls, host_calls, native_calls};
 use profiler::Profiler;
 use program::{Stopped, function};
 
@@ -106,6 +106,7 @@ impl Sandbox {
         wasi::link(&mut linker)
             .and_then(|()| host_calls::link(&mut linker))
             .and_then(|()| comm_calls::link(&mut linker))
+            .and_then(|()| checkpoint_calls::link(&mut linker))
             .and_then(|()| native_calls::link(&mut linker))
             .map_err(|error| format!("cannot define the host calls: {error:#}"))?;
         Ok(Self {

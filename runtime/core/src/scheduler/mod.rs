@@ -204,6 +204,11 @@ impl TaskScheduler {
         }
     }
 
+    /// The seats of a task that is out on ranks, and how often it has been sent to run.
+    pub(crate) fn attempt(&self, id: TaskId) -> Option<(&Booking, u32)> {
+        Some((self.booking(id)?, self.tasks.get(id)?.interruptions + 1))
+    }
+
     /// Notes that every rank of a task has finished, and gives its seats and how often it was sent
     /// to run. Its dependants wait for its [`end`](Self::end).
     pub(crate) fn finished(&mut self, id: TaskId, run_time: Duration) -> Option<(Booking, u32)> {

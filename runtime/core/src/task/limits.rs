@@ -28,6 +28,8 @@ pub(crate) const LINE_TABLE_BYTES: usize = 4 * MIB;
 pub const NAME_BYTES: usize = 256;
 /// Encoded arguments or one encoded result: the largest allocation that a Rust guest can make.
 pub const VALUE_BYTES: usize = 2 * GIB - 1;
+/// The states that all the ranks of a call save as one checkpoint.
+pub(crate) const CHECKPOINT_BYTES: usize = 2 * GIB;
 /// How deep values may lie inside one another.
 pub const VALUE_DEPTH: usize = 256;
 /// One row of a sweep's input, as text.

@@ -2,6 +2,7 @@
 //! that stops it.
 
 mod arguments;
+pub(crate) mod checkpoint;
 pub mod console;
 mod digest;
 mod fault;

@@ -14,11 +14,13 @@ use wasmpi_abi::Signature;
 use crate::os::memory_file::Address;
 use crate::task::console::{FromCommand, ToCommand};
 use crate::task::options::SandboxOptions;
-use crate::task::{Blocked, Digest, Fault, GpuDevice, Output, Profile, PulseReading, TaskId};
+use crate::task::{
+    Blocked, Digest, Fault, GpuDevice, Output, Profile, PulseReading, TaskId, checkpoint,
+};
 
 /// The version that a rank sends first, as a frame of its own, so that every version can read it.
 /// Raise the last number whenever a message changes.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 12)");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 13)");
 
 pub(crate) fn wrong_version(version: &str) -> String {
     format!(
@@ -76,6 +78,7 @@ pub(crate) enum ToRank {
     /// Every rank of this task has finished, so none waits for what this one has sent.
     Disband(TaskId),
     Console(TaskId, ToCommand),
+    Checkpoint(TaskId, checkpoint::Reply),
 }
 
 /// Something that calls need, and that is sent to a node once for all its ranks.
@@ -171,6 +174,7 @@ pub(crate) enum ToDriver {
         rank: u32,
         news: FromCommand,
     },
+    Checkpoint(TaskId, checkpoint::Request),
 }
 
 /// A running task that waits for other ranks, or that has been told to stop and has not ended.

@@ -1,7 +1,7 @@
 //! Connections between nodes: TCP with TLS 1.3, in which each end knows the other's certificate.
 //!
-//! Every listener has keys of its own. Workers get theirs in the environment, with the number of
-//! their world, which they send first.
+//! Every listener has keys of its own. Workers get theirs in the environment, with a secret that
+//! is their launch's alone, and which they send first.
 
 use std::collections::VecDeque;
 use std::error::Error;
@@ -21,9 +21,11 @@ use tokio_rustls::rustls::{ClientConfig, RootCertStore, ServerConfig, crypto};
 use tokio_rustls::{TlsAcceptor, TlsConnector, client, server};
 
 use crate::os::tcp;
-use crate::task::WorldId;
 
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
+
+/// The random number by which a listener knows the peers of one launch or one job.
+pub(crate) type Secret = u128;
 
 pub(crate) const KEYS_VARIABLE: &str = "WASMPI_KEYS";
 /// The name in both certificates. It is never looked up.
@@ -56,7 +58,7 @@ fn trusting(certificate: &[u8]) -> Result<RootCertStore> {
 pub(crate) struct TlsListener {
     socket: TcpListener,
     acceptor: TlsAcceptor,
-    handshakes: JoinSet<io::Result<(WorldId, server::TlsStream<TcpStream>)>>,
+    handshakes: JoinSet<io::Result<(Secret, server::TlsStream<TcpStream>)>>,
     oldest_first: VecDeque<AbortHandle>,
     ranks: usize,
     /// Where workers may find it, between commas.
@@ -123,14 +125,14 @@ impl TlsListener {
         })
     }
 
-    /// What the workers of a world need to [`connect`].
-    pub(crate) fn keys_for(&self, world: WorldId) -> String {
-        format!("{}.{}", self.worker_keys, hex::encode(world.to_be_bytes()))
+    /// What the holders of a secret need to [`connect`].
+    pub(crate) fn keys_for(&self, secret: Secret) -> String {
+        format!("{}.{}", self.worker_keys, hex::encode(secret.to_be_bytes()))
     }
 
-    /// The next peer that has the key, and its world. Handshakes run side by side, so a stranger
+    /// The next peer that has the key, and its secret. Handshakes run side by side, so a stranger
     /// delays nobody.
-    pub(crate) async fn accept(&mut self) -> io::Result<(WorldId, server::TlsStream<TcpStream>)> {
+    pub(crate) async fn accept(&mut self) -> io::Result<(Secret, server::TlsStream<TcpStream>)> {
         loop {
             let accepted = tokio::select! {
                 biased;
@@ -156,7 +158,7 @@ impl TlsListener {
                 let handshake = self.acceptor.accept(stream);
                 self.oldest_first.push_back(self.handshakes.spawn(async move {
                     let mut stream = handshake.await?;
-                    Ok((stream.read_u32().await?, stream))
+                    Ok((stream.read_u128().await?, stream))
                 }));
             }
         }
@@ -166,14 +168,14 @@ impl TlsListener {
 /// Connects a worker to its driver.
 pub async fn connect(addresses: &str, keys: &str) -> Result<client::TlsStream<TcpStream>> {
     let keys: Vec<_> = keys.split('.').map(hex::decode).collect::<std::result::Result<_, _>>()?;
-    let [driver, certificate, key, world] =
+    let [driver, certificate, key, secret] =
         <[_; 4]>::try_from(keys).map_err(|_| "the keys are malformed")?;
     let config = ClientConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()?
         .with_root_certificates(trusting(&driver)?)
         .with_client_auth_cert(vec![certificate.into()], PrivatePkcs8KeyDer::from(key).into())?;
     let mut stream = first_to_answer(addresses, Arc::new(config).into()).await?;
-    stream.write_all(&world).await?;
+    stream.write_all(&secret).await?;
     stream.flush().await?;
     Ok(stream)
 }
@@ -300,9 +302,9 @@ mod tests {
             worker.write_all(b"w").unwrap();
             (silent, worker)
         });
-        let (world, mut accepted) =
+        let (secret, mut accepted) =
             tokio::time::timeout(Duration::from_secs(60), ours.accept()).await.unwrap().unwrap();
-        assert_eq!((world, accepted.read_u8().await.unwrap()), (7, b'w'));
+        assert_eq!((secret, accepted.read_u8().await.unwrap()), (7, b'w'));
         peers.join().unwrap();
     }
 }

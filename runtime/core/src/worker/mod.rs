@@ -4,6 +4,7 @@
 //! costs no hand-over between threads. A `monitor` thread takes over the connection while a
 //! guest runs for longer, and stops the guest when it must.
 
+mod checkpoint_line;
 pub mod child_modes;
 mod command;
 mod link;
@@ -35,6 +36,7 @@ use crate::wire::protocol::{
     UNREACHABLE, VERSION,
 };
 use crate::wire::tls::KEYS_VARIABLE;
+use checkpoint_line::CheckpointLine;
 use link::{Link, Wait};
 use outbox::RankIo;
 use runner::Runner;
@@ -103,6 +105,7 @@ struct SharedRank {
     state: Mutex<RankState<RankIo>>,
     stop: Arc<Stop>,
     live_output: Arc<LiveOutput>,
+    checkpoint_line: Arc<CheckpointLine>,
     pulse: Arc<Pulse>,
 }
 
@@ -127,8 +130,11 @@ pub(crate) fn serve(
         Ok(sandbox) => sandbox,
         Err(why) => return greet(&link, Err(why)),
     };
+    let checkpoint_line = Arc::new(CheckpointLine::new(link.clone(), sandbox.stop().clone()));
+    let outbox = RankIo::new(link.clone(), checkpoint_line.clone(), sandbox.code_kind());
     let shared = SharedRank {
-        state: Mutex::new(RankState::new(RankIo::new(link.clone(), sandbox.code_kind()))),
+        state: Mutex::new(RankState::new(outbox)),
+        checkpoint_line,
         link,
         stop: sandbox.stop().clone(),
         live_output: Arc::default(),

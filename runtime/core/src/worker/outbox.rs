@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
+use super::checkpoint_line::CheckpointLine;
 use super::link::{Link, Wait};
 use super::modules::{HeldCode, Source};
 use super::parcels::Contents;
@@ -14,6 +15,7 @@ use crate::module::bundle::{Bundle, Unpacked};
 use crate::os::allocator;
 use crate::os::memory_file::MemoryFile;
 use crate::sandbox::{CodeKind, NodeCode};
+use crate::task::{TaskId, checkpoint};
 use crate::text::units::MIB;
 use crate::wire::protocol::{Parcel, Place, ToDriver, Whereabouts};
 
@@ -50,13 +52,18 @@ impl Kept {
 
 pub(super) struct RankIo {
     link: Arc<Link>,
+    checkpoint_line: Arc<CheckpointLine>,
     code_kind: CodeKind,
     kept: FxHashMap<Parcel, Arc<OnceLock<Kept>>>,
 }
 
 impl RankIo {
-    pub(super) fn new(link: Arc<Link>, code_kind: CodeKind) -> Self {
-        Self { link, code_kind, kept: FxHashMap::default() }
+    pub(super) fn new(
+        link: Arc<Link>,
+        checkpoint_line: Arc<CheckpointLine>,
+        code_kind: CodeKind,
+    ) -> Self {
+        Self { link, checkpoint_line, code_kind, kept: FxHashMap::default() }
     }
 }
 
@@ -105,6 +112,10 @@ impl RankOutbox for RankIo {
             Err(why) => Err(io::Error::other(why)),
         };
         opened.inspect_err(|error| log::debug!("cannot share {parcel} on this node: {error}")).ok()
+    }
+
+    fn pass_to_guest(&mut self, id: TaskId, reply: checkpoint::Reply, state: Bytes) {
+        self.checkpoint_line.pass(id, reply, state);
     }
 
     fn discard(&mut self, parcel: Parcel) {

@@ -14,7 +14,7 @@ use crate::comm::{News, Session, TeamLink, Transport};
 use crate::gpu::Helper;
 use crate::sandbox::{GuestCall, GuestOutcome, Placement, Sandbox};
 use crate::task::options::SandboxOptions;
-use crate::task::{Fault, TaskId};
+use crate::task::{Fault, TaskId, checkpoint};
 use crate::value::{find_nan, seed};
 use crate::wire::protocol::{Findings, Finished, Team, ToDriver};
 
@@ -96,6 +96,7 @@ impl Runner<'_> {
             timeout,
             memory,
             seed,
+            checkpoint_every,
             fails_on_nan,
             is_profiled,
             grants,
@@ -120,6 +121,11 @@ impl Runner<'_> {
             grants,
             is_profiled,
             live_output: streams_output.then(|| self.shared.live_output.clone()),
+            checkpoints: Some(checkpoint::Access {
+                line: self.shared.checkpoint_line.clone(),
+                id: run.id,
+                interval: checkpoint_every.unwrap_or(checkpoint::USUAL_INTERVAL),
+            }),
             place,
             session,
             helper,

@@ -16,7 +16,7 @@ use super::parcels::{Contents, Parcels};
 use super::requisites::{HeldModule, Requisites};
 use crate::os::countdown::{Countdown, LOOK_EVERY};
 use crate::sandbox::LiveOutput;
-use crate::task::{Digest, Fault, PulseReading, Stop, TaskId};
+use crate::task::{Digest, Fault, PulseReading, Stop, TaskId, checkpoint};
 use crate::wire::protocol::{Finished, Parcel, Run, Stall, ToDriver, ToRank, Whereabouts};
 
 /// How long a task waits behind others before it goes back to the driver, for any idle rank.
@@ -35,6 +35,8 @@ pub(crate) trait RankOutbox {
     fn keep(&mut self, parcel: Parcel, bytes: Bytes);
     /// Takes a parcel from where the node has it, if this rank can.
     fn open(&mut self, parcel: Parcel, whereabouts: Whereabouts) -> Option<Contents>;
+    /// Hands the running guest what the driver says of its checkpoint.
+    fn pass_to_guest(&mut self, id: TaskId, reply: checkpoint::Reply, state: Bytes);
     /// Removes a parcel from the node, if this rank keeps it.
     fn discard(&mut self, parcel: Parcel);
 }
@@ -144,6 +146,11 @@ impl<O: RankOutbox> RankState<O> {
             }
             ToRank::Cancel(id) => self.cancel(id),
             ToRank::Disband(id) => _ = self.lingering.take_if(|task| task.id == id),
+            ToRank::Checkpoint(id, reply) => {
+                if self.running.as_ref().is_some_and(|running| running.id == id) {
+                    self.outbox.pass_to_guest(id, reply, payload);
+                }
+            }
             ToRank::Console(id, answer) => {
                 let running = self.running.as_ref().filter(|running| running.id == id);
                 if let Some(Running { answers: Some(answers), .. }) = running {

@@ -73,9 +73,8 @@ impl Log {
             rows_left.and_then(|rows| Duration::try_from_secs_f64(rows as f64 / rate).ok());
         line.extend(time_left.map(|time| format!(", {} left", spell_time(time))));
         // A sweep has its pool to itself, so a call's number is its row's index.
-        if let Some(Running { id, host, time }) =
-            futures::executor::block_on(pool.longest_running())
-        {
+        let survey = futures::executor::block_on(pool.control().survey());
+        if let Some(Running { id, host, time }) = survey.longest_running.into_iter().next() {
             line += &format!("; index {id} has run longest, for {} on {host}", spell_time(time));
         }
         note(line);

@@ -4,7 +4,7 @@
 //! flags, and because a user's own flags and variables then win.
 
 use std::env;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::process::Command;
 
 use super::{LaunchPlan, Launcher, Scratch};
@@ -120,6 +120,37 @@ const KEPT: &[&str] = &[
 /// Hydra's.
 const SCHEDULERS: &[&str] =
     &["SLURM_*", "PBS_*", "HYDRA_BOOTSTRAP", "HYDRA_LAUNCHER_EXTRA_ARGS", "I_MPI_HYDRA_BOOTSTRAP*"];
+
+/// The variables of the job that this process is in, which a job that it submits must not inherit,
+/// and those that would change what `sbatch` and `squeue` do for us.
+const OF_THIS_JOB: &[&str] = &[
+    "SLURM_*",
+    "SLURMD_*",
+    "SRUN_*",
+    "SQUEUE_*",
+    "SCANCEL_*",
+    "SBATCH_ARRAY_INX",
+    "SBATCH_ERROR",
+    "SBATCH_WAIT",
+    "CUDA_VISIBLE_DEVICES",
+    "ROCR_VISIBLE_DEVICES",
+    "GPU_DEVICE_ORDINAL",
+];
+/// Those of them that are a site's or a user's settings.
+const SETTINGS: &[&str] = &["SLURM_CONF*", "SLURM_CLUSTERS", "SLURM_JWT", "SLURM_MPI_TYPE"];
+
+/// The variables to remove for a command that submits, lists or cancels other jobs.
+pub(in crate::cluster) fn leave_this_job() -> impl Iterator<Item = OsString> {
+    // Inside a step, SLURM_MPI_TYPE is what srun gave that step.
+    let is_in_step = env::var_os("SLURM_STEP_ID").is_some();
+    let is_setting = move |name: &OsStr| {
+        matches(KEPT, name) || matches(SETTINGS, name) && !(is_in_step && name == "SLURM_MPI_TYPE")
+    };
+    let names = env::vars_os().map(|(name, _)| name);
+    names.filter(move |name| {
+        (matches(OF_THIS_JOB, name) || matches(INHERITED, name)) && !is_setting(name)
+    })
+}
 
 pub(super) fn prepare(command: &mut Command, plan: &LaunchPlan, scratch: Option<&Scratch>) {
     let stays_here = plan.launcher == Launcher::Mpiexec && plan.is_local;

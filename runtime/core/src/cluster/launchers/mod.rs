@@ -19,6 +19,7 @@ use crate::text::notice;
 use crate::wire::protocol::{NODE_MODE, VERSION};
 use crate::wire::subprocess;
 
+pub(super) use environment::leave_this_job;
 pub(super) use mpiexec::names_hosts;
 pub(super) use placing::might_place_ranks;
 pub(super) use srun::{count_gpus, gpus_depend_on_shape};

@@ -116,6 +116,7 @@ impl<O: Outbox> Reactor<O> {
     fn enqueue(&mut self, id: TaskId) {
         let Some(call) = self.jobs.get(id).and_then(Job::encoded) else { return };
         match self.admit(call) {
+            Ok(()) if self.config.is_for_cache_alone => self.reject(id, Error::Cancelled),
             Ok(()) => self.scheduler.submit(id, call.needs(), call.task.options.retries()),
             Err(error) => self.reject(id, error),
         }

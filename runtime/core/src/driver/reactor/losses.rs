@@ -27,6 +27,11 @@ impl<O: Outbox> Reactor<O> {
             " allows"
         ]);
         self.fleet.note_lost(world, &loss.culprits);
+        self.close_world(world, loss);
+    }
+
+    /// Gives a lost world no more calls, and keeps its loss until its ranks have stopped.
+    pub(super) fn close_world(&mut self, world: WorldId, loss: Loss) {
         self.scheduler.set_open(world, false);
         for rank in self.ranks_of(world) {
             self.stalls.forget(rank);
@@ -40,8 +45,13 @@ impl<O: Outbox> Reactor<O> {
         let (_, Loss { culprits, why, printed }) = stopping.swap_remove(position);
         self.troubles.last_loss = why.and(printed);
         let has_suspects = self.scheduler.lose_world(world, &culprits);
-        self.team_runs.retain(|id, _| self.scheduler.booking(*id).is_some());
         self.fleet.note_stopped(world, has_suspects);
+        self.forget_world(world);
+    }
+
+    /// Follows the scheduler's forgetting a world that had calls.
+    pub(super) fn forget_world(&mut self, world: WorldId) {
+        self.team_runs.retain(|id, _| self.scheduler.booking(*id).is_some());
         self.vacate(world);
         self.act_on_consequences();
         // A call that was running may need a node that has been given up meanwhile.

@@ -5,10 +5,12 @@
 //! cancellations come first.
 
 mod caching;
+mod checkpoints;
 mod encoding;
 mod fleet;
 mod intake;
 mod losses;
+mod queueing;
 mod results;
 mod sending;
 mod stalls;
@@ -26,7 +28,7 @@ use rustc_hash::FxHashMap;
 
 use super::admission::Admission;
 use super::roster::Roster;
-use super::{Call, EncodedCall, Info, Origin, Promise, Running};
+use super::{Call, EncodedCall, Info, Origin, Promise, Survey};
 use crate::cluster::{Grouping, PoolConfig};
 use crate::error::{Error, Result, worker_lost};
 use crate::scheduler::{Action, Booking, TaskScheduler};
@@ -34,16 +36,20 @@ use crate::task::console::ToCommand;
 use crate::task::{Digest, TaskId, TaskMap, WorldId};
 use crate::text::message::{Mention, Message, message};
 use crate::wire::protocol::{ToDriver, ToRank};
+use checkpoints::Saver;
 use fleet::Fleet;
+use queueing::Queueing;
 use stalls::Stalls;
 use supplies::Supplies;
 use team_run::TeamRun;
 use worlds::Troubles;
 
 pub(super) use caching::{CacheAnswer, Lookup, PendingStore};
+pub(super) use checkpoints::{CheckpointReply, CheckpointRequest};
 pub(super) use encoding::{Encoded, PendingEncoding};
 pub(super) use fleet::LaunchOrder;
 pub(super) use losses::Loss;
+pub(super) use queueing::{JobEnd, JobNews, JobNumber, JobOrder, LaunchInJob};
 pub(super) use worlds::{PoolStatus, WorldChange};
 
 /// The reactor's side effects, besides resolving promises.
@@ -54,6 +60,8 @@ pub(super) trait Outbox {
     fn launch(&mut self, order: LaunchOrder);
     /// Ends a world that is idle. Nothing more is heard of it.
     fn dismiss(&mut self, world: WorldId);
+    /// Has something done about one of the pool's own jobs. What follows comes as [`ReactorEvent::Job`].
+    fn order_job(&mut self, number: JobNumber, order: JobOrder);
     /// Tells the pool's handle what the pool is now, or why it has not started.
     fn announce(&mut self, status: Result<PoolStatus>);
     /// Has a call encoded on another thread. The outcome comes as [`ReactorEvent::Encoded`].
@@ -62,6 +70,8 @@ pub(super) trait Outbox {
     fn look_up(&mut self, lookup: Lookup) -> io::Result<()>;
     /// Has a result stored and its promise resolved. That is confirmed by [`ReactorEvent::Cache`].
     fn store(&mut self, result: PendingStore);
+    /// Has a checkpoint loaded or saved. The answer comes as [`ReactorEvent::Checkpoint`].
+    fn keep_checkpoint(&mut self, request: CheckpointRequest) -> io::Result<()>;
     /// Tells the user of something that has failed no call.
     fn notify(&mut self, notice: Message);
 }
@@ -82,13 +92,17 @@ pub(super) enum ReactorEvent {
     Resume,
     /// The reactor is to finish what has been submitted, and is then done.
     Drain,
-    /// A caller wants to know which call has run for longest. If none runs, there is no answer.
-    FindLongestRunning(oneshot::Sender<Running>),
+    /// A caller wants to know what is running.
+    Survey(oneshot::Sender<Survey>),
+    /// The pool is about to end, so every call that uses checkpoints is to save one.
+    AskForCheckpoints,
+    Checkpoint(Box<CheckpointReply>),
     Encoded(Box<Encoded>),
     Cache(Vec<CacheAnswer>),
     /// Messages from a rank whose world is not lost.
     Received(u32, Vec<(ToDriver, Bytes)>),
     World(WorldChange),
+    Job(JobNumber, JobNews),
 }
 
 /// A submitted call that has no result yet.
@@ -119,7 +133,9 @@ pub(super) struct Reactor<O> {
     config: PoolConfig,
     /// What the pool says of itself, apart from its ranks.
     settings: Info,
+    /// The nodes of its allocation, which are none if it queues its own jobs.
     fleet: Fleet,
+    queueing: Queueing,
     scheduler: TaskScheduler,
     jobs: TaskMap<Job>,
     /// The jobs to look at again when a module has loaded.
@@ -131,7 +147,10 @@ pub(super) struct Reactor<O> {
     supplies: Supplies,
     team_runs: FxHashMap<TaskId, TeamRun>,
     stalls: Stalls,
-    /// `None` until the pool has started.
+    savers: FxHashMap<TaskId, Saver>,
+    /// How many checkpoints have been saved.
+    saves: u64,
+    /// `None` until the pool has started, or its first job has.
     admission: Option<Admission>,
     /// The hosts of which the user has been told that they refuse calls.
     unfit_hosts: BTreeSet<String>,
@@ -157,11 +176,12 @@ impl<O: Outbox> Reactor<O> {
         let rosters = vec![None; grouping.ranks() as usize];
         let mut fleet = Fleet::new(grouping);
         fleet.due_launches().into_iter().for_each(|order| outbox.launch(order));
-        Self {
+        let mut reactor = Self {
             outbox,
             config,
             settings,
             fleet,
+            queueing: Queueing::default(),
             scheduler: TaskScheduler::default(),
             jobs: TaskMap::default(),
             loading: BTreeSet::new(),
@@ -170,6 +190,8 @@ impl<O: Outbox> Reactor<O> {
             supplies: Supplies::default(),
             team_runs: FxHashMap::default(),
             stalls: Stalls::default(),
+            savers: FxHashMap::default(),
+            saves: 0,
             admission: None,
             unfit_hosts: BTreeSet::new(),
             stopping: Vec::new(),
@@ -178,7 +200,11 @@ impl<O: Outbox> Reactor<O> {
             is_draining: false,
             saw_call: false,
             ticks: 0,
+        };
+        if reactor.rosters.is_empty() {
+            reactor.update_queued_pool();
         }
+        reactor
     }
 
     pub(super) fn handle(&mut self, event: ReactorEvent) {
@@ -199,11 +225,9 @@ impl<O: Outbox> Reactor<O> {
                 self.is_draining = true;
                 self.scheduler.resume();
             }
-            ReactorEvent::FindLongestRunning(asker) => {
-                if let Some(running) = self.longest_running() {
-                    let _ = asker.send(running);
-                }
-            }
+            ReactorEvent::Survey(asker) => _ = asker.send(self.survey()),
+            ReactorEvent::AskForCheckpoints => self.ask_for_checkpoints(|_| true),
+            ReactorEvent::Checkpoint(reply) => self.pass_checkpoint_reply(*reply),
             ReactorEvent::Encoded(encoded) => self.take_encoded(*encoded),
             ReactorEvent::Cache(answers) => {
                 for answer in answers {
@@ -216,6 +240,7 @@ impl<O: Outbox> Reactor<O> {
                 }
             }
             ReactorEvent::World(change) => self.change_world(change),
+            ReactorEvent::Job(number, news) => self.take_job_news(number, news),
         }
         // Before the next event, which may be a call that asks whether this one has failed.
         self.act_on_consequences();
@@ -227,6 +252,7 @@ impl<O: Outbox> Reactor<O> {
         self.ticks += 1;
         self.scheduler.tick();
         self.tick_fleet();
+        self.forget_ended_savers();
         self.supplies.drop_unused_values(&mut self.outbox);
         let Self { team_runs, stalls, .. } = self;
         for (id, team_run) in team_runs.iter_mut() {
@@ -250,6 +276,9 @@ impl<O: Outbox> Reactor<O> {
         // Those that have started may have left a wide call first in line.
         while self.regroup() {
             self.start_calls();
+        }
+        if self.queues_jobs() {
+            self.steer_jobs();
         }
     }
 

@@ -41,6 +41,9 @@ impl<O: Outbox> Reactor<O> {
                     console(rank, news, payload);
                 }
             }
+            ToDriver::Checkpoint(id, request) => {
+                self.pass_checkpoint_request(from, id, request, payload)
+            }
             ToDriver::Kept(parcel, whereabouts) => {
                 let calls = self.jobs.iter().filter_map(|(_, job)| job.encoded());
                 self.supplies.note_kept(from, parcel, whereabouts, calls, &mut self.outbox);
@@ -107,6 +110,7 @@ impl<O: Outbox> Reactor<O> {
                 );
             }
         }
+        self.note_achievement(booking[0].rank, run_time);
         let roster = self.roster(booking[0].rank).clone();
         if booking.iter().any(|seat| seat.node != booking[0].node) {
             self.fleet.note_wide_call(roster.world);

@@ -1,14 +1,18 @@
 //! What is sent to the ranks that a call has been given.
 
 use bytes::Bytes;
+use rustc_hash::FxHashSet;
 
 use super::team_run::TeamRun;
 use super::{Job, Outbox, Reactor};
-use crate::driver::{Call, PreparedTask, Running, TICK};
+use crate::driver::{Call, PreparedTask, Running, Survey, TICK};
 use crate::scheduler::Booking;
 use crate::task::TaskId;
 use crate::task::console::ToCommand;
 use crate::wire::protocol::{Run, Team, ToRank};
+
+/// How many of the calls that have run longest a survey names.
+const LONGEST_NAMED: usize = 5;
 
 impl<O: Outbox> Reactor<O> {
     /// Sends each seat the call, and whatever it lacks for it.
@@ -46,15 +50,27 @@ impl<O: Outbox> Reactor<O> {
         }
     }
 
-    /// The call that was sent first among those that ranks still have. Others may wait behind it.
-    pub(super) fn longest_running(&self) -> Option<Running> {
+    pub(super) fn survey(&self) -> Survey {
         let sent = self
             .jobs
             .iter()
             .filter_map(|(id, job)| Some((job.sent, id, self.scheduler.booking(id)?[0].rank)));
-        let (tick, id, rank) = sent.min()?;
-        let host = self.rosters[rank as usize].as_ref()?.host(rank).to_owned();
-        Some(Running { id, host, time: TICK * (self.ticks - tick) })
+        let mut sent: Vec<_> = sent.collect();
+        sent.sort_unstable();
+        // Those that follow a rank's first call only wait behind it.
+        let mut ranks = FxHashSet::default();
+        let running = sent.into_iter().filter(|(.., rank)| ranks.insert(*rank)).filter_map(
+            |(tick, id, rank)| {
+                let host = self.rosters[rank as usize].as_ref()?.host(rank).to_owned();
+                Some(Running { id, host, time: TICK * (self.ticks - tick) })
+            },
+        );
+        let owes = |id: &TaskId| self.saver(*id).is_some_and(|saver| saver.owes_checkpoint);
+        Survey {
+            longest_running: running.take(LONGEST_NAMED).collect(),
+            saves: self.saves,
+            awaits_checkpoints: self.savers.keys().any(owes),
+        }
     }
 
     pub(super) fn answer_command(

@@ -28,7 +28,8 @@ pub(in crate::driver) enum WorldChange {
 #[derive(Clone)]
 pub(in crate::driver) struct PoolStatus {
     pub(in crate::driver) info: Arc<Info>,
-    pub(in crate::driver) admission: Admission,
+    /// There is none if the pool's size is not known in advance.
+    pub(in crate::driver) admission: Option<Admission>,
 }
 
 /// What has gone wrong with worlds lately.
@@ -42,6 +43,9 @@ pub(super) struct Troubles {
 
 impl<O: Outbox> Reactor<O> {
     pub(super) fn change_world(&mut self, change: WorldChange) {
+        if self.queues_jobs() {
+            return self.change_world_in_job(change);
+        }
         match change {
             WorldChange::Started(roster) if self.broken.is_some() => {
                 self.outbox.dismiss(roster.world)
@@ -77,9 +81,7 @@ impl<O: Outbox> Reactor<O> {
 
     fn add_world(&mut self, roster: Arc<Roster>) {
         let HostNews { dropped, returned } = self.fleet.note_started(&roster);
-        self.scheduler.add_world(roster.world, &roster.layout, self.config.tasks_per_gpu);
-        self.supplies.add_world(&roster);
-        roster.ranks().for_each(|rank| self.rosters[rank as usize] = Some(roster.clone()));
+        self.seat_world(&roster);
         self.update_pool();
         if !dropped.is_empty() {
             self.outbox.notify(self.news_of_dropped(&dropped));
@@ -88,6 +90,13 @@ impl<O: Outbox> Reactor<O> {
             let news = format!("{} came back: the pool has {}", listed(&returned), self.extent());
             self.outbox.notify(news.into());
         }
+    }
+
+    /// Lets calls run on a world that has started.
+    pub(super) fn seat_world(&mut self, roster: &Arc<Roster>) {
+        self.scheduler.add_world(roster.world, &roster.layout, self.config.tasks_per_gpu);
+        self.supplies.add_world(roster);
+        roster.ranks().for_each(|rank| self.rosters[rank as usize] = Some(roster.clone()));
     }
 
     fn note_failed_launch(&mut self, world: WorldId, error: Error) {
@@ -152,7 +161,8 @@ impl<O: Outbox> Reactor<O> {
         let has_changed = admission.update(hoped_for);
         let served = self.config.workers_served(self.fleet.live().gpus().into());
         let info = self.settings.with_ranks(self.fleet.ranks().cloned().collect(), served);
-        self.outbox.announce(Ok(PoolStatus { info: Arc::new(info), admission: admission.clone() }));
+        self.outbox
+            .announce(Ok(PoolStatus { info: Arc::new(info), admission: Some(admission.clone()) }));
         if has_changed {
             self.reject_what_does_not_fit();
         }
@@ -181,7 +191,11 @@ impl<O: Outbox> Reactor<O> {
                 message![last_loss, ", and the pool could not be started again: ", last_failure]
             }
         };
-        let error = self.broken.insert(worker_lost(why));
+        self.fail_everything(worker_lost(why));
+    }
+
+    pub(super) fn fail_everything(&mut self, error: Error) {
+        let error = self.broken.insert(error);
         for job in std::mem::take(&mut self.jobs).into_values() {
             job.promise.fail(error.clone());
         }

@@ -102,5 +102,6 @@ pub(super) fn settings() -> Info {
         cwd: "/".into(),
         oversubscribe: false,
         ranks: Vec::new(),
+        jobs: Vec::new(),
     }
 }

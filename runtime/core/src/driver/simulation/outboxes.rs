@@ -8,10 +8,11 @@ use std::os::unix::ffi::OsStringExt;
 use bytes::Bytes;
 
 use crate::driver::reactor::{
-    LaunchOrder, Lookup, Outbox, PendingEncoding, PendingStore, PoolStatus,
+    CheckpointRequest, JobNumber, JobOrder, LaunchOrder, Lookup, Outbox, PendingEncoding,
+    PendingStore, PoolStatus,
 };
 use crate::error::Result;
-use crate::task::WorldId;
+use crate::task::{TaskId, WorldId, checkpoint};
 use crate::text::message::Message;
 use crate::wire::protocol::{Parcel, Place, ToDriver, ToRank, Whereabouts};
 use crate::worker::parcels::Contents;
@@ -21,11 +22,13 @@ use crate::worker::state::RankOutbox;
 pub(super) struct ReactorOutbox {
     pub(super) sent: Vec<(u32, ToRank, Bytes)>,
     pub(super) launches: Vec<LaunchOrder>,
+    pub(super) job_orders: Vec<(JobNumber, JobOrder)>,
     pub(super) dismissed: Vec<WorldId>,
     pub(super) status: Option<PoolStatus>,
     pub(super) encodings: Vec<PendingEncoding>,
     pub(super) lookups: Vec<Lookup>,
     pub(super) stores: Vec<PendingStore>,
+    pub(super) checkpoint_requests: Vec<CheckpointRequest>,
 }
 
 impl Outbox for ReactorOutbox {
@@ -39,6 +42,10 @@ impl Outbox for ReactorOutbox {
 
     fn dismiss(&mut self, world: WorldId) {
         self.dismissed.push(world);
+    }
+
+    fn order_job(&mut self, number: JobNumber, order: JobOrder) {
+        self.job_orders.push((number, order));
     }
 
     fn announce(&mut self, status: Result<PoolStatus>) {
@@ -57,6 +64,11 @@ impl Outbox for ReactorOutbox {
 
     fn store(&mut self, result: PendingStore) {
         self.stores.push(result);
+    }
+
+    fn keep_checkpoint(&mut self, request: CheckpointRequest) -> io::Result<()> {
+        self.checkpoint_requests.push(request);
+        Ok(())
     }
 
     fn notify(&mut self, _notice: Message) {}
@@ -93,6 +105,10 @@ impl RankOutbox for Uplink {
             Parcel::Data(_) => Some(Contents::Data(Ok(name))),
             _ => (!self.is_secluded).then(|| Contents::of_bytes(parcel, name.into_vec().into())),
         }
+    }
+
+    fn pass_to_guest(&mut self, _: TaskId, _: checkpoint::Reply, _: Bytes) {
+        unreachable!("the imitated guests have no checkpoints");
     }
 
     fn discard(&mut self, parcel: Parcel) {

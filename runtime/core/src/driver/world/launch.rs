@@ -1,30 +1,34 @@
-//! One start of a world's ranks: as threads, or through a launcher's process.
+//! One start of a world's ranks: as threads, through a launcher's process, or in a job of their own.
 
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::embedded::Threads;
-use crate::cluster::{LaunchPlan, PoolRanks, Process, RankSocket, Switchboard};
+use super::in_job::JobLaunch;
+use crate::cluster::{LaunchPlan, PoolRanks, Process, RankSocket, Switchboard, Way};
 use crate::error::Result;
-use crate::task::WorldId;
 
 /// One launch of a world's ranks.
 pub(super) enum Launch {
     Threads(Threads),
     Process(Box<Process>),
+    InJob(JobLaunch),
 }
 
 impl Launch {
     /// Starts the ranks of a world, and says who they will be.
     pub(super) async fn start(
         plan: LaunchPlan,
-        world: WorldId,
         switchboard: Option<Switchboard>,
     ) -> Result<(Self, PoolRanks)> {
         if plan.is_in_process() {
             let pool_ranks = (0..plan.ranks()).map(Some).collect();
             return Ok((Self::Threads(Threads::start(plan.ranks())?), pool_ranks));
         }
-        let (process, pool_ranks) = Process::start(plan, world, switchboard).await?;
+        let way = match switchboard {
+            Some(switchboard) => Way::Port(switchboard.invite().await?),
+            None => Way::Local,
+        };
+        let (process, pool_ranks) = Process::start(plan, way).await?;
         Ok((Self::Process(Box::new(process)), pool_ranks))
     }
 
@@ -38,13 +42,16 @@ impl Launch {
         match self {
             Self::Threads(threads) => threads.accept().await.map(RankSocket::from),
             Self::Process(process) => process.accept().await,
+            Self::InJob(launch) => launch.accept().await,
         }
     }
 
     /// Lets nobody else in once every rank is connected, so that nothing is left to knock at.
     pub(super) fn stop_listening(&mut self) {
-        if let Self::Process(process) = self {
-            process.stop_listening();
+        match self {
+            Self::Threads(_) => {}
+            Self::Process(process) => process.stop_listening(),
+            Self::InJob(launch) => launch.stop_listening(),
         }
     }
 
@@ -53,6 +60,7 @@ impl Launch {
         match self {
             Self::Threads(_) => None,
             Self::Process(process) => process.exit(),
+            Self::InJob(launch) => launch.exit(),
         }
     }
 
@@ -68,6 +76,7 @@ impl Launch {
         match self {
             Self::Threads(_) => String::new(),
             Self::Process(process) => process.printed(),
+            Self::InJob(launch) => launch.printed(),
         }
     }
 
@@ -77,6 +86,7 @@ impl Launch {
         match self {
             Self::Threads(threads) => threads.end().await,
             Self::Process(process) => process.end(dismissed).await,
+            Self::InJob(launch) => launch.end(dismissed),
         }
     }
 }

@@ -3,6 +3,8 @@
 
 mod connection;
 mod embedded;
+mod in_job;
+mod job;
 mod launch;
 mod supervisor;
 
@@ -13,15 +15,17 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::reactor::LaunchOrder;
+use super::reactor::{LaunchInJob, LaunchOrder};
 use super::roster::{Arrival, Roster};
-use crate::cluster::{LaunchPlan, Switchboard};
+use crate::cluster::{LaunchPlan, PoolConfig, PoolRanks, Switchboard};
 use crate::error::{Error, Result, cannot_start};
 use crate::os::countdown;
 use crate::task::WorldId;
 use crate::text::message::{Mention, Message, message};
 use crate::wire::protocol::UNREACHABLE;
 use connection::Greeted;
+use in_job::JobLaunch;
+use job::JobLine;
 use launch::Launch;
 
 pub(super) use supervisor::{Supervisor, WorldEvent};
@@ -61,8 +65,8 @@ impl World {
             }
             () = &mut aborted => return Err(Error::Cancelled),
         };
-        let mut starting = std::pin::pin!(Launch::start(plan.clone(), world, switchboard));
-        let (mut launch, pool_ranks) = tokio::select! {
+        let mut starting = std::pin::pin!(Launch::start(plan.clone(), switchboard));
+        let (launch, pool_ranks) = tokio::select! {
             started = &mut starting => started?,
             () = &mut aborted => {
                 if let Ok(Ok((launch, _))) = timeout(STARTING_LIMIT, starting).await {
@@ -71,8 +75,45 @@ impl World {
                 return Err(Error::Cancelled);
             }
         };
+        Self::assemble(world, launch, pool_ranks, &plan.config, plan.lacks_mpi(), aborted).await
+    }
+
+    /// Does the same in one of the pool's own jobs.
+    async fn start_in_job(
+        pool: Arc<LaunchPlan>,
+        LaunchInJob { world, first_rank, is_relaunch }: LaunchInJob,
+        job: JobLine,
+        switchboard: Switchboard,
+        aborted: impl Future<Output = ()>,
+    ) -> Result<Self> {
+        let mut aborted = std::pin::pin!(aborted);
+        let (launch, state) = tokio::select! {
+            started = JobLaunch::start(job, world, is_relaunch, switchboard) => started?,
+            () = &mut aborted => return Err(Error::Cancelled),
+        };
+        let pool_ranks =
+            state.ranks.iter().map(|rank| rank.map(|rank| first_rank + rank)).collect();
+        Self::assemble(
+            world,
+            Launch::InJob(launch),
+            pool_ranks,
+            &pool.config,
+            state.lacks_mpi,
+            aborted,
+        )
+        .await
+    }
+
+    async fn assemble(
+        world: WorldId,
+        mut launch: Launch,
+        pool_ranks: PoolRanks,
+        config: &PoolConfig,
+        lacks_mpi: bool,
+        aborted: impl Future<Output = ()>,
+    ) -> Result<Self> {
         let gathered = tokio::select! {
-            greeted = gather(&mut launch, pool_ranks.len() as u32, plan.config.start_timeout) => {
+            greeted = gather(&mut launch, pool_ranks.len() as u32, config.start_timeout) => {
                 greeted.map_err(|why| explain(why, launch.printed()))
             }
             () = aborted => Err(Error::Cancelled),
@@ -89,7 +130,7 @@ impl World {
             Some(Arrival { rank: (*rank)?, hello: greeted.hello.clone(), at: greeted.at })
         };
         let arrivals = unheard.iter().filter_map(arrival).collect();
-        let roster = Arc::new(Roster::new(world, arrivals, &plan.config, plan.lacks_mpi()));
+        let roster = Arc::new(Roster::new(world, arrivals, config, lacks_mpi));
         Ok(Self { launch, roster, unheard })
     }
 

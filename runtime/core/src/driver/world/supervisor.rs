@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 
 use super::connection::Connection;
+use super::job::{JobLine, JobRun};
 use super::{RankId, World};
 use crate::cluster::{LaunchPlan, Switchboard};
-use crate::driver::reactor::{LaunchOrder, Loss, ReactorEvent, WorldChange};
+use crate::driver::reactor::{JobNumber, JobOrder, LaunchOrder, Loss, ReactorEvent, WorldChange};
 use crate::driver::{Event, Events, TICK};
 use crate::error::Result;
 use crate::os::machine;
@@ -38,6 +39,8 @@ pub(in crate::driver) struct Supervisor {
     events: Events,
     switchboard: Option<Switchboard>,
     worlds: BTreeMap<WorldId, World>,
+    /// The pool's own jobs. Dropping one's sender dismisses it.
+    jobs: BTreeMap<JobNumber, (JobLine, oneshot::Sender<()>)>,
     /// For each of the pool's ranks, its connection if it is in a world.
     connections: Vec<Option<Connection>>,
     /// The ranks that have something to be flushed.
@@ -58,6 +61,7 @@ impl Supervisor {
             plan,
             events,
             worlds: BTreeMap::new(),
+            jobs: BTreeMap::new(),
             touched: Vec::new(),
             chores: JoinSet::new(),
             ending: watch::Sender::new(false),
@@ -68,10 +72,59 @@ impl Supervisor {
         let id = order.world;
         let ended = self.until_ending();
         let starting = World::start(self.plan.clone(), order, self.switchboard.clone(), ended);
+        self.report_launch(id, starting);
+    }
+
+    fn report_launch(
+        &mut self,
+        id: WorldId,
+        starting: impl Future<Output = Result<World>> + Send + 'static,
+    ) {
         let events = self.events.clone();
         self.chores.spawn(async move {
             events.send(Event::World(WorldEvent::Launched(id, Box::new(starting.await))));
         });
+    }
+
+    pub(in crate::driver) fn order_job(&mut self, number: JobNumber, order: JobOrder) {
+        let Some((site, switchboard)) = self.plan.site.clone().zip(self.switchboard.clone()) else {
+            return;
+        };
+        let plan = self.plan.clone();
+        match order {
+            JobOrder::Submit => {
+                let (keep, dismissed) = oneshot::channel();
+                let run = JobRun { number, plan, site, switchboard, events: self.events.clone() };
+                let (line, life) = run.begin(async { _ = dismissed.await });
+                self.jobs.insert(number, (line, keep));
+                self.chores.spawn(life);
+            }
+            JobOrder::Launch { order, pool_size } => {
+                let Some((line, _)) = self.jobs.get(&number) else { return };
+                self.connections
+                    .resize_with(self.connections.len().max(pool_size as usize), || None);
+                machine::allow_open_files(2 * u64::from(pool_size) + 1024);
+                let world = order.world;
+                self.report_launch(
+                    world,
+                    World::start_in_job(
+                        plan,
+                        order,
+                        line.clone(),
+                        switchboard,
+                        self.until_ending(),
+                    ),
+                );
+            }
+            JobOrder::End(world) => {
+                if let Some(lost) =
+                    world.and_then(|world| self.lose(world, Vec::new(), "its job has ended".into()))
+                {
+                    self.events.tell_reactor(ReactorEvent::World(lost));
+                }
+                self.jobs.remove(&number);
+            }
+        }
     }
 
     fn until_ending(&self) -> impl Future<Output = ()> + use<> {
@@ -234,6 +287,7 @@ impl Supervisor {
         while let Some(id) = self.worlds.keys().next() {
             self.dismiss(*id);
         }
+        self.jobs.clear();
         while self.chores.join_next().await.is_some() {}
         for event in unread {
             if let Event::World(WorldEvent::Launched(_, world)) = event

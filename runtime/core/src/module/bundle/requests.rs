@@ -52,6 +52,7 @@ impl Manifest {
             memory,
             seed,
             grants,
+            checkpoint_every: _,
             fails_on_nan: _,
             is_profiled: _,
             streams_output: _,

@@ -11,8 +11,8 @@ use crate::task::{Fault, limits};
 
 pub(in crate::sandbox) fn link(linker: &mut Linker<Guest>) -> Result<()> {
     linker
-        .func_wrap(IMPORT_MODULE, "comm_barrier", |host: Host| {
-            call(host, |_, session| session.barrier())
+        .func_wrap(IMPORT_MODULE, "comm_barrier", |mut host: Host| {
+            call(&mut host, |_, session| session.barrier())
         })?
         .func_wrap(IMPORT_MODULE, "comm_fail", fail)?
         .func_wrap(IMPORT_MODULE, "comm_send", send)?
@@ -26,17 +26,17 @@ pub(in crate::sandbox) fn link(linker: &mut Linker<Guest>) -> Result<()> {
         .func_wrap(IMPORT_MODULE, "comm_post", post)?
         .func_wrap(IMPORT_MODULE, "comm_next", next)?
         .func_wrap(IMPORT_MODULE, "comm_await", await_packet)?
-        .func_wrap(IMPORT_MODULE, "comm_flush", |host: Host, to| {
-            call(host, |_, session| session.flush(to))
+        .func_wrap(IMPORT_MODULE, "comm_flush", |mut host: Host, to| {
+            call(&mut host, |_, session| session.flush(to))
         })?;
     Ok(())
 }
 
-fn call<T>(
-    mut host: Host,
+pub(super) fn call<T>(
+    host: &mut Host,
     body: impl FnOnce(&mut Memory, &mut Session) -> Result<T, Fault>,
 ) -> Result<T> {
-    let (mut memory, guest) = split(&mut host)?;
+    let (mut memory, guest) = split(host)?;
     let session = guest
         .call
         .session
@@ -47,11 +47,11 @@ fn call<T>(
     Ok(value)
 }
 
-fn unless_any(number: u32) -> Option<u32> {
+pub(super) fn unless_any(number: u32) -> Option<u32> {
     (number != ANY).then_some(number)
 }
 
-fn label(memory: &mut Memory, start: u32, len: u32) -> Result<Vec<u8>, Fault> {
+pub(super) fn label(memory: &mut Memory, start: u32, len: u32) -> Result<Vec<u8>, Fault> {
     match memory.range(start, len)? {
         label if label.len() <= limits::LABEL_BYTES => Ok(label.to_vec()),
         _ => Err(Fault::trap(format_args!(
@@ -67,12 +67,12 @@ fn code<T: DeserializeOwned>(number: u32, what: &str) -> Result<T, Fault> {
     variant.ok_or_else(|| Fault::trap(format_args!("{number} is not {what}")))
 }
 
-fn fail(host: Host, message: u32, len: u32) -> Result<()> {
-    call(host, |memory, session| Err(session.misuse(memory.text(message, len)?)))
+fn fail(mut host: Host, message: u32, len: u32) -> Result<()> {
+    call(&mut host, |memory, session| Err(session.misuse(memory.text(message, len)?)))
 }
 
 fn send(
-    host: Host,
+    mut host: Host,
     to: u32,
     tag: u32,
     name: u32,
@@ -80,14 +80,14 @@ fn send(
     from: u32,
     len: u32,
 ) -> Result<()> {
-    call(host, |memory, session| {
+    call(&mut host, |memory, session| {
         let label = label(memory, name, name_len)?;
         session.send(to, unless_any(tag), &label, memory.range(from, len)?)
     })
 }
 
 fn receive(
-    host: Host,
+    mut host: Host,
     from: u32,
     tag: u32,
     name: u32,
@@ -95,7 +95,7 @@ fn receive(
     capacity: u32,
     status: u32,
 ) -> Result<()> {
-    call(host, |memory, session| {
+    call(&mut host, |memory, session| {
         let label = label(memory, name, name_len)?;
         let status = memory.range(status, 12)?;
         let received = session.receive(unless_any(from), unless_any(tag), &label, capacity)?;
@@ -105,7 +105,7 @@ fn receive(
 }
 
 fn try_receive(
-    host: Host,
+    mut host: Host,
     from: u32,
     tag: u32,
     name: u32,
@@ -113,7 +113,7 @@ fn try_receive(
     capacity: u32,
     status: u32,
 ) -> Result<u32> {
-    call(host, |memory, session| {
+    call(&mut host, |memory, session| {
         let label = label(memory, name, name_len)?;
         let status = memory.range(status, 12)?;
         let found = session.try_receive(unless_any(from), unless_any(tag), &label, capacity)?;
@@ -124,16 +124,16 @@ fn try_receive(
     })
 }
 
-fn post(host: Host, to: u32, head: u32, body: u32, len: u32) -> Result<()> {
-    call(host, |memory, session| {
+fn post(mut host: Host, to: u32, head: u32, body: u32, len: u32) -> Result<()> {
+    call(&mut host, |memory, session| {
         let head = bytemuck::pod_read_unaligned(memory.range(head, HEAD_BYTES as u32)?);
         session.post_packet(to, &head, memory.range(body, len)?)
     })
 }
 
-fn next(host: Host, patient: u32, to: u32, capacity: u32) -> Result<u32> {
+fn next(mut host: Host, patient: u32, to: u32, capacity: u32) -> Result<u32> {
     const BEFORE_BODY: usize = 8 + HEAD_BYTES;
-    call(host, |memory, session| {
+    call(&mut host, |memory, session| {
         let room = memory.range(to, capacity.saturating_add(BEFORE_BODY as u32))?;
         let Some(packet) = session.next_packet(patient != 0)? else { return Ok(0) };
         room[..8].copy_from_slice(bytemuck::bytes_of(&[packet.from, packet.body.len() as u32]));
@@ -146,16 +146,16 @@ fn next(host: Host, patient: u32, to: u32, capacity: u32) -> Result<u32> {
     })
 }
 
-fn await_packet(host: Host, senders: u32, count: u32, doing: u32, len: u32) -> Result<()> {
+fn await_packet(mut host: Host, senders: u32, count: u32, doing: u32, len: u32) -> Result<()> {
     let size = host.data().call.place.size;
-    call(host, |memory, session| {
+    call(&mut host, |memory, session| {
         session.await_packet(&ranks(memory, senders, count, size)?, &memory.text(doing, len)?)
     })
 }
 
-fn among(host: Host, members: u32, count: u32, context: u64) -> Result<()> {
+fn among(mut host: Host, members: u32, count: u32, context: u64) -> Result<()> {
     let size = host.data().call.place.size;
-    call(host, |memory, session| {
+    call(&mut host, |memory, session| {
         session.choose_group(ranks(memory, members, count, size)?, context)
     })
 }
@@ -168,19 +168,26 @@ fn ranks(memory: &mut Memory, start: u32, count: u32, size: u32) -> Result<Vec<u
     Ok(bytemuck::pod_collect_to_vec(memory.range(start, 4 * count)?))
 }
 
-fn take(host: Host, to: u32, len: u32) -> Result<()> {
-    call(host, |memory, session| session.take(memory.range(to, len)?))
+fn take(mut host: Host, to: u32, len: u32) -> Result<()> {
+    call(&mut host, |memory, session| session.take(memory.range(to, len)?))
 }
 
-fn broadcast(host: Host, root: u32, name: u32, name_len: u32, data: u32, len: u32) -> Result<()> {
-    call(host, |memory, session| {
+fn broadcast(
+    mut host: Host,
+    root: u32,
+    name: u32,
+    name_len: u32,
+    data: u32,
+    len: u32,
+) -> Result<()> {
+    call(&mut host, |memory, session| {
         let label = label(memory, name, name_len)?;
         session.broadcast(root, &label, memory.range(data, len)?)
     })
 }
 
-fn reduce(host: Host, root: u32, op: u32, kind: u32, data: u32, len: u32) -> Result<()> {
-    call(host, |memory, session| {
+fn reduce(mut host: Host, root: u32, op: u32, kind: u32, data: u32, len: u32) -> Result<()> {
+    call(&mut host, |memory, session| {
         let numbers = memory.range(data, len)?;
         let number = code::<Number>(kind, "a kind of number")?;
         if number.width() > 8 || !((data | len) as usize).is_multiple_of(number.width()) {
@@ -195,7 +202,7 @@ fn reduce(host: Host, root: u32, op: u32, kind: u32, data: u32, len: u32) -> Res
 }
 
 fn exchange(
-    host: Host,
+    mut host: Host,
     pattern: u32,
     root: u32,
     name: u32,
@@ -203,7 +210,7 @@ fn exchange(
     parts: u32,
     lens_at: u32,
 ) -> Result<u32> {
-    call(host, |memory, session| {
+    call(&mut host, |memory, session| {
         let lens_bytes = 4 * session.place_in_next_group().1;
         let label = label(memory, name, name_len)?;
         let mut lens: Vec<u32> = bytemuck::pod_collect_to_vec(memory.range(lens_at, lens_bytes)?);

@@ -88,6 +88,8 @@ pub struct SandboxOptions {
     pub memory: Option<u64>,
     /// What its random numbers follow from.
     pub seed: Option<u64>,
+    /// How long after one checkpoint the next is due, if not the usual time.
+    pub checkpoint_every: Option<Duration>,
     /// True if a result that holds NaN is a failure.
     pub fails_on_nan: bool,
     /// True if its guests' stacks are sampled.

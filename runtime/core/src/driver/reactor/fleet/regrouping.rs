@@ -95,7 +95,7 @@ impl Fleet {
         scheduler: &TaskScheduler,
     ) -> Option<Regrouping> {
         let is_all_plain = || scheduler.demands().all(|demand| demand.needs.is_plain());
-        if self.nodes.len() == 1 || (!self.is_regrouped && is_all_plain()) {
+        if self.nodes.len() <= 1 || (!self.is_regrouped && is_all_plain()) {
             return None;
         }
         let demands: Vec<_> = scheduler.demands().collect();

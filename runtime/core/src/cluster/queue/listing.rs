@@ -1,0 +1,115 @@
+//! What a scheduler says of a job.
+
+use serde::{Deserialize, Serialize};
+
+use crate::text::message::{Mention, Message, message};
+
+/// The states of Slurm and Flux before a job has its nodes.
+const QUEUED: &[&str] = &["PENDING", "CONFIGURING", "DEPEND", "PRIORITY", "SCHED"];
+/// Those after which it runs nothing more. A state that is in neither list counts as running.
+const ENDED: &[&str] = &[
+    "BOOT_FAIL",
+    "CANCELED",
+    "CANCELLED",
+    "CLEANUP",
+    "COMPLETED",
+    "COMPLETING",
+    "DEADLINE",
+    "FAILED",
+    "NODE_FAIL",
+    "OUT_OF_MEMORY",
+    "PREEMPTED",
+    "TIMEOUT",
+];
+/// Slurm's reasons for a wait that no other job's end will lift, besides the limits for one job.
+const FOR_EVER: &[&str] = &[
+    "AccountNotAllowed",
+    "BadConstraints",
+    "DependencyNeverSatisfied",
+    "InvalidAccount",
+    "InvalidQOS",
+    "MaxMemPerLimit",
+    "PartitionConfig",
+    "PartitionNodeLimit",
+    "PartitionTimeLimit",
+    "QOSNotAllowed",
+];
+
+/// A job that a pool has queued.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct JobInfo {
+    /// The scheduler's id for it.
+    pub id: String,
+    /// `queued`, `running`, or `draining` once it takes no more tasks.
+    pub state: String,
+    /// Why it waits, in the scheduler's words. It is empty if that is not known.
+    pub reason: String,
+}
+
+/// A job in a scheduler's list, which may have ended.
+pub struct Listed {
+    /// What a user is shown of it while it is alive.
+    pub info: JobInfo,
+    /// The scheduler's own word for its state.
+    pub state: String,
+}
+
+impl Listed {
+    /// Reads `ID|STATE|REASON`.
+    pub(super) fn parse(line: &str) -> Option<Self> {
+        let mut cells = line.splitn(3, '|').map(str::trim);
+        let (id, state, reason) = (cells.next()?, cells.next()?, cells.next()?);
+        let reason = if ["None", "-"].contains(&reason) { "" } else { reason };
+        let shown = if QUEUED.contains(&state) { "queued" } else { "running" };
+        let info = JobInfo { id: id.into(), state: shown.into(), reason: reason.into() };
+        Some(Self { info, state: state.into() })
+    }
+
+    /// Whether it has yet to get its nodes.
+    pub fn is_queued(&self) -> bool {
+        QUEUED.contains(&&*self.state)
+    }
+
+    /// Whether it runs, or may yet.
+    pub fn is_alive(&self) -> bool {
+        !ENDED.contains(&&*self.state)
+    }
+
+    /// Its id and how it ended, as the start of a message.
+    pub fn fate(&self) -> String {
+        let JobInfo { id, reason, .. } = &self.info;
+        let reason = if reason.is_empty() { String::new() } else { format!(": {reason}") };
+        format!("job {id} ended ({}{reason})", self.state)
+    }
+
+    /// Why it would wait for ever, if it would.
+    pub fn hopeless(&self) -> Option<Message> {
+        let JobInfo { id, reason, .. } = &self.info;
+        let is_over_limit =
+            ["Max", "QOSMax", "AssocMax"].iter().any(|start| reason.starts_with(start))
+                && ["PerJob", "PerNode"].iter().any(|part| reason.contains(part));
+        let is_final =
+            FOR_EVER.contains(&&**reason) || is_over_limit || reason.starts_with("QOSMin");
+        let remedy = match reason.contains("Time") || reason.contains("Wall") {
+            true => message!["lower ", Mention::JobTime],
+            false => message!["change ", Mention::JobArg],
+        };
+        (self.is_queued() && is_final)
+            .then(|| message![format_args!("job {id} would wait for ever ({reason}): "), remedy])
+    }
+}
+
+#[test]
+fn only_a_limit_on_the_job_itself_is_hopeless_and_an_unknown_state_is_alive() {
+    let listed = |state, reason| Listed::parse(&format!("7|{state}|{reason}")).unwrap();
+    for reason in ["PartitionTimeLimit", "QOSMaxWallDurationPerJobLimit", "AssocMaxCpuPerJobLimit"]
+    {
+        assert!(listed("PENDING", reason).hopeless().is_some(), "{reason}");
+    }
+    for reason in ["Priority", "QOSMaxJobsPerUserLimit", "QOSGrpCpuLimit", "ReqNodeNotAvail, a|b"] {
+        assert!(listed("PENDING", reason).hopeless().is_none(), "{reason}");
+    }
+    assert!(listed("STAGE_OUT", "None").is_alive() && !listed("TIMEOUT", "TimeLimit").is_alive());
+    assert!(Listed::parse("CLUSTER: other").is_none());
+}
