@@ -7,7 +7,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use clap::builder::{PathBufValueParser, TypedValueParser};
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempPath};
 use wasmpi_core::error::{Error, Result, bad_input};
 use wasmpi_core::os::process::is_private_path;
 
@@ -91,14 +91,34 @@ pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
 }
 
 pub(crate) fn replace_with_parts(path: &Path, parts: &[&[u8]]) -> Result<()> {
-    let write_to = |mut file: &File| parts.iter().try_for_each(|part| file.write_all(part));
-    let write = || match draft_of(path)? {
-        Some(draft) => {
-            write_to(draft.as_file()).and_then(|()| Ok(draft.persist(path).map(drop)?))
-        }
-        None => write_to(&File::create(path)?),
-    };
-    write().map_err(|error| cannot_write(path, &error))
+    let (mut file, replacement) = Replacement::begin(path)?;
+    let written = parts.iter().try_for_each(|part| file.write_all(part));
+    written.map_err(|error| cannot_write(path, &error)).and_then(|()| replacement.commit())
+}
+
+/// A file that takes the place of another once it is whole. If this is dropped first, the other stays.
+pub(crate) struct Replacement<'a> {
+    path: &'a Path,
+    draft: Option<TempPath>,
+}
+
+impl<'a> Replacement<'a> {
+    /// Gives the file to write to.
+    pub(crate) fn begin(path: &'a Path) -> Result<(File, Self)> {
+        let draft = draft_of(path).map_err(|error| cannot_write(path, &error))?;
+        let (file, draft) = draft.map(NamedTempFile::into_parts).unzip();
+        Ok((file.map_or_else(|| create(path), Ok)?, Self { path, draft }))
+    }
+
+    pub(crate) fn commit(self) -> Result<()> {
+        let persisted = self.draft.map_or(Ok(()), |draft| draft.persist(self.path));
+        persisted.map_err(|error| cannot_write(self.path, &error.error))
+    }
+}
+
+/// This process's standard output, unbuffered.
+pub(crate) fn stdout() -> io::Result<File> {
+    Ok(io::stdout().as_fd().try_clone_to_owned()?.into())
 }
 
 /// Fails now if [`replace`] would later, as far as that can be known.
@@ -117,11 +137,15 @@ fn draft_of(path: &Path) -> io::Result<Option<NamedTempFile>> {
         }
         _ => fs::create_dir_all(folder_of(path))?,
     }
-    let ordinary = fs::Permissions::from_mode(0o666);
-    tempfile::Builder::new().permissions(ordinary).tempfile_in(folder_of(path)).map(Some)
+    draft_in(folder_of(path)).map(Some)
 }
 
-fn cannot_write(path: &Path, error: &io::Error) -> Error {
+/// A temporary file with the permissions that any other would get.
+pub(crate) fn draft_in(folder: &Path) -> io::Result<NamedTempFile> {
+    tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)
+}
+
+pub(crate) fn cannot_write(path: &Path, error: &io::Error) -> Error {
     bad_input(format_args!("cannot write {}: {error}", path.display()))
 }
 

@@ -11,6 +11,7 @@ mod columnar;
 mod columns;
 mod commands;
 mod console;
+mod detached;
 mod files;
 mod flags;
 mod hints;
@@ -29,6 +30,7 @@ mod terminal;
 #[path = "../../core/src/testing.rs"]
 mod testing;
 
+use std::ffi::OsString;
 use std::io;
 use std::process::ExitCode;
 
@@ -70,6 +72,9 @@ enum Command {
     Inspect(inspect::Inspect),
     Run(Box<run::Run>),
     Map(Box<map::Map>),
+    Status(commands::detached::Status),
+    Results(commands::detached::Results),
+    Cancel(commands::detached::Cancel),
     Exec(Box<exec::Exec>),
     Bundle(bundle::Bundle),
     Cache(cache::Cache),
@@ -93,6 +98,15 @@ impl Failure {
     fn unless_zero(status: u8) -> Result<(), Self> {
         if status == 0 { Ok(()) } else { Err(Self::Status(status)) }
     }
+
+    /// What the user is told of it.
+    fn text(&self) -> String {
+        match self {
+            Self::Error(error) => hints::explain(error),
+            Self::Status(status) => format!("it has ended with status {status}"),
+            Self::Output(error) => format!("error: cannot write the output: {error}"),
+        }
+    }
 }
 
 impl From<Error> for Failure {
@@ -115,13 +129,17 @@ pub fn main() -> ExitCode {
         return status;
     }
     logging::start();
-    let mut words = std::env::args_os().collect::<Vec<_>>();
+    let words = std::env::args_os().collect::<Vec<_>>();
+    exit_code(detached::run_if_asked(&words).unwrap_or_else(|| execute(words)))
+}
+
+fn execute(mut words: Vec<OsString>) -> Result<(), Failure> {
     let mut whole = Cli::command();
     run::mark_negative_numbers(&mut words, &whole);
     let command_line = map::CommandLine::take(&mut words, &whole);
-    let matches = whole.try_get_matches_from_mut(words);
+    let matches = whole.try_get_matches_from_mut(&words);
     let cli = matches.and_then(|mut matches| Cli::from_arg_matches_mut(&mut matches));
-    let ended = match cli.unwrap_or_else(|error| error.exit()).command {
+    match cli.unwrap_or_else(|error| error.exit()).command {
         Command::New(command) => command.execute(),
         Command::Build(command) => command.execute(),
         Command::Cc(command) => command.execute(c::Language::C),
@@ -129,7 +147,10 @@ pub fn main() -> ExitCode {
         Command::Toolchain(command) => command.execute(),
         Command::Inspect(command) => command.execute(),
         Command::Run(command) => command.execute(),
-        Command::Map(command) => command.execute(command_line),
+        Command::Map(command) => command.execute(command_line, &words),
+        Command::Status(command) => command.execute(),
+        Command::Results(command) => command.execute(),
+        Command::Cancel(command) => command.execute(),
         Command::Exec(command) => command.execute(),
         Command::Bundle(command) => command.execute(),
         Command::Cache(command) => command.execute(),
@@ -138,7 +159,11 @@ pub fn main() -> ExitCode {
         Command::ClusterSpec(command) => command.execute(),
         Command::Doctor(command) => command.execute(),
         Command::Completions(command) => command.execute(Cli::command()),
-    };
+    }
+}
+
+/// Says why the command has failed, if it has, and gives its exit status.
+fn exit_code(ended: Result<(), Failure>) -> ExitCode {
     ExitCode::from(match (signals::received(), ended) {
         (Some(signal), Err(Failure::Status(_))) => signals::exit_status(signal),
         (Some(signal), _) => {
@@ -152,15 +177,12 @@ pub fn main() -> ExitCode {
         (None, Err(Failure::Output(error))) if error.kind() == io::ErrorKind::BrokenPipe => {
             signals::exit_status(libc::SIGPIPE)
         }
-        (None, Err(Failure::Output(error))) => {
-            terminal::note(format_args!("error: cannot write the output: {error}"));
-            2
-        }
-        (None, Err(Failure::Error(error))) => {
-            terminal::note(hints::explain(&error));
-            match error {
-                Error::BadInput { .. } | Error::Cache { .. } => 2,
-                Error::Start { .. } => 3,
+        (None, Err(failure)) => {
+            terminal::note(failure.text());
+            match failure {
+                Failure::Output(_)
+                | Failure::Error(Error::BadInput { .. } | Error::Cache { .. }) => 2,
+                Failure::Error(Error::Start { .. }) => 3,
                 _ => 1,
             }
         }

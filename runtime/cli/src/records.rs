@@ -1,19 +1,23 @@
 //! `--report` and `--trace`: what ran where and when, written as tasks finish.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::fmt::Display;
 use std::io;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
-use wasmpi_core::driver::{CallHandle, Info, RankSpan, Report};
+use wasmpi_core::driver::{CallHandle, Info, RankInfo, RankSpan, Report};
 use wasmpi_core::error::Error;
 
 use crate::row_file::RowFile;
 use crate::spelling::error_text;
 use crate::terminal::json_line;
 use crate::{Failure, files};
+
+/// A number for processes in the trace of a pool whose size is not known.
+const ABOVE_ANY_RANK: usize = 1 << 24;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Records")]
@@ -32,8 +36,16 @@ pub(crate) struct Records {
 }
 
 /// An error as reports and `map`'s output have it.
-pub(crate) fn error_as_json(error: &Error) -> serde_json::Value {
-    json!({"kind": error.kind(), "message": error_text(error)})
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct ErrorRecord {
+    pub(crate) kind: String,
+    pub(crate) message: String,
+}
+
+impl ErrorRecord {
+    pub(crate) fn of(error: &Error) -> Self {
+        Self { kind: error.kind().into(), message: error_text(error) }
+    }
 }
 
 impl RecordFlags {
@@ -67,7 +79,7 @@ impl Records {
         #[derive(Serialize)]
         struct Line {
             index: u64,
-            error: Option<serde_json::Value>,
+            error: Option<ErrorRecord>,
             #[serde(flatten)]
             report: Option<Report>,
         }
@@ -75,7 +87,7 @@ impl Records {
         if let Some(out) = &mut self.report {
             let line = serde_json::to_vec(&Line {
                 index,
-                error: error.map(error_as_json),
+                error: error.map(ErrorRecord::of),
                 report: handle.report(),
             })?;
             out.add(&json_line(line)?)?;
@@ -102,41 +114,70 @@ struct Trace {
     /// The task's name, as JSON.
     task: String,
     processes: HashMap<String, usize>,
+    /// The tracks that have been named, as a process and a thread.
+    named: HashSet<(usize, u32)>,
+    /// The number of the first process, which lies above those of the threads that are known.
+    first_process: usize,
+    has_events: bool,
 }
 
 impl Trace {
     fn start(mut out: RowFile, info: &Info, task: &str, began: Instant) -> io::Result<Self> {
-        let mut processes = HashMap::new();
-        let mut names = Vec::new();
-        let name = |what: &str, pid: usize, tid: u32, name: &str| {
-            json!({"ph": "M", "name": what, "pid": pid, "tid": tid, "args": {"name": name}})
-                .to_string()
+        out.add(b"[")?;
+        let mut trace = Self {
+            out,
+            began,
+            task: json!(task).to_string(),
+            processes: HashMap::new(),
+            named: HashSet::new(),
+            first_process: if info.ranks.is_empty() {
+                ABOVE_ANY_RANK
+            } else {
+                info.ranks.len() + 1
+            },
+            has_events: false,
         };
-        for rank in &info.ranks {
-            let next = info.ranks.len() + processes.len() + 1;
-            let tid = rank.rank + 1;
-            let pid = *processes.entry(rank.host.clone()).or_insert(next);
-            names.extend((pid == next).then(|| name("process_name", pid, tid, &rank.host)));
-            names.push(name("thread_name", pid, tid, &format!("rank {}", rank.rank)));
+        info.ranks.iter().try_for_each(|rank| trace.process_of(rank).map(drop))?;
+        Ok(trace)
+    }
+
+    fn write(&mut self, event: impl Display) -> io::Result<()> {
+        let comma = if std::mem::replace(&mut self.has_events, true) { "," } else { "" };
+        self.out.add(format!("{comma}\n{event}").as_bytes())
+    }
+
+    /// The process of a rank's track. Both are named when they are first met.
+    fn process_of(&mut self, rank: &RankInfo) -> io::Result<usize> {
+        let tid = rank.rank + 1;
+        let name = |what: &str, pid: usize, name: &str| json!({"ph": "M", "name": what, "pid": pid, "tid": tid, "args": {"name": name}});
+        let pid = match self.processes.get(&rank.host) {
+            Some(pid) => *pid,
+            None => {
+                let pid = self.first_process + self.processes.len();
+                self.processes.insert(rank.host.clone(), pid);
+                self.write(name("process_name", pid, &rank.host)).map(|()| pid)?
+            }
+        };
+        if self.named.insert((pid, tid)) {
+            self.write(name("thread_name", pid, &format!("rank {}", rank.rank)))?;
         }
-        out.add(format!("[\n{}", names.join(",\n")).as_bytes())?;
-        Ok(Self { out, began, task: json!(task).to_string(), processes })
+        Ok(pid)
     }
 
     fn add(&mut self, index: u64, handle: &CallHandle, error: Option<&str>) -> io::Result<()> {
         let Some(ran) = handle.ran() else { return Ok(()) };
         let micros = |time: Duration| time.as_nanos() as f64 / 1e3;
         for RankSpan { rank, started, run_time } in ran.spans() {
-            let pid = self.processes.get(&rank.host).unwrap_or(&0);
+            let pid = self.process_of(rank)?;
             let event = format!(
-                ",\n{{\"ph\":\"X\",\"name\":{},\"pid\":{pid},\"tid\":{},\"ts\":{},\"dur\":{},\"args\":{}}}",
+                "{{\"ph\":\"X\",\"name\":{},\"pid\":{pid},\"tid\":{},\"ts\":{},\"dur\":{},\"args\":{}}}",
                 self.task,
                 rank.rank + 1,
                 micros(started - self.began),
                 micros(run_time),
                 json!({"index": index, "outcome": error.unwrap_or("done")}),
             );
-            self.out.add(event.as_bytes())?;
+            self.write(event)?;
         }
         Ok(())
     }

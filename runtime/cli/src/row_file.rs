@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::{self, Seek, Write};
-use std::os::fd::AsFd;
 use std::path::Path;
 
 use wasmpi_core::error::Result;
@@ -27,10 +26,10 @@ impl RowFile {
     }
 
     pub(crate) fn stdout() -> io::Result<Self> {
-        Ok(Self::new(io::stdout().as_fd().try_clone_to_owned()?.into(), "stdout".into()))
+        Ok(Self::new(files::stdout()?, "stdout".into()))
     }
 
-    fn new(file: File, name: String) -> Self {
+    pub(crate) fn new(file: File, name: String) -> Self {
         Self { file, name, buffer: Vec::new(), ends: Vec::new() }
     }
 

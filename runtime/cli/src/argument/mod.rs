@@ -2,6 +2,8 @@
 
 mod sweep_output;
 
+use std::borrow::Cow;
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -45,6 +47,22 @@ impl FileForm {
 
 pub(crate) fn file_named_by(word: &str) -> Option<PathBuf> {
     word.strip_prefix('@').map(PathBuf::from)
+}
+
+/// Where a detached sweep keeps the files that its command line names, by those names.
+#[derive(Default)]
+pub(crate) struct Copies(pub(crate) HashMap<PathBuf, PathBuf>);
+
+impl Copies {
+    pub(crate) fn path<'a>(&'a self, named: &'a Path) -> &'a Path {
+        self.0.get(named).map_or(named, PathBuf::as_path)
+    }
+
+    /// The word that gives the same value as this one.
+    pub(crate) fn word<'a>(&self, word: &'a str) -> Cow<'a, str> {
+        let copy = file_named_by(word).and_then(|named| self.0.get(&named));
+        copy.map_or(word.into(), |copy| format!("@{}", copy.display()).into())
+    }
 }
 
 /// A word with quotes around Python's bare `NaN`, which its JSON may have as a row's may.

@@ -1,27 +1,29 @@
 //! `wasmpi map`: one call for each row.
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::num::NonZero;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::time::Instant;
 
 use wasmpi_core::driver::{Pool, PreparedTask};
 use wasmpi_core::error::{Result, bad_input};
-use wasmpi_core::module::{COMMAND_TASK, Package};
-use wasmpi_core::value::encode_arguments;
+use wasmpi_core::module::{COMMAND_TASK, LoadedModule, Package};
+use wasmpi_core::value::Schema;
 
 use super::build;
-use crate::argument::file_named_by;
+use crate::argument::{Copies, file_named_by};
+use crate::detached::{self, DetachFlags};
 use crate::flags::{CallFlags, PoolFlags, assignment};
-use crate::records::RecordFlags;
+use crate::records::{RecordFlags, Records};
 use crate::sweep::command::{CommandFlags, CommandSweep};
-use crate::sweep::in_flight::{InFlightRows, RowCall, SubmittedRow};
+use crate::sweep::failures::Failures;
 use crate::sweep::read::echo::Echo;
 use crate::sweep::read::grid::{self, Grid};
 use crate::sweep::read::input::RowSource;
 use crate::sweep::read::steps::Steps;
+use crate::sweep::submit::Rows;
 use crate::sweep::write::log;
 use crate::sweep::write::order::Order;
 use crate::sweep::write::output::{self, OutputKind};
@@ -37,16 +39,17 @@ use crate::{Failure, files, hints, signals};
     after_help = "Example:\n  wasmpi map examples/ising ising examples/ising/sweep.csv -o results.csv --cache kept\n  \
                         wasmpi map examples/calc divide --grid a=1.5,2.0 --grid b=1..100\n  \
                         wasmpi map examples/calc calc --range 0..1000\n  \
-                        wasmpi map tool.wasm main --glob f='in/*' --stdin {f} --stdout out/{f.stem} -- --fast"
+                        wasmpi map tool.wasm main --glob f='in/*' --stdin {f} --stdout out/{f.stem} -- --fast\n  \
+                        wasmpi map examples/calc calc --range 0..1000 --detach cluster:squares --job-time 2h"
 )]
 pub(crate) struct Map {
     /// A .wasm file, a bundle, or a crate's folder
-    module: PathBuf,
+    pub(crate) module: PathBuf,
     /// The task's name, or `main` for a plain command, whose words then follow --
     task: String,
     /// A CSV, TSV, Parquet, JSON or JSON Lines file, or - for stdin. Columns match arguments by name
     #[arg(required_unless_present_any = ["range", "grid", "glob"])]
-    input: Option<PathBuf>,
+    pub(crate) input: Option<PathBuf>,
     /// The integers from A up to but not including B, in place of INPUT
     #[arg(long, value_name = "A..B", conflicts_with = "input", allow_hyphen_values = true, value_parser = Steps::parse)]
     range: Option<Steps>,
@@ -62,10 +65,10 @@ pub(crate) struct Map {
     comment: Option<char>,
     /// Write here: a table if it ends in .csv, .tsv or .parquet, and otherwise JSON Lines
     #[arg(short, long, value_name = "FILE", default_value = "-", hide_default_value = true)]
-    output: PathBuf,
+    pub(crate) output: PathBuf,
     /// Give each line of JSON its call's arguments too
     #[arg(long)]
-    with_arguments: bool,
+    pub(crate) with_arguments: bool,
     /// Write each row as soon as it has finished
     #[arg(long)]
     unordered: bool,
@@ -75,17 +78,29 @@ pub(crate) struct Map {
     #[command(flatten)]
     command: CommandFlags,
     #[command(flatten)]
-    call: CallFlags,
+    pub(crate) call: CallFlags,
     #[command(flatten)]
-    records: RecordFlags,
+    pub(crate) records: RecordFlags,
     #[command(flatten)]
-    pool: PoolFlags,
+    pub(crate) pool: PoolFlags,
+    #[command(flatten)]
+    pub(crate) detach: DetachFlags,
+    #[arg(skip)]
+    pub(crate) copies: Copies,
 }
 
 /// A plain command that a sweep runs, and its words.
 pub(crate) struct CommandLine {
-    package: Result<Package>,
-    words: Vec<OsString>,
+    pub(crate) package: Result<Package>,
+    pub(crate) words: Vec<OsString>,
+}
+
+/// A sweep whose flags and whose input's header have been checked against its task.
+pub(crate) struct OpenSweep {
+    pub(crate) input: RowSource,
+    pub(crate) command: Option<CommandSweep>,
+    schema: Arc<Schema>,
+    grid: Arc<Grid>,
 }
 
 impl CommandLine {
@@ -113,39 +128,32 @@ impl CommandLine {
 }
 
 impl Map {
-    pub(crate) fn execute(self, command_line: Option<CommandLine>) -> Result<(), Failure> {
+    /// `words` are the whole command line's, without those of a plain command.
+    pub(crate) fn execute(
+        self,
+        command_line: Option<CommandLine>,
+        words: &[OsString],
+    ) -> Result<(), Failure> {
         let began = Instant::now();
-        let (package, command) = match command_line {
-            Some(CommandLine { package, words }) => (package?, Some(self.command_sweep(words)?)),
+        let (package, command_words) = match command_line {
+            Some(CommandLine { package, words }) => (package?, Some(as_text(&words)?)),
             None => (build::package(&self.module, build::Kind::Tasks)?, None),
         };
-        let schema = package.task(&self.task)?;
-        let range = self.range.clone();
-        let (row_schema, grid) = match &command {
-            Some(command) => command.reading(range, &self.grid, &self.set, self.input.is_some())?,
-            None => {
-                self.command.require_none()?;
-                (schema.clone(), Grid::new(&schema, range, &self.grid, &self.set)?)
-            }
-        };
-        let grid = Arc::new(grid);
-        let is_echoed = OutputKind::of(&self.output) != OutputKind::JsonLines;
+        if self.detach.is_given() {
+            self.protect_inputs()?;
+            output::check_name(&self.output, self.with_arguments)?;
+            return detached::send(&self, &package, as_text(words)?, command_words);
+        }
         let log_interval = log::interval()?;
-        let mut input = RowSource::open(
-            self.input.as_deref(),
-            self.comment,
-            is_echoed,
-            grid.clone(),
-            row_schema,
-        )?;
+        let mut sweep = self.open(&package, command_words.as_deref(), &self.output)?;
         self.protect_inputs()?;
         output::check_name(&self.output, self.with_arguments)?;
         let draws_random = package.imports.iter().any(|import| import.ends_with(".random_get"));
         let module = build::initialise(package, &self.module)?;
 
         let pool = Arc::new(self.pool.start()?);
-        let task = self.call.prepare(&pool, &module, &self.task)?;
-        let task = command.as_ref().map_or_else(|| task.clone(), |command| command.example(&task));
+        let task = self.prepare(&pool, &module, &sweep)?;
+        let OpenSweep { input, command, .. } = &sweep;
         let options = task.options().clone();
         let repeats_results = options.sandbox.seed.is_some() || options.cache.is_some();
         if draws_random && repeats_results && input.has_unused_columns() {
@@ -165,40 +173,24 @@ impl Map {
         let flags = [self.call.words(&options), self.pool.words_for_one_call(&options)].concat();
         let repeat = Repeat {
             module: self.module.display().to_string(),
-            schema,
-            grid,
+            schema: sweep.schema.clone(),
+            grid: sweep.grid.clone(),
             flags,
             is_command: command.is_some(),
             advice: command
                 .as_ref()
                 .and_then(|_| hints::on_failed_command(module.package(), &options)),
         };
-        let info = pool.info();
-        let records = self.records.open(&info, &self.task, began)?;
+        let records = self.records.open(&pool.info(), &self.task, began)?;
         let is_stdout = self.output == Path::new("-");
-        let (out, format, echo) = output::create(
-            &self.output,
-            task.schema(),
-            input.columns(),
-            self.with_arguments,
-            !self.unordered,
-        )?;
-        // Where the results go has room for them, and the temporary folder may be memory.
-        let beside_output = self.output.is_file().then(|| files::folder_of(&self.output).into());
-        let max_failures = self.max_failures.map_or(u64::MAX, NonZero::get);
-        let mut writer = Writer {
-            format,
-            order: Order::new(max_failures, beside_output.into_iter().collect()),
-            is_ordered: !self.unordered,
-            out,
-            progress: Progress::new(&mut input, is_stdout, log_interval),
-            records,
-        };
-
-        let in_flight = InFlightRows::new(pool.window());
-        let read = spawn_reader(input, task, command, echo, pool.clone(), in_flight.clone())?;
-        let written = writer.write_all(&in_flight, &pool);
-        let read = read.try_recv().unwrap_or(Ok(()));
+        let file = if is_stdout { files::stdout()? } else { files::create(&self.output)? };
+        let progress = Progress::new(&mut sweep.input, is_stdout, log_interval);
+        let (mut writer, echo) =
+            self.writer(file, &self.output, &task, &sweep, progress, records)?;
+        let submitting = sweep.rows(task, echo, Failures::default()).submit_to(&pool)?;
+        let in_flight = &submitting.in_flight;
+        let written = writer.write_all(in_flight, &pool);
+        let read = submitting.read();
         let was_stopped = writer.order.is_over() || signals::received().is_some();
         let finished =
             writer.out.finish(matches!((&written, &read), (Ok(None), Ok(()))) && !was_stopped);
@@ -220,7 +212,7 @@ impl Map {
             note(caveat);
         }
         if writer.order.is_over() {
-            note(format_args!("stopped by --max-failures {max_failures}"));
+            note(format_args!("stopped by --max-failures {}", self.max_failures()));
         } else if let Some(stopped) = signals::stopped_by() {
             note(match options.cache {
                 Some(_) => format!("{stopped}: run it again, and only the missing rows will run"),
@@ -235,86 +227,113 @@ impl Map {
         if writer.order.written.failed > 0 { Err(Failure::Status(1)) } else { Ok(()) }
     }
 
-    fn command_sweep(&self, words: Vec<OsString>) -> Result<CommandSweep> {
-        let not_text = |word| bad_input(format_args!("the argument {word:?} is not UTF-8"));
-        let words = words.into_iter().map(|word| word.into_string().map_err(not_text));
+    /// Checks all that can be checked without a pool. `words` are a plain command's.
+    pub(crate) fn open(
+        &self,
+        package: &Package,
+        words: Option<&[String]>,
+        output: &Path,
+    ) -> Result<OpenSweep> {
+        let command = words.map(|words| self.command_sweep(words)).transpose()?;
+        let schema = package.task(&self.task)?;
+        let range = self.range.clone();
+        let (row_schema, grid) = match &command {
+            Some(command) => command.reading(range, &self.grid, &self.set, self.input.is_some())?,
+            None => {
+                self.command.require_none()?;
+                (schema.clone(), Grid::new(&schema, range, &self.grid, &self.set, &self.copies)?)
+            }
+        };
+        let grid = Arc::new(grid);
+        let is_echoed = OutputKind::of(output) != OutputKind::JsonLines;
+        let input = self.input.as_deref().map(|input| self.copies.path(input));
+        let input = RowSource::open(input, self.comment, is_echoed, grid.clone(), row_schema)?;
+        Ok(OpenSweep { input, command, schema, grid })
+    }
+
+    /// The task as the rows will call it.
+    pub(crate) fn prepare(
+        &self,
+        pool: &Pool,
+        module: &LoadedModule,
+        sweep: &OpenSweep,
+    ) -> Result<PreparedTask> {
+        let task = self.call.prepare(pool, module, &self.task)?;
+        Ok(sweep.command.as_ref().map(|command| command.example(&task)).unwrap_or(task))
+    }
+
+    /// Begins the output in a file, in the format that its path asks for.
+    pub(crate) fn writer(
+        &self,
+        file: File,
+        path: &Path,
+        task: &PreparedTask,
+        sweep: &OpenSweep,
+        progress: Progress,
+        records: Records,
+    ) -> Result<(Writer, Echo), Failure> {
+        let is_ordered = !self.unordered;
+        let (out, format, echo) = output::begin(
+            file,
+            path,
+            task.schema(),
+            sweep.input.columns(),
+            self.with_arguments,
+            is_ordered,
+        )?;
+        // Where the results go has room for them, and the temporary folder may be memory.
+        let beside_output = path.is_file().then(|| files::folder_of(path).into());
+        let order = Order::new(self.max_failures(), beside_output.into_iter().collect());
+        Ok((
+            Writer {
+                format,
+                order,
+                is_ordered,
+                is_from_cache_alone: false,
+                out,
+                progress,
+                records,
+            },
+            echo,
+        ))
+    }
+
+    pub(crate) fn max_failures(&self) -> u64 {
+        self.max_failures.map_or(u64::MAX, NonZero::get)
+    }
+
+    fn command_sweep(&self, words: &[String]) -> Result<CommandSweep> {
         let own = self.input.iter().chain([&self.module, &self.output]).chain(self.records.paths());
-        CommandSweep::new(
-            &self.command,
-            &words.collect::<Result<Vec<_>>>()?,
-            &own.cloned().collect::<Vec<_>>(),
-        )
+        CommandSweep::new(&self.command, words, &own.cloned().collect::<Vec<_>>())
+    }
+
+    /// The files that words of the form `@FILE` name.
+    pub(crate) fn argument_files(&self) -> Vec<PathBuf> {
+        let listed = self.grid.iter().flat_map(|(_, list)| grid::split_values(list));
+        let words = listed.chain(self.set.iter().map(|(_, word)| word.clone()));
+        words.filter_map(|word| file_named_by(&word)).collect()
     }
 
     fn protect_inputs(&self) -> Result<()> {
-        let listed = self.grid.iter().flat_map(|(_, list)| grid::split_values(list));
-        let words = listed.chain(self.set.iter().map(|(_, word)| word.clone()));
-        let named: Vec<_> = words.filter_map(|word| file_named_by(&word)).collect();
+        let named = self.argument_files();
         let inputs =
             self.input.iter().chain([&self.module]).chain(&named).chain(self.call.old_modules());
         files::protect(self.records.paths().chain([&self.output]), inputs)
     }
 }
 
+impl OpenSweep {
+    pub(crate) fn rows(self, task: PreparedTask, echo: Echo, earlier_failures: Failures) -> Rows {
+        Rows { input: self.input, task, command: self.command, echo, earlier_failures }
+    }
+}
+
+fn as_text(words: &[OsString]) -> Result<Vec<String>> {
+    let not_text = |word| bad_input(format_args!("the argument {word:?} is not UTF-8"));
+    words.iter().map(|word| word.clone().into_string().map_err(not_text)).collect()
+}
+
 fn comment_mark(text: &str) -> Result<char, &'static str> {
     let mark = text.parse().ok().filter(|mark: &char| !mark.is_whitespace() && *mark != '"');
     mark.ok_or("give one character that is not a space or a quote, such as '#'")
-}
-
-/// Starts the thread that submits the rows, and gives the channel on which it says how that ended.
-/// It is not scoped, since it may be waiting on stdin when the command has to end.
-fn spawn_reader(
-    input: RowSource,
-    task: PreparedTask,
-    command: Option<CommandSweep>,
-    echo: Echo,
-    pool: Arc<Pool>,
-    in_flight: Arc<InFlightRows>,
-) -> std::io::Result<mpsc::Receiver<Result<()>>> {
-    let (tell, ended) = mpsc::channel();
-    std::thread::Builder::new().name("wasmpi-reader".into()).spawn(move || {
-        let submit =
-            AssertUnwindSafe(|| submit_all(input, &task, command, &echo, &pool, &in_flight));
-        let panicked = |_| Err(bad_input("reading the input panicked"));
-        let _ = tell.send(catch_unwind(submit).unwrap_or_else(panicked));
-        in_flight.close();
-    })?;
-    Ok(ended)
-}
-
-/// Submits a call of `task` for each row.
-fn submit_all(
-    input: RowSource,
-    task: &PreparedTask,
-    mut command: Option<CommandSweep>,
-    echo: &Echo,
-    pool: &Pool,
-    in_flight: &Arc<InFlightRows>,
-) -> Result<()> {
-    let backlog = in_flight.backlog();
-    let mut index = 0;
-    input.for_each(&mut |row| {
-        let cells = echo.of(&row);
-        let call = row.arguments.and_then(|given| match &mut command {
-            Some(command) => command.call(task, index, &given),
-            None => {
-                let arguments = encode_arguments(given.schema, &given, &[])?;
-                Ok(RowCall { task: task.clone(), arguments, stdin: None })
-            }
-        });
-        let (arguments, stdin) =
-            call.as_ref().map(|call| (call.arguments.clone(), call.stdin.clone())).ok().unzip();
-        let make_call =
-            || call.map(|call| call.task.with_encoded(call.arguments)).map_err(bad_input);
-        let handle = pool.submit(Some(&backlog), make_call);
-        index += 1;
-        in_flight.push(SubmittedRow {
-            index: index - 1,
-            handle,
-            arguments,
-            stdin: stdin.flatten(),
-            place: row.place,
-            cells,
-        })
-    })
 }

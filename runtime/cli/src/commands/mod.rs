@@ -6,6 +6,7 @@ pub(crate) mod cache;
 pub(crate) mod cc;
 pub(crate) mod cluster;
 pub(crate) mod completions;
+pub(crate) mod detached;
 pub(crate) mod doctor;
 pub(crate) mod exec;
 pub(crate) mod info;

@@ -97,8 +97,13 @@ struct JobFlags {
 
 impl PoolFlags {
     pub(crate) fn start(&self) -> Result<Pool> {
+        self.start_as(self.config())
+    }
+
+    /// Starts a pool whose options are these flags', with changes.
+    pub(crate) fn start_as(&self, config: PoolConfig) -> Result<Pool> {
         self.refuse_copies()?;
-        let pool = signals::start_pool(self.config())?;
+        let pool = signals::start_pool(config)?;
         self.note_idle_cpus(&pool.info());
         Ok(pool)
     }

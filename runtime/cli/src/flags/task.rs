@@ -13,6 +13,7 @@ use wasmpi_core::task::options::{DirGrant, GpuAffinity, OldModule, Options, Sand
 use wasmpi_core::text::units::{self, parse_duration, parse_size};
 
 use super::{assignment, flag, one_of};
+use crate::argument::Copies;
 
 const AFFINITIES: &[(GpuAffinity, &str)] = &[
     (GpuAffinity::PerTask, "Its own consecutive share of the call's GPUs on its node"),
@@ -145,6 +146,12 @@ impl TaskFlags {
 impl CallFlags {
     pub(crate) fn old_modules(&self) -> &[PathBuf] {
         &self.reuse
+    }
+
+    /// Has a detached sweep use its copies of the old modules, and its own cache unless it has one.
+    pub(crate) fn relocate(&mut self, copies: &Copies, cache: PathBuf) {
+        self.reuse.iter_mut().for_each(|old| *old = copies.path(old).into());
+        self.cache.get_or_insert(cache);
     }
 
     /// Prepares the task with these flags, and refuses now what would fail every call.

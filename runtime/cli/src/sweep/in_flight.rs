@@ -9,10 +9,13 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 use wasmpi_core::driver::{Backlog, CallHandle, PreparedTask, Window};
+use wasmpi_core::error::{Error, bad_input, describe};
 use wasmpi_core::task::Arguments;
+use wasmpi_core::text::message::Message;
 
 use super::read::echo::Echoed;
 use super::read::row::RowPosition;
+use crate::records::ErrorRecord;
 
 /// How long the writer waits for more rows, so that the driver does not wake it for each.
 const GATHER: Duration = Duration::from_millis(2);
@@ -37,6 +40,20 @@ pub(crate) struct SubmittedRow {
     pub(crate) place: Option<RowPosition>,
     /// Its input cells, if the output repeats them.
     pub(crate) cells: Echoed,
+    /// How it failed in a job of a detached sweep. It is then not run again.
+    pub(crate) earlier_failure: Option<Box<ErrorRecord>>,
+}
+
+impl SubmittedRow {
+    /// Its error, with its place in the input if that is where the fault lies.
+    pub(crate) fn locate(&self, error: Error) -> Error {
+        match (error, self.place) {
+            (error @ Error::BadInput { .. }, Some(place)) => {
+                bad_input(Message::from(format_args!("{place}: ")).and(describe(&error)))
+            }
+            (error, _) => error,
+        }
+    }
 }
 
 pub(crate) struct InFlightRows {

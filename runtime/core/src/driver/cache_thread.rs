@@ -31,6 +31,8 @@ struct Batch {
 /// The driver's end of the thread, which starts with the first call that has a cache.
 pub(super) struct CacheThread {
     events: Events,
+    /// True if no result will ever be stored.
+    only_reads: bool,
     running: Option<Running>,
     unsent: Batch,
 }
@@ -42,8 +44,8 @@ struct Running {
 }
 
 impl CacheThread {
-    pub(super) fn new(events: Events) -> Self {
-        Self { events, running: None, unsent: Batch::default() }
+    pub(super) fn new(events: Events, only_reads: bool) -> Self {
+        Self { events, only_reads, running: None, unsent: Batch::default() }
     }
 
     pub(super) fn look_up(&mut self, lookup: Lookup) -> io::Result<()> {
@@ -51,8 +53,9 @@ impl CacheThread {
             let (batches, inbox) = mpsc::channel();
             let (alive, ended) = oneshot::channel();
             let events = self.events.clone();
+            let caches = Caches { only_reads: self.only_reads, ..Caches::default() };
             std::thread::Builder::new().name("wasmpi-cache".into()).spawn(move || {
-                Caches::default().serve(&inbox, &events);
+                caches.serve(&inbox, &events);
                 drop(alive);
             })?;
             self.running = Some(Running { batches, ended });
@@ -82,6 +85,7 @@ impl CacheThread {
 
 #[derive(Default)]
 struct Caches {
+    only_reads: bool,
     /// Those that the thread has opened, by their folders.
     open: FxHashMap<PathBuf, Cache>,
     /// For each module, the folders that have been given its signatures.
@@ -125,9 +129,10 @@ impl Caches {
 
     /// Reads a result. If it is missing, this fails now unless it could be stored later.
     fn get(&mut self, folder: &Path, key: &Digest) -> Result<Option<Bytes>> {
+        let will_store = !self.only_reads;
         self.with(folder, |cache| match cache.get(key)? {
-            Some(value) => Ok(Some(value)),
-            None => cache.check_writable().map(|()| None),
+            None if will_store => cache.check_writable().map(|()| None),
+            value => Ok(value),
         })
     }
 

@@ -14,6 +14,7 @@ mod encoder_thread;
 mod events;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
+mod gauges;
 mod handle;
 mod info;
 mod inputs;

@@ -129,7 +129,7 @@ impl Pool {
 
     /// An empty window for a sweep on this pool.
     pub fn window(&self) -> Window {
-        Window::new(self.driver.size.clone(), self.admission.is_none())
+        Window::new(self.driver.gauges.clone(), self.admission.is_none())
     }
 
     /// Makes a call of a task, among whose arguments a [`CallHandle`] may stand for its value. A
@@ -225,6 +225,11 @@ impl Pool {
             self.check_size(task)?;
         }
         Ok(call)
+    }
+
+    /// How many checkpoints its calls have written to caches.
+    pub fn checkpoints_written(&self) -> u64 {
+        self.driver.gauges.checkpoints_written()
     }
 
     /// Gives a way to reach the pool from another thread.

@@ -81,8 +81,6 @@ pub struct Ran {
 pub struct Survey {
     /// The few calls that have run longest, in that order.
     pub longest_running: Vec<Running>,
-    /// How many checkpoints have been saved since the pool started.
-    pub saves: u64,
     /// True if a running call has been asked for a checkpoint, and has not saved one since.
     pub awaits_checkpoints: bool,
 }

@@ -12,11 +12,11 @@ use super::cache_thread::CacheThread;
 use super::checkpoint_thread::CheckpointThread;
 use super::encoder_thread::EncoderThread;
 use super::events::Inbox;
+use super::gauges::Gauges;
 use super::reactor::{
     CheckpointRequest, JobNumber, JobOrder, LaunchOrder, Lookup, Outbox, PendingEncoding,
     PendingStore, PoolStatus, Reactor, ReactorEvent,
 };
-use super::window::PoolSize;
 use super::world::Supervisor;
 use super::{Event, Events, Info, Survey, TICK};
 use crate::cluster::queue::JobClock;
@@ -69,7 +69,7 @@ impl Control {
 pub(super) struct DriverThread {
     pub(super) events: Events,
     pub(super) control: Control,
-    pub(super) size: PoolSize,
+    pub(super) gauges: Arc<Gauges>,
     progress: watch::Receiver<Progress>,
     thread: Option<JoinHandle<()>>,
 }
@@ -80,8 +80,8 @@ impl DriverThread {
         let (abort, aborted) = watch::channel(false);
         let (report, progress) = watch::channel(Progress::default());
         let own_events = events.clone();
-        let size = PoolSize::default();
-        let own_size = size.clone();
+        let gauges = Arc::<Gauges>::default();
+        let own_gauges = gauges.clone();
         // A runtime of its own, so that callers need none and a busy one delays no task.
         let run = move || {
             let runtime = tokio::runtime::Builder::new_current_thread()
@@ -90,7 +90,7 @@ impl DriverThread {
                 .map_err(cannot_start);
             match runtime.and_then(|runtime| Ok((runtime, config.resolve()?))) {
                 Ok((runtime, plan)) => {
-                    runtime.block_on(drive(plan, own_events, inbox, aborted, own_size, report));
+                    runtime.block_on(drive(plan, own_events, inbox, aborted, own_gauges, report));
                     runtime.shutdown_background();
                 }
                 Err(error) => report.send_modify(|progress| progress.started = Some(Err(error))),
@@ -99,7 +99,7 @@ impl DriverThread {
         let thread = thread::Builder::new().name("wasmpi-driver".into()).spawn(run);
         let thread = thread.map_err(|error| no_thread(&error))?;
         let control = Control { is_aborted: abort, events: events.clone() };
-        Ok(Self { events, control, size, progress, thread: Some(thread) })
+        Ok(Self { events, control, gauges, progress, thread: Some(thread) })
     }
 
     /// Waits for the pool's first worlds, and describes it.
@@ -143,7 +143,7 @@ struct Io {
     checkpoints: Option<CheckpointThread>,
     events: Events,
     queues_jobs: bool,
-    size: PoolSize,
+    gauges: Arc<Gauges>,
     report: watch::Sender<Progress>,
 }
 
@@ -172,7 +172,7 @@ impl Outbox for Io {
     }
 
     fn announce(&mut self, status: Result<PoolStatus>) {
-        self.size.set(status.as_ref().map_or(0, |status| status.info.ranks.len()));
+        self.gauges.note_ranks(status.as_ref().map_or(0, |status| status.info.ranks.len()));
         self.report.send_modify(|progress| progress.started = Some(status));
     }
 
@@ -195,7 +195,7 @@ impl Outbox for Io {
                 if !self.queues_jobs {
                     tokio::spawn(ask_for_checkpoints_near_the_end(self.events.clone()));
                 }
-                unstarted.insert(CheckpointThread::start(self.events.clone())?)
+                unstarted.insert(CheckpointThread::start(self.events.clone(), self.gauges.clone())?)
             }
         };
         thread.ask(request);
@@ -212,19 +212,19 @@ async fn drive(
     events: Events,
     mut inbox: Inbox,
     mut aborted: watch::Receiver<bool>,
-    size: PoolSize,
+    gauges: Arc<Gauges>,
     report: watch::Sender<Progress>,
 ) {
     let mut aborted = std::pin::pin!(aborted.wait_for(|aborted| *aborted));
     let plan = Arc::new(plan);
     let io = Io {
         supervisor: Supervisor::new(plan.clone(), events.clone()),
-        cache: CacheThread::new(events.clone()),
+        cache: CacheThread::new(events.clone(), plan.config.is_for_cache_alone),
         encoder: EncoderThread::new(events.clone()),
         checkpoints: None,
         events: events.clone(),
         queues_jobs: plan.site.is_some(),
-        size,
+        gauges,
         report,
     };
     let mut reactor = Reactor::new(io, plan.grouping(), Info::of_plan(&plan), plan.config.clone());

@@ -1,8 +1,8 @@
 //! How far a sweep may run ahead of whoever reads its results.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
+use super::gauges::Gauges;
 use super::{Backlog, CallHandle};
 use crate::text::units::MIB;
 
@@ -13,23 +13,9 @@ const BACKLOG_BYTES: usize = 256 * MIB;
 const SMALL_POOL_TASKS: usize = 8192;
 const TASKS_PER_RANK: usize = 1024;
 
-/// The most ranks that a pool has had. It grows only if the pool queues its own jobs.
-#[derive(Clone, Default)]
-pub(super) struct PoolSize(Arc<AtomicUsize>);
-
-impl PoolSize {
-    pub(super) fn set(&self, ranks: usize) {
-        self.0.fetch_max(ranks, Ordering::Relaxed);
-    }
-
-    fn ranks(&self) -> usize {
-        self.0.load(Ordering::Relaxed).max(1)
-    }
-}
-
 /// The calls of a sweep that have been submitted and not read, and how many more there may be.
 pub struct Window {
-    size: PoolSize,
+    pool: Arc<Gauges>,
     tasks: usize,
     /// How many calls may be in flight. It starts small and grows as they finish, since nothing is
     /// known of their results before that.
@@ -45,10 +31,10 @@ pub struct Window {
 impl Window {
     /// An empty window. One for a pool that `may_grow` starts wide, since it is filled again only
     /// when a result is read, and a job that starts meanwhile should find enough to do.
-    pub(super) fn new(size: PoolSize, may_grow: bool) -> Self {
-        let ranks = size.ranks();
+    pub(super) fn new(pool: Arc<Gauges>, may_grow: bool) -> Self {
+        let ranks = pool.ranks();
         Self {
-            size,
+            pool,
             tasks: 0,
             allowed: if may_grow { SMALL_POOL_TASKS } else { 4 * ranks },
             bytes: 0,
@@ -84,14 +70,14 @@ impl Window {
 
     fn is_under(&self, quarters: usize) -> bool {
         let bytes = self.bytes + self.tasks * self.result_bytes;
-        self.tasks < 2 * self.size.ranks()
+        self.tasks < 2 * self.pool.ranks()
             || (self.tasks < self.allowed / 4 * quarters && bytes < BACKLOG_BYTES / 4 * quarters)
     }
 
     /// Counts a submitted call, and returns the weight to give to [`leave`](Self::leave). Arguments
     /// of unknown size weigh so much that only a few calls go out while a module loads.
     pub fn enter(&mut self, handle: &CallHandle, argument_bytes: Option<usize>) -> usize {
-        let weight = argument_bytes.unwrap_or(BACKLOG_BYTES / (8 * self.size.ranks()));
+        let weight = argument_bytes.unwrap_or(BACKLOG_BYTES / (8 * self.pool.ranks()));
         self.tasks += 1;
         self.bytes += weight;
         self.newest = Some(handle.clone());
@@ -108,6 +94,6 @@ impl Window {
     fn learn(&mut self, finished: &CallHandle, growth: usize) {
         self.result_bytes = finished.bytes_held().max(self.result_bytes - self.result_bytes / 16);
         self.allowed =
-            (self.allowed + growth).min(SMALL_POOL_TASKS.max(TASKS_PER_RANK * self.size.ranks()));
+            (self.allowed + growth).min(SMALL_POOL_TASKS.max(TASKS_PER_RANK * self.pool.ranks()));
     }
 }

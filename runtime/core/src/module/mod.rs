@@ -65,6 +65,12 @@ impl LoadedModule {
         Ok(Self(Arc::new(Loaded { package, code, init_output })))
     }
 
+    /// A module whose calls will only be looked up in a cache, so that its `#[init]` need not run.
+    pub fn for_cache_alone(package: Package) -> Self {
+        let code = package.code.clone();
+        Self(Arc::new(Loaded { package, code, init_output: Output::default() }))
+    }
+
     /// What was read from its file.
     pub fn package(&self) -> &Package {
         &self.0.package

@@ -57,8 +57,14 @@ pub(crate) fn rows(u: &mut Unstructured) -> Result<()> {
     // An `@` would read a file.
     let flag = String::from_utf8_lossy(&flag).replace('@', "");
     let _ = (units::parse_size(&flag), units::parse_duration(&flag));
-    let _ = Grid::new(&schema, None, &[(u.choose(&["n", "x", "name"])?.to_string(), flag)], &[])
-        .map(|grid| grid.points());
+    let _ = Grid::new(
+        &schema,
+        None,
+        &[(u.choose(&["n", "x", "name"])?.to_string(), flag)],
+        &[],
+        &Default::default(),
+    )
+    .map(|grid| grid.points());
     Ok(())
 }
 

@@ -12,7 +12,7 @@ use wasmpi_core::value::{Schema, Shared, Text, TextArguments, listed};
 use super::echo::{InputColumn, Typing};
 use super::row::{Emit, Row};
 use super::steps::Steps;
-use crate::argument::{Argument, file_named_by};
+use crate::argument::{Argument, Copies, file_named_by};
 use crate::columns::Columns;
 
 const EMPTY_VALUE: &str = "a value is empty: remove a comma, or write \"\" for an empty string";
@@ -39,8 +39,8 @@ enum Part {
 
 impl Part {
     /// Reads and encodes the value that a word gives.
-    fn one(schema: &Schema, field: &Field, word: String) -> Result<Self> {
-        let encoded = match Argument::read(schema, field, &word)? {
+    fn one(schema: &Schema, field: &Field, word: String, copies: &Copies) -> Result<Self> {
+        let encoded = match Argument::read(schema, field, &copies.word(&word))? {
             Argument::Encoded(encoded) => Ok(encoded),
             argument => argument.text().encode(schema, field),
         };
@@ -117,7 +117,7 @@ pub(crate) fn split_values(mut list: &str) -> Vec<String> {
 }
 
 /// Parses one item of a `--grid` list, and refuses what is more likely a slip than a wish.
-fn list_item(schema: &Schema, field: &Field, word: String) -> Result<Part> {
+fn list_item(schema: &Schema, field: &Field, word: String, copies: &Copies) -> Result<Part> {
     let refuse = |why: &str| bad_input(format_args!("--grid {}: {why}", field.name));
     let is_number = matches!(schema.without_option(field.ty), Type::Number(_));
     if word.is_empty() {
@@ -133,7 +133,7 @@ fn list_item(schema: &Schema, field: &Field, word: String) -> Result<Part> {
         )));
     }
     if !is_number || !word.contains("..") || word.starts_with('@') {
-        return Part::one(schema, field, word);
+        return Part::one(schema, field, word, copies);
     }
     match Steps::parse(&word).map_err(|why| refuse(&why))? {
         Steps { count: 0, .. } => {
@@ -167,15 +167,20 @@ impl Grid {
         range: Option<Steps>,
         lists: &[(String, String)],
         constants: &[(String, String)],
+        copies: &Copies,
     ) -> Result<Self> {
         let names: Vec<_> = lists.iter().chain(constants).map(|(name, _)| name).collect();
         let parts_of = |position: usize, field: &Field| match lists.get(position) {
-            Some((_, list)) => {
-                split_values(list).into_iter().map(|word| list_item(schema, field, word)).collect()
-            }
-            None => {
-                Ok(vec![Part::one(schema, field, constants[position - lists.len()].1.clone())?])
-            }
+            Some((_, list)) => split_values(list)
+                .into_iter()
+                .map(|word| list_item(schema, field, word, copies))
+                .collect(),
+            None => Ok(vec![Part::one(
+                schema,
+                field,
+                constants[position - lists.len()].1.clone(),
+                copies,
+            )?]),
         };
         Self::of_parts(schema, &names, parts_of, range, |field, steps| {
             Part::steps(schema, field, steps)

@@ -82,12 +82,12 @@ impl Log {
 }
 
 /// A rate with at least two digits that are not zero.
-fn spell_rate(rate: f64) -> String {
+pub(crate) fn spell_rate(rate: f64) -> String {
     let decimals = if rate > 0.0 { (1.0 - rate.log10().floor()).clamp(0.0, 9.0) } else { 0.0 };
     format!("{rate:.*}", decimals as usize)
 }
 
-fn spell_time(time: Duration) -> String {
+pub(crate) fn spell_time(time: Duration) -> String {
     let seconds = time.as_secs();
     format!("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)
 }

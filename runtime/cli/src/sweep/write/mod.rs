@@ -8,5 +8,5 @@ pub(crate) mod progress;
 pub(crate) mod repeat;
 mod spill;
 mod table;
-mod tally;
+pub(crate) mod tally;
 pub(crate) mod writer;

@@ -1,15 +1,15 @@
 //! A sweep's output: its format, each row in that format, and the file that takes them.
 
 use std::collections::HashSet;
+use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
 use wasmpi_abi::Type;
 use wasmpi_core::driver::Value;
-use wasmpi_core::error::{Error, bad_input, describe};
+use wasmpi_core::error::{Error, bad_input};
 use wasmpi_core::task::limits;
-use wasmpi_core::text::message::Message;
 use wasmpi_core::text::units;
 use wasmpi_core::value::{Schema, arguments_as_json, check_result, put, write_json};
 
@@ -18,9 +18,8 @@ use super::table::TableOutput;
 use crate::columnar::footer::SweepFacts;
 use crate::columnar::writer::{Column, Layout, ParquetWriter};
 use crate::columnar::{self, put_part};
-use crate::records::error_as_json;
+use crate::records::ErrorRecord;
 use crate::row_file::RowFile;
-use crate::spelling::error_text;
 use crate::sweep::in_flight::SubmittedRow;
 use crate::sweep::read::echo::{Echo, InputColumn, TEXT};
 use crate::{Failure, files, terminal};
@@ -109,20 +108,20 @@ enum Form {
     },
 }
 
-/// Creates the output, with its header. It also gives what that wants of each row's input.
-pub(crate) fn create(
+/// Begins the output that this path asks for in a file, with its header. It also gives what that
+/// wants of each row's input.
+pub(crate) fn begin(
+    file: File,
     path: &Path,
     schema: &Arc<Schema>,
     inputs: Vec<InputColumn>,
     with_arguments: bool,
     is_ordered: bool,
 ) -> Result<(OutputFile, OutputFormat, Echo), Failure> {
-    let text_file = || -> Result<_, Failure> {
-        Ok(if path == Path::new("-") { RowFile::stdout()? } else { RowFile::create(path)? })
-    };
+    let name = if path == Path::new("-") { "stdout".into() } else { path.display().to_string() };
     let (file, form, echo) = match OutputKind::of(path) {
         OutputKind::JsonLines => (
-            OutputFile::Text(text_file()?),
+            OutputFile::Text(RowFile::new(file, name)),
             Form::JsonLines(with_arguments.then(|| schema.clone())),
             Echo::Nothing,
         ),
@@ -132,7 +131,7 @@ pub(crate) fn create(
                 schema,
                 inputs.into_iter().map(|column| column.name).collect(),
             );
-            let mut file = text_file()?;
+            let mut file = RowFile::new(file, name);
             let mut header = Vec::new();
             table.write_header(&mut header).and_then(|()| file.add(&header))?;
             (OutputFile::Text(file), Form::Table(table), Echo::Text)
@@ -142,7 +141,7 @@ pub(crate) fn create(
             let form = Form::Parquet { needs_json: layout.needs_json };
             let result_is_struct = matches!(schema.result(), Type::Struct(..));
             let facts = SweepFacts { complete: false, ordered: is_ordered, result_is_struct };
-            let file = ParquetWriter::new(files::create(path)?, path, facts, layout)?;
+            let file = ParquetWriter::new(file, path, facts, layout)?;
             (OutputFile::Parquet(file.into()), form, Echo::Typed(inputs))
         }
     };
@@ -186,14 +185,11 @@ impl OutputFormat {
         self.json.clear();
         let result = row.handle.wait().as_ref().map_err(Error::clone);
         let result = result.and_then(|value| self.accept(value).map(|()| value).map_err(bad_input));
-        let result = result.map_err(|error| match (error, row.place) {
-            (error @ Error::BadInput { .. }, Some(place)) => {
-                bad_input(Message::from(format_args!("{place}: ")).and(describe(&error)))
-            }
-            (error, _) => error,
-        });
-        let error = result.as_ref().err();
-        let error_cell = || error.map(|error| format!("{}: {}", error.kind(), error_text(error)));
+        let result = result.map_err(|error| row.locate(error));
+        let earlier = row.earlier_failure.take().map(|failure| *failure);
+        let error = earlier.or_else(|| result.as_ref().err().map(ErrorRecord::of));
+        let error_cell =
+            || error.as_ref().map(|error| format!("{}: {}", error.kind, error.message));
         match &self.form {
             Form::Table(table) => {
                 let json = String::from_utf8_lossy(&self.json);
@@ -211,8 +207,8 @@ impl OutputFormat {
                 put(&error_cell(), out);
             }),
             Form::JsonLines(arguments) => {
-                if let Some(error) = error {
-                    serde_json::to_writer(&mut self.json, &error_as_json(error))?;
+                if let Some(error) = &error {
+                    serde_json::to_writer(&mut self.json, error)?;
                 }
                 write!(out, "{{\"index\":{},", row.index)?;
                 if let Some(schema) = arguments {

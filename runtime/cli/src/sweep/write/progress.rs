@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 use wasmpi_core::driver::{CallHandle, Pool};
 use wasmpi_core::error::Error;
-use wasmpi_core::task::Arguments;
+use wasmpi_core::task::{Arguments, Output};
 use wasmpi_core::value::start_of_arguments;
 
 use super::log::Log;
@@ -71,7 +71,7 @@ impl Progress {
 
     pub(crate) fn show_output(&self, index: u64, handle: &CallHandle) {
         let Some(output) = handle.take_live_output() else { return };
-        let print = || output.lines().for_each(|line| note(format_args!("[{index}] {line}")));
+        let print = || print_output(index, &output);
         match &self.bar {
             Some(bar) => bar.suspend(print),
             None => print(),
@@ -150,6 +150,11 @@ impl Progress {
             Err(why) => note(format_args!("there is no command to repeat {which}: {why}")),
         }
     }
+}
+
+/// Shows what a row has printed, with its index before each line.
+pub(crate) fn print_output(index: u64, output: &Output) {
+    output.lines().for_each(|line| note(format_args!("[{index}] {line}")));
 }
 
 fn keep_first<T>(first: &mut Option<(u64, T)>, index: u64, value: T) {

@@ -15,6 +15,8 @@ pub(crate) struct Writer {
     pub(crate) format: OutputFormat,
     pub(crate) order: Order,
     pub(crate) is_ordered: bool,
+    /// True if rows are only looked up, so that one which is cancelled is missing.
+    pub(crate) is_from_cache_alone: bool,
     pub(crate) out: OutputFile,
     pub(crate) progress: Progress,
     pub(crate) records: Records,
@@ -45,7 +47,9 @@ impl Writer {
                     }
                     // A scheduler signals the workers too.
                     Err(Error::WorkerLost { .. }) => signals::received().is_some(),
-                    Err(Error::Cancelled) => signals::received().is_some() || fatal.is_some(),
+                    Err(Error::Cancelled) => {
+                        self.is_from_cache_alone || signals::received().is_some() || fatal.is_some()
+                    }
                     _ => false,
                 };
                 let index = if self.is_ordered { row.index } else { self.order.next() };

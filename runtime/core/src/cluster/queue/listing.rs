@@ -71,6 +71,11 @@ impl Listed {
         QUEUED.contains(&&*self.state)
     }
 
+    /// Whether Slurm has yet to say why it waits.
+    pub fn is_unexplained(&self) -> bool {
+        self.state == "PENDING" && self.info.reason.is_empty()
+    }
+
     /// Whether it runs, or may yet.
     pub fn is_alive(&self) -> bool {
         !ENDED.contains(&&*self.state)

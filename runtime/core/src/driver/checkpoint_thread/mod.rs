@@ -5,6 +5,7 @@
 mod store;
 
 use std::io;
+use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -13,6 +14,7 @@ use rustc_hash::FxHashMap;
 use tokio::sync::oneshot;
 
 use super::Events;
+use super::gauges::Gauges;
 use super::reactor::{CheckpointReply, CheckpointRequest, ReactorEvent};
 use crate::cache::checkpoints::RENEW_EVERY;
 use crate::task::TaskId;
@@ -30,11 +32,12 @@ pub(super) struct CheckpointThread {
 }
 
 impl CheckpointThread {
-    pub(super) fn start(events: Events) -> io::Result<Self> {
+    pub(super) fn start(events: Events, gauges: Arc<Gauges>) -> io::Result<Self> {
         let (requests, inbox) = mpsc::channel();
         let (alive, ended) = oneshot::channel();
         std::thread::Builder::new().name("wasmpi-checkpoints".into()).spawn(move || {
-            Keeper { events, calls: FxHashMap::default(), store: Store::default() }.serve(&inbox);
+            Keeper { events, gauges, calls: FxHashMap::default(), store: Store::default() }
+                .serve(&inbox);
             drop(alive);
         })?;
         Ok(Self { requests, ended })
@@ -51,6 +54,7 @@ impl CheckpointThread {
 }
 
 struct Keeper {
+    gauges: Arc<Gauges>,
     events: Events,
     calls: FxHashMap<TaskId, Owner>,
     store: Store,
@@ -109,7 +113,9 @@ impl Keeper {
             Request::Save { type_name, random_words } => {
                 let part = Part { state: asked.state, random_words: *random_words };
                 if let Some(parts) = owner.gather(attempt, rank, part) {
-                    self.store.save(owner, Checkpoint { type_name: type_name.clone(), parts });
+                    if self.store.save(owner, Checkpoint { type_name: type_name.clone(), parts }) {
+                        self.gauges.note_checkpoint_written();
+                    }
                     reply(None, Reply::Saved, Bytes::new());
                 }
             }

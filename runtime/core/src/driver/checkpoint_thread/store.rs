@@ -146,7 +146,8 @@ impl Store {
         None
     }
 
-    pub(super) fn save(&mut self, owner: &mut Owner, checkpoint: Checkpoint) {
+    /// Replaces a call's checkpoint, and gives true if it has reached a disk.
+    pub(super) fn save(&mut self, owner: &mut Owner, checkpoint: Checkpoint) -> bool {
         owner.has_searched = true;
         let label = Label::now(owner.call.task.module.digest(), owner.call.task.schema().name());
         let written =
@@ -162,6 +163,7 @@ impl Store {
         let is_written = matches!(written, Some(Ok(())));
         owner.is_on_disk |= is_written;
         owner.in_memory = (!is_written).then_some(checkpoint);
+        is_written
     }
 
     /// Removes the checkpoint of a call that has succeeded, and abandons any other's.

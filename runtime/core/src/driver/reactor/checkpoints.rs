@@ -70,7 +70,6 @@ impl<O: Outbox> Reactor<O> {
         &mut self,
         CheckpointReply { id, attempt, rank, reply, state }: CheckpointReply,
     ) {
-        self.saves += u64::from(matches!(reply, Reply::Saved));
         let Some((booking, _)) = self.scheduler.attempt(id).filter(|(_, now)| *now == attempt)
         else {
             return;

@@ -148,8 +148,6 @@ pub(super) struct Reactor<O> {
     team_runs: FxHashMap<TaskId, TeamRun>,
     stalls: Stalls,
     savers: FxHashMap<TaskId, Saver>,
-    /// How many checkpoints have been saved.
-    saves: u64,
     /// `None` until the pool has started, or its first job has.
     admission: Option<Admission>,
     /// The hosts of which the user has been told that they refuse calls.
@@ -191,7 +189,6 @@ impl<O: Outbox> Reactor<O> {
             team_runs: FxHashMap::default(),
             stalls: Stalls::default(),
             savers: FxHashMap::default(),
-            saves: 0,
             admission: None,
             unfit_hosts: BTreeSet::new(),
             stopping: Vec::new(),

@@ -68,7 +68,6 @@ impl<O: Outbox> Reactor<O> {
         let owes = |id: &TaskId| self.saver(*id).is_some_and(|saver| saver.owes_checkpoint);
         Survey {
             longest_running: running.take(LONGEST_NAMED).collect(),
-            saves: self.saves,
             awaits_checkpoints: self.savers.keys().any(owes),
         }
     }

@@ -1,0 +1,119 @@
+//! A request over the user's own `ssh`, and its far side.
+//!
+//! The remote shell is given only the path of `wasmpi` and a fixed flag. The request is a line of
+//! JSON on its standard input, and the answer is its output and its exit status.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::process::{Command, Stdio};
+
+use wasmpi_core::error::{Result, bad_input, cannot_start};
+use wasmpi_core::text::units::MIB;
+
+use super::serve::{Action, Request};
+use super::upload::Uploads;
+use crate::{Failure, files};
+
+/// The only argument of a `wasmpi` that is to answer a request.
+pub(super) const MODE: &str = "--remote";
+/// The start of the line after which the answer begins, since a shell's start-up files may print.
+const MARK: &str = "wasmpi answers in protocol ";
+/// The version of requests. Raise it when an older `wasmpi` could misread one.
+const PROTOCOL: u32 = 1;
+/// The most that start-up files may print, and the longest request.
+const MOST_BYTES: u64 = 64 * MIB as u64;
+/// The status with which ssh reports its own failures.
+const SSH_FAILED: i32 = 255;
+/// The statuses of a shell that cannot run a command.
+const NOT_RUN: [i32; 2] = [126, 127];
+
+pub(super) fn call(
+    host: &str,
+    program: &str,
+    request: &Request,
+    uploads: Uploads,
+    mut out: File,
+) -> Result<(), Failure> {
+    let mut ssh = Command::new("ssh")
+        .args(["-T", "--", host, &format!("{} {MODE}", quoted(program)?)])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .map_err(|error| cannot_start(format_args!("cannot run ssh: {error}")))?;
+    let (Some(mut to_host), Some(from_host)) = (ssh.stdin.take(), ssh.stdout.take()) else {
+        unreachable!("both are piped");
+    };
+    let line = [serde_json::to_vec(request).map_err(io::Error::from)?, b"\n".into()].concat();
+    let size = line.len() as u64 + uploads.list().iter().map(|file| file.bytes).sum::<u64>();
+    let send = move || {
+        let sent = io::copy(&mut line.chain(uploads.into_reader()), &mut to_host);
+        // It stays open until this thread is joined, since the far side ends when it closes.
+        sent.is_ok_and(|sent| sent == size).then_some(to_host)
+    };
+    let sender = std::thread::Builder::new().spawn(send)?;
+    let mut from_host = BufReader::new(from_host);
+    let protocol = find_mark(&mut from_host);
+    let copied = match protocol {
+        Some(PROTOCOL) => io::copy(&mut from_host, &mut out).map(drop),
+        _ => Ok(()),
+    };
+    if copied.is_err() || protocol.is_some_and(|theirs| theirs != PROTOCOL) {
+        let _ = ssh.kill();
+    }
+    drop(from_host);
+    let status = ssh.wait()?.code().unwrap_or(SSH_FAILED);
+    drop(sender);
+    copied?;
+    let why = match (protocol, status) {
+        (Some(PROTOCOL), SSH_FAILED) => {
+            format!("the connection to {host} was lost. Run this again")
+        }
+        (Some(PROTOCOL), status) => return Failure::unless_zero(status as u8),
+        (Some(theirs), _) => format!(
+            "`{program}` on {host} speaks protocol {theirs}, and this wasmpi {PROTOCOL}: install the same version on both"
+        ),
+        (None, SSH_FAILED) => format!("ssh could not reach {host}"),
+        (None, status) if NOT_RUN.contains(&status) => format!(
+            "{host} has no `{program}` that a command over ssh finds: install wasmpi there, and give its path with --remote-command"
+        ),
+        (None, _) => format!(
+            "`{program}` on {host} did not answer. It may be an older wasmpi, or not run there: install this version, and give its path with --remote-command"
+        ),
+    };
+    Err(cannot_start(why).into())
+}
+
+/// A path as every shell reads it, csh and fish too.
+fn quoted(program: &str) -> Result<String> {
+    match program.contains(|c: char| c.is_control() || "'\\!".contains(c)) || program.is_empty() {
+        true => Err(bad_input("--remote-command is the path of a program, without ', \\ or !")),
+        false => Ok(format!("'{program}'")),
+    }
+}
+
+/// Reads up to the answer, and gives its protocol.
+fn find_mark(from_host: impl BufRead) -> Option<u32> {
+    let mut lines = from_host.take(MOST_BYTES).split(b'\n').map_while(Result::ok);
+    lines.find_map(|line| str::from_utf8(&line).ok()?.strip_prefix(MARK)?.parse().ok())
+}
+
+/// Answers the request on this process's standard input.
+pub(super) fn answer() -> Result<(), Failure> {
+    let mut out = files::stdout()?;
+    write!(out, "\n{MARK}{PROTOCOL}\n")?;
+    let mut line = Vec::new();
+    io::stdin().lock().take(MOST_BYTES).read_until(b'\n', &mut line)?;
+    let request: Request = serde_json::from_slice(&line).map_err(|error| {
+        bad_input(format_args!(
+            "the request cannot be read ({error}): install the same wasmpi on both machines"
+        ))
+    })?;
+    if let Action::Results { .. } = request.action {
+        // Nothing may be left waiting on a login node once the user has gone.
+        std::thread::Builder::new().spawn(|| {
+            let _ = io::copy(&mut io::stdin(), &mut io::sink());
+            std::process::exit(SSH_FAILED)
+        })?;
+    }
+    request.serve(&mut io::stdin(), out)
+}
