@@ -3,6 +3,7 @@
 #[cfg(target_family = "wasm")]
 mod arrays;
 mod behaviour;
+mod checkpoints;
 mod faults;
 mod groups;
 mod native;
