@@ -10,7 +10,8 @@ use wasmpi_guest::{checkpoint, host, task};
 
 fn is_allowed(step: u64) -> bool {
     // A file that is being rewritten is empty.
-    fs::read_to_string("/t/limit").map_or(true, |text| text.parse().is_ok_and(|limit: u64| step < limit))
+    fs::read_to_string("/t/limit")
+        .map_or(true, |text| text.parse().is_ok_and(|limit: u64| step < limit))
 }
 
 fn log(line: &str) {

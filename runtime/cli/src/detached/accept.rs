@@ -161,7 +161,7 @@ impl Start<'_> {
             let _ = name.cancel(true);
             run.remove();
         })?;
-        let rows = total.map(|total| format!(" for {total} rows")).unwrap_or_default();
+        let rows = total.map(|total| format!(" for {total} row(s)")).unwrap_or_default();
         let resumed =
             if previous.is_some() { format!(", of which {done} are done") } else { String::new() };
         note(format_args!("job {id} is queued{rows}{resumed}"));

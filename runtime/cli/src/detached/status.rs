@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use wasmpi_core::cluster::JobInfo;
-use wasmpi_core::cluster::queue::{Listed, end_of_log};
+use wasmpi_core::cluster::queue::{Listed, end_of_log, log_of};
 use wasmpi_core::error::Result;
 
 use super::folder::{Folder, Run};
@@ -101,26 +101,22 @@ impl Status {
 
 /// The stage of a run that has no outcome, from its jobs.
 fn judge(run: &Run, state: &State, jobs: &[Listed]) -> (Stage, Option<String>) {
-    let mut alive = jobs.iter().filter(|job| job.is_alive()).peekable();
-    if alive.peek().is_none() {
-        // A job that fails in its set-up has a log, but has not counted itself.
-        let has_log = |job: &u32| run.stem(*job).with_added_extension("log").exists();
-        let last = Some(state.job + 1).filter(has_log).unwrap_or(state.job.max(1));
-        let fate =
-            jobs.iter().max_by_key(|job| (job.info.id.len(), &job.info.id)).map(Listed::fate);
-        let fate = fate.unwrap_or_else(|| "its last job has ended".into());
-        return (
-            Stage::Failed,
-            Some(format!("{fate}, and no other is queued{}", end_of_log(&run.stem(last)))),
-        );
-    }
-    if alive.any(|job| !job.is_queued()) {
+    let is_running = jobs.iter().any(|job| job.is_alive() && !job.is_queued());
+    if is_running {
         return (Stage::Running, None);
     }
-    match jobs.iter().find_map(Listed::hopeless) {
-        Some(why) => (Stage::Failed, Some(spelling::text(&why))),
-        None => (Stage::Queued, None),
+    if let Some(why) = jobs.iter().find_map(Listed::hopeless) {
+        return (Stage::Failed, Some(spelling::text(&why)));
     }
+    if jobs.iter().any(Listed::is_alive) {
+        return (Stage::Queued, None);
+    }
+    // A job that fails in its set-up has a log, but has not counted itself.
+    let has_log = |job: &u32| log_of(&run.stem(*job)).exists();
+    let last = Some(state.job + 1).filter(has_log).unwrap_or(state.job.max(1));
+    let fate = jobs.iter().max_by_key(|job| (job.info.id.len(), &job.info.id)).map(Listed::fate);
+    let fate = fate.unwrap_or_else(|| "its last job has ended".into());
+    (Stage::Failed, Some(format!("{fate}, and no other is queued{}", end_of_log(&run.stem(last)))))
 }
 
 impl fmt::Display for Stage {

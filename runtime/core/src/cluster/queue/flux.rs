@@ -46,7 +46,10 @@ pub(super) fn submit(
     words.push("batch".into());
     words.extend(queue.args.iter().cloned());
     // Unlike sbatch, it has no default size.
-    words.extend(queue.args.is_empty().then(|| "--nslots=1".into()));
+    let gives_size = |word: &String| {
+        ["-n", "-N", "--nslots", "--nodes"].iter().any(|flag| word.starts_with(flag))
+    };
+    words.extend((!queue.args.iter().any(gives_size)).then(|| "--nslots=1".into()));
     words.extend([
         format!("--job-name={}", name.name),
         format!("--time-limit={}s", queue.time.as_secs()),

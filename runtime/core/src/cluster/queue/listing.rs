@@ -88,9 +88,15 @@ impl Listed {
         format!("job {id} ended ({}{reason})", self.state)
     }
 
-    /// Why it would wait for ever, if it would.
+    /// Why it can never start, if it cannot. Slurm lets such a job wait, and Flux fails it.
     pub fn hopeless(&self) -> Option<Message> {
         let JobInfo { id, reason, .. } = &self.info;
+        if self.state == "FAILED" && reason.contains("unsatisfiable") {
+            return Some(message![
+                format_args!("job {id} can never start ({reason}): change "),
+                Mention::JobArg
+            ]);
+        }
         let is_over_limit =
             ["Max", "QOSMax", "AssocMax"].iter().any(|start| reason.starts_with(start))
                 && ["PerJob", "PerNode"].iter().any(|part| reason.contains(part));

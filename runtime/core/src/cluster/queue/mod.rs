@@ -217,7 +217,8 @@ pub fn text_of(path: &Path) -> Result<String, String> {
         .ok_or_else(|| format!("a job cannot use {path:?}, which is not UTF-8"))
 }
 
-pub(crate) fn log_of(stem: &Path) -> PathBuf {
+/// The path of a job's log.
+pub fn log_of(stem: &Path) -> PathBuf {
     stem.with_added_extension("log")
 }
 

@@ -162,15 +162,15 @@ impl JobRun {
             }
             let name = name.clone();
             let Ok(Ok(jobs)) = spawn_blocking(move || name.list()).await else { continue };
+            if let Some(why) = jobs.iter().find_map(Listed::hopeless) {
+                return Err((JobEnd::Hopeless, why));
+            }
             let job = jobs.into_iter().max_by_key(Listed::is_alive);
             let job = match job {
                 Some(job) if job.is_alive() => job,
                 Some(job) => return Ok(message![job.fate(), " before it connected"]),
                 None => return Ok(format!("job {id} ended before it connected").into()),
             };
-            if let Some(why) = job.hopeless() {
-                return Err((JobEnd::Hopeless, why));
-            }
             let limit = self.plan.config.start_timeout;
             if !job.is_queued() && started.get_or_insert_with(Instant::now).elapsed() >= limit {
                 let limit = humantime::format_duration(limit);
