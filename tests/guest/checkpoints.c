@@ -1,5 +1,4 @@
-/* An MPI program that sums numbers in steps, and gives up once at the step in its first argument.
- * With a second one, it asks for a state of another length. */
+/* An MPI program that sums numbers in steps, and gives up once at the step in its argument. */
 #include <mpi.h>
 #include <wasmpi.h>
 
@@ -10,8 +9,7 @@ int main(int argc, char **argv) {
     struct {
         int step, sum;
     } state = {0, rank};
-    size_t len = argc > 2 ? sizeof state.step : sizeof state;
-    bool has_resumed = wasmpi_checkpoint_load("step and sum", &state, len);
+    bool has_resumed = wasmpi_checkpoint_load("step and sum", &state, sizeof state);
     int first = state.step;
     while (state.step < 10) {
         if (!has_resumed && state.step == atoi(argv[1])) return 3;

@@ -1,14 +1,13 @@
-"""The examples and the manual's Python, and the package across a Slurm job."""
+"""The examples and the manual's Python."""
 
 import os
 import re
 import shutil
 import subprocess
 import sys
-import tempfile
 
 import pytest
-from support import ROOT, WORKER, build
+from support import ROOT, build
 
 
 def run(script, folder):
@@ -49,37 +48,3 @@ def test_the_manuals_python_runs(tmp_path, page):
     (tmp_path / "page.py").write_text(python_of(page))
     promised = re.findall(r"^ *print\(.*\)  # (.*)", python_of(page), re.MULTILINE)
     assert run("page.py", tmp_path).splitlines() == promised != []
-
-
-JOB = """
-import wasmpi
-
-with wasmpi.Executor() as exe:
-    print(exe.info["launcher"], *sorted({rank["host"] for rank in exe.info["ranks"]}))
-    calc = exe.load("calc.wasm")
-    print(sum(exe.map(calc.calc, range(1000))))
-    try:
-        print(calc.mean.options(ranks=3)(1))
-    except wasmpi.BadInputError as error:
-        print("wasmpi-worker" in str(error))
-"""
-
-
-@pytest.mark.skipif(os.geteuid() != 0 and "CI" not in os.environ, reason="the testbed needs root")
-def test_the_wheel_alone_fills_a_slurm_job_and_the_worker_spans_it(tmp_path):
-    shutil.copy(build("examples/calc"), tmp_path / "calc.wasm")
-    state = tempfile.mkdtemp(dir="/var/tmp")
-    env = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "SLURM_TESTBED_DIR": state}
-
-    def testbed(*words):
-        script = ROOT / "tests/slurm-testbed"
-        return subprocess.check_output([script, *words], env=env, cwd=tmp_path, text=True)
-
-    job = ["run", "salloc", "-Q", "-pall", "-N3", "-n3", sys.executable, "-c", JOB]
-    testbed("up")
-    try:
-        assert testbed(*job) == "srun node01 node02 node03\n499500\nTrue\n"
-        shutil.copy(WORKER, f"{state}/bin")
-        assert testbed(*job) == "srun node01 node02 node03\n499500\n2.0\n"
-    finally:
-        testbed("down")

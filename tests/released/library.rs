@@ -227,6 +227,15 @@ const _: fn(Task, Report, Error) -> Option<Vec<String>> = |task, report, error| 
     if let Error::Timeout { backtrace, .. } = error { Some(backtrace) } else { None }
 };
 
+/// A pool with jobs of its own, and a task with checkpoints. It only has to compile.
+const _: fn(Builder, Task, Info) -> [String; 3] = |builder, task, info| {
+    let hour = Duration::from_secs(3600);
+    let _: Builder = builder.job_time(hour).job_arg("-n2").job_setup("true").max_jobs(2).idle_timeout(hour);
+    let _: Task = task.checkpoint_every(hour);
+    let wasmpi::JobInfo { id, state, reason, .. } = info.jobs[0].clone();
+    [id, state, reason]
+};
+
 /// The traits that callers may rely on. It only has to compile.
 const _: fn() = || {
     fn shared<T: Debug + Send + Sync + Unpin>() {}
@@ -244,6 +253,7 @@ const _: fn() = || {
     let _ = [cloned::<ClusterSpecOptions>, shared::<Executor>, error::<Error>];
     let _ = [record::<Info>, record::<RankInfo>, record::<Report>, record::<ClusterSpec>];
     let _ = [record::<Allocation>, record::<Node>, record::<Launcher>, record::<Scheduler>];
+    let _ = record::<wasmpi::JobInfo>;
     let _ = [choice::<Launcher>, choice::<Scheduler>, choice::<GpuAffinity>];
     let _ =
         [value::<Bytes>, value::<Array<u8>>, value::<Raw<u8>>, list::<Bytes>, list::<Array<u8>>];

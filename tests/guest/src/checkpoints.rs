@@ -69,14 +69,14 @@ fn weigh(i: u64, weights: Vec<f64>) -> Result<f64, String> {
     }
 }
 
-/// Saves text and fails. Called again, it gives what it loads as a number, as text, and after a save.
+/// Saves text and fails. Called again, it shows what it loads as a number, as text, and after a save.
 #[task]
-fn load_as_each_type() -> Result<(Option<u64>, Option<String>, Option<String>), String> {
-    let loaded = (checkpoint::load(), checkpoint::load::<String>());
+fn load_as_each_type() -> Result<String, String> {
+    let loaded = (checkpoint::load::<u64>(), checkpoint::load::<String>());
     checkpoint::save(&"text".to_owned());
     match loaded {
         (_, None) => Err("the first call".into()),
-        (number, text) => Ok((number, text, checkpoint::load())),
+        (number, text) => Ok(format!("{number:?} {text:?} {:?}", checkpoint::load::<String>())),
     }
 }
 

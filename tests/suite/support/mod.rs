@@ -2,9 +2,12 @@
 
 pub mod c;
 pub mod command;
+pub mod course;
+pub mod flux;
 pub mod hand_written;
 pub mod libraries;
 pub mod processes;
+pub mod sshd;
 pub mod testbed;
 
 use std::fmt::Debug;
@@ -19,6 +22,7 @@ use wasmpi::{Builder, Executor, Launcher, Module};
 pub use fastrand::Rng;
 
 pub use command::{Ran, json_lines, map, wasmpi};
+pub use course::Course;
 pub use processes::{is_alive, signal};
 
 const DEADLINE: Duration = Duration::from_secs(180);

@@ -47,6 +47,27 @@ impl Cluster {
         self.testbed(&["run", "sh", "-c", script]).run()
     }
 
+    /// The ids of the jobs that are queued, running or ending, in this state or in any.
+    pub fn jobs(&self, state: &str) -> Vec<String> {
+        let filter = if state.is_empty() { String::new() } else { format!("-t {state}") };
+        self.login(&format!("squeue -h -o %i {filter}")).ok().lines().map(Into::into).collect()
+    }
+
+    /// How many jobs have ever been given nodes.
+    pub fn jobs_started(&self) -> usize {
+        self.login("squeue -h -t all -o %N").ok().split_whitespace().count()
+    }
+
+    #[track_caller]
+    pub fn wait_for_empty_queue(&self) {
+        wait_until("the queue is empty", || self.jobs("").is_empty());
+    }
+
+    /// The command on the login host.
+    pub fn wasmpi(&self, arguments: &[&str]) -> Invocation {
+        self.testbed(&["run", "wasmpi"]).args(arguments)
+    }
+
     /// Gives the job's id.
     pub fn submit(&self, flags: &str, script: &str) -> String {
         let _ = fs::remove_file(self.work.join("status"));

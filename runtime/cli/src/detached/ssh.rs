@@ -5,13 +5,16 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::process::{Command, Stdio};
+use std::process::{ChildStderr, Command, Stdio};
+use std::sync::mpsc;
+use std::time::Duration;
 
 use wasmpi_core::error::{Result, bad_input, cannot_start};
 use wasmpi_core::text::units::MIB;
 
 use super::serve::{Action, Request};
 use super::upload::Uploads;
+use crate::terminal::note;
 use crate::{Failure, files};
 
 /// The only argument of a `wasmpi` that is to answer a request.
@@ -22,6 +25,8 @@ const MARK: &str = "wasmpi answers in protocol ";
 const PROTOCOL: u32 = 1;
 /// The most that start-up files may print, and the longest request.
 const MOST_BYTES: u64 = 64 * MIB as u64;
+/// How long to wait for the last of ssh's stderr, which a shared connection can hold open.
+const LAST_REMARKS_LIMIT: Duration = Duration::from_secs(1);
 /// The status with which ssh reports its own failures.
 const SSH_FAILED: i32 = 255;
 /// The statuses of a shell that cannot run a command.
@@ -38,11 +43,16 @@ pub(super) fn call(
         .args(["-T", "--", host, &format!("{} {MODE}", quoted(program)?)])
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
+        // ssh makes its streams non-blocking, and after `2>&1` our own stdout would be one of them.
+        .stderr(Stdio::piped())
         .spawn()
         .map_err(|error| cannot_start(format_args!("cannot run ssh: {error}")))?;
-    let (Some(mut to_host), Some(from_host)) = (ssh.stdin.take(), ssh.stdout.take()) else {
-        unreachable!("both are piped");
+    let (Some(mut to_host), Some(from_host), Some(remarks)) =
+        (ssh.stdin.take(), ssh.stdout.take(), ssh.stderr.take())
+    else {
+        unreachable!("all are piped");
     };
+    let remarks_ended = pass_on(remarks)?;
     let line = [serde_json::to_vec(request).map_err(io::Error::from)?, b"\n".into()].concat();
     let size = line.len() as u64 + uploads.list().iter().map(|file| file.bytes).sum::<u64>();
     let send = move || {
@@ -62,6 +72,7 @@ pub(super) fn call(
     }
     drop(from_host);
     let status = ssh.wait()?.code().unwrap_or(SSH_FAILED);
+    let _ = remarks_ended.recv_timeout(LAST_REMARKS_LIMIT);
     drop(sender);
     copied?;
     let why = match (protocol, status) {
@@ -81,6 +92,18 @@ pub(super) fn call(
         ),
     };
     Err(cannot_start(why).into())
+}
+
+/// Shows what ssh and the far side say. The channel closes when they have said all.
+fn pass_on(remarks: ChildStderr) -> io::Result<mpsc::Receiver<()>> {
+    let (alive, ended) = mpsc::channel();
+    std::thread::Builder::new().spawn(move || {
+        for line in BufReader::new(remarks).split(b'\n').map_while(Result::ok) {
+            note(String::from_utf8_lossy(line.trim_ascii_end()));
+        }
+        drop(alive);
+    })?;
+    Ok(ended)
 }
 
 /// A path as every shell reads it, csh and fish too.

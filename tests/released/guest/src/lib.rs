@@ -197,3 +197,13 @@ const _: fn(&mut [f64]) = |numbers| {
     group.all_reduce(numbers, Op::Sum);
     let _: Option<Message<u8>> = comm::try_recv(None, Some(0u32));
 };
+
+/// Checkpoints. It only has to compile.
+const _: fn() = || {
+    use wasmpi_guest::checkpoint;
+
+    let state: Option<Vec<u8>> = checkpoint::load::<Vec<u8>>();
+    if checkpoint::due() {
+        checkpoint::save::<Vec<u8>>(&state.unwrap_or_default());
+    }
+};

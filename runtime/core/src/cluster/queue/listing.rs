@@ -102,9 +102,15 @@ impl Listed {
                 && ["PerJob", "PerNode"].iter().any(|part| reason.contains(part));
         let is_final =
             FOR_EVER.contains(&&**reason) || is_over_limit || reason.starts_with("QOSMin");
-        let remedy = match reason.contains("Time") || reason.contains("Wall") {
-            true => message!["lower ", Mention::JobTime],
-            false => message!["change ", Mention::JobArg],
+        let remedy = match &**reason {
+            // Slurm says this at first of a job that is too long.
+            "PartitionConfig" => {
+                message!["lower ", Mention::JobTime, ", or change ", Mention::JobArg]
+            }
+            _ if reason.contains("Time") || reason.contains("Wall") => {
+                message!["lower ", Mention::JobTime]
+            }
+            _ => message!["change ", Mention::JobArg],
         };
         (self.is_queued() && is_final)
             .then(|| message![format_args!("job {id} would wait for ever ({reason}): "), remedy])

@@ -10,6 +10,7 @@ mod launches;
 mod outboxes;
 mod ranks;
 mod scripted;
+mod scripted_jobs;
 mod worlds;
 
 use std::collections::{BTreeSet, HashMap, VecDeque};

@@ -18,18 +18,18 @@ use crate::task::{TaskId, WorldId};
 use crate::wire::protocol::{Finished, ToDriver, ToRank};
 
 /// A reactor whose calls run until a test ends them.
-struct Script {
-    cluster: Cluster,
-    reactor: Reactor<ReactorOutbox>,
+pub(super) struct Script {
+    pub(super) cluster: Cluster,
+    pub(super) reactor: Reactor<ReactorOutbox>,
     events: Events,
     _inbox: Inbox,
-    calls: Vec<CallHandle>,
+    pub(super) calls: Vec<CallHandle>,
     /// For each node, the last world that started on it.
     worlds: Vec<WorldId>,
 }
 
 impl Script {
-    fn start(cluster: Cluster) -> Self {
+    pub(super) fn start(cluster: Cluster) -> Self {
         let (events, _inbox) = Events::queue();
         let Cluster { grouping, config, nodes, .. } = &cluster;
         let outbox = ReactorOutbox::default();
@@ -40,12 +40,12 @@ impl Script {
         script
     }
 
-    fn tell(&mut self, event: ReactorEvent) {
+    pub(super) fn tell(&mut self, event: ReactorEvent) {
         self.reactor.handle(event);
         self.reactor.dispatch();
     }
 
-    fn submit(&mut self, count: usize, ranks: u32, gpus: u32) {
+    pub(super) fn submit(&mut self, count: usize, ranks: u32, gpus: u32) {
         let options = Arc::new(Options { ranks: Some(ranks), gpus, ..Options::default() });
         for _ in 0..count {
             let promise = Promise::new(self.calls.len() as TaskId, self.events.clone(), None);
@@ -59,7 +59,7 @@ impl Script {
     }
 
     /// Lets each launch that has been ordered succeed or fail, and gives their nodes.
-    fn finish_launches(&mut self, starts: impl Fn(&[usize]) -> bool) -> Vec<Vec<usize>> {
+    pub(super) fn finish_launches(&mut self, starts: impl Fn(&[usize]) -> bool) -> Vec<Vec<usize>> {
         let orders = std::mem::take(&mut self.reactor.outbox.launches);
         for LaunchOrder { world, nodes, .. } in &orders {
             let change = if starts(nodes) {
@@ -73,7 +73,7 @@ impl Script {
         orders.into_iter().map(|order| order.nodes).collect()
     }
 
-    fn wait(&mut self, seconds: u64) {
+    pub(super) fn wait(&mut self, seconds: u64) {
         for _ in 0..Duration::from_secs(seconds).as_nanos() / TICK.as_nanos() {
             assert!(self.reactor.tick().is_none());
             self.reactor.dispatch();
@@ -81,7 +81,7 @@ impl Script {
     }
 
     /// Fails every launch for so long, and gives the second of each.
-    fn outage(&mut self, seconds: u64) -> Vec<u64> {
+    pub(super) fn outage(&mut self, seconds: u64) -> Vec<u64> {
         let has_launch = |_: &u64| {
             self.wait(1);
             !self.finish_launches(|_| false).is_empty()
@@ -89,21 +89,21 @@ impl Script {
         (0..seconds).filter(has_launch).collect()
     }
 
-    fn lose(&mut self, node: usize) {
+    pub(super) fn lose(&mut self, node: usize) {
         let culprits = self.cluster.grouping.nodes[node].ranks.clone().collect();
         let loss = Loss { culprits, why: "it was scripted".into(), printed: String::new() };
         self.tell(ReactorEvent::World(WorldChange::Lost(self.worlds[node], loss)));
         self.tell(ReactorEvent::World(WorldChange::Stopped(self.worlds[node])));
     }
 
-    fn finish_call(&mut self, id: TaskId, rank: u32) {
+    pub(super) fn finish_call(&mut self, id: TaskId, rank: u32) {
         let finished = Finished { id, run_time: Duration::from_secs(1), ..Finished::default() };
         let message = (ToDriver::Finished(finished), Bytes::from_static(&[1]));
         self.tell(ReactorEvent::Received(rank, vec![message]));
     }
 
     /// The calls that have been sent since this was last asked, each with its first rank.
-    fn sent(&mut self) -> Vec<(TaskId, u32)> {
+    pub(super) fn sent(&mut self) -> Vec<(TaskId, u32)> {
         let run = |(rank, message, _)| match message {
             ToRank::Run(run) => Some((run.id, rank)),
             _ => None,
@@ -113,7 +113,7 @@ impl Script {
         sent
     }
 
-    fn failures(&self) -> Vec<&'static str> {
+    pub(super) fn failures(&self) -> Vec<&'static str> {
         self.calls.iter().filter_map(|call| Some(call.result()?.as_ref().err()?.kind())).collect()
     }
 }
