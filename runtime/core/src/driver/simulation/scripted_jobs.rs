@@ -27,7 +27,9 @@ struct Pool {
 
 impl Pool {
     fn start(max_jobs: u32) -> Self {
-        let mut cluster = Cluster::new(&[], 1);
+        let mut cluster = Cluster::new(&[(1, 0)], 1);
+        cluster.grouping.nodes.clear();
+        cluster.grouping.homes.clear();
         cluster.config.jobs.time = Some(Duration::from_secs(HOUR));
         cluster.config.jobs.max_jobs = Some(max_jobs);
         let nodes = Cluster::new(&[(1, 0); 3], 1);
