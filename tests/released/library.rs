@@ -230,7 +230,8 @@ const _: fn(Task, Report, Error) -> Option<Vec<String>> = |task, report, error| 
 /// A pool with jobs of its own, and a task with checkpoints. It only has to compile.
 const _: fn(Builder, Task, Info) -> [String; 3] = |builder, task, info| {
     let hour = Duration::from_secs(3600);
-    let _: Builder = builder.job_time(hour).job_arg("-n2").job_setup("true").max_jobs(2).idle_timeout(hour);
+    let _: Builder =
+        builder.job_time(hour).job_arg("-n2").job_setup("true").max_jobs(2).idle_timeout(hour);
     let _: Task = task.checkpoint_every(hour);
     let wasmpi::JobInfo { id, state, reason, .. } = info.jobs[0].clone();
     [id, state, reason]

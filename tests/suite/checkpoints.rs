@@ -90,10 +90,12 @@ fn only_an_abandoned_checkpoint_is_adopted(launcher: Launcher) {
         let unequal = task.submit::<u64>((3,));
         unequal.wait().unwrap();
         let heir = task.submit::<u64>((9,));
-        course.wait_for("from 5", 1);
+        // Without a cache, nobody has said that the files of its folder stay as they are.
+        let start = if has_cache { 5 } else { 0 };
+        course.wait_for("held 5", 3);
         course.open();
         assert_eq!([twin.wait(), heir.wait()], [(); 2].map(|()| Ok(uninterrupted_walk(9, 1))));
-        assert_eq!(course.starts(), [0, 0, 0, 5]);
+        assert_eq!(course.starts(), [0, 0, 0, start]);
     }
 }
 
@@ -110,6 +112,11 @@ fn a_live_drivers_checkpoint_is_neither_adopted_nor_pruned() {
     assert_eq!(finished(), 2);
     wasmpi(&["cache", "prune", &cache, "--task", "walk"]).run().ok();
     assert_eq!(finished(), 1);
+    fs::create_dir(course.0.join("cache/checkpoints/key")).unwrap();
+    let cut_off = course.0.write("cache/checkpoints/key/nobody.1", "");
+    let later = course.0.write("cache/checkpoints/key/nobody.2", "wasmpi checkpoint 2\n");
+    wasmpi(&["cache", "prune", &cache]).run().ok();
+    assert_eq!([cut_off, later].map(|file| fs::exists(file).unwrap()), [false, true]);
     course.open();
     assert_eq!(Ran::of(first).json(), uninterrupted_walk(9, 2));
 }

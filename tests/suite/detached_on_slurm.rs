@@ -121,7 +121,9 @@ fn the_manuals_examples_run_and_a_wrong_wasmpi_over_there_is_explained() {
     status("~/older").fails(3, &["may be an older wasmpi"]);
     cluster.work.script("later", "printf '\\nwasmpi answers in protocol 2\\n'; exec cat");
     status("~/later").fails(3, &["speaks protocol 2"]);
-    cluster.work.script("cut", "printf '\\nwasmpi answers in protocol 1\\nhalf'; kill -9 $$");
+    cluster.work.script("talkative", r#"echo hello; wasmpi "$@"; echo bye"#);
+    assert_eq!(status("~/talkative").ok(), status("wasmpi").ok());
+    cluster.work.script("cut", r"printf '\nwasmpi answers in protocol 1\n\4\0\0\0half'");
     laptop
         .run(&["wasmpi", "results", "cluster:ising", "-o", "ising.csv", "--remote-command=~/cut"])
         .fails(3, &["was lost"]);
@@ -195,6 +197,10 @@ fn a_chain_that_gets_nowhere_stops_and_says_why() {
     detach("refused", &["--job-arg=--partition=absent"])
         .fails(3, &["invalid partition", "--job-arg"]);
     detach("reserved", &["--job-arg=-t5"]).fails(2, &["-t5", "--job-time"]);
+    detach("array", &["--job-arg=--arr=1-3"]).fails(2, &["--arr=1-3", "leave it out"]);
+    detach("own", &["-o", "own/format"]).fails(2, &["sweep's own files"]);
+    let cut_short = ["map", "guest.wasm", "echo_u64", "-", "--job-time=10min", "--detach=cut"];
+    cluster.wasmpi(&cut_short).feed("[[1], [2], [").fails(2, &["EOF"]);
     detach("several", &["--max-jobs=2"]).fails(2, &["one job at a time"]);
     detach("wrong", &["--set=absent=1"]).fails(2, &["absent"]);
     cluster.login("scontrol update PartitionName=all MaxTime=5").ok();
@@ -209,6 +215,11 @@ fn a_chain_that_gets_nowhere_stops_and_says_why() {
     assert_has(&ends_as(&cluster, "setup", "failed"), &["loading", "module: command not found"]);
     assert_has(&ends_as(&cluster, "small", "failed"), &["asks for 2 ranks"]);
     assert_has(&ends_as(&cluster, "crashing", "failed"), &["3 jobs in a row", "false failed"]);
+    assert_has(&cluster.wasmpi(&["cancel", "setup"]).run().stderr, &["had ended already"]);
+    ends_as(&cluster, "setup", "failed");
+    for output in ["setup/runs/1/sweep.json", "setup/format", "guest.wasm"] {
+        cluster.wasmpi(&["results", "setup", "-o", output]).run().fails(2, &["name another"]);
+    }
     cluster.wasmpi(&["results", "crashing"]).run().fails(4, &["3 missing", "has failed"]);
     cluster.wait_for_empty_queue();
     assert_eq!(cluster.jobs_started(), 5);
@@ -218,6 +229,40 @@ fn a_chain_that_gets_nowhere_stops_and_says_why() {
     assert_has(&detach("crashing", &[]).stderr, &["finished already"]);
     cluster.wait_for_empty_queue();
     assert_eq!(cluster.jobs_started(), 6);
+    let reseeded =
+        detach("crashing", &["--seed=2", "--job-arg=--hold", "--dir=absent", "--dir=.:rw"]);
+    let notes = ["3 row(s) that were done will run again", "of which 0 are done"];
+    assert_has(&reseeded.stderr, &notes);
+    assert_has(&reseeded.stderr, &["unless the nodes have it", "change what its jobs run"]);
+}
+
+fn a_slow_and_talkative_scheduler_and_racing_commands_give_one_chain() {
+    let cluster = Cluster::up();
+    let course = Course::up_to(0);
+    fs::create_dir(cluster.work.join("site")).unwrap();
+    let sbatch = r#"touch asked; until [ -e answer ]; do sleep 0.05; done
+        PATH=${PATH#*:} sbatch "$@" && echo 'Your balance: 100; units'"#;
+    cluster.work.script("site/sbatch", sbatch);
+    cluster.work.script("site/scancel", "exit 1");
+    let site = "export PATH=$PWD/site:$PATH";
+    let sweep = format!(
+        "wasmpi map guest.wasm walk --range 1..2 --job-time 10min --detach raced --dir {}",
+        course.0.grant()
+    );
+    cluster.work.script("race", &format!("for _ in 1 2 3; do {sweep} & done; wait"));
+    let racers = cluster.testbed(&["run", "sh", "-c", &format!("{site}; ./race")]).spawn();
+    wait_until("sbatch has been asked", || fs::exists(cluster.work.join("asked")).unwrap());
+    assert_eq!(status(&cluster, "raced")["state"], "queued");
+    cluster.login(&sweep).fails(2, &["another command"]);
+    cluster.work.write("answer", "");
+    let said = Ran::of(racers).stderr;
+    assert_eq!(said.matches("is queued for").count(), 1, "{said}");
+    assert_has(&said, &["job 1 is queued"]);
+
+    course.wait_for("held 0", 1);
+    cluster.login(&format!("{site}; wasmpi cancel raced")).fails(3, &["scancel failed"]);
+    cluster.wait_for_empty_queue();
+    assert_eq!(course.starts(), [0]);
 }
 
 fn jobs_that_are_killed_outright_do_not_go_on_for_ever() {
@@ -278,6 +323,7 @@ tests!(
     the_manuals_examples_run_and_a_wrong_wasmpi_over_there_is_explained,
     a_crate_is_built_and_a_cancelled_sweep_resumes,
     a_chain_that_gets_nowhere_stops_and_says_why,
+    a_slow_and_talkative_scheduler_and_racing_commands_give_one_chain,
     jobs_that_are_killed_outright_do_not_go_on_for_ever,
     a_task_that_is_longer_than_a_job_finishes_through_checkpoints
 );

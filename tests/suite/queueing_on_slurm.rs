@@ -35,6 +35,26 @@ fn a_job_that_cannot_work_is_an_error_with_its_cause() {
         .fails(3, &["3 jobs in a row", "module: command not found"]);
     cluster.wait_for_empty_queue();
     assert_eq!((cluster.jobs_started(), cluster.work.entries().len()), (6, 1));
+    // As a task could that was granted this folder.
+    run(&["--job-setup=for ticket in .wasmpi-jobs-*/*.ticket; do echo >>$ticket; done"])
+        .fails(3, &["has been changed since the job was queued"]);
+}
+
+fn a_job_that_is_suspended_uses_no_retry() {
+    let cluster = Cluster::up();
+    let course = Course::up_to(0);
+    let walk = ["run", "guest.wasm", "walk", "3", "--retries=0", "--dir", &course.0.grant()];
+    let driver =
+        cluster.wasmpi(&walk).args(&["--job-time=10min", "--heartbeat-timeout=5s"]).spawn();
+    course.wait_for("held 0", 1);
+    // scontrol sometimes reports a failure although it has worked.
+    assert_eq!(cluster.login("scontrol suspend 1; squeue -h -o %T").ok(), "SUSPENDED");
+    course.wait_for("held 0", 2);
+    course.open();
+    let ran = Ran::of(driver);
+    assert_eq!(ran.status, Some(0), "{}", ran.stderr);
+    assert_has(&ran.stderr, &["job 1 is SUSPENDED"]);
+    cluster.wait_for_empty_queue();
 }
 
 fn a_sweep_runs_without_a_worker_and_queues_nothing_if_it_is_cached() {
@@ -140,6 +160,7 @@ fn the_library_outlasts_its_jobs_and_their_ends_use_no_retry() {
 
 tests!(
     a_job_that_cannot_work_is_an_error_with_its_cause,
+    a_job_that_is_suspended_uses_no_retry,
     a_sweep_runs_without_a_worker_and_queues_nothing_if_it_is_cached,
     the_scheduler_never_has_the_keys_and_a_killed_drivers_jobs_go
 );

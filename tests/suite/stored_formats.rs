@@ -19,9 +19,7 @@ fn sweep(flags: &str) -> Ran {
 
 fn copy_of(folder: &str) -> Folder {
     let copy = Folder::new();
-    for entry in fs::read_dir(root().join(folder)).unwrap().map(Result::unwrap) {
-        copy.write(entry.file_name().to_str().unwrap(), fs::read(entry.path()).unwrap());
-    }
+    Invocation::of("cp", &["-R", &format!("{folder}/."), copy.path()]).in_folder(root()).run().ok();
     copy
 }
 
@@ -136,6 +134,23 @@ fn results_are_reused_from_a_cache_with_and_without_its_modules_signatures() {
     run("tests/fixtures/abi-v1/cache", digest).fails(2, &["give its file"]);
 }
 
+fn a_detached_sweep_of_version_1_gives_its_rows_and_its_checkpoint_resumes() {
+    let sweep = copy_of("tests/fixtures/sweep-v1/folder");
+    let results = || wasmpi(&["results", sweep.path()]).env("PATH", "/absent").run();
+    results().fails(4, &["2 done, 1 failed, 2 missing", "was cancelled"]);
+    assert_eq!(results().stdout, include_str!("../fixtures/sweep-v1/results.jsonl"));
+
+    // Without its checkpoint, row 3 would stall until its timeout.
+    let module = sweep.join("files/db2f84df21ddbc21045582e8ec0f11c8/stall.wasm");
+    let rest = ["map", &module, "scale", "--range=3..5", "--set=factor=1.5", "--timeout=20s"];
+    let ran = wasmpi(&rest).args(&["--cache", &sweep.join("cache")]).embedded().run();
+    assert_eq!(ran.results(), serde_json::json!([4.5, 6.0]));
+    results().fails(1, &["4 done, 1 failed, 0 missing"]);
+
+    sweep.write("format", "wasmpi sweep 2\n");
+    results().fails(2, &["format 2", "use a later one"]);
+}
+
 // Worked out from docs/sweeps.md with another SHA-256 and ChaCha20. HashMap takes the first 16 bytes.
 fn a_seed_gives_the_numbers_that_it_gave() {
     let maps = r#"[{"b": {"2": 0.5, "1": 1}, "a": {}}]"#;
@@ -167,5 +182,6 @@ tests!(
     a_bundle_of_version_1_gives_the_results_that_it_gave,
     a_cache_of_version_1_opens_whole,
     results_are_reused_from_a_cache_with_and_without_its_modules_signatures,
+    a_detached_sweep_of_version_1_gives_its_rows_and_its_checkpoint_resumes,
     a_seed_gives_the_numbers_that_it_gave
 );

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use tempfile::{NamedTempFile, TempPath};
 use wasmpi_core::error::{Error, Result, bad_input};
+use wasmpi_core::os::cleanup_process::CleanupProcess;
 use wasmpi_core::os::process::is_private_path;
 
 /// Endings that promise a format other than text of JSON or of a table.
@@ -108,6 +109,11 @@ impl<'a> Replacement<'a> {
         let draft = draft_of(path).map_err(|error| cannot_write(path, &error))?;
         let (file, draft) = draft.map(NamedTempFile::into_parts).unzip();
         Ok((file.map_or_else(|| create(path), Ok)?, Self { path, draft }))
+    }
+
+    /// Has the draft removed even if this process is killed, for as long as the result is kept.
+    pub(crate) fn guard(&self) -> CleanupProcess {
+        CleanupProcess::watch(self.draft.as_deref())
     }
 
     pub(crate) fn commit(self) -> Result<()> {

@@ -10,6 +10,7 @@ use std::time::Instant;
 use wasmpi_core::driver::{Pool, PreparedTask};
 use wasmpi_core::error::{Result, bad_input};
 use wasmpi_core::module::{COMMAND_TASK, LoadedModule, Package};
+use wasmpi_core::task::options::Options;
 use wasmpi_core::value::Schema;
 
 use super::build;
@@ -148,28 +149,13 @@ impl Map {
         let mut sweep = self.open(&package, command_words.as_deref(), &self.output)?;
         self.protect_inputs()?;
         output::check_name(&self.output, self.with_arguments)?;
-        let draws_random = package.imports.iter().any(|import| import.ends_with(".random_get"));
         let module = build::initialise(package, &self.module)?;
 
         let pool = Arc::new(self.pool.start()?);
         let task = self.prepare(&pool, &module, &sweep)?;
-        let OpenSweep { input, command, .. } = &sweep;
+        let command = &sweep.command;
         let options = task.options().clone();
-        let repeats_results = options.sandbox.seed.is_some() || options.cache.is_some();
-        if draws_random && repeats_results && input.has_unused_columns() {
-            note(
-                "note: with a seed or a cache, rows that differ only in those columns get the \
-                 same random numbers. To repeat a call, give the task a parameter that \
-                 tells the repeats apart",
-            );
-        }
-        if options.sandbox.seed.is_some()
-            && command.as_ref().is_some_and(CommandSweep::has_names_in_paths_alone)
-        {
-            note(
-                "note: with a seed, rows that have the same words get the same random numbers, whatever their files",
-            );
-        }
+        sweep.warn_of_equal_random_numbers(module.package(), &options);
         let flags = [self.call.words(&options), self.pool.words_for_one_call(&options)].concat();
         let repeat = Repeat {
             module: self.module.display().to_string(),
@@ -323,6 +309,25 @@ impl Map {
 }
 
 impl OpenSweep {
+    pub(crate) fn warn_of_equal_random_numbers(&self, package: &Package, options: &Options) {
+        let draws_random = package.imports.iter().any(|import| import.ends_with(".random_get"));
+        let repeats_results = options.sandbox.seed.is_some() || options.cache.is_some();
+        if draws_random && repeats_results && self.input.has_unused_columns() {
+            note(
+                "note: with a seed or a cache, rows that differ only in those columns get the \
+                 same random numbers. To repeat a call, give the task a parameter that \
+                 tells the repeats apart",
+            );
+        }
+        if options.sandbox.seed.is_some()
+            && self.command.as_ref().is_some_and(CommandSweep::has_names_in_paths_alone)
+        {
+            note(
+                "note: with a seed, rows that have the same words get the same random numbers, whatever their files",
+            );
+        }
+    }
+
     pub(crate) fn rows(self, task: PreparedTask, echo: Echo, earlier_failures: Failures) -> Rows {
         Rows { input: self.input, task, command: self.command, echo, earlier_failures }
     }

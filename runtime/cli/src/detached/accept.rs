@@ -7,12 +7,14 @@ use std::time::Duration;
 
 use wasmpi_core::cluster::queue::{JobName, Listed, Queue};
 use wasmpi_core::error::{Result, bad_input, cannot_start};
+use wasmpi_core::os::cleanup_process::CleanupProcess;
 use wasmpi_core::task::Digest;
+use wasmpi_core::task::options::Options;
 use wasmpi_core::text::shell::shell_words;
 
 use super::chain;
 use super::definition::{self, Definition, StoredFile};
-use super::folder::{Folder, OWN_NAMES, Run};
+use super::folder::{Folder, Run};
 use super::replay;
 use super::serve::Request;
 use super::state::{Outcome, State};
@@ -20,10 +22,14 @@ use super::upload::Upload;
 use crate::commands::map::Map;
 use crate::files::{self, Replacement, cannot_write};
 use crate::terminal::note;
+use crate::{Failure, hints};
 
 /// The waits before each look at why a new job is queued, until the scheduler gives a reason.
 const LOOKS_FOR_REASON: [Duration; 3] =
     [Duration::ZERO, Duration::from_secs(1), Duration::from_secs(2)];
+
+/// The size from which a copy takes long enough to be interrupted.
+const LARGE_FILE: u64 = 1 << 20;
 
 /// Refuses what is wrong on any machine.
 pub(super) fn check_flags(map: &Map) -> Result<()> {
@@ -43,8 +49,14 @@ pub(super) fn start(
     command: Option<&[String]>,
     uploads: &[Upload],
     uploaded: &mut dyn Read,
-) -> Result<()> {
+) -> Result<(), Failure> {
     let map = definition::parse(words)?;
+    if request.is_remote && map.call.cache().is_some_and(|cache| cache.starts_with("~")) {
+        return Err(bad_input(
+            "--cache: leave out ~/, since a relative path starts in the home folder",
+        )
+        .into());
+    }
     let config = map.pool.config();
     let queue = Queue::new(&config)?;
     let is_new = !request.folder.exists();
@@ -58,12 +70,17 @@ pub(super) fn start(
             files: uploads.iter().map(store).collect::<Result<_>>()?,
             cwd: std::env::current_dir().map_err(bad_input)?,
             pool_cwd: config.whole_cwd()?,
-            output: output_of(&map, request.is_remote)?,
+            output: output_of(&map, &folder, request.is_remote)?,
         };
         Start { request, folder: &folder, definition, queue: &queue }.submit()
     };
     submit().inspect_err(|_| {
-        for file in added {
+        // A command that was quicker may have submitted the same files.
+        let submitted = folder.find_latest_run().and_then(|run| run.definition().ok());
+        let is_in_use = |path: &PathBuf| {
+            submitted.iter().flat_map(|sweep| &sweep.files).any(|file| path.ends_with(&file.copy))
+        };
+        for file in added.into_iter().filter(|path| !is_in_use(path)) {
             let _ = fs::remove_file(&file).and_then(|()| fs::remove_dir(files::folder_of(&file)));
         }
         folder.remove_if_unused();
@@ -84,6 +101,7 @@ fn store(
     let mut copy = || {
         fs::create_dir_all(folder.files())?;
         let mut draft = files::draft_in(&folder.files())?;
+        let _guard = (*bytes > LARGE_FILE).then(|| CleanupProcess::watch([draft.path()]));
         if io::copy(&mut uploaded.take(*bytes), &mut draft)? < *bytes {
             return Err(io::Error::other("it did not arrive whole"));
         }
@@ -113,24 +131,19 @@ fn store(
 
 /// Where the output of `-o` goes, relative to the sweep's folder. A path on the user's own machine
 /// means nothing on another, so there only its name is kept.
-fn output_of(map: &Map, is_remote: bool) -> Result<Option<PathBuf>> {
-    let path = &map.output;
-    match path.file_name() {
-        _ if path == Path::new("-") => Ok(None),
-        Some(name) if is_remote && !OWN_NAMES.iter().any(|own| name == *own) => {
-            Ok(Some(name.into()))
-        }
-        _ if is_remote => {
-            Err(bad_input(format_args!("-o {}: give the output another name", path.display())))
-        }
-        _ if path.exists() && !path.is_file() => {
-            Err(bad_input(format_args!("-o {}: a job can write only a plain file", path.display())))
-        }
-        _ => {
-            files::check_replaceable(path)?;
-            std::path::absolute(path).map(Some).map_err(|error| cannot_write(path, &error))
-        }
+fn output_of(map: &Map, folder: &Folder, is_remote: bool) -> Result<Option<PathBuf>> {
+    let output = match &map.output {
+        path if path == Path::new("-") => return Ok(None),
+        path if is_remote => path.file_name().unwrap_or_default().into(),
+        path => std::path::absolute(path).map_err(|error| cannot_write(path, &error))?,
+    };
+    let whole = folder.path.join(&output);
+    folder.protect_from(&whole)?;
+    if whole.exists() && !whole.is_file() {
+        let named = map.output.display();
+        return Err(bad_input(format_args!("-o {named}: a job can write only a plain file")));
     }
+    files::check_replaceable(&whole).map(|()| Some(output))
 }
 
 struct Start<'a> {
@@ -141,19 +154,29 @@ struct Start<'a> {
 }
 
 impl Start<'_> {
-    fn submit(&self) -> Result<()> {
+    fn submit(&self) -> Result<(), Failure> {
         let previous = self.folder.find_latest_run();
-        if let Some(run) = &previous
-            && let Some(news) = self.needs_no_job(run)?
-        {
+        let news = previous.as_ref().map(|run| self.needs_no_job(run)).transpose()?.flatten();
+        let output = self.definition.output.as_deref().unwrap_or(Path::new("-"));
+        let mut lookup = self.definition.load(self.folder)?.for_lookup(output)?;
+        let options = lookup.task.options().clone();
+        lookup.sweep.warn_of_equal_random_numbers(lookup.module.package(), &options);
+        self.warn_of_folders(&options);
+        previous.as_ref().and(hints::on_cache_hit(&options)).inspect(|caveat| note(caveat));
+        if let Some(news) = news {
             note(news);
             self.advise();
             return Ok(());
         }
-        let output = self.definition.output.as_deref().unwrap_or(Path::new("-"));
-        let mut lookup = self.definition.load(self.folder)?.for_lookup(output)?;
         let total = lookup.sweep.input.take_counter().and_then(|count| count());
-        let done = previous.as_ref().map_or(0, |run| run.state().done);
+        let must_read_rows = previous.is_some() || total.is_none();
+        let done = if must_read_rows { replay::count_done(lookup, output)? } else { 0 };
+        if let Some(lost @ 1..) = previous.as_ref().map(|run| run.state().done.saturating_sub(done))
+        {
+            note(format_args!(
+                "note: {lost} row(s) that were done will run again. An option that results depend on has changed, or the cache has lost them"
+            ));
+        }
         let mut name = self.queue.new_name();
         let state = State { total, done, ..State::default() };
         let run = self.folder.add_run(previous.as_ref(), &self.definition, &name, &state)?;
@@ -176,10 +199,16 @@ impl Start<'_> {
         if !earlier.is_same_sweep(&self.definition)? {
             let cache = shell_words(&[self.folder.cache().display().to_string()]);
             return Err(bad_input(format_args!(
-                "{folder} holds a sweep of another module or of other rows: name a new folder. With --cache {cache} that has this one's results"
+                "{folder} holds a sweep of another module or of other rows: name a new folder. To use this one's results there, add --cache {cache}, and for another module --reuse"
             )));
         }
-        let is_unchanged = earlier.words == self.definition.words;
+        if run.is_being_submitted() {
+            return Err(bad_input(
+                "another command is submitting this sweep: try again in a minute",
+            ));
+        }
+        let is_unchanged =
+            earlier.words == self.definition.words && earlier.cwd == self.definition.cwd;
         let name = run.job_name()?;
         let state = run.state();
         if state.outcome.is_none() && !run.is_cancelled() {
@@ -190,7 +219,7 @@ impl Start<'_> {
                 true if is_unchanged => return Ok(Some("the sweep is queued or running already")),
                 true => {
                     return Err(bad_input(format_args!(
-                        "the sweep is under way with other options: to change them, first run `wasmpi cancel {}`",
+                        "the sweep is under way with other options, or from another folder: to change that, first run `wasmpi cancel {}`",
                         self.request.shown
                     )));
                 }
@@ -222,6 +251,7 @@ impl Start<'_> {
     fn submit_first_job(&self, run: &Run, name: &mut JobName) -> Result<String> {
         let id = chain::submit(self.queue, run, name, 1, None).map_err(cannot_start)?;
         run.set_job_name(name)?;
+        run.mark_submitted();
         for wait in LOOKS_FOR_REASON {
             std::thread::sleep(wait);
             let jobs = name.list().unwrap_or_default();
@@ -233,6 +263,24 @@ impl Start<'_> {
             }
         }
         Ok(id)
+    }
+
+    /// Neither is an error, since nodes have folders of their own and most tasks can be trusted.
+    fn warn_of_folders(&self, options: &Options) {
+        for dir in &options.sandbox.grants.dirs {
+            let shown = dir.host.display();
+            match dir.host.canonicalize() {
+                Err(error) => note(format_args!(
+                    "note: --dir {shown}: {error}. Every row will fail, unless the nodes have it"
+                )),
+                Ok(whole) if dir.writable && self.folder.path.starts_with(&whole) => {
+                    note(format_args!(
+                        "note: --dir {shown} lets tasks write to the sweep's folder, and so change what its jobs run"
+                    ))
+                }
+                Ok(_) => {}
+            }
+        }
     }
 
     fn advise(&self) {

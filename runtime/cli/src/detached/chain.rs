@@ -6,7 +6,7 @@
 use std::path::Path;
 
 use wasmpi_core::cluster::queue::{JobClock, JobName, Queue, Submission, end_of_log, text_of};
-use wasmpi_core::error::{Error, bad_input};
+use wasmpi_core::error::Error;
 use wasmpi_core::text::message::Message;
 
 use super::definition::Definition;
@@ -36,7 +36,9 @@ pub(super) fn submit(
 ) -> Result<String, Message> {
     let program = std::env::current_exe()?;
     let words = [text_of(&program)?, MODE.into(), text_of(&run.path)?, number.to_string()];
-    queue.submit(name, &Submission { stem: &run.stem(number), words: &words, after })
+    let stem = &run.stem(number);
+    let script = &stem.with_added_extension("sh");
+    queue.submit(name, &Submission { script, stem, words: &words, after })
 }
 
 pub(super) fn run_job(run: &Path, number: u32) -> Result<(), Failure> {
@@ -56,13 +58,19 @@ pub(super) fn run_job(run: &Path, number: u32) -> Result<(), Failure> {
     };
     job.state.longest_running.clear();
     job.state.outcome = outcome;
-    job.run.set_state(&job.state)?;
+    // Writing would make it again, if it has been moved or removed.
+    if job.run.path.exists() {
+        job.run.set_state(&job.state)?;
+    }
     if job.state.outcome.is_some() || !job.run.is_wanted() {
         // A successor that stays will find that it is not needed.
         let _ = job.name.cancel(false);
     }
     match &job.state.outcome {
-        Some(Outcome::Failed(why)) => Err(bad_input(why.lines().next().unwrap_or_default()).into()),
+        Some(Outcome::Failed(why)) => {
+            note(why.lines().next().unwrap_or_default());
+            Err(Failure::Status(1))
+        }
         _ => Ok(()),
     }
 }
@@ -113,6 +121,7 @@ impl Job {
             Ok(End::TimeLimit) if self.state.jobs_without_progress > 0 => Some(self.with_log(
                 "a whole job has ended no row and written no checkpoint: raise --job-time, or have the task save checkpoints",
             )),
+            Ok(End::Unwanted) => return Ok(None),
             Ok(End::TimeLimit | End::Signal) => None,
             // Other nodes may do better.
             Err(Failure::Error(error @ (Error::Start { .. } | Error::WorkerLost { .. }))) => {

@@ -57,6 +57,7 @@ pub(super) struct Lookup {
     pub(super) sweep: OpenSweep,
     pub(super) pool: Arc<Pool>,
     pub(super) task: PreparedTask,
+    pub(super) module: LoadedModule,
 }
 
 fn matches(words: &[String]) -> Result<ArgMatches> {
@@ -105,7 +106,7 @@ impl Definition {
         let copies =
             self.files.iter().map(|file| (file.named.clone(), folder.files().join(&file.copy)));
         map.copies = Copies(copies.collect());
-        map.call.relocate(&map.copies, folder.cache());
+        map.call.relocate(&map.copies, &self.cwd, folder.cache());
         let package = Package::load(map.copies.path(&map.module))?;
         Ok(Loaded { map, package, command: self.command.clone(), pool_cwd: self.pool_cwd.clone() })
     }
@@ -132,7 +133,8 @@ impl Loaded {
         let config = PoolConfig { is_for_cache_alone: true, ..self.pool_config() };
         let pool = Arc::new(futures::executor::block_on(Pool::start(config)?.ready())?);
         let Self { map, package, .. } = self;
-        let task = map.prepare(&pool, &LoadedModule::for_cache_alone(package), &sweep)?;
-        Ok(Lookup { map, sweep, pool, task })
+        let module = LoadedModule::for_cache_alone(package);
+        let task = map.prepare(&pool, &module, &sweep)?;
+        Ok(Lookup { map, sweep, pool, task, module })
     }
 }

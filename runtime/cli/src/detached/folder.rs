@@ -6,6 +6,7 @@
 use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -23,7 +24,9 @@ const FILES: &str = "files";
 const CACHE: &str = "cache";
 const RUNS: &str = "runs";
 /// The names in the folder that are ours.
-pub(super) const OWN_NAMES: [&str; 4] = [FORMAT_FILE, FILES, CACHE, RUNS];
+const OWN_NAMES: [&str; 4] = [FORMAT_FILE, FILES, CACHE, RUNS];
+/// The time by which a scheduler has answered or has been given up, unless the command was killed.
+const LONGEST_SUBMISSION: Duration = Duration::from_secs(70);
 
 #[derive(Clone)]
 pub(super) struct Folder {
@@ -84,6 +87,26 @@ impl Folder {
         self.path.join(CACHE)
     }
 
+    /// Refuses an output that would replace one of the folder's own files, or the original of a copy.
+    pub(super) fn protect_from(&self, output: &Path) -> Result<()> {
+        let is_own = |path: &Path| {
+            let folder = files::folder_of(path).canonicalize();
+            OWN_NAMES.iter().any(|own| path.ends_with(own))
+                && folder.is_ok_and(|at| at == self.path)
+        };
+        if output.ancestors().any(is_own) {
+            return Err(bad_input(format_args!(
+                "the output {} is among the sweep's own files: name another",
+                output.display()
+            )));
+        }
+        let Some(Ok(definition)) = self.find_latest_run().map(|run| run.definition()) else {
+            return Ok(());
+        };
+        let originals = definition.files.iter().map(|file| definition.cwd.join(&file.named));
+        files::protect([&output.to_path_buf()], &originals.collect::<Vec<_>>())
+    }
+
     /// Takes back what a start that has failed has made, if the folder holds no sweep.
     pub(super) fn remove_if_unused(&self) {
         for name in [FILES, CACHE, RUNS] {
@@ -128,6 +151,7 @@ impl Folder {
         draft.write(Run::DEFINITION, definition)?;
         draft.set_job_name(name)?;
         draft.set_state(state)?;
+        files::replace(&draft.path.join(Run::SUBMITTING), b"")?;
         fs::rename(&draft.path, &run.path).map_err(|error| {
             draft.remove();
             match run.path.exists() {
@@ -144,6 +168,7 @@ impl Run {
     const JOB_NAME: &str = "jobs.json";
     const STATE: &str = "state.json";
     const CANCELLED: &str = "cancelled";
+    const SUBMITTING: &str = "submitting";
 
     /// The run with this folder, as one of its jobs is told it.
     pub(super) fn at(path: &Path) -> Result<Self> {
@@ -202,6 +227,16 @@ impl Run {
         self.path.join(format!("job-{job}"))
     }
 
+    /// Whether a command is waiting for the scheduler to take its first job.
+    pub(super) fn is_being_submitted(&self) -> bool {
+        let began = self.path.join(Self::SUBMITTING).metadata().and_then(|file| file.modified());
+        began.is_ok_and(|at| at.elapsed().unwrap_or_default() < LONGEST_SUBMISSION)
+    }
+
+    pub(super) fn mark_submitted(&self) {
+        let _ = fs::remove_file(self.path.join(Self::SUBMITTING));
+    }
+
     pub(super) fn mark_cancelled(&self) -> Result<()> {
         files::replace(&self.path.join(Self::CANCELLED), b"")
     }
@@ -210,10 +245,12 @@ impl Run {
         self.path.join(Self::CANCELLED).exists()
     }
 
-    /// Whether its jobs are still to work: it is not cancelled, and no later run has taken over.
+    /// Whether its jobs are still to work: it is there, it is not cancelled, and no later run has taken
+    /// over. A file system that fails for a moment says none of that.
     pub(super) fn is_wanted(&self) -> bool {
         !self.is_cancelled()
-            && self.folder.find_latest_run().is_some_and(|latest| latest.number == self.number)
+            && self.path.try_exists().unwrap_or(true)
+            && self.folder.find_latest_run().is_none_or(|latest| latest.number <= self.number)
     }
 
     /// Removes a run of which no job has started.

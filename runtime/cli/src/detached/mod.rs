@@ -4,6 +4,7 @@
 //! `wasmpi` that `ssh` starts over there, with the same code.
 
 mod accept;
+mod answer;
 mod chain;
 mod definition;
 mod folder;
@@ -24,6 +25,7 @@ use wasmpi_core::module::Package;
 use crate::Failure;
 use crate::commands::map::Map;
 use crate::files::{self, Replacement};
+use folder::Folder;
 pub(crate) use serve::Action;
 use serve::Request;
 pub(crate) use target::{Destination, DetachFlags};
@@ -71,7 +73,12 @@ impl Destination {
         }
         // Serving the request may change the current folder.
         let output = std::path::absolute(output)?;
+        if self.host()?.is_none() {
+            Folder::open(&self.target.folder)?.protect_from(&output)?;
+        }
         let (file, replacement) = Replacement::begin(&output)?;
+        // Ctrl-C is how a wait is left.
+        let _guard = replacement.guard();
         let ended = self.request(action, Uploads::default(), file);
         if matches!(ended, Ok(()) | Err(Failure::Status(1 | ROWS_MISSING))) {
             replacement.commit()?;

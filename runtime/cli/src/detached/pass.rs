@@ -25,8 +25,8 @@ use crate::sweep::write::progress::print_output;
 use crate::terminal::note;
 use crate::{Failure, hints, signals};
 
-/// The time between two writes of the state while rows end, and while none does.
-const WRITE_NEWS_EVERY: Duration = Duration::from_secs(1);
+/// The time between two looks at the run's folder. The state is written then if rows have ended.
+const LOOK_EVERY: Duration = Duration::from_secs(1);
 const WRITE_ANYWAY_EVERY: Duration = Duration::from_secs(10);
 /// The rows that may fail as `worker_lost` before the job itself is taken to be at fault.
 const MAX_LOST_ROWS: usize = 1000;
@@ -40,6 +40,8 @@ pub(super) enum End {
     MaxFailures,
     TimeLimit,
     Signal,
+    /// The run has been cancelled, or a later one has taken over.
+    Unwanted,
 }
 
 pub(super) fn run(
@@ -64,8 +66,7 @@ pub(super) fn run(
         run,
         pool: &pool,
         record: File::options().create(true).append(true).open(run.failures())?,
-        // An earlier run's count may be of other options.
-        done_before: if state.job > 1 { state.done } else { 0 },
+        done_before: state.done,
         failed_before: state.failed,
         state,
         done: 0,
@@ -125,6 +126,7 @@ impl Pass<'_> {
     ) -> io::Result<End> {
         let mut end = End::AllRows;
         let mut ask_at = Some(clock.near_end);
+        let mut look_at = Instant::now();
         while let Some(rows) = in_flight.take_finished() {
             in_flight
                 .take_printing()
@@ -135,7 +137,13 @@ impl Pass<'_> {
             if ask_at.take_if(|at| now >= *at).is_some() {
                 self.pool.control().ask_for_checkpoints();
             }
-            self.write_state_if_due();
+            if end == End::AllRows && now >= look_at {
+                look_at = now + LOOK_EVERY;
+                match self.run.is_wanted() {
+                    true => self.write_state_if_due(),
+                    false => end = End::Unwanted,
+                }
+            }
             if end == End::AllRows && self.failed >= max_failures {
                 end = End::MaxFailures;
             } else if end == End::AllRows && now >= clock.end {
@@ -197,9 +205,6 @@ impl Pass<'_> {
 
     fn write_state_if_due(&mut self) {
         let waited = self.written.elapsed();
-        if waited < WRITE_NEWS_EVERY {
-            return;
-        }
         let news = |state: &State| (state.done, state.failed, state.jobs_without_progress);
         let before = news(self.state);
         self.update_state();

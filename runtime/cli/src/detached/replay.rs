@@ -8,11 +8,11 @@ use std::time::{Duration, Instant};
 
 use super::definition::Lookup;
 use super::folder::Run;
-use crate::Failure;
 use crate::records::ErrorRecord;
 use crate::sweep::failures::Failures;
 use crate::sweep::write::progress::Progress;
 use crate::sweep::write::tally::Tally;
+use crate::{Failure, files};
 
 pub(super) struct Written {
     /// The rows that have no result yet count as interrupted.
@@ -23,9 +23,24 @@ pub(super) struct Written {
 
 /// Writes the rows that have ended, in the format that a file of this name has.
 pub(super) fn write(run: &Run, out: File, name: &Path) -> Result<Written, Failure> {
-    let Lookup { map, mut sweep, pool, task } =
-        run.definition()?.load(&run.folder)?.for_lookup(name)?;
-    let failures = Failures::read(&run.failures())?;
+    let lookup = run.definition()?.load(&run.folder)?.for_lookup(name)?;
+    write_found(lookup, Failures::read(&run.failures())?, out, name)
+}
+
+/// Counts the rows that have a result. It fails if the input cannot be read to its end.
+pub(super) fn count_done(lookup: Lookup, name: &Path) -> Result<u64, Failure> {
+    let nowhere = files::create(Path::new("/dev/null"))?;
+    let Written { tally, .. } = write_found(lookup, Failures::default(), nowhere, name)?;
+    Ok(tally.cached + tally.reused)
+}
+
+fn write_found(
+    lookup: Lookup,
+    failures: Failures,
+    out: File,
+    name: &Path,
+) -> Result<Written, Failure> {
+    let Lookup { map, mut sweep, pool, task, .. } = lookup;
     let first_failure = failures.first();
     let progress = Progress::new(&mut sweep.input, name == Path::new("-"), Duration::MAX);
     let records = map.records.open(&pool.info(), "", Instant::now())?;

@@ -47,7 +47,7 @@ impl Request {
         let run = || Folder::open(&self.folder)?.latest_run();
         match &self.action {
             Action::Start { words, command, files } => {
-                Ok(accept::start(self, words, command.as_deref(), files, uploaded)?)
+                accept::start(self, words, command.as_deref(), files, uploaded)
             }
             Action::Status { json } => {
                 let status = Status::of(&run()?)?;
@@ -94,7 +94,7 @@ impl Request {
 }
 
 fn cancel(run: &Run) -> Result<(), Failure> {
-    if run.state().outcome.is_none() {
+    if !matches!(Status::of(run)?.state, Stage::Finished | Stage::Failed) {
         // First, or the job that waits for the running one would go on with the sweep.
         run.mark_cancelled()?;
     } else {
@@ -102,7 +102,7 @@ fn cancel(run: &Run) -> Result<(), Failure> {
     }
     let failed = |why| {
         cannot_start(format_args!(
-            "no further job will work on the sweep, but its jobs were not cancelled: {why}"
+            "the sweep's jobs will leave by themselves, but they could not be cancelled: {why}"
         ))
     };
     Ok(run.job_name()?.cancel(true).map_err(failed)?)

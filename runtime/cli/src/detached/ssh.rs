@@ -4,7 +4,8 @@
 //! JSON on its standard input, and the answer is its output and its exit status.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read};
+use std::os::fd::OwnedFd;
 use std::process::{ChildStderr, Command, Stdio};
 use std::sync::mpsc;
 use std::time::Duration;
@@ -12,6 +13,7 @@ use std::time::Duration;
 use wasmpi_core::error::{Result, bad_input, cannot_start};
 use wasmpi_core::text::units::MIB;
 
+use super::answer::{self, PROTOCOL};
 use super::serve::{Action, Request};
 use super::upload::Uploads;
 use crate::terminal::note;
@@ -19,12 +21,7 @@ use crate::{Failure, files};
 
 /// The only argument of a `wasmpi` that is to answer a request.
 pub(super) const MODE: &str = "--remote";
-/// The start of the line after which the answer begins, since a shell's start-up files may print.
-const MARK: &str = "wasmpi answers in protocol ";
-/// The version of requests. Raise it when an older `wasmpi` could misread one.
-const PROTOCOL: u32 = 1;
-/// The most that start-up files may print, and the longest request.
-const MOST_BYTES: u64 = 64 * MIB as u64;
+const LONGEST_REQUEST: u64 = 64 * MIB as u64;
 /// How long to wait for the last of ssh's stderr, which a shared connection can hold open.
 const LAST_REMARKS_LIMIT: Duration = Duration::from_secs(1);
 /// The status with which ssh reports its own failures.
@@ -37,7 +34,7 @@ pub(super) fn call(
     program: &str,
     request: &Request,
     uploads: Uploads,
-    mut out: File,
+    out: File,
 ) -> Result<(), Failure> {
     let mut ssh = Command::new("ssh")
         .args(["-T", "--", host, &format!("{} {MODE}", quoted(program)?)])
@@ -62,24 +59,29 @@ pub(super) fn call(
     };
     let sender = std::thread::Builder::new().spawn(send)?;
     let mut from_host = BufReader::new(from_host);
-    let protocol = find_mark(&mut from_host);
-    let copied = match protocol {
-        Some(PROTOCOL) => io::copy(&mut from_host, &mut out).map(drop),
-        _ => Ok(()),
+    let protocol = answer::find_start(&mut from_host);
+    let is_whole = match protocol {
+        Some(PROTOCOL) => answer::receive(&mut from_host, out),
+        _ => Ok(false),
     };
-    if copied.is_err() || protocol.is_some_and(|theirs| theirs != PROTOCOL) {
+    if matches!(is_whole, Ok(true)) {
+        // The shell may have more to say, and ssh would fail if that were not read.
+        let _ = io::copy(&mut from_host, &mut io::sink());
+    } else if protocol.is_some() {
         let _ = ssh.kill();
     }
     drop(from_host);
     let status = ssh.wait()?.code().unwrap_or(SSH_FAILED);
     let _ = remarks_ended.recv_timeout(LAST_REMARKS_LIMIT);
     drop(sender);
-    copied?;
+    let is_whole = is_whole?;
     let why = match (protocol, status) {
-        (Some(PROTOCOL), SSH_FAILED) => {
-            format!("the connection to {host} was lost. Run this again")
+        (Some(PROTOCOL), status) if is_whole && status != SSH_FAILED => {
+            return Failure::unless_zero(status as u8);
         }
-        (Some(PROTOCOL), status) => return Failure::unless_zero(status as u8),
+        (Some(PROTOCOL), _) => {
+            format!("the connection to {host} was lost, or wasmpi was killed there. Run this again")
+        }
         (Some(theirs), _) => format!(
             "`{program}` on {host} speaks protocol {theirs}, and this wasmpi {PROTOCOL}: install the same version on both"
         ),
@@ -114,18 +116,19 @@ fn quoted(program: &str) -> Result<String> {
     }
 }
 
-/// Reads up to the answer, and gives its protocol.
-fn find_mark(from_host: impl BufRead) -> Option<u32> {
-    let mut lines = from_host.take(MOST_BYTES).split(b'\n').map_while(Result::ok);
-    lines.find_map(|line| str::from_utf8(&line).ok()?.strip_prefix(MARK)?.parse().ok())
-}
-
 /// Answers the request on this process's standard input.
 pub(super) fn answer() -> Result<(), Failure> {
-    let mut out = files::stdout()?;
-    write!(out, "\n{MARK}{PROTOCOL}\n")?;
+    let (output, out) = io::pipe()?;
+    let to_user = files::stdout()?;
+    let sender = std::thread::Builder::new().spawn(|| answer::send(output, to_user))?;
+    let served = serve(OwnedFd::from(out).into());
+    let _ = sender.join();
+    served
+}
+
+fn serve(out: File) -> Result<(), Failure> {
     let mut line = Vec::new();
-    io::stdin().lock().take(MOST_BYTES).read_until(b'\n', &mut line)?;
+    io::stdin().lock().take(LONGEST_REQUEST).read_until(b'\n', &mut line)?;
     let request: Request = serde_json::from_slice(&line).map_err(|error| {
         bad_input(format_args!(
             "the request cannot be read ({error}): install the same wasmpi on both machines"

@@ -47,12 +47,14 @@ pub(super) struct Status {
 impl Status {
     pub(super) fn of(run: &Run) -> Result<Self> {
         // In this order, since a job writes its outcome before it leaves the queue.
+        let is_being_submitted = run.is_being_submitted();
         let jobs = run.job_name()?.list();
         let state = run.state();
         let (stage, reason) = match (&state.outcome, &jobs) {
             (Some(Outcome::Finished), _) => (Stage::Finished, None),
             _ if run.is_cancelled() => (Stage::Cancelled, None),
             (Some(Outcome::Failed(why)), _) => (Stage::Failed, Some(why.clone())),
+            (None, _) if is_being_submitted => (Stage::Queued, None),
             (None, Ok(jobs)) => judge(run, &state, jobs),
             (None, Err(why)) => {
                 note(format_args!(

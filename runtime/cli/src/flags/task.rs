@@ -149,9 +149,13 @@ impl CallFlags {
     }
 
     /// Has a detached sweep use its copies of the old modules, and its own cache unless it has one.
-    pub(crate) fn relocate(&mut self, copies: &Copies, cache: PathBuf) {
+    pub(crate) fn relocate(&mut self, copies: &Copies, cwd: &Path, own_cache: PathBuf) {
         self.reuse.iter_mut().for_each(|old| *old = copies.path(old).into());
-        self.cache.get_or_insert(cache);
+        self.cache = Some(self.cache.as_ref().map_or(own_cache, |named| cwd.join(named)));
+    }
+
+    pub(crate) fn cache(&self) -> Option<&Path> {
+        self.cache.as_deref()
     }
 
     /// Prepares the task with these flags, and refuses now what would fail every call.

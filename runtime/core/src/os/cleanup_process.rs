@@ -15,12 +15,12 @@ const INSIST: &str =
     r#""$@"; sleep 2; tries=0; until "$@" || [ $((tries += 1)) = 20 ]; do sleep 30; done"#;
 
 /// A shell that acts when this process ends. Dropping this dismisses it, with nothing done.
-pub(crate) struct CleanupProcess(Option<Child>);
+pub struct CleanupProcess(Option<Child>);
 
 impl CleanupProcess {
-    /// One that removes folders.
-    pub(crate) fn watch<'a>(folders: impl IntoIterator<Item = &'a Path>) -> Self {
-        Self::start(REMOVE, folders)
+    /// One that removes files and folders.
+    pub fn watch<'a>(paths: impl IntoIterator<Item = &'a Path>) -> Self {
+        Self::start(REMOVE, paths)
     }
 
     /// One that runs a command until it succeeds.

@@ -1,7 +1,7 @@
 //! The operating system. All that is particular to Linux is here, so a port changes only this room.
 
 pub mod allocator;
-pub(crate) mod cleanup_process;
+pub mod cleanup_process;
 pub(crate) mod countdown;
 pub mod ending_signals;
 pub mod huge_pages;

@@ -76,6 +76,11 @@ pub(super) fn label(path: &Path) -> Option<Label> {
     postcard::from_bytes(start.strip_prefix(FORMAT)?.get(CHECKSUM_BYTES..)?).ok()
 }
 
+/// Whether a file is of this format as far as it goes, which one of a later version is not.
+pub(super) fn may_be_ours(path: &Path) -> bool {
+    start_of(path, FORMAT.len()).is_ok_and(|start| FORMAT.starts_with(&start))
+}
+
 fn start_of(path: &Path, most: usize) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(path)?.take(most as u64).read_to_end(&mut bytes).map(|_| bytes)

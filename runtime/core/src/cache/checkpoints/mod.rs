@@ -154,7 +154,9 @@ pub(super) fn prune(cache: &Path, is_unwanted: impl Fn(&Label) -> bool) {
         if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
             let is_draft = |file: &Path| file.extension() == Some(DRAFT.as_ref());
             let is_to_go = |file: &Path| {
-                is_draft(file) || file::label(file).is_some_and(|label| is_unwanted(&label))
+                is_draft(file)
+                    || file::label(file)
+                        .map_or_else(|| file::may_be_ours(file), |label| is_unwanted(&label))
             };
             remove_abandoned(&root, &path, is_to_go);
         } else if path == lease::path(&root, owner_of(&path)) && lease::has_lapsed(&path) {

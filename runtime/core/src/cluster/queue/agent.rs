@@ -1,5 +1,6 @@
 //! What a pool's job runs: it launches the job's ranks for a driver elsewhere, and keeps the job's clock.
 
+use std::ffi::OsStr;
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
@@ -17,7 +18,7 @@ use crate::cluster::switchboard::Pass;
 use crate::cluster::{LaunchPlan, Process, Way};
 use crate::error::{Result, cannot_start, describe};
 use crate::os::ending_signals::{ENDING_SIGNALS, WARNING_GRACE, WARNINGS};
-use crate::task::WorldId;
+use crate::task::{Digest, WorldId};
 use crate::wire::frame::FrameReader;
 use crate::wire::protocol::{HEARTBEAT, UNREACHABLE, VERSION};
 use crate::wire::{subprocess, tls};
@@ -26,21 +27,25 @@ use crate::wire::{subprocess, tls};
 pub fn run_if_asked() -> Option<ExitCode> {
     let mut arguments = std::env::args_os().skip(1);
     arguments.next().filter(|mode| mode == AGENT_MODE)?;
-    let ended = match arguments.next() {
-        Some(ticket) => run(ticket.as_ref()),
+    let ended = match arguments.next().zip(arguments.next()) {
+        Some((ticket, digest)) => run(ticket.as_ref(), &digest),
         None => writeln!(io::stdout(), "{VERSION}"),
     };
     let complain = |error| _ = writeln!(io::stderr(), "wasmpi: {error}");
     Some(ended.map_err(complain).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS))
 }
 
-fn run(ticket: &Path) -> io::Result<()> {
+fn run(ticket: &Path, digest: &OsStr) -> io::Result<()> {
     let bytes = std::fs::read(ticket).map_err(|error| {
         io::Error::other(format!(
             "cannot read {}: {error}. The driver may have ended",
             ticket.display()
         ))
     })?;
+    if digest != Digest::of(&[&bytes]).to_string().as_str() {
+        let why = format!("{} has been changed since the job was queued", ticket.display());
+        return Err(io::Error::other(why));
+    }
     let Ticket { pass, config, length } = postcard::from_bytes(&bytes).map_err(io::Error::other)?;
     let clock = JobClock::of_new_job(length);
     let patience = config.heartbeat_timeout;

@@ -78,18 +78,21 @@ impl JobConfig {
     }
 }
 
+/// The letters of `sbatch` and `flux batch` that take no value, and so may have others behind them.
+const SWITCHES: [char; 4] = ['H', 'O', 's', 'v'];
+
 /// Refuses a word that gives one of these flags, which are each a long name and perhaps a letter.
+/// Both schedulers take any start of a name for the whole.
 pub(super) fn refuse_reserved(
     args: &[String],
     reserved: &[(&str, Option<char>)],
 ) -> Result<(), Message> {
     for word in args {
         let is_given = |(long, letter): &&(&str, Option<char>)| match word.strip_prefix("--") {
-            Some(flag) => flag.split(['=', ' ']).next() == Some(long),
-            None => word
-                .strip_prefix('-')
-                .zip(*letter)
-                .is_some_and(|(flag, letter)| flag.starts_with(letter)),
+            Some(flag) => flag.split(['=', ' ']).next().is_some_and(|name| long.starts_with(name)),
+            None => word.strip_prefix('-').zip(*letter).is_some_and(|(letters, letter)| {
+                letters.trim_start_matches(SWITCHES).starts_with(letter)
+            }),
         };
         let Some((long, _)) = reserved.iter().find(is_given) else { continue };
         let remedy = match *long {
@@ -104,4 +107,15 @@ pub(super) fn refuse_reserved(
         ]);
     }
     Ok(())
+}
+
+#[test]
+fn a_reserved_flag_is_known_however_it_is_spelled() {
+    let is_refused = |word: &str| refuse_reserved(&[word.into()], super::slurm::RESERVED).is_err();
+    for word in ["--array=1-3", "--arr=1-3", "--arr", "-a1", "-vW", "--version", "--"] {
+        assert!(is_refused(word), "{word}");
+    }
+    for word in ["--time-min=5", "--wait-all-nodes=1", "-pall", "-v", "array", "--exclusive"] {
+        assert!(!is_refused(word), "{word}");
+    }
 }

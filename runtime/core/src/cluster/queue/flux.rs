@@ -12,6 +12,7 @@ pub(super) const RESERVED: &[(&str, Option<char>)] = &[
     ("cwd", None),
     ("dry-run", None),
     ("error", None),
+    ("help", Some('h')),
     ("job-name", None),
     ("output", None),
     ("quiet", None),
@@ -57,6 +58,11 @@ pub(super) fn submit(
     ]);
     words.extend(after.map(|id| format!("--dependency=afterany:{id}")));
     Ok(words)
+}
+
+/// Whether a line of `flux batch` is the job's id.
+pub(super) fn is_id(line: &str) -> bool {
+    line.strip_prefix('f').is_some_and(|rest| rest.chars().all(|c| c.is_ascii_alphanumeric()))
 }
 
 pub(super) fn list(name: &JobName) -> Vec<String> {

@@ -81,6 +81,11 @@ impl Listed {
         !ENDED.contains(&&*self.state)
     }
 
+    /// Whether it has had to make way for another job.
+    pub(crate) fn is_preempted(&self) -> bool {
+        ["PREEMPTED", "STOPPED", "SUSPENDED"].contains(&&*self.state)
+    }
+
     /// Its id and how it ended, as the start of a message.
     pub fn fate(&self) -> String {
         let JobInfo { id, reason, .. } = &self.info;

@@ -66,7 +66,9 @@ pub struct Queue {
 
 /// One job to submit.
 pub struct Submission<'a> {
-    /// The path of its script and its log, without their endings.
+    /// Where its script is written. The scheduler takes a copy.
+    pub script: &'a Path,
+    /// The path of its log, without the ending.
     pub stem: &'a Path,
     /// The command that it runs.
     pub words: &'a [String],
@@ -103,35 +105,40 @@ impl Queue {
 
     /// Submits a job, and gives its id. The name learns the job's cluster.
     pub fn submit(&self, name: &mut JobName, job: &Submission) -> Result<String, Message> {
-        let before = job.after;
-        let printed = run_for_output(&mut self.command(name, job)?).or_else(|refusal| {
-            // A scheduler may take a job and then fail to say so.
-            let jobs = name.list().unwrap_or_default().into_iter().filter(Listed::is_alive);
-            jobs.map(|listed| listed.info.id).find(|id| Some(&**id) != before).ok_or(refusal)
+        let answer = run_for_output(&mut self.command(name, job)?);
+        // Sites' wrappers print lines of their own.
+        let mut lines = answer.iter().flat_map(|printed| printed.lines()).map(str::trim);
+        let found = lines.find_map(|line| match self.scheduler {
+            System::Slurm => slurm::parse_id(line),
+            System::Flux => flux::is_id(line).then_some((line, None)),
         });
-        let printed = printed.map_err(refused)?;
-        // Sites' wrappers print their own lines first.
-        let last = printed.lines().next_back().unwrap_or_default();
-        let (id, cluster) = last.split_once(';').unzip();
-        name.cluster = cluster.map(Into::into).or(name.cluster.take());
-        Ok(id.unwrap_or(last).into())
+        if let Some((id, cluster)) = found {
+            name.cluster = cluster.map(Into::into).or(name.cluster.take());
+            return Ok(id.into());
+        }
+        // A scheduler may take a job and then fail to say so.
+        let jobs = name.list().unwrap_or_default().into_iter().filter(Listed::is_alive);
+        let id = jobs.map(|listed| listed.info.id).find(|id| Some(&**id) != job.after);
+        id.ok_or_else(|| {
+            refused(answer.map_or_else(|why| why, |printed| format!("{printed:.2000}")))
+        })
     }
 
     /// Asks whether the scheduler would take a job.
-    pub(crate) fn try_out(&self, stem: &Path) -> Result<(), Message> {
+    pub(crate) fn try_out(&self, script: &Path, stem: &Path) -> Result<(), Message> {
         let trial = if self.scheduler == System::Slurm { "--test-only" } else { "--dry-run" };
         let args = [&[trial.to_owned()][..], &self.args].concat();
         let queue = Self { args, setup: String::new(), cwd: self.cwd.clone(), ..*self };
-        let job = Submission { stem, words: &["true".into()], after: None };
+        let job = Submission { script, stem, words: &["true".into()], after: None };
         run_for_output(&mut queue.command(&self.new_name(), &job)?).map(drop).map_err(refused)
     }
 
     /// Writes a job's script, and gives the command that submits it.
     fn command(&self, name: &JobName, job: &Submission) -> Result<Command, Message> {
-        let script = job.stem.with_added_extension("sh");
+        let script = job.script;
         let text =
             format!("#!/bin/bash\nset -e\n{}\nexec {}\n", self.setup, shell_words(job.words));
-        fs::write(&script, text)
+        fs::write(script, text)
             .map_err(|error| format!("cannot write {}: {error}", script.display()))?;
         let log = text_of(&log_of(job.stem))?;
         let words = match self.scheduler {
@@ -171,19 +178,21 @@ impl JobName {
 
     /// Cancels the jobs of this name: all of them, or only those that have not started.
     pub fn cancel(&self, even_running: bool) -> Result<(), String> {
-        run_within(&mut command(&self.cancelling(even_running)), CANCEL_LIMIT).map(drop)
+        run_within(&mut command(&self.cancel_words(even_running)), CANCEL_LIMIT).map(drop)
     }
 
-    /// The command that does so, as words that need no other environment than ours.
-    pub(crate) fn cancelling(&self, even_running: bool) -> Vec<String> {
-        let removed = launchers::leave_this_job().filter_map(|name| name.into_string().ok());
-        let mut words = vec!["env".to_owned()];
-        words.extend(removed.flat_map(|name| ["-u".into(), name]));
-        words.extend(match self.scheduler {
+    fn cancel_words(&self, even_running: bool) -> Vec<String> {
+        match self.scheduler {
             System::Slurm => slurm::cancel(self, even_running),
             System::Flux => flux::cancel(self, even_running),
-        });
-        words
+        }
+    }
+
+    /// The command that cancels them all, as words that need no other environment than ours.
+    pub(crate) fn cancelling(&self) -> Vec<String> {
+        let removed = launchers::leave_this_job().filter_map(|name| name.into_string().ok());
+        let removals = removed.flat_map(|name| ["-u".into(), name]);
+        ["env".into()].into_iter().chain(removals).chain(self.cancel_words(true)).collect()
     }
 }
 

@@ -16,8 +16,8 @@ use crate::task::WorldId;
 use crate::text::message::Message;
 use crate::wire::frame::FrameWriter;
 
-/// The first argument of a `wasmpi` command that is to be an agent. Its ticket's path follows.
-/// Without one it prints its version.
+/// The first argument of a `wasmpi` command that is to be an agent. Its ticket's path and digest
+/// follow. Without them it prints its version.
 pub(crate) const AGENT_MODE: &str = "--agent";
 
 #[derive(Serialize, Deserialize)]

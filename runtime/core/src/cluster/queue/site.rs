@@ -1,6 +1,7 @@
 //! A pool's means to queue jobs: its scheduler, and a private folder that the nodes share.
 //!
 //! Keys lie only in that folder. A scheduler keeps a job's script and environment, and may show them.
+//! A task may have been granted a folder above it, so nothing in it can change what a job runs.
 
 use std::fs::{self, File, Permissions};
 use std::io::Write;
@@ -8,7 +9,7 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir};
 
 use super::protocol::{AGENT_MODE, Ticket};
 use super::{JobConfig, JobName, Queue, Submission, System, log_of, run_for_output, text_of};
@@ -16,6 +17,7 @@ use crate::cluster::switchboard::Pass;
 use crate::cluster::{Launcher, PoolConfig};
 use crate::error::{Result, bad_input, cannot_start};
 use crate::os::cleanup_process::CleanupProcess;
+use crate::task::Digest;
 use crate::text::message::{Mention, Message, message};
 use crate::wire::protocol::VERSION;
 use crate::wire::subprocess;
@@ -51,7 +53,8 @@ impl Site {
             ])
         })?;
         let cleanup = CleanupProcess::watch([folder.path()]);
-        queue.try_out(&folder.path().join("trial")).map_err(cannot_start)?;
+        let script = new_script().map_err(cannot_start)?;
+        queue.try_out(script.path(), &folder.path().join("trial")).map_err(cannot_start)?;
         let in_job = PoolConfig {
             cwd: Some(queue.cwd.clone()),
             jobs: JobConfig::default(),
@@ -89,20 +92,28 @@ impl Site {
         let path = ticket_of(&stem);
         let write = || {
             let bytes = postcard::to_stdvec(&ticket).map_err(std::io::Error::other)?;
-            File::options().write(true).create_new(true).mode(0o600).open(&path)?.write_all(&bytes)
+            let mut file = File::options().write(true).create_new(true).mode(0o600).open(&path)?;
+            file.write_all(&bytes).map(|()| Digest::of(&[&bytes]))
         };
-        write().map_err(|error| format!("cannot write {}: {error}", path.display()))?;
-        let words = [self.agent.clone(), AGENT_MODE.into(), text_of(&path)?];
-        self.queue.submit(name, &Submission { stem: &stem, words: &words, after: None })
+        let digest =
+            write().map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+        let words = [self.agent.clone(), AGENT_MODE.into(), text_of(&path)?, digest.to_string()];
+        let script = new_script()?;
+        let job = Submission { script: script.path(), stem: &stem, words: &words, after: None };
+        self.queue.submit(name, &job)
     }
 
     /// Removes the files of a job that has ended.
     pub(crate) fn forget(&self, number: u32) {
         let stem = self.stem(number);
-        for file in [ticket_of(&stem), log_of(&stem), stem.with_added_extension("sh")] {
+        for file in [ticket_of(&stem), log_of(&stem)] {
             let _ = fs::remove_file(file);
         }
     }
+}
+
+fn new_script() -> Result<NamedTempFile, String> {
+    NamedTempFile::new().map_err(|error| format!("cannot write a job's script: {error}"))
 }
 
 fn ticket_of(stem: &Path) -> PathBuf {

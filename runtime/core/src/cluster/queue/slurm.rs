@@ -9,11 +9,14 @@ pub(super) const RESERVED: &[(&str, Option<char>)] = &[
     ("array", Some('a')),
     ("chdir", Some('D')),
     ("error", Some('e')),
+    ("help", Some('h')),
     ("job-name", Some('J')),
     ("output", Some('o')),
     ("requeue", None),
     ("test-only", None),
     ("time", Some('t')),
+    ("usage", Some('u')),
+    ("version", Some('V')),
     ("wait", Some('W')),
     ("wrap", None),
 ];
@@ -22,10 +25,11 @@ pub(super) fn submit(queue: &Queue, name: &JobName, log: &str, after: Option<&st
     // A backslash turns Slurm's patterns off, and is then itself an escape.
     let log = if log.contains('\\') { log.replace('\\', r"\\") } else { log.replace('%', "%%") };
     let minutes = queue.time.as_secs().div_ceil(60);
-    let mut words = vec!["sbatch".into(), "--parsable".into()];
+    let mut words = vec!["sbatch".into()];
     words.extend(queue.args.iter().cloned());
-    // Ours come last, where they win.
+    // Ours come last, where they win. The first is one that a flag without its value may swallow.
     words.extend([
+        "--parsable".into(),
         "--no-requeue".into(),
         "--no-kill".into(),
         format!("--job-name={}", name.name),
@@ -34,6 +38,12 @@ pub(super) fn submit(queue: &Queue, name: &JobName, log: &str, after: Option<&st
     ]);
     words.extend(after.map(|id| format!("--dependency=afterany:{id}")));
     words
+}
+
+/// The id and the cluster in a line of `sbatch`, if it is the one that has them.
+pub(super) fn parse_id(line: &str) -> Option<(&str, Option<&str>)> {
+    let (id, cluster) = line.split_once(';').map_or((line, None), |(id, rest)| (id, Some(rest)));
+    (id.parse::<u32>().is_ok() && !line.contains(' ')).then_some((id, cluster))
 }
 
 fn about(program: &str, JobName { name, cluster, .. }: &JobName, more: &[&str]) -> Vec<String> {

@@ -174,7 +174,11 @@ impl Store {
             Some(folder) => folder.abandon(owner.slot),
             None => {}
         }
-        let Some(kept) = owner.in_memory.filter(|_| !has_succeeded && !owner.is_on_disk) else {
+        // Its folders may have changed by the next call. Only who asks for a cache says that they do not.
+        let options = &owner.call.task.options;
+        let may_go_stale = options.cache.is_none() && !options.sandbox.grants.dirs.is_empty();
+        let is_kept = !has_succeeded && !owner.is_on_disk && !may_go_stale;
+        let Some(kept) = owner.in_memory.filter(|_| is_kept) else {
             return;
         };
         self.abandoned.push_back((owner.slot.key, kept));

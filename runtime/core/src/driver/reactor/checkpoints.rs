@@ -52,10 +52,14 @@ impl<O: Outbox> Reactor<O> {
         let Some(job) = self.jobs.get(id) else { return };
         let rank = booking.iter().position(|seat| seat.rank == from);
         let Some((rank, call)) = rank.zip(Job::encoded(job).cloned()) else { return };
+        let handle = job.promise.handle().clone();
         if self.saver(id).is_none() {
             self.savers.insert(id, Saver { attempt, ..Saver::default() });
+            // It was not known to use checkpoints when the others were asked.
+            if self.is_near_end || self.is_job_near_end(from) {
+                self.ask_for_checkpoints(|asked, _| asked == id);
+            }
         }
-        let handle = job.promise.handle().clone();
         let request =
             CheckpointRequest { handle, call, attempt, rank: rank as u32, request, state };
         if let Err(error) = self.outbox.keep_checkpoint(request) {
@@ -99,10 +103,10 @@ impl<O: Outbox> Reactor<O> {
     }
 
     /// Makes a checkpoint due for the calls that use them and have such seats.
-    pub(super) fn ask_for_checkpoints(&mut self, is_concerned: impl Fn(&Booking) -> bool) {
+    pub(super) fn ask_for_checkpoints(&mut self, is_concerned: impl Fn(TaskId, &Booking) -> bool) {
         self.forget_ended_savers();
         for (id, saver) in &mut self.savers {
-            let booking = self.scheduler.booking(*id).filter(|booking| is_concerned(booking));
+            let booking = self.scheduler.booking(*id).filter(|booking| is_concerned(*id, booking));
             for seat in booking.into_iter().flatten() {
                 saver.owes_checkpoint = true;
                 self.outbox.send(

@@ -148,6 +148,8 @@ pub(super) struct Reactor<O> {
     team_runs: FxHashMap<TaskId, TeamRun>,
     stalls: Stalls,
     savers: FxHashMap<TaskId, Saver>,
+    /// True once the driver has been warned of its own end.
+    is_near_end: bool,
     /// `None` until the pool has started, or its first job has.
     admission: Option<Admission>,
     /// The hosts of which the user has been told that they refuse calls.
@@ -189,6 +191,7 @@ impl<O: Outbox> Reactor<O> {
             team_runs: FxHashMap::default(),
             stalls: Stalls::default(),
             savers: FxHashMap::default(),
+            is_near_end: false,
             admission: None,
             unfit_hosts: BTreeSet::new(),
             stopping: Vec::new(),
@@ -223,7 +226,10 @@ impl<O: Outbox> Reactor<O> {
                 self.scheduler.resume();
             }
             ReactorEvent::Survey(asker) => _ = asker.send(self.survey()),
-            ReactorEvent::AskForCheckpoints => self.ask_for_checkpoints(|_| true),
+            ReactorEvent::AskForCheckpoints => {
+                self.is_near_end = true;
+                self.ask_for_checkpoints(|_, _| true)
+            }
             ReactorEvent::Checkpoint(reply) => self.pass_checkpoint_reply(*reply),
             ReactorEvent::Encoded(encoded) => self.take_encoded(*encoded),
             ReactorEvent::Cache(answers) => {

@@ -176,7 +176,7 @@ impl<O: Outbox> Reactor<O> {
         }
     }
 
-    fn reject_queued(&mut self, needs: Needs, error: &Error) {
+    pub(super) fn reject_queued(&mut self, needs: Needs, error: &Error) {
         for id in self.scheduler.queued(needs) {
             self.reject(id, error.clone());
         }

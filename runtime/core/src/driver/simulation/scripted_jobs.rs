@@ -16,24 +16,36 @@ use crate::wire::protocol::{Finished, ToDriver};
 
 const HOUR: u64 = 3600;
 
-/// A pool whose jobs have one rank each, and start when a test says so.
+/// A pool whose jobs start when a test says so.
 struct Pool {
     script: Script,
     /// The nodes that jobs get, by the number of their rank.
     nodes: Cluster,
+    ranks_per_job: u32,
     submitted: Vec<JobNumber>,
     ended: Vec<JobNumber>,
 }
 
 impl Pool {
     fn start(max_jobs: u32) -> Self {
+        Self::with_idle_timeout(max_jobs, None)
+    }
+
+    fn with_idle_timeout(max_jobs: u32, idle_timeout: Option<Duration>) -> Self {
         let mut cluster = Cluster::new(&[(1, 0)], 1);
         cluster.grouping.nodes.clear();
         cluster.grouping.homes.clear();
         cluster.config.jobs.time = Some(Duration::from_secs(HOUR));
         cluster.config.jobs.max_jobs = Some(max_jobs);
+        cluster.config.jobs.idle_timeout = idle_timeout;
         let nodes = Cluster::new(&[(1, 0); 3], 1);
-        Self { script: Script::start(cluster), nodes, submitted: Vec::new(), ended: Vec::new() }
+        Self {
+            script: Script::start(cluster),
+            nodes,
+            ranks_per_job: 1,
+            submitted: Vec::new(),
+            ended: Vec::new(),
+        }
     }
 
     /// Does what the reactor has ordered, as the supervisor would.
@@ -42,11 +54,10 @@ impl Pool {
             match order {
                 JobOrder::Submit => self.submitted.push(number),
                 JobOrder::Launch { order, .. } => {
-                    let roster = self.nodes.roster(
-                        order.world,
-                        &[order.first_rank as usize],
-                        Instant::now(),
-                    );
+                    let nodes = (order.first_rank..order.first_rank + self.ranks_per_job)
+                        .map(|rank| rank as usize);
+                    let roster =
+                        self.nodes.roster(order.world, &nodes.collect::<Vec<_>>(), Instant::now());
                     self.script.tell(ReactorEvent::World(WorldChange::Started(Arc::new(roster))));
                 }
                 JobOrder::End(world) => {
@@ -81,7 +92,7 @@ impl Pool {
     fn join(&mut self, number: JobNumber) {
         assert!(self.submitted.contains(&number));
         self.hear(number, JobNews::Accepted(number.to_string()));
-        self.hear(number, JobNews::Joined { ranks: 1 });
+        self.hear(number, JobNews::Joined { ranks: self.ranks_per_job });
         self.set_clock(number, HOUR);
     }
 
@@ -102,12 +113,15 @@ impl Pool {
         ));
     }
 
-    fn save(&mut self, id: TaskId) {
-        let request = Request::Save { type_name: Vec::new(), random_words: 0 };
+    fn ask(&mut self, id: TaskId, request: Request) {
         self.script.tell(ReactorEvent::Received(
             0,
             vec![(ToDriver::Checkpoint(id, request), Bytes::new())],
         ));
+    }
+
+    fn save(&mut self, id: TaskId) {
+        self.ask(id, Request::Save { type_name: Vec::new(), random_words: 0 });
         let attempt = self.script.reactor.outbox.checkpoint_requests.pop().unwrap().attempt;
         let reply =
             CheckpointReply { id, attempt, rank: None, reply: Reply::Saved, state: Bytes::new() };
@@ -204,4 +218,67 @@ fn checkpoints_that_lead_nowhere_do_not_take_jobs_for_ever() {
         pool.wait(2);
     }
     assert_eq!((pool.script.failures(), pool.submitted.len()), (vec!["worker_lost"], 100));
+}
+
+#[test]
+fn a_call_that_first_loads_near_the_end_is_given_time_to_save() {
+    let mut pool = Pool::start(1);
+    pool.script.submit(1, 1, 0);
+    pool.wait(1);
+    pool.join(1);
+    pool.set_clock(1, 100);
+    pool.ask(0, Request::Load { type_name: Vec::new(), len: None });
+    pool.wait(10);
+    assert!(pool.ended.is_empty());
+    pool.save(0);
+    pool.wait(1);
+    assert_eq!((pool.script.failures(), pool.ended), (vec![], vec![1]));
+}
+
+#[test]
+fn jobs_that_are_too_small_are_counted_however_soon_they_are_given_back() {
+    let mut pool = Pool::with_idle_timeout(1, Some(Duration::from_millis(100)));
+    pool.script.submit(1, 2, 0);
+    pool.wait(1);
+    pool.ranks_per_job = 2;
+    pool.join(1);
+    pool.hear(1, JobNews::Ended(JobEnd::ByScheduler, "scripted".into()));
+    pool.ranks_per_job = 1;
+    for job in 2..=3 {
+        pool.wait(2);
+        pool.join(job);
+    }
+    pool.wait(10);
+    assert_eq!((pool.script.failures(), pool.submitted.len()), (vec!["start"], 3));
+}
+
+#[test]
+fn a_pool_that_has_given_up_tries_again_after_a_rest() {
+    let mut pool = Pool::start(1);
+    pool.script.submit(1, 1, 0);
+    pool.wait(1);
+    pool.hear(1, JobNews::Ended(JobEnd::Refused, "scripted".into()));
+    for _ in 0..5 {
+        pool.wait(5);
+        pool.script.submit(1, 1, 0);
+    }
+    pool.wait(11);
+    assert_eq!((pool.script.failures().len(), pool.submitted.len()), (6, 1));
+    pool.script.submit(1, 1, 0);
+    pool.wait(1);
+    pool.join(2);
+    assert_eq!(pool.script.sent(), [(6, 0)]);
+}
+
+#[test]
+fn the_end_of_a_job_that_worked_ends_the_wait_after_a_refusal() {
+    let mut pool = Pool::start(2);
+    pool.script.submit(3, 1, 0);
+    pool.wait(1);
+    pool.join(1);
+    pool.finish(0, 1);
+    pool.hear(2, JobNews::Ended(JobEnd::Refused, "scripted".into()));
+    pool.hear(1, JobNews::Ended(JobEnd::ByScheduler, "scripted".into()));
+    pool.wait(2);
+    assert_eq!(pool.submitted, [1, 2, 3]);
 }

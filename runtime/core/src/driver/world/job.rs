@@ -55,17 +55,18 @@ impl JobRun {
         let life = async move {
             let mut name = self.site.queue.new_name();
             // Before the job exists, since this process may be killed at any time.
-            let mut janitor = CleanupProcess::insist_on(&name.cancelling(true));
+            let mut janitor = CleanupProcess::insist_on(&name.cancelling());
             let mut agent = None;
             let (end, why) = match self.submit(&mut name).await {
                 Err(why) => (JobEnd::Refused, why),
                 Ok((id, invitation)) => {
-                    janitor = CleanupProcess::insist_on(&name.cancelling(true));
+                    janitor = CleanupProcess::insist_on(&name.cancelling());
                     self.tell(JobNews::Accepted(id.clone()));
                     let life = async {
                         match self.await_agent(&id, &name, invitation).await {
                             Ok(socket) => {
-                                self.follow(&id, agent.insert(socket), ordered, launched).await
+                                self.follow(&id, &name, agent.insert(socket), ordered, launched)
+                                    .await
                             }
                             Err(ended) => ended,
                         }
@@ -188,6 +189,7 @@ impl JobRun {
     async fn follow(
         &self,
         id: &str,
+        name: &JobName,
         RankSocket { reader, writer, .. }: &mut RankSocket,
         mut ordered: mpsc::UnboundedReceiver<ToAgent>,
         launched: watch::Sender<LaunchState>,
@@ -232,7 +234,12 @@ impl JobRun {
                 () = countdown::run_out(patience) => break "has fallen silent",
             }
         };
-        (JobEnd::Failed, message![format!("job {id} {how}"), self.end_of_log().await])
+        let name = name.clone();
+        let jobs = spawn_blocking(move || name.list()).await.into_iter().flatten().flatten();
+        match jobs.into_iter().find(Listed::is_preempted) {
+            Some(job) => (JobEnd::ByScheduler, format!("job {id} is {}", job.state).into()),
+            None => (JobEnd::Failed, message![format!("job {id} {how}"), self.end_of_log().await]),
+        }
     }
 
     async fn end_of_log(&self) -> String {

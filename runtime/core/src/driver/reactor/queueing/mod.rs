@@ -194,8 +194,14 @@ impl<O: Outbox> Reactor<O> {
                 self.end_job(number, Ending::Reported(JobEnd::Failed), why)
             }
             Phase::Running => self.launch_in_job(number, true),
-            _ => self.end_job(number, Ending::Idle, why),
+            _ => self.end_job(number, Ending::AtLimit, why),
         }
+    }
+
+    /// Whether the job that has this rank has asked for checkpoints.
+    pub(super) fn is_job_near_end(&self, rank: u32) -> bool {
+        let mut jobs = self.queueing.jobs.values();
+        jobs.any(|job| job.ranks.contains(&rank) && job.has_asked_for_checkpoints)
     }
 
     /// Notes that a call has ended or saved a checkpoint on a rank, which shows that its job is of use.
@@ -245,6 +251,10 @@ impl<O: Outbox> Reactor<O> {
         if is_waiting && (has_lasting_demand || self.queueing.jobs.is_empty()) {
             self.queue_job();
         }
+        let is_over = |job: &QueuedJob| job.ending().is_some() && job.world.is_none();
+        if self.scheduler.demands().next().is_none() && self.queueing.jobs.values().all(is_over) {
+            self.queueing.record.note_rest(now);
+        }
     }
 
     fn queue_job(&mut self) {
@@ -252,8 +262,13 @@ impl<O: Outbox> Reactor<O> {
         let Queueing { jobs, submitted, record, .. } = &mut self.queueing;
         if let Some(why) = record.verdict() {
             if jobs.is_empty() {
+                record.note_failed_calls(now);
                 let error = cannot_start(why);
-                self.fail_everything(error);
+                for needs in self.scheduler.demands().map(|demand| demand.needs).collect::<Vec<_>>()
+                {
+                    self.reject_queued(needs, &error);
+                }
+                self.act_on_consequences();
             }
             return;
         }
@@ -278,7 +293,9 @@ impl<O: Outbox> Reactor<O> {
         } else if world.is_some() && has_lasting_demand && now >= job.used_at + LASTING_DEMAND {
             let why = format!("{} had no room for the tasks that wait", job.name());
             self.end_job(number, Ending::Unfit, why.into());
-        } else if now >= job.used_at + self.config.jobs.idle_limit() {
+        } else if self.queueing.waiting_since.is_none()
+            && now >= job.used_at + self.config.jobs.idle_limit()
+        {
             self.end_job(number, Ending::Idle, Message::default());
         }
     }
@@ -308,7 +325,7 @@ impl<O: Outbox> Reactor<O> {
         };
         let has_just_begun = std::mem::replace(&mut job.phase, Phase::Draining) != Phase::Draining;
         if is_near_end && !std::mem::replace(&mut job.has_asked_for_checkpoints, true) {
-            self.ask_for_checkpoints(|booking| ranks.contains(&booking[0].rank));
+            self.ask_for_checkpoints(|_, booking| ranks.contains(&booking[0].rank));
         }
         if has_just_begun {
             self.scheduler.set_open(world, false);

@@ -12,6 +12,8 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(600);
 const MAX_REFUSALS: u32 = 10;
 /// The jobs in a row that may end with nothing done.
 const MAX_FRUITLESS: u32 = 3;
+/// How long after a verdict has failed a call it still stands, so that a loop cannot outwit it.
+const VERDICT_STANDS: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub(super) struct Record {
@@ -23,6 +25,7 @@ pub(super) struct Record {
     /// Why the last job that was refused or fruitless ended.
     last_failure: Message,
     is_hopeless: bool,
+    stands_until: Duration,
 }
 
 impl Record {
@@ -46,15 +49,21 @@ impl Record {
         if has_achieved {
             self.fruitless = 0;
             // A job that works may have been what kept the scheduler from taking another.
-            self.refusals = 0;
+            (self.refusals, self.submit_at) = (0, now);
         }
         match ending {
             Ending::Idle | Ending::Reported(JobEnd::Dismissed) => return None,
             Ending::AtLimit | Ending::Unfit if has_achieved => return None,
             _ if has_achieved => return Some(why.headline()),
             Ending::Reported(JobEnd::Refused) if self.has_been_accepted => {
-                self.submit_at = now + (FIRST_BACKOFF * (1 << self.refusals)).min(LONGEST_BACKOFF);
-                self.refusals += 1;
+                let wait = (FIRST_BACKOFF * (1 << self.refusals)).min(LONGEST_BACKOFF);
+                (self.submit_at, self.refusals) = (now + wait, self.refusals + 1);
+                let next = format!(" (the next try is in {})", humantime::format_duration(wait));
+                self.last_failure = why;
+                return self
+                    .verdict()
+                    .is_none()
+                    .then(|| message![self.last_failure.headline(), next]);
             }
             Ending::Reported(JobEnd::Unreachable) if self.has_joined => self.fruitless += 1,
             Ending::Reported(JobEnd::Refused | JobEnd::Hopeless | JobEnd::Unreachable) => {
@@ -65,6 +74,18 @@ impl Record {
         self.last_failure = why;
         // Otherwise the calls' own error will say it, unless other jobs go on.
         (self.has_joined || self.verdict().is_none()).then(|| self.last_failure.headline())
+    }
+
+    pub(super) fn note_failed_calls(&mut self, now: Duration) {
+        self.stands_until = now + VERDICT_STANDS;
+    }
+
+    /// Notes that the pool has neither jobs nor calls. The next call starts with a clean record.
+    pub(super) fn note_rest(&mut self, now: Duration) {
+        if now >= self.stands_until {
+            let Self { has_been_accepted, has_joined, .. } = *self;
+            *self = Self { has_been_accepted, has_joined, ..Self::default() };
+        }
     }
 
     pub(super) fn may_submit(&self, now: Duration) -> bool {
