@@ -156,7 +156,7 @@ fn info_has_the_same_fields_everywhere(launcher: Launcher) {
     let ranks = [0, 1].map(|r| serde_json::json!({"rank": r, "local_rank": r, "host": host, "pid": ranks[r].pid, "gpu_ids": ranks[r].gpu_ids}));
     let expected = serde_json::json!({
         "launcher": launcher.to_string(), "workers": 2, "cores_per_worker": 1, "threads_per_core": 3,
-        "gpus_per_worker": 0, "cwd": folder.path(), "oversubscribe": true, "ranks": ranks,
+        "gpus_per_worker": 0, "cwd": folder.path(), "oversubscribe": true, "ranks": ranks, "jobs": [],
     });
     assert_eq!(serde_json::to_value(exe.info()).unwrap(), expected);
     assert_eq!(

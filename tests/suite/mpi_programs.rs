@@ -164,6 +164,7 @@ fn flags_that_cannot_be_honoured_are_refused() {
     for (flags, why) in [
         (&["--workers", "2"][..], "--ranks"),
         (&["--gpus", "1"], "--ranks"),
+        (&["--job-time", "1h"], "--ranks"),
         (&["--ranks", "2", "--retries", "1"], "never runs a command again"),
         (&["--ranks", "0"], "at least 1"),
     ] {

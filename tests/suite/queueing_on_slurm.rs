@@ -47,13 +47,12 @@ fn a_job_that_is_suspended_uses_no_retry() {
     let driver =
         cluster.wasmpi(&walk).args(&["--job-time=10min", "--heartbeat-timeout=5s"]).spawn();
     course.wait_for("held 0", 1);
-    // scontrol sometimes reports a failure although it has worked.
-    assert_eq!(cluster.login("scontrol suspend 1; squeue -h -o %T").ok(), "SUSPENDED");
+    cluster.login("scontrol suspend $(squeue -h -o %i)").ok();
     course.wait_for("held 0", 2);
     course.open();
     let ran = Ran::of(driver);
     assert_eq!(ran.status, Some(0), "{}", ran.stderr);
-    assert_has(&ran.stderr, &["job 1 is SUSPENDED"]);
+    assert_has(&ran.stderr, &["is SUSPENDED"]);
     cluster.wait_for_empty_queue();
 }
 

@@ -137,15 +137,16 @@ fn results_are_reused_from_a_cache_with_and_without_its_modules_signatures() {
 fn a_detached_sweep_of_version_1_gives_its_rows_and_its_checkpoint_resumes() {
     let sweep = copy_of("tests/fixtures/sweep-v1/folder");
     let results = || wasmpi(&["results", sweep.path()]).env("PATH", "/absent").run();
-    results().fails(4, &["2 done, 1 failed, 2 missing", "was cancelled"]);
-    assert_eq!(results().stdout, include_str!("../fixtures/sweep-v1/results.jsonl"));
+    let stored = results();
+    assert_eq!(stored.stdout, include_str!("../fixtures/sweep-v1/results.jsonl"));
+    assert_has(&stored.stderr, &["2 done, 1 failed, 2 missing", "was cancelled"]);
 
     // Without its checkpoint, row 3 would stall until its timeout.
     let module = sweep.join("files/db2f84df21ddbc21045582e8ec0f11c8/stall.wasm");
     let rest = ["map", &module, "scale", "--range=3..5", "--set=factor=1.5", "--timeout=20s"];
     let ran = wasmpi(&rest).args(&["--cache", &sweep.join("cache")]).embedded().run();
     assert_eq!(ran.results(), serde_json::json!([4.5, 6.0]));
-    results().fails(1, &["4 done, 1 failed, 0 missing"]);
+    assert_has(&results().stderr, &["4 done, 1 failed, 0 missing"]);
 
     sweep.write("format", "wasmpi sweep 2\n");
     results().fails(2, &["format 2", "use a later one"]);

@@ -71,27 +71,21 @@ pub(crate) struct PoolFlags {
     /// How long a rank may stay silent before it is taken for lost [default: 10s]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     heartbeat_timeout: Option<Duration>,
-    #[command(flatten)]
-    jobs: JobFlags,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Jobs")]
-struct JobFlags {
+    // These are not a struct of their own, since clap would then leave the group `PoolFlags` empty.
     /// Queue Slurm or Flux jobs of this length, such as 2h. The pool's flags then hold for each job
-    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    #[arg(long, help_heading = "Jobs", value_name = "TIME", value_parser = parse_duration)]
     job_time: Option<Duration>,
     /// One word for sbatch or flux batch, such as --job-arg=--ntasks=64; may be repeated
-    #[arg(long, value_name = "WORD", allow_hyphen_values = true)]
+    #[arg(long, help_heading = "Jobs", value_name = "WORD", allow_hyphen_values = true)]
     job_arg: Vec<String>,
     /// Lines of bash that each job runs first, such as 'module load openmpi'; may be repeated
-    #[arg(long, value_name = "TEXT")]
+    #[arg(long, help_heading = "Jobs", value_name = "TEXT")]
     job_setup: Vec<String>,
     /// The most jobs that are queued or running together [default: 1]
-    #[arg(long, value_name = "N")]
+    #[arg(long, help_heading = "Jobs", value_name = "N")]
     max_jobs: Option<u32>,
     /// Give a job back when it has been idle for this long [default: 60s]
-    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    #[arg(long, help_heading = "Jobs", value_name = "TIME", value_parser = parse_duration)]
     idle_timeout: Option<Duration>,
 }
 
@@ -136,11 +130,11 @@ impl PoolFlags {
             start_timeout: self.start_timeout.unwrap_or(default.start_timeout),
             heartbeat_timeout: self.heartbeat_timeout.unwrap_or(default.heartbeat_timeout),
             jobs: JobConfig {
-                time: self.jobs.job_time,
-                args: self.jobs.job_arg.clone(),
-                setup: self.jobs.job_setup.clone(),
-                max_jobs: self.jobs.max_jobs,
-                idle_timeout: self.jobs.idle_timeout,
+                time: self.job_time,
+                args: self.job_arg.clone(),
+                setup: self.job_setup.clone(),
+                max_jobs: self.max_jobs,
+                idle_timeout: self.idle_timeout,
             },
             is_for_cache_alone: false,
         }
