@@ -7,6 +7,7 @@ mod collectives;
 mod compute;
 mod files;
 mod mpi_program;
+mod numerics;
 mod peers;
 mod pool;
 mod scale;
@@ -20,12 +21,14 @@ use setup::Setup;
 
 type Section = (&'static str, fn(&Setup));
 
-const USUAL: [Section; 14] = [
+const USUAL: [Section; 16] = [
     ("pool", pool::basics),
     ("old-kernel", pool::without_pagemap_scan),
     ("cancel", pool::cancellation),
     ("efficiency", pool::efficiency),
     ("compute", compute::against_native),
+    ("dense", numerics::dense),
+    ("small-operations", numerics::small_operations),
     ("all-reduce", collectives::against_native),
     ("mpi-program", mpi_program::against_native),
     ("start", start::to_first_result),

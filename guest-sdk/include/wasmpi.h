@@ -141,6 +141,27 @@ WASMPI_IMPORT_(void, checkpoint_put)(const char *label, size_t label_len, const 
 WASMPI_IMPORT_(uint32_t, checkpoint_find)(const char *label, size_t label_len, uint32_t len);
 WASMPI_IMPORT_(void, checkpoint_take)(void *to, size_t len);
 
+typedef enum { WASMPI_REAL_F32, WASMPI_REAL_F64, WASMPI_COMPLEX_F32, WASMPI_COMPLEX_F64 } wasmpi_scalar;
+
+/* Strides count scalars, and may be negative. */
+typedef struct {
+    const void *first;
+    int32_t row_stride, column_stride;
+    uint32_t is_conjugated;
+} wasmpi_matrix;
+
+/* C = alpha A B + beta C, where A is m by k and B is k by n. cblas.h has the usual forms of this. */
+typedef struct {
+    wasmpi_scalar kind;
+    uint32_t m, n, k;
+    wasmpi_matrix a, b, c;
+    double alpha[2], beta[2];
+} wasmpi_product;
+
+WASMPI_IMPORT_(void, matrix_product)(const wasmpi_product *product);
+/* Transforms complex numbers in place. Neither direction divides by their count. */
+WASMPI_IMPORT_(void, fft)(wasmpi_scalar kind, void *signal, size_t points, uint32_t is_inverse);
+
 WASMPI_IMPORT_(uint32_t, gpu_allocate)(uint32_t device, uint64_t bytes);
 WASMPI_IMPORT_(void, gpu_write)(uint32_t buffer, uint64_t offset, const void *from, size_t len);
 WASMPI_IMPORT_(void, gpu_read)(uint32_t buffer, uint64_t offset, void *to, size_t len);

@@ -15,9 +15,12 @@
 //!
 //! `wasmpi build` compiles the crate to a module.
 
+#[cfg(all(feature = "allocator", target_family = "wasm", not(target_feature = "atomics")))]
+mod allocator;
 pub mod checkpoint;
 pub mod comm;
 mod entry;
+pub mod fft;
 pub mod gpu;
 pub mod host;
 mod sys;

@@ -183,7 +183,12 @@ fn the_library_compiles_without_warnings() {
         "-Wno-unused-parameter",
         "-Wno-missing-field-initializers",
     ];
-    let sources = ["guest-sdk/c/mpi/library.c", "guest-sdk/c/posix.c", "guest-sdk/c/memory.c"];
+    let sources = [
+        "guest-sdk/c/mpi/library.c",
+        "guest-sdk/c/posix.c",
+        "guest-sdk/c/memory.c",
+        "guest-sdk/c/blas/library.c",
+    ];
     wasmpi(&["cc"]).args(&strict).args(&sources).run().ok();
     wasmpi(&["c++", "guest-sdk/c/throw.cpp"]).args(&strict).run().ok();
     wasmpi(&["cc", "-fsyntax-only", "-Werror", "-std=c89", "-xc", "-"])

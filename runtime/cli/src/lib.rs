@@ -12,6 +12,7 @@ mod columns;
 mod commands;
 mod console;
 mod detached;
+mod fast_numerics;
 mod files;
 mod flags;
 mod hints;
@@ -130,7 +131,8 @@ pub fn main() -> ExitCode {
     }
     logging::start();
     let words = std::env::args_os().collect::<Vec<_>>();
-    exit_code(detached::run_if_asked(&words).unwrap_or_else(|| execute(words)))
+    let as_helper = detached::run_if_asked(&words).or_else(|| fast_numerics::run_if_asked(&words));
+    exit_code(as_helper.unwrap_or_else(|| execute(words)))
 }
 
 fn execute(mut words: Vec<OsString>) -> Result<(), Failure> {

@@ -15,6 +15,8 @@ pub const PROPERTIES: &[(&str, Property)] = &[
     ("host_lists", crate::cluster::fuzz::host_lists),
     ("line_tables", crate::sandbox::fuzz::line_tables),
     ("modules", crate::module::fuzz::modules),
+    ("products", crate::numerics::fuzz::products),
     ("signatures", crate::value::fuzz::signatures),
+    ("transforms", crate::numerics::fuzz::transforms),
     ("values", crate::value::fuzz::values),
 ];

@@ -15,6 +15,7 @@ pub mod error;
 pub mod fuzz;
 pub mod gpu;
 pub mod module;
+mod numerics;
 pub mod os;
 pub mod sandbox;
 mod scheduler;

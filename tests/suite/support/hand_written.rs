@@ -16,11 +16,15 @@ pub fn signature(types: Vec<Type>) -> Vec<u8> {
 
 /// A module whose task `t` runs `body`. `fields` come first, so they may be imports.
 pub fn wasm(signature: &[u8], fields: &str, body: &str) -> Vec<u8> {
+    with_pages(1, signature, fields, body)
+}
+
+pub fn with_pages(pages: u32, signature: &[u8], fields: &str, body: &str) -> Vec<u8> {
     let text = format!(
         r#"(module
             (import "wasmpi_v1" "set_result" (func $set_result (param i32 i32)))
             {fields}
-            (memory (export "memory") 1)
+            (memory (export "memory") {pages})
             (func (export "wasmpi_v1_call_t") (param $len i32) {body})
             (@custom "wasmpi_v1_signature" "{}"))"#,
         escaped(signature)

@@ -2,6 +2,7 @@
 
 pub(crate) mod checkpoint;
 pub(crate) mod comm;
+pub(crate) mod fft;
 pub(crate) mod native_calls;
 
 use std::io::Write;

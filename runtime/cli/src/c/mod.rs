@@ -2,6 +2,7 @@
 //! carries as source.
 
 mod arguments;
+mod blas;
 mod compiler;
 mod folder;
 mod library;

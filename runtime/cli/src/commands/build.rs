@@ -6,14 +6,16 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
+use memchr::memmem;
 use serde::Deserialize;
 use wasmpi_core::error::{Error, Result, bad_input};
 use wasmpi_core::module::{self, LoadedModule, Package};
+use wasmpi_core::sandbox::{INTRINSICS_SECTION, list_intrinsics};
 
 use crate::files::{self, replace};
-use crate::{Failure, c, terminal};
+use crate::{Failure, c, fast_numerics, terminal};
 
-const TARGET: &str = "wasm32-wasip1";
+pub(crate) const TARGET: &str = "wasm32-wasip1";
 /// The settings of the cargo profile that modules are built with. One of our own leaves the crate's
 /// release builds alone. Stripping only debug information keeps the names for backtraces.
 const PROFILE: [&str; 4] =
@@ -105,17 +107,29 @@ fn build_crate(dir: &Path, kind: Kind, debug: bool) -> Result<(PathBuf, Package)
     ensure_target(dir)?;
     let has = |file| dir.join("src").join(file).is_file();
     let is_command = has("main.rs") && (kind == Kind::Command || !has("lib.rs"));
-    let compiled = compile(dir, is_command, debug)?;
+    let setting = fast_numerics::setting_of(dir)?;
+    let is_fast = setting == Some(true);
+    let Compiled { module: compiled, package_ids } = compile(dir, is_command, debug, is_fast)?;
     // From target/wasm32-wasip1/wasmpi/x.wasm, which is cargo's, to target/wasmpi/x.wasm.
     let target = compiled.ancestors().nth(3).unwrap_or(dir);
     let name = compiled.file_name().unwrap_or_default();
     let stamped = target.join(profile(debug).0).join(name);
-    let is_current =
-        |package: &Package| fs::read(&compiled).is_ok_and(|wasm| package.file.starts_with(&wasm));
+    let is_current = |package: &Package| {
+        let added = fs::read(&compiled).ok().and_then(|wasm| package.file.strip_prefix(&*wasm));
+        added.is_some_and(|added| {
+            memmem::find(added, INTRINSICS_SECTION.as_bytes()).is_some() == is_fast
+        })
+    };
     if let Some(package) = Package::load(&stamped).ok().filter(is_current) {
         return Ok((stamped, package));
     }
-    let package = Package::check(Package::load(&compiled)?.stamped().into()).map_err(bad_input)?;
+    let mut wasm = Package::load(&compiled)?.stamped();
+    match setting {
+        Some(true) => list_intrinsics(&mut wasm),
+        Some(false) => {}
+        None => fast_numerics::suggest(&wasm, &package_ids),
+    }
+    let package = Package::check(wasm.into()).map_err(bad_input)?;
     replace(&stamped, &package.file)?;
     Ok((stamped, package))
 }
@@ -144,20 +158,38 @@ fn ensure_target(dir: &Path) -> Result<()> {
     }
 }
 
-fn no_rust(program: &str, error: &io::Error) -> Error {
+pub(crate) fn no_rust(program: &str, error: &io::Error) -> Error {
     bad_input(format_args!(
         "cannot run {program} ({error}): install Rust, or build on another machine and copy the .wasm"
     ))
 }
 
-fn compile(dir: &Path, is_command: bool, debug: bool) -> Result<PathBuf> {
+pub(crate) fn cargo(dir: &Path) -> Command {
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    cargo.current_dir(dir).stdin(Stdio::null());
+    cargo
+}
+
+/// What cargo has made.
+struct Compiled {
+    module: PathBuf,
+    /// Those of all packages that went into it.
+    package_ids: Vec<String>,
+}
+
+fn compile(dir: &Path, is_command: bool, debug: bool, has_fast_numerics: bool) -> Result<Compiled> {
     #[derive(Deserialize)]
     struct Artifact {
+        package_id: String,
         filenames: Vec<PathBuf>,
     }
 
     let (profile, settings) = profile(debug);
-    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    let mut cargo = cargo(dir);
+    let mut flags = Vec::from(FLAGS.map(String::from));
+    if has_fast_numerics {
+        flags.push(fast_numerics::prepare(&mut cargo)?);
+    }
     cargo
         .args(if is_command {
             &["rustc", "--bins"][..]
@@ -166,33 +198,33 @@ fn compile(dir: &Path, is_command: bool, debug: bool) -> Result<PathBuf> {
         })
         .args(["--profile", profile, "--target", TARGET])
         .args(settings.iter().map(|setting| format!("--config=profile.{profile}.{setting}")))
-        .arg(format!("--config=target.{TARGET}.rustflags={FLAGS:?}"))
+        .arg(format!("--config=target.{TARGET}.rustflags={flags:?}"))
         .arg("--message-format=json-render-diagnostics")
         .args((!io::stderr().is_terminal()).then_some("--quiet"))
-        .current_dir(dir)
-        .stdin(Stdio::null())
         .stderr(Stdio::inherit());
     // Either variable would replace the flags above. A CPU named in one is the host's.
     for (variable, separator) in [("RUSTFLAGS", " "), ("CARGO_ENCODED_RUSTFLAGS", "\x1f")] {
-        if let Ok(flags) = env::var(variable) {
-            cargo.env(variable, for_wasm(&flags, separator));
+        if let Ok(users) = env::var(variable) {
+            cargo.env(variable, for_wasm(&flags, &users, separator));
         }
     }
     let output = cargo.output().map_err(|error| no_rust("cargo", &error))?;
     let messages = output.stdout.split(|byte| *byte == b'\n');
     let artifacts = messages.filter_map(|line| serde_json::from_slice::<Artifact>(line).ok());
-    let mut modules = artifacts.flat_map(|artifact| artifact.filenames);
-    let module = modules.rfind(|file| file.extension().is_some_and(|end| end == "wasm"));
-    module.filter(|_| output.status.success()).ok_or_else(|| {
+    let (package_ids, files): (_, Vec<_>) =
+        artifacts.map(|artifact| (artifact.package_id, artifact.filenames)).unzip();
+    let module =
+        files.into_iter().flatten().rfind(|file| file.extension().is_some_and(|end| end == "wasm"));
+    module.filter(|_| output.status.success()).map(|module| Compiled { module, package_ids }).ok_or_else(|| {
         bad_input(format_args!("cargo could not build {} for {TARGET}; see above. If a dependency failed, it may need sockets, \
  threads or a C library, which that target lacks: turn off its default features, or use another", dir.display()))
     })
 }
 
-fn for_wasm(flags: &str, separator: &str) -> OsString {
-    let joined = flags.replace(&format!("-C{separator}"), "-C");
+fn for_wasm(ours: &[String], users: &str, separator: &str) -> OsString {
+    let joined = users.replace(&format!("-C{separator}"), "-C");
     let kept = joined
         .split(separator)
         .filter(|flag| !flag.is_empty() && !flag.starts_with("-Ctarget-cpu"));
-    FLAGS.into_iter().chain(kept).collect::<Vec<_>>().join(separator).into()
+    ours.iter().map(String::as_str).chain(kept).collect::<Vec<_>>().join(separator).into()
 }

@@ -18,6 +18,14 @@ pub fn reserve(buffer: &mut Vec<u8>, more: usize) -> Result<(), TryReserveError>
     Ok(())
 }
 
+/// Whether this process can have them. A scheduler may turn them off for its jobs alone.
+pub(crate) fn are_available() -> bool {
+    let read = |path| std::fs::read_to_string(path).unwrap_or_default();
+    let setting = read("/sys/kernel/mm/transparent_hugepage/enabled");
+    (setting.contains("[always]") || setting.contains("[madvise]"))
+        && !read("/proc/self/status").contains("THP_enabled:\t0")
+}
+
 /// Asks for huge pages wherever one fits in the range. A kernel may decline.
 pub(crate) fn advise(start: usize, len: usize) {
     // Whole small pages and not whole huge ones, since a buffer in several mappings cannot be

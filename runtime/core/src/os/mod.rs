@@ -9,6 +9,7 @@ pub(crate) mod interrupt;
 pub mod large_copy;
 pub mod machine;
 pub(crate) mod memory_file;
+pub(crate) mod pages;
 pub(crate) mod perf_map;
 pub mod process;
 pub mod spin;

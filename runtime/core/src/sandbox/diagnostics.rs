@@ -1,10 +1,10 @@
 //! What `wasmpi doctor` says of the sandbox here.
 
 use super::compile::{code_cache, engine};
-use crate::os::interrupt;
+use crate::os::{huge_pages, interrupt};
 
 /// What the sandbox finds or misses on this machine, by topic.
-pub fn diagnostics() -> [(&'static str, Result<String, String>); 3] {
+pub fn diagnostics() -> [(&'static str, Result<String, String>); 4] {
     let either = |is_so, yes: &str, no: &str| if is_so { Ok(yes.into()) } else { Err(no.into()) };
     let stopping = interrupt::choose_signals().and_then(|by_signal| {
         either(
@@ -18,5 +18,15 @@ pub fn diagnostics() -> [(&'static str, Result<String, String>); 3] {
     let no_cache = "off, so each run compiles again: set WASMPI_CODE_CACHE to a folder that only \
                     you can write";
     let cache = code_cache::folder().map(|folder| folder.display().to_string());
-    [("stopping", stopping), ("pagemap scan", scan), ("code cache", cache.ok_or(no_cache.into()))]
+    let huge = either(
+        huge_pages::are_available(),
+        "available",
+        "off, so a task's first use of its memory takes several times as long: ask for transparent_hugepage=madvise",
+    );
+    [
+        ("stopping", stopping),
+        ("pagemap scan", scan),
+        ("huge pages", huge),
+        ("code cache", cache.ok_or(no_cache.into())),
+    ]
 }

@@ -6,9 +6,9 @@ use arbitrary::{Result, Unstructured};
 use wasmtime::{Store, ValType};
 
 use super::backtrace::source_lines;
-use super::compile::bulk_ops;
+use super::compile::{engine, rewrite};
 use super::guest::Guest;
-use super::{FEATURES, GuestCall, Sandbox};
+use super::{GuestCall, Sandbox};
 use crate::testing::{damage, some};
 
 /// The size of the data at the start of the interpreter's memory, which its calls mostly point into.
@@ -19,8 +19,10 @@ pub(crate) const STEPS: usize = 12;
 const SCRIPT_BYTES: usize = 8 * STEP_WORDS * STEPS;
 
 pub(crate) fn assert_rewrite_is_valid(wasm: &[u8]) {
-    let rewritten = bulk_ops::make_stoppable(wasm).unwrap();
-    wasmparser::Validator::new_with_features(FEATURES).validate_all(&rewritten).unwrap();
+    let rewritten = rewrite::rewrite(wasm).unwrap();
+    wasmparser::Validator::new_with_features(engine::FEATURES_AFTER_REWRITE)
+        .validate_all(&rewritten)
+        .unwrap();
 }
 
 /// A line is found where a table puts it, and a damaged table does no harm.

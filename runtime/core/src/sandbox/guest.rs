@@ -69,6 +69,7 @@ pub(super) struct Guest {
     pub(super) exit_status: Option<i32>,
     pub(super) random: Option<Box<ChaCha20Rng>>,
     pub(super) checkpoint_use: Option<Box<CheckpointUse>>,
+    pub(super) fft_scratch: Vec<f64>,
     /// Its WASI state, which is made on first use, since most short tasks never call WASI.
     wasi: Option<Box<Wasi>>,
 }
@@ -93,6 +94,7 @@ impl Guest {
             exit_status: None,
             random: None,
             checkpoint_use: None,
+            fft_scratch: Vec::new(),
             wasi: None,
         }
     }

@@ -1,4 +1,4 @@
-//! Runs one call in a fresh instance. Nothing outside this module touches guest memory.
+//! Runs one call in an instance that no other has left a trace in. Nothing outside this module touches guest memory.
 
 mod backtrace;
 pub(crate) mod compile;
@@ -9,17 +9,21 @@ mod guest;
 mod imports;
 mod limiter;
 mod live_output;
+mod memory_reset;
 mod profiler;
 mod program;
+mod recycling;
 mod run_in_process;
 mod wasi;
 
+use std::cell::RefCell;
+use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use wasmtime::{
-    CallHook, Engine, GcHeapOutOfMemory, Instance, Linker, Store, StoreContextMut, Trap,
-    UpdateDeadline,
+    CallHook, Engine, GcHeapOutOfMemory, Instance, Linker, ResourceLimiter, Store, StoreContextMut,
+    Trap, UpdateDeadline,
 };
 
 use crate::comm::Session;
@@ -31,14 +35,16 @@ use crate::text::units;
 use compile::code_cache::CodeCache;
 use compile::engine;
 use guest::Guest;
-use imports::{checkpoint_calls, comm_calls, host_calls, native_calls};
+use imports::{checkpoint_calls, comm_calls, host_calls, native_calls, numeric_calls};
 use profiler::Profiler;
 use program::{Stopped, function};
+use recycling::{Recycler, Recycling};
 
 pub use compile::code_cache::folder as code_cache_folder;
 pub(crate) use compile::compiler::LoadError;
 pub(crate) use compile::engine::{FEATURES, NodeShare};
 pub(crate) use compile::node_code::{CodeKind, NodeCode};
+pub use compile::rewrite::intrinsics::{SECTION as INTRINSICS_SECTION, list_intrinsics};
 pub use diagnostics::diagnostics;
 pub use guest::PlainCommand;
 pub(crate) use guest::{GuestCall, Placement};
@@ -66,6 +72,7 @@ pub(crate) struct Sandbox {
     target: engine::Target,
     default_memory: usize,
     writes_perf_map: bool,
+    recycling: RefCell<Recycling>,
 }
 
 pub(crate) struct GuestOutcome {
@@ -108,12 +115,14 @@ impl Sandbox {
             .and_then(|()| comm_calls::link(&mut linker))
             .and_then(|()| checkpoint_calls::link(&mut linker))
             .and_then(|()| native_calls::link(&mut linker))
+            .and_then(|()| numeric_calls::link(&mut linker))
             .map_err(|error| format!("cannot define the host calls: {error:#}"))?;
         Ok(Self {
             stop: Arc::new(Stop::for_this_thread(interrupt::of_this_thread(&engine, by_signal))),
             cache: CodeCache::open(),
             default_memory: share.default_memory().min(target.reservation),
             writes_perf_map: perf_map::is_wanted()?,
+            recycling: RefCell::default(),
             engine,
             linker,
             target,
@@ -168,11 +177,33 @@ impl Sandbox {
         if let Err(fault) = guest.open_dirs() {
             return guest.finish(Err(fault));
         }
-        let mut store = self.store(guest, profiler.as_ref());
+        let mut recycling = self.recycling.borrow_mut();
+        // A profiler is part of its store.
+        let (mut store, mut recycler) =
+            match recycling.take_spare(program).filter(|_| profiler.is_none()) {
+                Some((mut store, recycler)) => {
+                    *store.data_mut() = guest;
+                    (store, Some(recycler))
+                }
+                None => (self.store(guest, profiler.as_ref()), None),
+            };
+        let mut first_memory = 0;
         let sample = profiler.as_ref().map(|profiler| &profiler.sample);
         let run = || {
             interrupt::while_stoppable(&program.code, self.stop.flag(), sample, || {
-                let instance = program.instantiate(&mut store, self.target.reservation)?;
+                let instance = match &recycler {
+                    Some(recycler) => {
+                        let bytes = recycler.memory_bytes(&store);
+                        store.data_mut().memory_growing(0, bytes, None)?;
+                        recycler.instance
+                    }
+                    None => program.instantiate(&mut store, self.target.reservation)?,
+                };
+                if recycler.is_none() && profiler.is_none() && recycling.starts_now() {
+                    recycler = Recycler::of(&mut store, instance, program);
+                }
+                first_memory = store.data().peak_memory;
+                program.run_constructors(&mut store, instance)?;
                 body(&mut store, instance)
             })
         };
@@ -186,7 +217,18 @@ impl Sandbox {
         let ended = ran.as_ref().map_err(|error| self.fault(error, program, memory_cap)).copied();
         let stopped = ran.err().filter(|_| ended == Err(Fault::Cancelled)).map(Stopped);
         let profile = profiler.map(|profiler| Box::new(profiler.profile(program.module())));
-        GuestOutcome { stopped, profile, ..store.into_data().finish(ended) }
+        let was_light = ended.is_ok() && store.data().peak_memory == first_memory;
+        let (guest, spare) =
+            match recycler.filter(|_| was_light).and_then(|one| one.reset(&mut store)) {
+                Some(recycler) => {
+                    let nobody =
+                        Guest::new(GuestCall::default(), 0, program.memory, self.stop.clone());
+                    (mem::replace(store.data_mut(), nobody), Some((store, recycler)))
+                }
+                None => (store.into_data(), None),
+            };
+        recycling.note_call(was_light, spare);
+        GuestOutcome { stopped, profile, ..guest.finish(ended) }
     }
 
     /// Makes a store whose guest can be stopped, and sampled.

@@ -94,10 +94,16 @@ impl Program {
                 huge_pages::advise(start + small, reservation.saturating_sub(small));
             }
         }
-        if let Some(initialize) = &self.initialize {
-            function(store, instance, initialize)?.typed::<(), ()>(&*store)?.call(store, ())?;
-        }
         Ok(instance)
+    }
+
+    pub(super) fn run_constructors(
+        &self,
+        store: &mut Store<Guest>,
+        instance: Instance,
+    ) -> wasmtime::Result<()> {
+        let Some(initialize) = &self.initialize else { return Ok(()) };
+        function(store, instance, initialize)?.typed::<(), ()>(&*store)?.call(store, ())
     }
 }
 

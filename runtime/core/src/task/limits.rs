@@ -66,3 +66,5 @@ pub(crate) const VALUES_PER_BYTE: usize = 16;
 pub(crate) fn values_in(bytes: usize) -> usize {
     (1 << 20) + VALUES_PER_BYTE * bytes
 }
+/// The longest FFT that the host does, since it cannot be stopped halfway.
+pub(crate) const FFT_POINTS: usize = 1 << 20;

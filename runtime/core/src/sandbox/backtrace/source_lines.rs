@@ -1,16 +1,16 @@
 //! Finds a backtrace's frames in the source, if the module has DWARF line tables.
 //!
-//! wasmtime's own lookup cannot serve, since [`bulk_ops`] has moved the instructions.
+//! wasmtime's own lookup cannot serve, since the [`Rewriter`] has moved the instructions.
 
 use gimli::{
     AttributeValue, DebugLine, DebugLineOffset, EndianSlice, LineProgramHeader, LineRow,
     LittleEndian,
 };
 use serde::{Deserialize, Serialize};
-use wasmparser::{BinaryReader, CodeSectionReader, Parser, Payload};
+use wasmparser::{Parser, Payload};
 use wasmtime::FrameInfo;
 
-use crate::sandbox::compile::bulk_ops;
+use crate::sandbox::compile::rewrite::Rewriter;
 use crate::task::limits;
 
 type DwarfSlice<'a> = EndianSlice<'a, LittleEndian>;
@@ -20,6 +20,7 @@ pub(in crate::sandbox) struct SourceLines {
     /// The module's code section, which DWARF's addresses count from.
     code: Vec<u8>,
     tables: Vec<u8>,
+    rewriter: Rewriter,
 }
 
 impl SourceLines {
@@ -36,7 +37,7 @@ impl SourceLines {
             }
         }
         let tables = tables.filter(|tables| tables.len() <= limits::LINE_TABLES_BYTES)?.to_vec();
-        Some(Self { code: code?.to_vec(), tables })
+        Some(Self { code: code?.to_vec(), tables, rewriter: Rewriter::of(wasm).ok()? })
     }
 
     /// `file:line` for each frame that has one. The search is cut short unless it `may_go_on`.
@@ -50,13 +51,7 @@ impl SourceLines {
     }
 
     fn address(&self, frame: &FrameInfo) -> Option<u64> {
-        let imported =
-            frame.module().imports().filter(|import| import.ty().func().is_some()).count() as u32;
-        let bodies = CodeSectionReader::new(BinaryReader::new(&self.code, 0)).ok()?;
-        let functions = imported + bodies.count();
-        let body =
-            bodies.into_iter().nth(frame.func_index().checked_sub(imported)? as usize)?.ok()?;
-        Some(bulk_ops::origin(&self.code, &body, functions, frame.func_offset()?)? as u64)
+        Some(self.rewriter.origin(&self.code, frame.func_index(), frame.func_offset()?)? as u64)
     }
 }
 

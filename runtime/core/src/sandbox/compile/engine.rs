@@ -16,6 +16,9 @@ pub(crate) const FEATURES: WasmFeatures = WasmFeatures::WASM2
     .union(WasmFeatures::EXCEPTIONS)
     .union(WasmFeatures::EXTENDED_CONST)
     .union(WasmFeatures::WIDE_ARITHMETIC);
+/// Those, and the fused product that a module's `fma` becomes. It is exact on every CPU.
+pub(in crate::sandbox) const FEATURES_AFTER_REWRITE: WasmFeatures =
+    FEATURES.union(WasmFeatures::RELAXED_SIMD);
 
 pub(in crate::sandbox) const GUEST_STACK_BYTES: usize = 8 * MIB;
 
@@ -113,7 +116,8 @@ pub(in crate::sandbox) fn config(Target { reservation, stops_by_signal }: Target
     let mut config = Config::new();
     config
         .wasm_features(WasmFeatures::all(), false)
-        .wasm_features(FEATURES, true)
+        .wasm_features(FEATURES_AFTER_REWRITE, true)
+        .relaxed_simd_deterministic(true)
         .memory_reservation(reservation as u64)
         .memory_may_move(false)
         // Otherwise a snapshot with gaps in it would be copied for each call.

@@ -5,7 +5,7 @@
 use bytes::Bytes;
 use wasmtime::Module;
 
-use super::{bulk_ops, compiler, engine};
+use super::{compiler, engine, rewrite};
 use crate::sandbox::backtrace::source_lines::SourceLines;
 use crate::sandbox::{LoadError, Program, Sandbox};
 use crate::task::Digest;
@@ -49,8 +49,8 @@ impl Sandbox {
     /// its checksum rules out damage.
     pub(super) fn machine_code(&self, wasm: &[u8], digest: Digest) -> Result<Bytes, LoadError> {
         self.cached(Digest::of(&[&digest.0, &self.code_settings()]), || {
-            let stoppable = bulk_ops::make_stoppable(wasm).map_err(cannot_compile)?;
-            let code = compiler::compile(&self.engine, self.target, stoppable.into(), &self.stop);
+            let rewritten = rewrite::rewrite(wasm).map_err(cannot_compile)?;
+            let code = compiler::compile(&self.engine, self.target, rewritten.into(), &self.stop);
             code.map_err(|error| match error {
                 LoadError::Refused(why) => cannot_compile(why).into(),
                 died => died,
@@ -60,7 +60,7 @@ impl Sandbox {
 
     /// Bytes that are equal for sandboxes that can run each other's code.
     pub(super) fn code_settings(&self) -> Vec<u8> {
-        [&engine::fingerprint(&self.engine)[..], &bulk_ops::VERSION.to_le_bytes()].concat()
+        [&engine::fingerprint(&self.engine)[..], &rewrite::VERSION.to_le_bytes()].concat()
     }
 
     pub(super) fn cached<E>(

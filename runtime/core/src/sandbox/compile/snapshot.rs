@@ -14,7 +14,7 @@ use crate::task::{Digest, Fault, limits};
 use crate::text::units::KIB;
 
 /// The imports of ours that `#[init]` may call, which are those that say nothing of a caller.
-const ALLOWED: [&str; 3] = ["fail", "reject", "panic"];
+const ALLOWED: [&str; 5] = ["fail", "reject", "panic", "matrix_product", "fft"];
 const PAGE: usize = 4 * KIB;
 
 impl Sandbox {

@@ -4,3 +4,4 @@ pub(super) mod checkpoint_calls;
 pub(super) mod comm_calls;
 pub(super) mod host_calls;
 pub(super) mod native_calls;
+pub(super) mod numeric_calls;
