@@ -198,6 +198,12 @@ const _: fn(&mut [f64]) = |numbers| {
     let _: Option<Message<u8>> = comm::try_recv(None, Some(0u32));
 };
 
+/// FFTs. It only has to compile.
+pub fn transforms<T: wasmpi_guest::fft::Float>(signal: &mut [[T; 2]]) {
+    wasmpi_guest::fft::forward::<T>(signal);
+    wasmpi_guest::fft::inverse::<T>(signal);
+}
+
 /// Checkpoints. It only has to compile.
 const _: fn() = || {
     use wasmpi_guest::checkpoint;
