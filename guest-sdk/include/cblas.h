@@ -12,6 +12,10 @@ extern "C" {
 
 typedef enum CBLAS_ORDER { CblasRowMajor = 101, CblasColMajor } CBLAS_ORDER;
 typedef enum CBLAS_TRANSPOSE { CblasNoTrans = 111, CblasTrans, CblasConjTrans, CblasConjNoTrans } CBLAS_TRANSPOSE;
+/* These three are for routines that a program brings. */
+typedef enum CBLAS_UPLO { CblasUpper = 121, CblasLower } CBLAS_UPLO;
+typedef enum CBLAS_DIAG { CblasNonUnit = 131, CblasUnit } CBLAS_DIAG;
+typedef enum CBLAS_SIDE { CblasLeft = 141, CblasRight } CBLAS_SIDE;
 #define CBLAS_LAYOUT CBLAS_ORDER
 #define CBLAS_INDEX size_t
 

@@ -95,6 +95,19 @@ fn memory_and_globals_are_as_at_first_however_a_call_has_written_them() {
     }
 }
 
+fn those_runs_are_long_enough() {
+    let folder = Folder::new();
+    let rows = format!("--range=0..{CALLS}");
+    let is_recycled = |more: &str| {
+        let sweep =
+            wasmpi(&["map", &folder.write("t.wasm", vandal("", more)), "t", &rows, "--workers=1"]);
+        let ran = sweep.embedded().env("RUST_LOG", "wasmpi=debug").run();
+        assert_eq!(ran.status, Some(0), "{}", ran.stderr);
+        ran.stderr.contains("is recycled")
+    };
+    assert_eq!(["", "(data.drop $passive)"].map(is_recycled), [true, false]);
+}
+
 fn tables_and_segments_are_as_at_first_and_a_start_function_has_run() {
     let exe = pool(Embedded, 1);
     let zeros = "(i32.const 0) (i32.const 0)";
@@ -146,6 +159,7 @@ fn a_recycled_instance_has_the_cap_the_grants_and_the_stops_of_its_own_call() {
 
 tests!(
     memory_and_globals_are_as_at_first_however_a_call_has_written_them,
+    those_runs_are_long_enough,
     tables_and_segments_are_as_at_first_and_a_start_function_has_run,
     a_recycled_instance_has_the_cap_the_grants_and_the_stops_of_its_own_call
 );

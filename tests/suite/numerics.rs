@@ -150,6 +150,18 @@ fn a_call_is_replaced_only_if_the_module_lists_its_function() {
     );
 }
 
+fn a_users_own_function_is_never_listed() {
+    let listed = |function: &str| {
+        let mut wasm =
+            wat::parse_str(format!("(module (func $round {function} unreachable))")).unwrap();
+        wasmpi_core::sandbox::list_intrinsics(&mut wasm);
+        !wasm.ends_with(b"intrinsics")
+    };
+    assert!(listed("(param f64) (result f64)"));
+    assert!(!listed("(param f64 i32) (result f64)"));
+    assert!(!listed(r#"(export "round") (param f64) (result f64)"#));
+}
+
 fn short_copies_and_fills_mean_what_the_instructions_do() {
     // For each length up to 140 and each distance, it compares the instruction with a loop of bytes.
     let fields = r#"(func $pattern (local $at i32)
@@ -218,6 +230,11 @@ fn the_setting_is_suggested_and_changes_nothing_else() {
     assert_eq!(build("metadata.wasmpi.fast-numerics = false", known).stderr, "");
     assert!(fs::read(module).unwrap() == bytes && folder.read("Cargo.lock") == lock);
 
+    let wrapper = folder.script("wrapper", r#"exec "$@""#);
+    let wrapped = wasmpi(&["build", folder.path()]).env("RUSTC_WORKSPACE_WRAPPER", wrapper);
+    build(on, known).ok();
+    assert!(has_product(wrapped.env("CARGO_TARGET_DIR", &target).run().ok()));
+
     build(on, "'=0.3.7'").ok();
     assert_eq!((has_product(module), wasmpi(&["exec", module]).run().ok()), (false, "9"));
     build("metadata.wasmpi.fast_numerics = true", known)
@@ -238,19 +255,19 @@ fn c_has_blas_unless_it_brings_its_own() {
     folder.write("main.c", main);
     link(&["main.c", "-lopenblas"]).ok();
     assert_eq!(printed(), "9");
-    folder.write(
-        "own.c",
-        "double cblas_ddot(int n, double *x, int i, double *y, int j) { return 7; }",
-    );
+    // Its own library has one routine, and another that needs one of ours.
+    let own = "double dasum_(int *, double *, int *); double cblas_ddot(int n, double *x, int i, double *y, int j) { return 4 + dasum_(&n, x, &i); }
+        double cblas_dasum(int n, double *x, int i) { return dasum_(&n, x, &i); }";
+    folder.write("own.c", own);
     link(&["-c", "own.c"]).ok();
     command::Invocation::of("ar", &["rc", "libblas.a", "own.o"])
         .in_folder(folder.path())
         .run()
         .ok();
-    link(&["main.c", "-L.", "-lblas"]).ok();
+    link(&["-x", "c", "main.c", "-L.", "-lblas", "-l", "cblas"]).ok();
     assert_eq!(printed(), "7");
     folder.write("solve.c", "void dtrsm_(void); int main(void) { dtrsm_(); }");
-    link(&["solve.c", "-lblas"]).fails(1, &["dtrsm_", "BLAS here is"]);
+    link(&["solve.c"]).fails(1, &["dtrsm_", "BLAS here is"]);
 }
 
 tests!(
@@ -259,6 +276,7 @@ tests!(
     the_hosts_fft_is_the_one_that_a_native_test_gets,
     intrinsics_give_what_native_code_does,
     a_call_is_replaced_only_if_the_module_lists_its_function,
+    a_users_own_function_is_never_listed,
     short_copies_and_fills_mean_what_the_instructions_do,
     the_setting_is_suggested_and_changes_nothing_else,
     c_has_blas_unless_it_brings_its_own

@@ -8,8 +8,6 @@
 /* Where the first element of a vector is. With a negative step that is its far end. */
 static ptrdiff_t start_of(int n, int step) { return step < 0 && n > 0 ? (ptrdiff_t)(1 - n) * step : 0; }
 
-#include "products.c"
-
 #define Real float
 #define NAMED(before, after) before##s##after
 #include "vectors.c"
@@ -19,3 +17,5 @@ static ptrdiff_t start_of(int n, int step) { return step < 0 && n > 0 ? (ptrdiff
 #define Real double
 #define NAMED(before, after) before##d##after
 #include "vectors.c"
+
+#include "products.c"

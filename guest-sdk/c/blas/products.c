@@ -1,4 +1,4 @@
-/* gemm and gemv, as products that the host computes. */
+/* gemm and gemv, as products. The host computes all but those of a real matrix and a vector. */
 
 static void require(bool is_met, const char *routine, const char *what) {
     char message[200];
@@ -58,7 +58,10 @@ static void gemv(const char *routine, wasmpi_scalar kind, CBLAS_ORDER order, CBL
     product.b = column(routine, kind, columns, x, incx);
     product.c = column(routine, kind, rows, y, incy);
     /* Unlike gemm, it leaves y as it is if there is nothing to add. */
-    if (columns > 0) multiply(product, alpha, beta);
+    if (columns == 0) return;
+    if (kind == WASMPI_REAL_F32) smultiply_column(&product, *(const float *)alpha, *(const float *)beta);
+    else if (kind == WASMPI_REAL_F64) dmultiply_column(&product, *(const double *)alpha, *(const double *)beta);
+    else multiply(product, alpha, beta);
 }
 
 static CBLAS_TRANSPOSE op_of(const char *letter) {

@@ -123,10 +123,12 @@ pub(crate) fn suggest(wasm: &[u8], package_ids: &[String]) {
 pub(crate) fn run_if_asked(words: &[OsString]) -> Option<Result<(), Failure>> {
     let next = env::var_os(NEXT_WRAPPER)?;
     let [_, rustc, arguments @ ..] = words else { return None };
-    // A build script that runs wasmpi has the variable too.
-    let is_compiler = env::var_os("RUSTC").is_some_and(|named| named == *rustc)
-        || rustc.to_string_lossy().contains("rustc");
-    is_compiler.then_some(())?;
+    let is_rustc = |word: &OsString| {
+        env::var_os("RUSTC").as_ref() == Some(word)
+            || Path::new(word).file_name().is_some_and(|name| name == "rustc")
+    };
+    // A build script that runs wasmpi has the variable too. A workspace's own wrapper comes before rustc.
+    words[1..].iter().take(2).find(|word| is_rustc(word))?;
     let failed = |error: io::Error| Failure::from(no_rust("rustc", &error));
     Some(match SUBSTITUTES.iter().find(|substitute| substitute.fits(arguments)) {
         Some(substitute) => {

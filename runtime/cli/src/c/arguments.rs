@@ -89,6 +89,7 @@ impl Arguments {
                     }
                     adapted.words.extend([word].into_iter().chain(value));
                 }
+                "-l" => adapted.words.push([word].into_iter().chain(given.next()).collect()),
                 flag if NEEDLESS.contains(&flag) || flag.starts_with("-Wl,-rpath") => {}
                 "-lstdc++" | "-lc++" => adapted.names_cxx_library = true,
                 "-fopenmp" => {

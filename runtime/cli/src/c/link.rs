@@ -10,7 +10,8 @@ use wasmpi_abi::CALL_PREFIX;
 use wasmpi_core::error::{Result, bad_input};
 
 use super::arguments::Arguments;
-use super::{Language, Toolchain, blas, compiler};
+use super::blas::{self, BlasUse};
+use super::{Language, Toolchain, compiler};
 use crate::terminal;
 
 const LINK_FLAGS: [&str; 6] = [
@@ -39,13 +40,6 @@ enum Start {
     Tasks,
 }
 
-/// What an attempt to link is made with. The linker's complaints change it.
-#[derive(Clone, Copy)]
-struct Plan {
-    start: Start,
-    has_blas: bool,
-}
-
 /// Whether a word names the program with which CMake or Autoconf asks if a function exists. That
 /// declares it wrongly on purpose, and never runs.
 fn is_probe(word: &str) -> bool {
@@ -54,34 +48,36 @@ fn is_probe(word: &str) -> bool {
 
 impl Toolchain {
     pub(super) fn link(&self, language: Language, arguments: &Arguments) -> Result<u8> {
-        let mut plan = Plan { start: Start::Main, has_blas: false };
+        let (mut start, mut blas_use) = (Start::Main, BlasUse::default());
         let linked = loop {
-            let linked = self.attempt_link(language, arguments, plan)?;
+            let linked = self.attempt_link(language, arguments, start, &blas_use)?;
             let complaint = said(&linked);
-            if self.index_archive_named_in(&complaint)? {
+            if self.index_archive_named_in(&complaint)? || blas_use.learn_from(&complaint) {
                 continue;
-            } else if !plan.has_blas && blas::is_missed_in(&complaint) {
-                plan.has_blas = true;
-            } else if plan.start == Start::Main
-                && complaint.contains(&format!("{MISMATCH}: main\n"))
-            {
-                plan.start = Start::MainWithEnvironment;
-            } else if plan.start != Start::Tasks && lacks_main(&linked, arguments) {
-                plan.start = Start::Tasks;
-            } else {
-                break linked;
             }
+            start = match start {
+                Start::Main if complaint.contains(&format!("{MISMATCH}: main\n")) => {
+                    Start::MainWithEnvironment
+                }
+                Start::Main | Start::MainWithEnvironment if lacks_main(&linked, arguments) => {
+                    Start::Tasks
+                }
+                _ => break linked,
+            };
         };
         let _ = io::stderr().write_all(&linked.stderr);
-        if plan.has_blas && (!linked.status.success() || said(&linked).contains(MISMATCH)) {
+        let complaint = said(&linked);
+        if blas::missing_routines(&complaint).next().is_some()
+            || blas_use.is_linked && complaint.contains(MISMATCH)
+        {
             terminal::note(blas::ADVICE);
         }
         let refusal = if !linked.status.success() {
             return Ok(compiler::as_number(linked.status));
-        } else if said(&linked).contains(MISMATCH) && !arguments.has(is_probe) {
+        } else if complaint.contains(MISMATCH) && !arguments.has(is_probe) {
             "a function is called with other parameters than it has, which would trap: declare it \
              as it is defined"
-        } else if plan.start == Start::Tasks && !output_holds(arguments, CALL_PREFIX) {
+        } else if start == Start::Tasks && !output_holds(arguments, CALL_PREFIX) {
             "the program has no `main`, and no WASMPI_TASK"
         } else {
             return Ok(0);
@@ -96,7 +92,8 @@ impl Toolchain {
         &self,
         language: Language,
         arguments: &Arguments,
-        Plan { start, has_blas }: Plan,
+        start: Start,
+        blas_use: &BlasUse,
     ) -> Result<Output> {
         let has_cxx = language == Language::Cxx || arguments.names_cxx_library;
         let mut command = self.command(language);
@@ -105,15 +102,16 @@ impl Toolchain {
         if start == Start::MainWithEnvironment {
             command.arg(self.library_object("main_with_environment.c", Language::C)?);
         }
-        if has_blas {
-            command.arg(self.library_object("blas/library.c", Language::C)?);
-        }
         // Before the user's words, so that an `-x` among them is not taken to be about these.
         command.args(self.library_objects(has_cxx)?).args(LINK_FLAGS);
         command.args(CLANG_LINK_FLAGS.iter().filter(|_| !self.compiler.is_zig()));
         let is_replaced =
-            |word: &&OsString| has_blas && blas::LIBRARIES.iter().any(|library| word == library);
+            |word: &&OsString| blas_use.replaced.iter().any(|library| word == library);
         command.args(arguments.words.iter().filter(|word| !is_replaced(word)));
+        if blas_use.is_linked {
+            // After them, so that a routine in one of their archives wins.
+            command.args(["-x", "none"]).arg(self.library_object("blas/library.c", Language::C)?);
+        }
         command.args(["-lc++", "-lc++abi"].iter().filter(|_| arguments.names_cxx_library));
         command.args(["-lunwind", "-lsetjmp"].iter().filter(|_| self.compiler.has_exceptions()));
         command.stdin(Stdio::inherit()).stdout(Stdio::inherit());

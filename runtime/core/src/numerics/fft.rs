@@ -44,7 +44,7 @@ impl Transform {
         }
         if weight(points) > limits::FFT_POINTS {
             return Err(Fault::Task(format!(
-                "the host's FFT takes {} points, or a power of two up to {}, and this has {points}: use a library in the task, such as rustfft",
+                "the host's FFT takes up to {} points, or a power of two up to {}, and this has {points}: use a library in the task, such as rustfft",
                 limits::FFT_POINTS / 4,
                 limits::FFT_POINTS
             )));

@@ -54,11 +54,11 @@ fn products_of<T: Float + std::fmt::Debug>(u: &mut Unstructured) -> Result<()> {
     }
     let mut after = before.clone();
     let outcome = product.compute(bytemuck::cast_slice_mut(&mut after), &|| Ok(()));
+    let tolerance = if has_fma() { T::zero() } else { T::from_f64(1e-3) };
     let expected = by_definition(&product, parts as usize, &before);
     assert_eq!(outcome.is_ok(), expected.is_some(), "{product:?}: {outcome:?}");
     for (at, (found, wanted)) in after.iter().zip(expected.as_ref().unwrap_or(&before)).enumerate()
     {
-        let tolerance = if has_fma() { T::zero() } else { T::from_f64(1e-3) };
         let is_right = found == wanted
             || (*found - *wanted).abs() <= tolerance
             || found.is_nan() && wanted.is_nan();
@@ -67,11 +67,16 @@ fn products_of<T: Float + std::fmt::Debug>(u: &mut Unstructured) -> Result<()> {
     Ok(())
 }
 
+/// Whether this processor's kernel keeps the low bits of a square, from which the rest is taken away.
 fn has_fma() -> bool {
-    #[cfg(target_arch = "x86_64")]
-    return is_x86_feature_detected!("fma");
-    #[cfg(not(target_arch = "x86_64"))]
-    true
+    let x = 1.0 + 2f64.powi(-30);
+    let mut memory = [-1.0, x, x * x, x, 0.0];
+    let at = |address| Matrix { address, row_stride: 1, column_stride: 1, is_conjugated: 0 };
+    let (alpha, beta) = ([1.0, 0.0], [0.0; 2]);
+    let product =
+        Product { kind: 1, m: 1, n: 1, k: 2, a: at(0), b: at(16), c: at(32), alpha, beta };
+    product.compute(bytemuck::cast_slice_mut(&mut memory), &|| Ok(())).unwrap();
+    memory[4] != 0.0
 }
 
 /// The memory after a product, one element at a time, unless it is to be refused.

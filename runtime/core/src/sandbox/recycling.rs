@@ -35,6 +35,7 @@ impl Recycler {
             .get_module_export(&mut *store, &program.memory)
             .and_then(Extern::into_memory)?;
         let memory_reset = MemoryReset::of(memory.data_mut(store))?;
+        log::debug!("an instance is recycled from now on");
         Some(Self { instance, memory, memory_reset, reset_globals })
     }
 

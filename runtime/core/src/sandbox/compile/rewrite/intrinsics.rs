@@ -3,9 +3,15 @@
 //! A module lists them in a custom section, and calls of them are then replaced. Nothing is replaced
 //! in a module without one, so its results stay as they were.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use wasm_encoder::{CustomSection, InstructionSink, MemArg, Section, ValType};
-use wasmparser::{KnownCustom, Name, Parser, Payload};
+use wasmparser::{
+    CustomSectionReader, FuncType, KnownCustom, Name, NameMap, Naming, Parser, Payload, Validator,
+};
+
+use crate::sandbox::FEATURES;
 
 /// The name of the custom section.
 pub const SECTION: &str = "wasmpi_v1_intrinsics";
@@ -13,9 +19,9 @@ pub const SECTION: &str = "wasmpi_v1_intrinsics";
 /// The locals that the instructions need, which follow a function's own.
 pub(super) const LOCALS: [(u32, ValType); 5] = [
     (3, ValType::V128),
-    (4, ValType::I64),
     (1, ValType::F64),
     (1, ValType::F32),
+    (4, ValType::I64),
     (1, ValType::I32),
 ];
 
@@ -56,24 +62,41 @@ const ALL: [(&str, Intrinsic); 9] = [
     ("__multi3", Intrinsic::WideProduct),
 ];
 
-/// Adds the section to a module, for those of its functions that have an intrinsic's name.
+/// Adds the section to a valid module, for the functions of its library that have an intrinsic's name.
 pub fn list_intrinsics(wasm: &mut Vec<u8>) {
-    let mut data = Vec::new();
+    let Ok(types) = Validator::new_with_features(FEATURES).validate_all(wasm) else { return };
+    let types = types.as_ref();
+    let mut exported = BTreeSet::new();
+    let mut named = Vec::new();
     for payload in Parser::new(0).parse_all(wasm).map_while(Result::ok) {
-        let Payload::CustomSection(section) = payload else { continue };
-        let KnownCustom::Name(subsections) = section.as_known() else { continue };
-        for names in subsections.into_iter().map_while(Result::ok) {
-            let Name::Function(names) = names else { continue };
-            for function in names.into_iter().map_while(Result::ok) {
-                if let Some(number) = ALL.iter().position(|(name, _)| *name == function.name) {
-                    data.extend(
-                        [function.index, number as u32].map(u32::to_le_bytes).as_flattened(),
-                    );
-                }
+        match payload {
+            Payload::ExportSection(exports) => {
+                exported.extend(exports.into_iter().flatten().map(|export| export.name))
             }
+            Payload::CustomSection(section) => {
+                named.extend(function_names(&section).into_iter().flatten().map_while(Result::ok))
+            }
+            _ => {}
         }
     }
+    let entry = |Naming { index, name }| {
+        let number = ALL.iter().position(|(known, _)| *known == name)?;
+        let ty = (index < types.function_count())
+            .then(|| types[types.core_function_at(index)].unwrap_func())?;
+        // A user's function of that name is exported, since it is not mangled, and may do anything.
+        (*ty == ALL[number].1.ty() && !exported.contains(name)).then_some([index, number as u32])
+    };
+    let data: Vec<_> =
+        named.into_iter().filter_map(entry).flatten().flat_map(u32::to_le_bytes).collect();
     CustomSection { name: SECTION.into(), data: data.into() }.append_to(wasm);
+}
+
+fn function_names<'a>(section: &CustomSectionReader<'a>) -> Option<NameMap<'a>> {
+    let KnownCustom::Name(subsections) = section.as_known() else { return None };
+    subsections.into_iter().map_while(Result::ok).find_map(|names| match names {
+        Name::Function(names) => Some(names),
+        _ => None,
+    })
 }
 
 /// The functions that a section lists. A later release may add numbers, whose functions are just called.
@@ -85,11 +108,25 @@ pub(super) fn read(section: &[u8]) -> impl Iterator<Item = (u32, Intrinsic)> {
 }
 
 impl Intrinsic {
+    fn ty(self) -> FuncType {
+        use wasmparser::ValType::{F32, F64, I32, I64};
+        let Self::Float(operation, precision) = self else {
+            return FuncType::new([I32, I64, I64, I64, I64], []);
+        };
+        let float = if precision == Double { F64 } else { F32 };
+        let count = match operation {
+            MulAdd => 3,
+            Max | Min => 2,
+            Round => 1,
+        };
+        FuncType::new(vec![float; count], [float])
+    }
+
     /// Writes what stands for a call. `first` is the index of the first of [`LOCALS`].
     pub(super) fn write(self, code: &mut InstructionSink, first: u32) {
         match self {
             Self::Float(Round, Double) => {
-                let x = first + 7;
+                let x = first + 3;
                 code.local_tee(x)
                     .f64_const(0.5f64.next_down().into())
                     .local_get(x)
@@ -98,7 +135,7 @@ impl Intrinsic {
                     .f64_trunc();
             }
             Self::Float(Round, Single) => {
-                let x = first + 8;
+                let x = first + 4;
                 code.local_tee(x)
                     .f32_const(0.5f32.next_down().into())
                     .local_get(x)
@@ -108,7 +145,7 @@ impl Intrinsic {
             }
             Self::Float(operation, precision) => in_a_lane(code, operation, precision, first),
             Self::WideProduct => {
-                let [a, a_high, b, b_high, to] = [3, 4, 5, 6, 9].map(|local| first + local);
+                let [a, a_high, b, b_high, to] = [5, 6, 7, 8, 9].map(|local| first + local);
                 let at = |offset| MemArg { offset, align: 0, memory_index: 0 };
                 code.local_set(b_high).local_set(b).local_set(a_high).local_set(a).local_tee(to);
                 code.local_get(a).local_get(b).i64_mul_wide_u();

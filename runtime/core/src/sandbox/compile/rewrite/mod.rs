@@ -18,7 +18,7 @@ use bulk_ops::Bulk;
 use intrinsics::Intrinsic;
 
 /// The version of this rewrite. It is part of the code cache's key, so raise it with any change.
-pub(in crate::sandbox) const VERSION: u32 = 2;
+pub(in crate::sandbox) const VERSION: u32 = 4;
 
 const FUNCTION_TYPE: u8 = 0x60;
 
