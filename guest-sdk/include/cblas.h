@@ -1,7 +1,11 @@
 /* The part of BLAS that `wasmpi cc` has. The host computes its matrix products.
  *
  * Each routine is also there by its Fortran name, such as dgemm_, which a program declares itself. */
-#ifndef WASMPI_CBLAS_H
+
+/* A program's own header wins, although zig is told of this folder first. */
+#if __has_include_next(<cblas.h>)
+#include_next <cblas.h>
+#elif !defined(WASMPI_CBLAS_H)
 #define WASMPI_CBLAS_H
 
 #include <stddef.h>

@@ -266,6 +266,10 @@ fn c_has_blas_unless_it_brings_its_own() {
         .ok();
     link(&["-x", "c", "main.c", "-L.", "-lblas", "-l", "cblas"]).ok();
     assert_eq!(printed(), "7");
+    fs::create_dir(folder.join("own")).unwrap();
+    folder.write("own/cblas.h", "#define cblas_ddot(...) 5.0");
+    link(&["main.c", "-idirafter", "own"]).ok();
+    assert_eq!(printed(), "5");
     folder.write("solve.c", "void dtrsm_(void); int main(void) { dtrsm_(); }");
     link(&["solve.c"]).fails(1, &["dtrsm_", "BLAS here is"]);
 }

@@ -145,7 +145,8 @@ fn churn() {
             *block = black_box(vec![0; len]);
             assert!(block.iter().all(|byte| *byte == 0));
             block.fill(at as u8);
-            assert_eq!(black_box(vec![Aligned(0); 2]).as_ptr().addr() % 64, 0);
+            let aligned = black_box(vec![Aligned(0); 2]);
+            assert_eq!(aligned.as_ptr().addr() % 64, 0);
         }
         block.resize(len, at as u8);
         block.shrink_to_fit();
