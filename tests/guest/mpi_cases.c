@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define WORLD MPI_COMM_WORLD
 #define MIB (1 << 20)
@@ -151,6 +152,13 @@ int main(int argc, char **argv) {
     CASE("large-on-pairs") large_on_pairs();
     CASE("neighbours") neighbours();
     CASE("lines") for (int i = 0; i < 40000; i++) printf("rank %d has line %d\n", rank, i);
+    CASE("pause") {
+        if (rank == 0) printf("a line with "), fflush(stdout), usleep(400000);
+        MPI_Barrier(WORLD);
+        if (rank == 1) puts("another");
+        MPI_Barrier(WORLD);
+        if (rank == 0) puts("a pause");
+    }
     MPI_Finalize();
     CASE("usage") {
         if (rank == 0) puts("usage: no such thing");

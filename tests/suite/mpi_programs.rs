@@ -103,6 +103,8 @@ fn every_line_of_every_rank_arrives_whole(launcher: Launcher) {
             ran.ok().lines().filter_map(|line| line.strip_prefix(&start)?.parse::<u32>().ok());
         assert!(numbers.eq(0..40_000));
     }
+    let paused = exec(&CASES, 3, launcher).args(&["pause"]).run();
+    assert_has(paused.ok(), &["a line with a pause\n"]);
     let usage = exec(&CASES, 3, launcher).args(&["usage"]).run();
     assert_eq!((usage.status, usage.stdout.as_str()), (Some(64), "usage: no such thing\n"));
     exec(&CASES, 3, launcher).args(&["abort"]).run().fails(42, &["rank 1: MPI_Abort"]);

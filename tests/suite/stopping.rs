@@ -119,8 +119,7 @@ fn either_way_of_interrupting_works_when_it_is_demanded() {
         let arguments = ["run", guest_path(), "endless", how, "", "--timeout", "0.1s"];
         wasmpi(&arguments).on(Launcher::Embedded).env("WASMPI_INTERRUPT", method).run()
     };
-    let signals = cfg!(all(target_arch = "x86_64", target_os = "linux"));
-    for method in ["epoch"].into_iter().chain(signals.then_some("signal")) {
+    for method in ["epoch", "signal"] {
         for how in ["spin", "fill", "sleep"] {
             run(method, how).fails(1, &["error[timeout]", "100ms"]);
         }

@@ -14,9 +14,10 @@ use wasmpi_core::text::units::KIB;
 
 use crate::terminal;
 
-/// How long, and up to what size, the start of a line waits for its end, so that the lines of
-/// several ranks do not mix and a prompt still shows.
+/// How long the start of a line waits for its end, where a person watches or one rank writes. In a
+/// file, the lines of several ranks must not mix however long a rank pauses.
 const LINE_PATIENCE: Duration = Duration::from_millis(200);
+/// The size past which a line is written without its end.
 const LONGEST_LINE: usize = 1024 * KIB;
 const INPUT_BYTES: usize = 256 * KIB;
 
@@ -48,6 +49,8 @@ pub(crate) struct Console {
     held: BTreeMap<(u32, bool), Held>,
     /// The streams that hold the start of a line, each with the time at which that is to be written.
     due: BTreeMap<(u32, bool), Instant>,
+    /// Whether the start of a line is ever due: for stdout, and for stderr.
+    shows_starts: [bool; 2],
     /// For each rank, the weight of what it has not been told is shown.
     unanswered: BTreeMap<u32, u32>,
     /// The thread that reads stdin, which is started when the command first does.
@@ -57,13 +60,15 @@ pub(crate) struct Console {
 }
 
 impl Console {
-    pub(crate) fn new() -> Self {
+    pub(crate) fn new(ranks: u32) -> Self {
         let (sender, events) = mpsc::channel();
         Self {
             sender,
             events,
             held: BTreeMap::new(),
             due: BTreeMap::new(),
+            shows_starts: [io::stdout().is_terminal(), io::stderr().is_terminal()]
+                .map(|is_terminal| is_terminal || ranks == 1),
             unanswered: BTreeMap::new(),
             reader: None,
             statuses: BTreeMap::new(),
@@ -91,17 +96,21 @@ impl Console {
                     self.acknowledge(call, rank, &bytes);
                 }
                 Ok(Event::News(_, FromCommand::Reads, _)) => {
-                    self.write_held(|(rank, _), _| rank == 0)?;
+                    self.write_start((0, false))?;
+                    self.write_start((0, true))?;
                     self.read_more(call)?;
                 }
                 Ok(Event::News(rank, FromCommand::Exited(status), _)) => {
                     self.statuses.insert(rank, status);
                 }
                 Err(RecvTimeoutError::Timeout) => {
-                    self.write_held(|_, due| due <= Instant::now())?
+                    let due = self.due.iter().filter(|(_, due)| **due <= Instant::now());
+                    let due: Vec<_> = due.map(|(stream, _)| *stream).collect();
+                    due.into_iter().try_for_each(|stream| self.write_start(stream))?;
                 }
                 Ok(Event::Ended) | Err(RecvTimeoutError::Disconnected) => {
-                    return self.write_held(|_, _| true);
+                    let all: Vec<_> = self.held.keys().copied().collect();
+                    return all.into_iter().try_for_each(|stream| self.write_start(stream));
                 }
             }
         }
@@ -118,19 +127,17 @@ impl Console {
             held.write(len, is_stderr)?;
             self.due.remove(&(rank, is_stderr));
         }
-        if !held.bytes.is_empty() {
+        if !held.bytes.is_empty() && self.shows_starts[usize::from(is_stderr)] {
             self.due.entry((rank, is_stderr)).or_insert_with(|| Instant::now() + LINE_PATIENCE);
         }
         Ok(())
     }
 
-    /// Writes the starts of lines that are chosen by their stream and the time at which they are due.
-    fn write_held(&mut self, is_chosen: impl Fn((u32, bool), Instant) -> bool) -> io::Result<()> {
-        for (stream, _) in self.due.extract_if(.., |stream, due| is_chosen(*stream, *due)) {
-            let held = self.held.entry(stream).or_default();
-            held.write(held.bytes.len(), stream.1)?;
-        }
-        Ok(())
+    /// Writes the start of a line that a stream holds.
+    fn write_start(&mut self, stream: (u32, bool)) -> io::Result<()> {
+        self.due.remove(&stream);
+        let held = self.held.entry(stream).or_default();
+        held.write(held.bytes.len(), stream.1)
     }
 
     fn acknowledge(&mut self, call: &CallHandle, rank: u32, bytes: &[u8]) {

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::Arc;
 
-use wasmpi_core::os::process::OWN_PROGRAM;
+use wasmpi_core::os::process::own_program;
 use wasmpi_core::text::units::{self, KIB};
 use wasmpi_core::value::Schema;
 
@@ -70,7 +70,7 @@ impl ParquetRows {
         schema: Option<Arc<Schema>>,
         columns: &[usize],
     ) -> io::Result<(Self, Outline)> {
-        let mut command = Command::new(OWN_PROGRAM);
+        let mut command = Command::new(own_program()?);
         command.arg0("wasmpi").arg(decoder::MODE).args(columns.iter().map(usize::to_string));
         // In a group of its own, so that Ctrl-C is not taken for damage.
         command

@@ -93,7 +93,7 @@ impl Exec {
     fn on_pool(self, package: Package, program: String, ranks: u32) -> Result<(), Failure> {
         let module = build::initialise(package, &self.module)?;
         let pool = self.pool.start_for_one_call(ranks)?;
-        let mut console = Console::new();
+        let mut console = Console::new(ranks);
         let mut options = Options::clone(pool.default_options());
         self.flags.apply(&mut options, &pool.info_at_start().cwd);
         options.console = Some(console.listener());

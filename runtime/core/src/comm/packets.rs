@@ -33,7 +33,7 @@ impl Session {
             if let Some(packet) = self.mailbox.take_packet() {
                 return Ok(Some(packet));
             }
-            self.check_alive()?;
+            self.check_running()?;
             if patient && self.team_link.is_some() && waiting.is_brief() {
                 self.wait(&mut waiting, |_| None);
             } else if !self.look() {
@@ -57,9 +57,11 @@ impl Session {
         let mut waiting = Waiting::default();
         let mut ended = None;
         while !self.mailbox.has_packet() {
-            self.check_alive()?;
+            self.check_running()?;
             let is_news = ended.replace(self.mailbox.ended) != Some(self.mailbox.ended);
             if is_news && others(self).is_empty() {
+                // Not sooner: a rank that exits after a collective may leave others still in it.
+                self.check_alive()?;
                 let mut finished = senders.iter().filter(|sender| **sender != self.rank);
                 let why = match (finished.next(), finished.next()) {
                     (None, _) => "only it could end that wait".into(),
@@ -79,7 +81,7 @@ impl Session {
         self.check_rank(to, "sends to")?;
         let mut waiting = Waiting::default();
         while self.transport().is_some_and(|transport| transport.is_sending_to(to)) {
-            self.check_alive()?;
+            self.check_running()?;
             self.wait(&mut waiting, |_| None);
         }
         Ok(())

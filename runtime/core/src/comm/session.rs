@@ -143,11 +143,18 @@ impl Session {
         if self.mailbox.overflowed { Err(self.out_of_memory()) } else { Ok(()) }
     }
 
-    /// Fails if the task has been stopped, has run out of room or has a rank that failed. Every wait
-    /// that can be given up calls it.
-    pub(super) fn check_alive(&mut self) -> Result<(), Fault> {
+    /// Fails if the task has been stopped or has run out of room. Every wait that can be given up
+    /// calls it.
+    pub(super) fn check_running(&mut self) -> Result<(), Fault> {
         self.check_room()?;
-        self.interrupted = self.mailbox.any_failed || self.stop.check().is_err();
+        self.interrupted = self.stop.check().is_err();
+        if self.interrupted { Err(Fault::Cancelled) } else { Ok(()) }
+    }
+
+    /// Does what [`check_running`](Self::check_running) does, and also fails if another rank has.
+    pub(super) fn check_alive(&mut self) -> Result<(), Fault> {
+        self.check_running()?;
+        self.interrupted = self.mailbox.any_failed;
         if self.interrupted { Err(Fault::Cancelled) } else { Ok(()) }
     }
 

@@ -1,13 +1,26 @@
-//! What a session hands to its transport.
+//! Sessions over threads: what they hand to a transport, and how they end.
 
 use std::ops::Range;
 use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 use wasmpi_abi::{Number, Op, Pattern};
 
 use super::{Reduction, Session, Staging, TeamLink, ThreadTransport, Transport};
-use crate::task::Stop;
+use crate::task::{Fault, Stop};
 use crate::text::units::MIB;
+
+const DEADLINE: Duration = Duration::from_secs(60);
+
+fn open(rank: u32, size: u32, mut transport: Box<dyn Transport>) -> Session {
+    transport.open(0, &Vec::from_iter(0..size));
+    let team_link =
+        TeamLink { transport, report: Box::new(drop), pulse: Arc::default(), crowded: true };
+    let stop = Arc::new(Stop::for_this_thread(Box::new(|| {})));
+    let mut session = Session::new(rank, size, Some(team_link), stop);
+    session.set_budget(usize::MAX, 0);
+    session
+}
 
 fn addresses(bytes: &[u8]) -> Range<usize> {
     bytes.as_ptr().addr()..bytes.as_ptr_range().end.addr()
@@ -103,27 +116,17 @@ fn a_transport_never_gets_an_address_in_guest_memory() {
     let (recorder, recorded) = mpsc::channel();
     let mut ranks = Vec::new();
     for ((rank, transport), mut memory) in (0..).zip(ThreadTransport::world(2)).zip(memories) {
-        let mut transport = Box::new(Recording(transport, recorder.clone()));
+        let transport = Box::new(Recording(transport, recorder.clone()));
         ranks.push(std::thread::spawn(move || {
-            transport.open(0, &[0, 1]);
-            let team_link = TeamLink {
-                transport,
-                report: Box::new(drop),
-                pulse: Arc::default(),
-                crowded: true,
-            };
-            let stop = Arc::new(Stop::for_this_thread(Box::new(|| {})));
-            let mut session = Session::new(rank, 2, Some(team_link), stop);
-            session.set_budget(usize::MAX, 0);
+            let mut session = open(rank, 2, transport);
             use_every_call(&mut session, rank, &mut memory);
-            session.close(false, std::time::Duration::ZERO);
+            session.close(false, Duration::ZERO);
             // It stays allocated, so that no later buffer can take its place.
             memory
         }));
     }
     drop(recorder);
-    let deadline = std::time::Duration::from_secs(60);
-    let buffers: Vec<_> = std::iter::from_fn(|| recorded.recv_timeout(deadline).ok()).collect();
+    let buffers: Vec<_> = std::iter::from_fn(|| recorded.recv_timeout(DEADLINE).ok()).collect();
     assert_eq!(recorded.try_recv(), Err(mpsc::TryRecvError::Disconnected), "the ranks hang");
     ranks.into_iter().for_each(|rank| _ = rank.join().unwrap());
     for call in ["send", "broadcast", "reduce", "exchange"] {
@@ -134,4 +137,28 @@ fn a_transport_never_gets_an_address_in_guest_memory() {
             |guest: &Range<usize>| buffer.end <= guest.start || guest.end <= buffer.start;
         assert!(guests.iter().all(is_apart), "{call} was given guest memory");
     }
+}
+
+#[test]
+fn a_rank_that_has_failed_ends_only_the_waits_that_need_it() {
+    let (said, heard) = mpsc::channel();
+    for (rank, transport) in (0..).zip(ThreadTransport::world(3)) {
+        let said = said.clone();
+        std::thread::spawn(move || {
+            let mut session = open(rank, 3, Box::new(transport));
+            if rank != 1 {
+                assert_eq!(session.await_packet(&[1], "waits"), Err(Fault::Cancelled));
+            }
+            if rank == 2 {
+                // Rank 0 has heard of the failure before this is sent.
+                session.await_packet(&[0], "waits").unwrap();
+                session.post_packet(0, &Default::default(), b"late").unwrap();
+            } else if rank == 0 {
+                session.post_packet(2, &Default::default(), b"").unwrap();
+                said.send(session.await_packet(&[2], "waits")).unwrap();
+            }
+            session.close(rank == 1, DEADLINE);
+        });
+    }
+    assert_eq!(heard.recv_timeout(DEADLINE), Ok(Ok(())));
 }

@@ -1,4 +1,4 @@
-//! The operating system. All that is particular to Linux is here, so a port changes only this room.
+//! The operating system. All that is particular to Linux, to macOS or to a processor is here.
 
 pub mod allocator;
 pub mod cleanup_process;

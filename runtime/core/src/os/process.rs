@@ -1,24 +1,29 @@
 //! This process and its children.
 
-#![expect(unsafe_code, reason = "it runs code between fork and exec")]
-
-use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use rustix::net::SendFlags;
 
-/// A path to the running program, which holds even if its file has been replaced since.
-pub const OWN_PROGRAM: &str = "/proc/self/exe";
+/// A path to the running program. On Linux it holds even if its file has been replaced since.
+pub fn own_program() -> io::Result<PathBuf> {
+    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
+}
 
 /// Makes a write to a closed socket fail, where it would otherwise raise `SIGPIPE`.
-pub(crate) const NO_SIGPIPE: SendFlags = SendFlags::NOSIGNAL;
+pub(crate) const NO_SIGPIPE: SendFlags = SendFlags::from_bits_retain(libc::MSG_NOSIGNAL as u32);
 
-/// Makes the command's process get `SIGTERM` when the thread that starts it ends.
+/// Makes the command's process get `SIGTERM` when the thread that starts it ends. macOS has no such
+/// signal, and there a launch ends when its ranks lose their connections.
+#[cfg_attr(target_os = "linux", expect(unsafe_code, reason = "it runs between fork and exec"))]
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables, reason = "see above"))]
 pub(crate) fn end_with_this_thread(command: &mut Command) {
     #[cfg(target_os = "linux")]
     // SAFETY: the closure makes one system call, which is safe between fork and exec.
     unsafe {
+        use std::os::unix::process::CommandExt;
+
         use rustix::process::{Signal, set_parent_process_death_signal};
         command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::TERM))?));
     }

@@ -10,7 +10,7 @@ pub fn diagnostics() -> [(&'static str, Result<String, String>); 4] {
         either(
             by_signal,
             "by signal",
-            "by epochs, which slow numeric code: signals need x86-64 Linux",
+            "by epochs, which slow numeric code: signals need Linux on x86-64 or Arm",
         )
     });
     let has_scan = engine::uses_pagemap_scan() == Ok(true);
@@ -19,8 +19,12 @@ pub fn diagnostics() -> [(&'static str, Result<String, String>); 4] {
                     you can write";
     let cache = code_cache::folder().map(|folder| folder.display().to_string());
     let huge = either(
-        huge_pages::are_available(),
-        "available",
+        huge_pages::are_available() || !huge_pages::are_wanted(),
+        if huge_pages::are_wanted() {
+            "available"
+        } else {
+            "not needed, since all pages are large"
+        },
         "off, so a task's first use of its memory takes several times as long: ask for transparent_hugepage=madvise",
     );
     [

@@ -19,11 +19,12 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::frame::{FrameReader, FrameWriter};
-use crate::os::process::{NO_SIGPIPE, OWN_PROGRAM};
+use crate::os::process::{NO_SIGPIPE, own_program};
 use crate::task::Stop;
 
 /// The time between looks at the stop flag. A signal cuts it short.
 const STOP_POLL: Duration = Duration::from_millis(5);
+const HANGUP_POLL: Duration = Duration::from_secs(2);
 
 static IS_OURS: OnceLock<()> = OnceLock::new();
 static DELEGATE: OnceLock<PathBuf> = OnceLock::new();
@@ -70,7 +71,7 @@ pub(crate) struct Child {
 impl Child {
     /// Starts a child with `mode` as its first argument.
     pub(crate) fn start(mode: &str, prepare: impl FnOnce(&mut Command)) -> io::Result<Self> {
-        let own = is_this_program().then(|| OWN_PROGRAM.into());
+        let own = is_this_program().then(own_program).transpose()?;
         let program = own.or_else(|| find_program("wasmpi")).ok_or_else(|| {
             io::Error::other("the `wasmpi` command is neither beside this program nor on PATH")
         })?;
@@ -135,7 +136,9 @@ impl Parent {
         let stream = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
         let watched = stream.try_clone()?;
         std::thread::Builder::new().spawn(move || {
-            while poll(&mut [PollFd::new(&watched, PollFlags::empty())], None).is_err() {}
+            // It asks again and again, since macOS forgets the question once a request arrives.
+            let limit = HANGUP_POLL.try_into().ok();
+            while poll(&mut [PollFd::new(&watched, PollFlags::HUP)], limit.as_ref()) != Ok(1) {}
             // SAFETY: `_exit` is always safe. It skips handlers that could wait for a GPU kernel.
             unsafe { libc::_exit(0) }
         })?;

@@ -18,10 +18,18 @@
 //! - Trampolines, libcalls and host calls are not in the [`CodeMap`]. A throw finds its handler in a
 //!   libcall, and is complete when it resumes in a function. No wasm handler can catch a trap.
 //!
-//! It is used on x86-64 Linux, after a self-test. Everywhere else, or with
-//! `WASMPI_INTERRUPT=epoch`, epochs are.
+//! It is used on Linux, on x86-64 and on 64-bit Arm (see `signals/aarch64.rs`), after a self-test. Everywhere
+//! else, or with `WASMPI_INTERRUPT=epoch`, epochs are.
+
+#![cfg_attr(
+    not(target_os = "linux"),
+    expect(dead_code, reason = "only the handler reads a code map")
+)]
 
 mod sample;
+#[cfg(target_os = "linux")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod signals;
 
 use std::ops::Range;
 use std::ptr;
@@ -29,9 +37,21 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 
 use wasmtime::{Engine, Module, ModuleFunction};
 
-use signals::{GuestThread, signals_work};
-
 pub(crate) use sample::{Sample, Stack};
+
+/// The way of stopping by signal, which some platforms have.
+struct Signals {
+    pass_self_test: fn() -> bool,
+    of_this_thread: fn() -> Interrupt,
+}
+
+const SIGNALS: Option<Signals> = cfg_select! {
+    all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")) => Some(Signals {
+        pass_self_test: signals::pass_self_test,
+        of_this_thread: signals::of_this_thread,
+    }),
+    _ => None,
+};
 
 /// Where a module's own functions lie in memory, in address order, each with its index.
 pub(crate) struct CodeMap(Vec<(Range<usize>, u32)>);
@@ -89,39 +109,27 @@ pub(crate) fn while_stoppable<R>(
     guest()
 }
 
-/// What makes a guest on this thread notice a request to stop.
-pub(crate) fn of_this_thread(engine: &Engine, by_signal: bool) -> Box<dyn Fn() + Send + Sync> {
-    let target = GuestThread::this_thread();
-    let engine = engine.clone();
-    Box::new(move || if by_signal { target.signal() } else { engine.increment_epoch() })
+/// What makes a guest notice a request to stop.
+type Interrupt = Box<dyn Fn() + Send + Sync>;
+
+/// The interrupt for guests on this thread.
+pub(crate) fn of_this_thread(engine: &Engine, by_signal: bool) -> Interrupt {
+    match SIGNALS.filter(|_| by_signal) {
+        Some(signals) => (signals.of_this_thread)(),
+        None => {
+            let engine = engine.clone();
+            Box::new(move || engine.increment_epoch())
+        }
+    }
 }
 
 /// Whether signals are to be used in this process.
 pub(crate) fn choose_signals() -> Result<bool, String> {
+    let signals_work = || SIGNALS.is_some_and(|signals| (signals.pass_self_test)());
     match std::env::var("WASMPI_INTERRUPT").as_deref() {
         Ok("epoch") => Ok(false),
         Ok("signal") if !signals_work() => Err("WASMPI_INTERRUPT=signal does not work here".into()),
         Ok("signal" | "") | Err(_) => Ok(signals_work()),
         Ok(other) => Err(format!("WASMPI_INTERRUPT is `{other}`: use `signal` or `epoch`")),
-    }
-}
-
-#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
-mod signals;
-
-#[cfg(not(all(target_arch = "x86_64", target_os = "linux")))]
-mod signals {
-    pub(crate) struct GuestThread;
-
-    impl GuestThread {
-        pub(crate) fn this_thread() -> Self {
-            Self
-        }
-
-        pub(crate) fn signal(&self) {}
-    }
-
-    pub(crate) fn signals_work() -> bool {
-        false
     }
 }

@@ -1,32 +1,37 @@
-//! Files in memory that a user's other processes on the machine can open. They need no disk, and
-//! vanish with their last user, however that ends.
+//! Files in memory that a user's other processes on the machine can open. They vanish with their last
+//! user, however that ends, and on Linux they need no disk.
 
 #![expect(unsafe_code, reason = "it maps a file")]
 
-use std::fs::{self, File};
+#[cfg(target_os = "linux")]
+mod anonymous;
+#[cfg(any(test, not(target_os = "linux")))]
+mod linked;
+
+use std::fs::File;
 use std::io::{self, Read, Seek, Write};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::PathBuf;
 
 use bytes::Bytes;
-use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, fcntl_get_seals, memfd_create};
 use rustix::process::{Resource, geteuid, getrlimit};
 use serde::{Deserialize, Serialize};
 
-const UNCHANGEABLE: SealFlags = SealFlags::WRITE.union(SealFlags::SHRINK).union(SealFlags::GROW);
+#[cfg(target_os = "linux")]
+use anonymous::Backing;
+#[cfg(not(target_os = "linux"))]
+use linked::Backing;
 
 pub(crate) struct MemoryFile {
-    file: File,
-    /// A random number in its name, since a descriptor may come to mean another file.
+    backing: Backing,
+    /// A random number in its name, since its path may come to mean another file.
     mark: u64,
 }
 
 /// Where another process finds a [`MemoryFile`], while its maker holds it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Address {
-    process: u32,
-    descriptor: i32,
+    path: PathBuf,
     mark: u64,
 }
 
@@ -37,41 +42,33 @@ impl MemoryFile {
     /// Makes an empty file, which opens only for those who give the same `label`.
     pub(crate) fn new(label: &str) -> io::Result<Self> {
         let mark = getrandom::u64().map_err(io::Error::other)?;
-        let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
-        Ok(Self { file: memfd_create(name(label, mark), flags)?.into(), mark })
+        Ok(Self { backing: Backing::create(&name(label, mark))?, mark })
     }
 
     pub(crate) fn address(&self) -> Address {
-        Address { process: std::process::id(), descriptor: self.file.as_raw_fd(), mark: self.mark }
+        Address { path: self.backing.shared_path(), mark: self.mark }
     }
 
     /// Opens another process's file. That fails between containers, and once it has been let go.
     pub(crate) fn open(address: &Address, label: &str) -> io::Result<Self> {
-        let Address { process, descriptor, mark } = *address;
-        let expected = format!("/memfd:{} (deleted)", name(label, mark));
-        let check = |link: &str| match fs::read_link(link)? == Path::new(&expected) {
-            true => Ok(()),
-            false => Err(io::Error::other("another file has taken its place")),
-        };
-        let link = format!("/proc/{process}/fd/{descriptor}");
-        // Before as well as after, since opening a pipe or a device may block or do harm.
-        check(&link)?;
-        let file = File::options().read(true).write(true).open(link)?;
-        check(&own_link(&file))?;
-        match file.metadata()?.uid() == geteuid().as_raw() {
-            true => Ok(Self { file, mark }),
+        let backing = Backing::open(&address.path, &name(label, address.mark))?;
+        match backing.file.metadata()?.uid() == geteuid().as_raw() {
+            true => Ok(Self { backing, mark: address.mark }),
             false => Err(io::ErrorKind::PermissionDenied.into()),
         }
     }
 
     /// Opens it again, with a position and a lock of its own.
     pub(crate) fn reopen(&self) -> io::Result<File> {
-        File::open(own_link(&self.file))
+        File::open(self.backing.own_path())
     }
 
     /// Replaces its contents with these parts. After a failure it is empty.
     pub(crate) fn write(&self, parts: &[&[u8]]) -> io::Result<()> {
-        let mut file = &self.file;
+        if self.is_sealed() {
+            return Err(io::ErrorKind::PermissionDenied.into());
+        }
+        let mut file = &self.backing.file;
         file.set_len(0).and_then(|()| file.rewind())?;
         // Passing `ulimit -f` would raise a signal that ends the process.
         let bytes: u64 = parts.iter().map(|part| part.len() as u64).sum();
@@ -88,11 +85,11 @@ impl MemoryFile {
 
     /// Makes its contents final.
     pub(crate) fn seal(&self) -> io::Result<()> {
-        Ok(fcntl_add_seals(&self.file, UNCHANGEABLE)?)
+        self.backing.seal()
     }
 
     pub(crate) fn is_sealed(&self) -> bool {
-        fcntl_get_seals(&self.file).is_ok_and(|seals| seals.contains(UNCHANGEABLE))
+        self.backing.is_sealed()
     }
 
     /// The contents of a sealed file, in pages that all its readers share.
@@ -100,8 +97,9 @@ impl MemoryFile {
         if !self.is_sealed() {
             return Err(io::Error::other("it may still change"));
         }
-        // SAFETY: the seals keep anyone from changing or shortening it.
-        unsafe { memmap2::MmapOptions::new().map_copy_read_only(&self.file) }.map(Bytes::from_owner)
+        // SAFETY: a sealed file is neither changed nor shortened.
+        unsafe { memmap2::MmapOptions::new().map_copy_read_only(&self.backing.file) }
+            .map(Bytes::from_owner)
     }
 }
 
@@ -128,10 +126,6 @@ fn name(label: &str, mark: u64) -> String {
     format!("wasmpi-{label}-{mark:016x}")
 }
 
-fn own_link(file: &File) -> String {
-    format!("/proc/self/fd/{}", file.as_raw_fd())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -148,7 +142,23 @@ mod tests {
 
         assert!(MemoryFile::open(&made.address(), "code").is_err());
         let other = MemoryFile::new("value").unwrap();
-        let stale = Address { descriptor: other.address().descriptor, ..made.address() };
+        let stale = Address { path: other.address().path, ..made.address() };
         assert!(MemoryFile::open(&stale, "value").is_err());
+    }
+
+    #[test]
+    fn a_linked_file_outlives_its_maker_and_goes_with_its_last_user() {
+        let mut made = linked::Backing::create("name").unwrap();
+        made.file.write_all(b"abc").unwrap();
+        assert!(linked::Backing::open(&made.shared_path(), "other").is_err());
+        let opened = linked::Backing::open(&made.shared_path(), "name").unwrap();
+        assert!(!opened.is_sealed());
+        made.seal().unwrap();
+        let paths = [made.own_path(), opened.own_path()];
+        drop(made);
+        assert!(opened.is_sealed());
+        assert_eq!(std::fs::read(opened.own_path()).unwrap(), b"abc");
+        drop(opened);
+        assert!(paths.iter().all(|path| !path.exists()));
     }
 }
