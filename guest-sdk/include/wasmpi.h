@@ -74,14 +74,6 @@ typedef struct {
     uint32_t from, tag, len;
 } wasmpi_status;
 
-#define WASMPI_HEAD_BYTES 32
-
-/* What comes before a packet's body. */
-typedef struct {
-    uint32_t from, len;
-    uint8_t head[WASMPI_HEAD_BYTES];
-} wasmpi_packet;
-
 typedef struct {
     uint32_t grid[3], block[3], shared_bytes;
 } wasmpi_gpu_shape;
@@ -128,12 +120,6 @@ WASMPI_IMPORT_(size_t, comm_exchange)(wasmpi_pattern pattern, uint32_t root, con
                                       size_t label_len, const void *parts, uint32_t *lens);
 WASMPI_IMPORT_(uint32_t, comm_try_receive)(uint32_t from, uint32_t tag, const char *label,
                                            size_t label_len, size_t capacity, wasmpi_status *status);
-WASMPI_IMPORT_(void, comm_among)(const uint32_t *ranks, size_t count, uint64_t context);
-WASMPI_IMPORT_(void, comm_post)(uint32_t to, const void *head, const void *body, size_t len);
-WASMPI_IMPORT_(uint32_t, comm_next)(uint32_t patient, wasmpi_packet *packet, size_t capacity);
-WASMPI_IMPORT_(void, comm_await)(const uint32_t *senders, size_t count, const char *doing,
-                                 size_t len);
-WASMPI_IMPORT_(void, comm_flush)(uint32_t to);
 WASMPI_IMPORT_(WASMPI_ENDS_, comm_fail)(const char *message, size_t len);
 
 WASMPI_IMPORT_(uint32_t, checkpoint_due)(void);

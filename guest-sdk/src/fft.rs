@@ -15,22 +15,10 @@
 use crate::{Element, sys};
 
 /// `f32` or `f64`.
-pub trait Float: Element + Into<f64> {
-    #[doc(hidden)]
-    fn from_f64(value: f64) -> Self;
-}
+pub trait Float: Element {}
 
-impl Float for f32 {
-    fn from_f64(value: f64) -> Self {
-        value as f32
-    }
-}
-
-impl Float for f64 {
-    fn from_f64(value: f64) -> Self {
-        value
-    }
-}
+impl Float for f32 {}
+impl Float for f64 {}
 
 /// Replaces each point k of n with the sum of `signal[j]` × exp(−2πi j k / n).
 pub fn forward<T: Float>(signal: &mut [[T; 2]]) {

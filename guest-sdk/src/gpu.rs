@@ -15,7 +15,7 @@
 
 use std::marker::PhantomData;
 
-use wasmpi_abi::Element;
+use wasmpi_abi::{Element, Number};
 
 use crate::sys::native_calls as sys;
 
@@ -140,7 +140,17 @@ impl<T: Element> From<T> for Argument<'_> {
     fn from(number: T) -> Self {
         let mut bits = [0; 8];
         bits[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&number));
-        Self([0, u64::from_le_bytes(bits)], PhantomData)
+        let bits = u64::from_le_bytes(bits);
+        let unused = 64 - 8 * size_of::<T>();
+        let kind_and_value = match T::NUMBER {
+            Number::F32 => [3, bits],
+            Number::F64 => [4, bits],
+            Number::I8 | Number::I16 | Number::I32 => {
+                [2, ((bits << unused) as i64 >> unused) as u64]
+            }
+            _ => [2, bits],
+        };
+        Self(kind_and_value, PhantomData)
     }
 }
 

@@ -147,6 +147,21 @@ int main(int argc, char **argv) {
     }
     CASE("bytes-for-numbers") MPI_Bcast(small, rank ? 1 : 4, rank ? MPI_FLOAT : MPI_BYTE, 0, WORLD);
     CASE("buffered") buffered(4), buffered(17);
+    CASE("detached") {
+        void *room = malloc(MIB);
+        int bytes = 0;
+        if (rank == 0) MPI_Recv(large, 50000, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE), puts("done");
+        if (rank != 1) return 0;
+        MPI_Buffer_attach(room, MIB);
+        MPI_Bsend(large, 50000, MPI_INT, 0, 0, WORLD);
+        return MPI_Buffer_detach(&room, &bytes);
+    }
+    CASE("signed-zeros") {
+        double least = rank == 1 ? -0.0 : 0.0, most = -least;
+        MPI_Allreduce(MPI_IN_PLACE, &least, 1, MPI_DOUBLE, MPI_MIN, WORLD);
+        MPI_Allreduce(MPI_IN_PLACE, &most, 1, MPI_DOUBLE, MPI_MAX, WORLD);
+        assert(1 / least < 0 && 1 / most > 0);
+    }
     CASE("few-large") many_to_one(3, 20 * MIB);
     CASE("many-small") many_to_one(5000, 16000);
     CASE("large-on-pairs") large_on_pairs();

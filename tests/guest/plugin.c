@@ -21,7 +21,24 @@ WASMPI_PLUGIN(report) {
 
 WASMPI_PLUGIN(refuse) { return say(call, "singular matrix", 3); }
 
-WASMPI_PLUGIN(crash) { (void)call; abort(); }
+WASMPI_PLUGIN(crash) { (void)call; puts("last words"); abort(); }
+
+/* Prints more than a pipe holds. */
+WASMPI_PLUGIN(chatter) {
+    char text[80];
+    for (int line = 0; line < 20000; line++) printf("line %d\n", line);
+    printf("no end");
+    fputs("a warning\n", stderr);
+    snprintf(text, sizeof text, "threads %s", getenv("OMP_NUM_THREADS"));
+    return say(call, text, 0);
+}
+
+WASMPI_PLUGIN(rocm) {
+    char text[200];
+    snprintf(text, sizeof text, "%s of %s, %s", call->gpu_count ? call->gpu_ids[0] : "none", getenv("ROCR_VISIBLE_DEVICES"),
+             getenv("HIP_VISIBLE_DEVICES") || getenv("CUDA_VISIBLE_DEVICES") ? "among other lists" : "alone");
+    return say(call, text, 0);
+}
 
 WASMPI_PLUGIN(hang) { (void)call; for (;;) pause(); }
 

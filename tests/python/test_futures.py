@@ -200,3 +200,25 @@ def test_shutdown_waits_or_cancels(own_exe, tmp_path):
     own_exe.shutdown(cancel_futures=True)
     assert endless.cancelled() and called == [endless]
     own_exe.shutdown()
+
+
+def test_a_functions_callback_cannot_deadlock_by_shutting_down(own_exe, tmp_path):
+    meet = in_folder(own_exe.load(build("tests/guest")).meet, tmp_path)
+    said = cf.Future()
+
+    def shut_down(_):
+        with pytest.raises(RuntimeError, match="wait=False") as refusal:
+            own_exe.shutdown()
+        said.set_result(refusal)
+
+    own_exe.submit(lambda: meet("", "/t/go")).add_done_callback(shut_down)
+    (tmp_path / "go").touch()
+    assert said.result(DEADLINE)
+
+
+def test_futures_end_although_stdout_is_broken(own_exe, monkeypatch):
+    guest = own_exe.load(build("tests/guest"))
+    monkeypatch.setattr("sys.stdout", object())
+    for _ in range(2):
+        future = own_exe.submit(guest.say, "a line\n", "")
+        assert cf.wait([future], DEADLINE).done == {future}

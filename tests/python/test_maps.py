@@ -78,3 +78,16 @@ def test_shutdown_does_not_wait_for_the_reader_of_an_imap(own_exe):
     own_exe.shutdown()
     with pytest.raises(wasmpi.CancelledError):
         next(results)
+
+
+def test_an_imap_of_a_function_gives_its_results_before_the_error_of_its_input(exe, calc):
+    def inputs():
+        yield from range(3)
+        raise KeyError("no more")
+
+    results = exe.imap(lambda i: calc.calc(i), inputs())
+    assert list(itertools.islice(results, 3)) == [0, 1, 2]
+    with pytest.raises(KeyError):
+        next(results)
+    with pytest.raises(KeyError):
+        exe.map(lambda i: calc.calc(i), inputs())

@@ -354,3 +354,10 @@ def test_json_lines_are_taken_in_the_order_of_their_indices():
     assert ran.ok() == [[0, 10, 30]] and "no row with index 2" in ran.stderr
     Path("scan").write_text('{"index":0,"result":0}\n{"index":1,"resu')
     run("echo_floats", "@scan").fails(2, "scan", "cut short")
+
+
+def test_sparks_timestamps_keep_their_dates_in_any_century():
+    dates = [datetime.datetime(9999, 12, 31, 1, 2, 3), datetime.datetime(1600, 1, 1)]
+    write({"value": dates}, use_deprecated_int96_timestamps=True)
+    read = results("echo_string", "in.parquet")
+    assert [datetime.datetime.fromisoformat(text) for text in read] == dates

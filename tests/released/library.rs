@@ -234,7 +234,7 @@ const _: fn(Builder, Task, Info) -> [String; 3] = |builder, task, info| {
         builder.job_time(hour).job_arg("-n2").job_setup("true").max_jobs(2).idle_timeout(hour);
     let _: Task = task.checkpoint_every(hour);
     let wasmpi::JobInfo { id, state, reason, .. } = info.jobs[0].clone();
-    [id, state, reason]
+    [id, state, reason.unwrap_or_default()]
 };
 
 /// The traits that callers may rely on. It only has to compile.

@@ -12,7 +12,8 @@ enum { OK = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NOT_INITIALIZED = 3, NO_DEV
        INVALID_CONTEXT = 201, INVALID_PTX = 218, NOT_FOUND = 500, ILLEGAL_ADDRESS = 700 };
 enum { MOST = 64 };
 
-static int devices, contexts[MOST], *current, fault, endless, shared_allowed = 48 << 10;
+static int devices, contexts[MOST], *current, fault, endless, raised_shared;
+static const char *raised_function;
 static struct { char *start; size_t len; } blocks[MOST];
 static size_t used;
 
@@ -101,12 +102,15 @@ int cuMemcpyDtoH_v2(void *to, const char *from, size_t len) {
     return is_allocated(from, len) ? (memcpy(to, from, len), OK) : INVALID_VALUE;
 }
 
-int cuModuleLoadData(char **module, const char *image) {
+int cuModuleLoadDataEx(char **module, const char *image, unsigned count, int *options, void **values) {
     READY();
-    return strstr(image, ".version") ? (*module = strdup(image), OK) : INVALID_PTX;
+    if (strstr(image, ".version") && !strstr(image, "nonsense")) return *module = strdup(image), OK;
+    if (count == 2 && options[0] == 5 && options[1] == 6)
+        snprintf(values[0], (size_t)values[1], "ptxas application ptx input; fatal : Parsing error");
+    return INVALID_PTX;
 }
 
-int cuModuleUnload(char *module) { READY(); free(module); return OK; }
+int cuModuleUnload(char *module) { READY(); raised_function = NULL; free(module); return OK; }
 
 int cuModuleGetFunction(char **function, char *module, const char *name) {
     char entry[80];
@@ -115,8 +119,16 @@ int cuModuleGetFunction(char **function, char *module, const char *name) {
     return (*function = strstr(module, entry)) ? OK : NOT_FOUND;
 }
 
+static int static_shared(const char *function) {
+    const char *declared = strstr(function, ".shared .align");
+    return declared && declared < strchr(function, '}') ? atoi(strchr(declared, '[') + 1) : 0;
+}
+
 int cuFuncSetAttribute(const char *function, int attribute, int value) {
-    return function && attribute == 8 && value <= 99 << 10 ? (shared_allowed = value, OK) : INVALID_VALUE;
+    if (attribute != 8 || value > (99 << 10) - static_shared(function)) return INVALID_VALUE;
+    raised_function = function;
+    raised_shared = value;
+    return OK;
 }
 
 int cuFuncGetParamInfo(const char *function, size_t index, size_t *offset, size_t *size) {
@@ -131,6 +143,7 @@ int cuFuncGetParamInfo(const char *function, size_t index, size_t *offset, size_
 int cuLaunchKernel(const char *function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
                    unsigned shared, void *stream, void **params, void **extra) {
     READY();
+    int shared_allowed = function == raised_function ? raised_shared : (48 << 10) - static_shared(function);
     if (!gx || !gy || !gz || !bx || !by || !bz || bx * by * bz > 1024 || shared > (unsigned)shared_allowed || stream || extra) return INVALID_VALUE;
     if (!strncmp(function, ".entry spin(", 12)) endless = 1;
     if (!strncmp(function, ".entry poke(", 12) && !is_allocated(*(void **)params[0], 4)) fault = ILLEGAL_ADDRESS;

@@ -13,6 +13,7 @@ fn a_new_crate_builds_and_replaces_nothing() {
     let folder = Folder::new();
     let demo = folder.join("2 dämo");
     wasmpi(&["new", &demo]).run().ok();
+    assert_has(&folder.read("2 dämo/Cargo.toml"), &["fast-numerics = true"]);
     let shared = root().join("target");
     assert_eq!(
         wasmpi(&["run", &demo, "calc", "21"]).embedded().env("CARGO_TARGET_DIR", shared).run().ok(),

@@ -223,9 +223,27 @@ fn a_real_task_named_main_wins() {
     assert_eq!(ran.run().results(), json!([null]));
 }
 
+fn no_output_replaces_a_file_that_rows_read_or_a_link() {
+    let folder = Folder::new();
+    folder.write("a.csv", "kept");
+    for input in [&["--glob=f=*.csv", "--stdin={f}"][..], &["--stdin=a.csv", "--grid=f=x"]] {
+        let ran = sweep(&folder, input).args(&["-o", "a.csv", "--", "{f}"]).run();
+        ran.fails(2, &["same file as the input a.csv"]);
+    }
+    assert_eq!(folder.read("a.csv"), "kept");
+
+    std::os::unix::fs::symlink("a.csv", folder.join("link")).unwrap();
+    sweep(&folder, &["--stdout=link", "--grid=f=row", "--", "{f}"]).run().ok();
+    assert_has(&folder.read("a.csv"), &["row"]);
+    let run = wasmpi(&["run", guest_path(), "echo_u64", "7", "-o", &folder.join("link")]);
+    run.embedded().run().ok();
+    assert_eq!(folder.read("a.csv"), "7\n");
+}
+
 on_each_launcher!(files_go_in_and_out_and_the_cache_follows_both);
 
 tests!(
+    no_output_replaces_a_file_that_rows_read_or_a_link,
     a_cell_is_one_argument_whatever_it_holds,
     what_cannot_be_meant_is_refused_before_anything_runs,
     a_failed_row_has_its_status_and_a_command_to_repeat_it,

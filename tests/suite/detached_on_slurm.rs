@@ -121,6 +121,8 @@ fn the_manuals_examples_run_and_a_wrong_wasmpi_over_there_is_explained() {
     status("~/older").fails(3, &["may be an older wasmpi"]);
     cluster.work.script("later", "printf '\\nwasmpi answers in protocol 2\\n'; exec cat");
     status("~/later").fails(3, &["speaks protocol 2"]);
+    cluster.work.script("greedy", r#"cat >/dev/null; wasmpi "$@""#);
+    status("~/greedy").fails(2, &["start-up files"]);
     cluster.work.script("talkative", r#"echo hello; wasmpi "$@"; echo bye"#);
     assert_eq!(status("~/talkative").ok(), status("wasmpi").ok());
     cluster.work.script("cut", r"printf '\nwasmpi answers in protocol 1\n\4\0\0\0half'");

@@ -47,6 +47,8 @@ mod sandbox;
 mod seeds;
 mod sharing;
 mod signals;
+mod sites;
+mod sites_on_slurm;
 mod slow_tasks;
 mod slurm;
 mod stopping;

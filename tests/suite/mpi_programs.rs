@@ -76,6 +76,8 @@ fn correct_programs_end_within_their_memory(launcher: Launcher) {
         "moves-in-a-collective",
         "bytes-for-numbers",
         "buffered",
+        "detached",
+        "signed-zeros",
         "few-large",
         "many-small",
         "large-on-pairs",

@@ -63,7 +63,7 @@ fn cuda_works_on_a_real_gpu() {
 
 fn cuda_works_against_the_stand_in(launcher: Launcher) {
     let pack = pack();
-    assert_has(run_pack(&pack, launcher).with_gpus(2).run().ok(), &["23 passed, 0 failed"]);
+    assert_has(run_pack(&pack, launcher).with_gpus(2).run().ok(), &["26 passed, 0 failed"]);
 }
 
 fn a_plug_in_fails_only_its_own_task(launcher: Launcher) {
@@ -117,6 +117,34 @@ fn a_card_that_allows_one_process_is_let_go_and_unlike_cards_keep_their_numbers(
     );
 }
 
+fn a_plug_in_prints_as_its_task_and_has_the_ranks_cpus(launcher: Launcher) {
+    let plugin = compile("tests/guest/plugin.c", "libtest.so");
+    let run = |name| {
+        let mut run = wasmpi(&["run", guest_path(), "call_plugin", name, "--plugin", &plugin]);
+        run.0.env_remove("OMP_NUM_THREADS");
+        run.args(&["--threads-per-core", "3"]).on(launcher)
+    };
+    let ran = run("chatter").run();
+    assert_has(ran.ok(), &["threads 3"]);
+    assert_has(&ran.stderr, &["line 0\n", "line 19999\n", "no end", "a warning"]);
+    assert_has(run("chatter").env("OMP_NUM_THREADS", "5").run().ok(), &["threads 5"]);
+    run("crash").run().fails(1, &["last words", "`crash` crashed"]);
+}
+
+fn amds_cards_go_to_plug_ins_and_refuse_cuda(launcher: Launcher) {
+    let plugin = compile("tests/guest/plugin.c", "libtest.so");
+    let run = |arguments: &[&str]| {
+        let run = wasmpi(&["run", guest_path()]).args(arguments).args(&["--plugin", &plugin]);
+        let mut run = run.on(launcher).env("ROCR_VISIBLE_DEVICES", "4,6,GPU-7f");
+        run.0.env_remove("CUDA_VISIBLE_DEVICES");
+        run.env("HIP_VISIBLE_DEVICES", "2,1").run()
+    };
+    assert_eq!(run(&["call_plugin", "rocm", "--gpus", "1"]).json(), "GPU-7f of GPU-7f, alone");
+    assert_eq!(run(&["call_plugin", "rocm", "--gpus", "2"]).json(), "GPU-7f of GPU-7f,6, alone");
+    assert_has(run(&["call_plugin", "rocm"]).ok(), &["none of ,"]);
+    run(&["on_gpu", "nothing", "--gpus", "1"]).fails(1, &["error[gpu]", "AMD's", "--plugin"]);
+}
+
 fn a_plug_in_that_lacks_a_symbol_cannot_be_loaded() {
     let folder = Folder::new();
     let source = folder
@@ -136,7 +164,7 @@ fn the_gpu_tests_fail_without_a_gpu() {
     let pack = pack();
     let ran = run_pack(&pack, Embedded).with_gpus(0).run();
     assert_eq!(ran.status, Some(1));
-    assert_has(&ran.stdout, &["FAIL a kernel agrees with the CPU", "FAIL on_gpu, row 11: copy"]);
+    assert_has(&ran.stdout, &["FAIL a kernel agrees with the CPU", "FAIL on_gpu, row 13: copy"]);
 }
 
 fn a_bad_range_or_handle_fails_every_native_call() {
@@ -181,6 +209,8 @@ fn a_bad_range_or_handle_fails_every_native_call() {
 }
 
 on_each_launcher!(
+    a_plug_in_prints_as_its_task_and_has_the_ranks_cpus,
+    amds_cards_go_to_plug_ins_and_refuse_cuda,
     cuda_works_against_the_stand_in,
     a_plug_in_fails_only_its_own_task,
     the_plug_in_example_runs_from_the_library

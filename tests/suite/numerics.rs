@@ -35,6 +35,12 @@ fn a_product_is_stopped_and_a_wrong_one_is_refused() {
     let before = exe.info();
     let endless = exe.task(&*FAST, "endless_product").timeout(Duration::from_millis(200));
     assert_fails(endless.submit::<f64>(()).wait(), "timeout", &[]);
+    let folder = Folder::new();
+    let announced = exe.task(&*FAST, "announced_product").dir_writable(folder.path(), "/t");
+    let started = announced.submit::<f64>(());
+    folder.wait_for("started");
+    started.cancel();
+    assert_fails(started.wait(), "cancelled", &[]);
 
     let import = r#"(import "wasmpi_v1" "matrix_product" (func $product (param i32)))"#;
     for (word, value, why) in [

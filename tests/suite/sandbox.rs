@@ -208,6 +208,16 @@ fn it_runs_under_a_small_address_space_limit(launcher: Launcher) {
     run(&["noop", "--memory", "4GiB"]).fails(2, &["ulimit -v"]);
 }
 
+fn many_listings_at_once_skip_no_file() {
+    let folder = Folder::new();
+    for inner in 0..12 {
+        std::fs::create_dir(folder.join(&inner.to_string())).unwrap();
+        (0..200).for_each(|file| _ = folder.write(&format!("{inner}/file-{file}"), ""));
+    }
+    let exe = pool(Launcher::Embedded, 1);
+    assert_eq!(folder.task(&exe, "remove_in_turn").submit::<u32>(("/t",)).wait(), Ok(2400));
+}
+
 fn a_listing_ends_with_its_descriptor_and_a_huge_path_is_not_copied() {
     let imports = r#"
             (import "wasi_snapshot_preview1" "fd_readdir" (func $list (param i32 i32 i32 i64 i32) (result i32)))
@@ -295,6 +305,7 @@ on_each_launcher!(
 );
 
 tests!(
+    many_listings_at_once_skip_no_file,
     a_listing_ends_with_its_descriptor_and_a_huge_path_is_not_copied,
     rewritten_bulk_operations_mean_the_same
 );

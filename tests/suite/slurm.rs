@@ -6,22 +6,13 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::support::command::Invocation;
-use crate::support::testbed::Cluster;
+use crate::support::testbed::{Cluster, hosts};
 use crate::support::*;
 
 /// Shell code that writes some rows, and the rest once the file `go` exists, so that a sweep
 /// cannot end before a test has done its harm.
 fn rows_held_until_go(first: &str, rest: &str) -> String {
     format!("{{ {first}; until test -e go; do sleep 0.05; done; {rest}; }}")
-}
-
-fn hosts(info: &Value) -> String {
-    let ranks = info["ranks"].as_array().unwrap();
-    let nodes = ranks.chunk_by(|a, b| a["host"] == b["host"]);
-    nodes
-        .map(|ranks| format!("{}:{}", ranks[0]["host"].as_str().unwrap(), ranks.len()))
-        .collect::<Vec<_>>()
-        .join(" ")
 }
 
 fn four_ranks_get_four_gpus_however_the_job_asked() {

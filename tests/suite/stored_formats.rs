@@ -46,6 +46,17 @@ fn a_stored_mpi_program_runs(launcher: Launcher) {
     assert_eq!(exec.args(&["--", "10"]).run().ok(), "10 laps on 3 ranks gathered 30");
 }
 
+fn a_stored_module_has_the_hosts_products_transforms_and_intrinsics() {
+    let run = |words: &[&str]| {
+        wasmpi(&["run", "tests/fixtures/abi-v1/numerics.wasm"]).args(words).embedded().run()
+    };
+    // It compares them with plain loops.
+    assert_eq!(run(&["products", "7", "9", "11"]).ok(), "null");
+    assert_eq!(run(&["sum_by_fft", "1024"]).ok(), "1024.0");
+    let both = "[[[-4.5,2.5,-2.0,3.0],[-4.5,2.5,-2.0,3.0]]]";
+    assert_eq!(run(&["operations", "[[2.5,-2,0.5]]"]).ok(), both);
+}
+
 fn a_plug_in_for_the_first_header_runs(launcher: Launcher) {
     let plugin = libraries::compile("tests/fixtures/abi-v1/plugin.c", "libfirst.so");
     let ran =
@@ -178,6 +189,7 @@ on_each_launcher!(
 );
 
 tests!(
+    a_stored_module_has_the_hosts_products_transforms_and_intrinsics,
     calls_of_abi_1_have_the_cache_keys_that_they_had,
     the_source_of_a_released_module_gives_the_same_results_when_it_is_built_again,
     a_bundle_of_version_1_gives_the_results_that_it_gave,

@@ -61,6 +61,7 @@ macro_rules! elements {
 
         impl Number {
             /// The newtype name under which an [`Array`] of these travels, if there is such a one.
+            #[doc(hidden)]
             pub fn array_marker(self) -> Option<&'static str> {
                 match self {
                     $(Self::$number => Some(<$rust>::MARKER),)*

@@ -12,6 +12,23 @@
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 
+/* The imports that only this library needs. */
+
+#define WASMPI_HEAD_BYTES 32
+
+/* What comes before a packet's body. */
+typedef struct {
+    uint32_t from, len;
+    uint8_t head[WASMPI_HEAD_BYTES];
+} wasmpi_packet;
+
+WASMPI_IMPORT_(void, comm_among)(const uint32_t *ranks, size_t count, uint64_t context);
+WASMPI_IMPORT_(void, comm_post)(uint32_t to, const void *head, const void *body, size_t len);
+WASMPI_IMPORT_(uint32_t, comm_next)(uint32_t patient, wasmpi_packet *packet, size_t capacity);
+WASMPI_IMPORT_(void, comm_await)(const uint32_t *senders, size_t count, const char *doing,
+                                 size_t len);
+WASMPI_IMPORT_(void, comm_flush)(uint32_t to);
+
 /* The first field of whatever a handle points to. It is cleared when that is freed. */
 typedef enum { COMM = 0x6d706901, GROUP, TYPE, OPERATION, REQUEST, MESSAGE, INFO, HANDLER } Kind;
 
@@ -118,6 +135,8 @@ typedef struct Request {
     /* The other side, or MPI_ANY_SOURCE or MPI_PROC_NULL. */
     int peer;
     bool is_persistent, is_started, is_complete, is_abandoned;
+    /* For the copy of a buffered send: the next such copy, and what points to this one. */
+    struct Request *next_buffered, **link_to_buffered;
 
     /* The rest lasts for one transfer. */
     struct Request *next;

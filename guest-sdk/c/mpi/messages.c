@@ -112,6 +112,8 @@ int PMPI_Buffer_attach(void *address, int size) {
 }
 
 int PMPI_Buffer_detach(void *address, int *size) {
+    ENTER();
+    finish_buffered_sends();
     *(void **)address = attached.address;
     *size = attached.size;
     memset(&attached, 0, sizeof attached);

@@ -29,11 +29,12 @@ typedef struct {
         WHEN(MPI_PROD, uint##bits##_t, 1u * a * b) WHEN(MPI_BAND, uint##bits##_t, a & b)       \
         WHEN(MPI_BOR, uint##bits##_t, a | b) WHEN(MPI_BXOR, uint##bits##_t, a ^ b)             \
         return false;
-/* A NaN wins, as it does in the host's reductions, so that a result does not depend on its size. */
+/* A NaN wins and -0 is below 0, as in the host's reductions, so that a result does not depend on its size. */
 #define FLOATS(number, type)                                                  \
     case number:                                                              \
-        ARITHMETIC(type) LOGIC(type) WHEN(MPI_MIN, type, a < b || a != a ? a : b) \
-        WHEN(MPI_MAX, type, a > b || a != a ? a : b)                          \
+        ARITHMETIC(type) LOGIC(type)                                          \
+        WHEN(MPI_MIN, type, (a == b ? __builtin_signbit(a) : a < b || a != a) ? a : b) \
+        WHEN(MPI_MAX, type, (a == b ? __builtin_signbit(b) : a > b || a != a) ? a : b) \
         return false;
 #define COMPLEXES(number, type) \
     case number:                \

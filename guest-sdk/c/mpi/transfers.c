@@ -129,6 +129,10 @@ static void complete(Request *request) {
         free(request->bytes);
     }
     request->is_complete = true;
+    if (request->link_to_buffered) {
+        *request->link_to_buffered = request->next_buffered;
+        if (request->next_buffered) request->next_buffered->link_to_buffered = request->link_to_buffered;
+    }
     if (request->is_abandoned) free_request(request);
 }
 
@@ -328,6 +332,9 @@ static Request *lasting_copy(const Request *request) {
     return duplicate(request, sizeof *request);
 }
 
+/* The copies of buffered sends that have yet to be received. */
+static Request *buffered;
+
 static void start(Request *request) {
     reset(request);
     if (request->peer == MPI_PROC_NULL) return complete(request);
@@ -335,6 +342,8 @@ static void start(Request *request) {
     if (request->mode != BUFFERED_SEND) return start_send(request);
     Request *copy = lasting_copy(request);
     copy->is_abandoned = true;
+    if ((copy->next_buffered = buffered)) buffered->link_to_buffered = &copy->next_buffered;
+    *(copy->link_to_buffered = &buffered) = copy;
     start_send(copy);
     complete(request);
 }
@@ -380,6 +389,12 @@ static void advance(const Request *request) {
     fflush(NULL);
     wasmpi_comm_await(awaited, count, doing, strlen(doing));
     free(awaited);
+}
+
+/* Waits until no buffered send needs this rank any more. */
+static void finish_buffered_sends(void) {
+    while (buffered) advance(buffered);
+    for (int peer = 0; peer < world.all->size; peer++) wasmpi_comm_flush(peer);
 }
 
 static void wait_for(const Request *request) {

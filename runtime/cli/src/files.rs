@@ -117,7 +117,7 @@ impl<'a> Replacement<'a> {
     }
 
     pub(crate) fn commit(self) -> Result<()> {
-        let persisted = self.draft.map_or(Ok(()), |draft| draft.persist(self.path));
+        let persisted = self.draft.map_or(Ok(()), |draft| draft.persist(behind_links(self.path)));
         persisted.map_err(|error| cannot_write(self.path, &error.error))
     }
 }
@@ -143,7 +143,17 @@ fn draft_of(path: &Path) -> io::Result<Option<NamedTempFile>> {
         }
         _ => fs::create_dir_all(folder_of(path))?,
     }
-    draft_in(folder_of(path)).map(Some)
+    let draft = draft_in(folder_of(&behind_links(path)))?;
+    if let Ok(existing) = path.metadata() {
+        // Some file systems have no permissions to set.
+        let _ = draft.as_file().set_permissions(existing.permissions());
+    }
+    Ok(Some(draft))
+}
+
+/// The file that a path leads to, so that this is replaced and not a link to it.
+fn behind_links(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.into())
 }
 
 /// A temporary file with the permissions that any other would get.

@@ -47,8 +47,10 @@ use commands::{
 #[cfg(fuzzing)]
 pub const PROPERTIES: &[(&str, wasmpi_core::fuzz::Property)] = &[
     ("arrays", npy::fuzz::arrays),
+    ("detached", detached::fuzz::detached),
     ("lines", sweep::read::fuzz::lines),
     ("rows", sweep::read::fuzz::rows),
+    ("words", sweep::read::fuzz::words),
 ];
 
 /// Runs WebAssembly task functions in sandboxes on a pool of MPI workers.

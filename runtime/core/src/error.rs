@@ -121,7 +121,7 @@ pub enum Error {
 }
 
 /// An error's message with the options that it mentions as data, or `None` if it mentions none.
-/// It is opaque, so that the library's callers neither use it nor see it in `{:?}`.
+/// It is opaque, so that the library's callers cannot use it, and `{:?}` shows it as `_`.
 #[derive(Clone, PartialEq)]
 pub struct Wording(Option<Message>);
 

@@ -68,6 +68,8 @@ pub(crate) struct MpiTransport {
     sending: Vec<VecDeque<Transfer>>,
     /// The ranks for which there may be some, to be looked at in turn.
     receivers: VecDeque<u32>,
+    /// For each rank, whether it is among those.
+    is_receiver: Vec<bool>,
     unsent_bytes: usize,
     /// By sender, the frames that have begun to arrive, in order. A large one arrives only as its
     /// sender makes progress.
@@ -90,6 +92,7 @@ impl MpiTransport {
             chosen: None,
             sending: Vec::new(),
             receivers: VecDeque::new(),
+            is_receiver: Vec::new(),
             unsent_bytes: 0,
             receiving: BTreeMap::new(),
         }
@@ -154,7 +157,7 @@ impl MpiTransport {
         };
         self.unsent_bytes += frame.len() + OVERHEAD;
         let queue = &mut self.sending[to as usize];
-        if queue.is_empty() {
+        if !std::mem::replace(&mut self.is_receiver[to as usize], true) {
             self.receivers.push_back(to);
         }
         queue.push_back(Transfer { request: Some(request), len: frame.len(), frame });
@@ -181,6 +184,7 @@ impl Transport for MpiTransport {
         self.members = members.iter().map(|member| *member as c_int).collect();
         self.listener = Some(Listener::new(self.world.as_raw(), self.tag));
         self.sending.resize_with(members.len(), VecDeque::new);
+        self.is_receiver = vec![false; members.len()];
     }
 
     fn close(&mut self) {
@@ -232,6 +236,7 @@ impl Transport for MpiTransport {
                 self.receivers.push_back(to);
                 break;
             }
+            self.is_receiver[to as usize] = false;
         }
         self.unsent_bytes
     }

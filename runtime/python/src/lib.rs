@@ -47,6 +47,7 @@ fn _native(native: &Bound<PyModule>) -> PyResult<()> {
     native.add_class::<results::Results>()?;
     native.add_class::<task::Task>()?;
     native.add_function(wrap_pyfunction!(delegate_to, native)?)?;
+    native.add_function(wrap_pyfunction!(encode::share, native)?)?;
     native.add_function(wrap_pyfunction!(fork::note_fork, native)?)?;
     native.add_function(wrap_pyfunction!(mailbox::take_notices, native)?)
 }

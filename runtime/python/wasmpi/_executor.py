@@ -120,7 +120,7 @@ class Executor(concurrent.futures.Executor):
 
         What it gives may stand among the arguments wherever the value could.
         """
-        return _native.Shared(value)
+        return _native.share(value)
 
     @overload
     def submit(self, fn: Task, /, *args: Any, **kwargs: Any) -> Future[Any]: ...
@@ -260,9 +260,9 @@ class Executor(concurrent.futures.Executor):
         if not isinstance(opened.function, Task):
             submit = functools.partial(self.submit, fn)
             rows = zip(*iterables, strict=False)
-            ahead = ahead or 4 * self._max_workers
+            lazily_ahead = 4 * self._max_workers
             return _maps.of_functions(
-                submit, self._threads.abandon, rows, ahead, timeout, return_exceptions
+                submit, self._threads.abandon, rows, ahead, lazily_ahead, timeout, return_exceptions
             )
         task = opened.function._on(self)._native
         results = _native.Results(

@@ -1,5 +1,6 @@
 """The threads that tend a pool until it ends, and the end of pools at exit."""
 
+import contextlib
 import atexit
 import concurrent.futures.thread  # noqa: F401
 import logging
@@ -62,9 +63,11 @@ class Lifetime:
         self, endings: list[Callable[[], Callable[[], None] | None]], is_last: bool
     ) -> None:
         mailbox = self._pool.mailbox
-        if is_last or endings or mailbox.has_unattended_text():
-            _output.show_printed(mailbox)
-        _output.log_notices()
+        # A logging handler may raise, and every future depends on this thread.
+        with contextlib.suppress(Exception):
+            if is_last or endings or mailbox.has_unattended_text():
+                _output.show_printed(mailbox)
+            _output.log_notices()
         for note_end in endings:
             if run_callbacks := note_end():
                 self._due.put(run_callbacks)

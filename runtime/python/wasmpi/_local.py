@@ -72,6 +72,8 @@ class _Run:
 
 class _ThisThread(threading.local):
     run: _Run | None = None
+    owner: object = None
+    """What stands for the `Threads` that it is one of."""
 
 
 _this_thread = _ThisThread()
@@ -90,7 +92,11 @@ class Threads:
     """The threads on which one executor runs Python functions."""
 
     def __init__(self, count: int) -> None:
-        self._threads = concurrent.futures.ThreadPoolExecutor(count, "wasmpi-local")
+        # Not `self`, which its threads would keep alive.
+        self._mark = object()
+        self._threads = concurrent.futures.ThreadPoolExecutor(
+            count, "wasmpi-local", setattr, (_this_thread, "owner", self._mark)
+        )
         self._runs: weakref.WeakKeyDictionary[object, _Run] = weakref.WeakKeyDictionary()
         self._lock = threading.Lock()
         self.judged: set[Hashable] = set()
@@ -118,7 +124,7 @@ class Threads:
                 call.cancel()
 
     def has_this_thread(self) -> bool:
-        return _this_thread.run is not None and _this_thread.run.threads is self
+        return _this_thread.owner is self._mark
 
     def shutdown(self, *, wait: bool, cancel_futures: bool) -> None:
         self._threads.shutdown(wait, cancel_futures=cancel_futures)

@@ -48,17 +48,33 @@ def of_functions(
     submit: Callable[..., concurrent.futures.Future[Any]],
     abandon: Callable[[concurrent.futures.Future[Any]], None],
     rows: Iterator[tuple[Any, ...]],
-    ahead: int,
+    ahead: int | None,
+    lazily_ahead: int,
     timeout: float | None,
     return_exceptions: bool,
 ) -> Generator[Any, None, None]:
-    """Submits the first calls of a Python function now, and gives what `of_tasks` would."""
+    """Submits the first calls of a Python function now, and gives what `of_tasks` would.
+
+    Without `ahead` it is lazy, and an error of the input comes after the results before it.
+    """
     deadline = None if timeout is None else time.monotonic() + timeout
-    futures = collections.deque(submit(*row) for row in itertools.islice(rows, ahead))
+    futures: collections.deque[concurrent.futures.Future[Any]] = collections.deque()
+    input_errors: list[Exception] = []
+
+    def submit_more(count: int) -> None:
+        try:
+            for row in itertools.islice(rows, 0 if input_errors else count):
+                futures.append(submit(*row))
+        except Exception as error:
+            input_errors.append(error)
+
+    submit_more(ahead or lazily_ahead)
+    if ahead and input_errors:
+        raise input_errors[0]
 
     def take_first() -> Any:
         error = futures[0].exception(deadline and deadline - time.monotonic())
-        futures.extend(submit(*row) for row in itertools.islice(rows, 1))
+        submit_more(1)
         first = futures.popleft()
         return error if error is not None and return_exceptions else first.result()
 
@@ -66,6 +82,8 @@ def of_functions(
         try:
             while futures:
                 yield take_first()
+            if input_errors:
+                raise input_errors[0]
         finally:
             for future in reversed(futures):
                 abandon(future)

@@ -65,7 +65,7 @@ class Results:
 class Shared:
     """A value that stands among the arguments of any number of calls, and reaches each node once."""
 
-    def __new__(cls, value: object) -> Self: ...
+def share(value: object) -> Shared: ...
 
 @final
 class Task:

@@ -28,10 +28,10 @@ os.register_at_fork(after_in_child=_replace_lock)
 
 
 def write(stream: TextIO | None, text: str) -> None:
-    """Writes text that is not worth a result, should the stream be closed or unable to encode it."""
+    """Writes text that is not worth a result, whatever is wrong with the stream."""
     if text and stream is not None:
         encoding = getattr(stream, "encoding", None) or "utf-8"
-        with contextlib.suppress(OSError, ValueError):
+        with contextlib.suppress(Exception):
             stream.write(text.encode(encoding, "replace").decode(encoding))
             stream.flush()
 

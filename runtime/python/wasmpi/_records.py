@@ -18,7 +18,7 @@ class JobInfo(TypedDict):
 
     id: str
     state: str
-    reason: str
+    reason: str | None
 
 
 class Info(TypedDict):

@@ -93,6 +93,23 @@ fn list(path: &str) -> io::Result<Vec<String>> {
     fs::read_dir(path)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
 }
 
+/// Removes the files of all the folders in one, a file of each in turn, and counts them.
+#[task]
+fn remove_in_turn(path: &str) -> io::Result<u32> {
+    let open = |folder: io::Result<fs::DirEntry>| fs::read_dir(folder?.path());
+    let mut listings = fs::read_dir(path)?.map(open).collect::<io::Result<Vec<_>>>()?;
+    let mut removed = 0;
+    while let files = listings.iter_mut().filter_map(Iterator::next).collect::<Vec<_>>()
+        && !files.is_empty()
+    {
+        for file in files {
+            fs::remove_file(file?.path())?;
+            removed += 1;
+        }
+    }
+    Ok(removed)
+}
+
 #[task]
 fn write_file(path: &str, text: &str) -> io::Result<()> {
     fs::write(path, text)

@@ -37,6 +37,7 @@ fn on_gpu(how: &str) {
         "too much" => _ = device.allocate::<u8>(1 << 50),
         "overrun" => buffer.write((5 << 20) - 1, &[1, 2]),
         "bad image" => _ = device.load("not PTX"),
+        "bad PTX" => _ = device.load(include_str!("trouble.ptx").replace("ret;", "nonsense;")),
         "no kernel" => launch("absent", 0u64.into()),
         "too few" => device.load(include_str!("trouble.ptx")).launch("poke", one, &[]),
         "much shared" => {
@@ -44,6 +45,12 @@ fn on_gpu(how: &str) {
             shape.shared_bytes = 60 << 10;
             device.load(include_str!("trouble.ptx")).launch("poke", shape, &[(&buffer).into()]);
         }
+        "both shared" => {
+            let mut shape = one;
+            shape.shared_bytes = 40 << 10;
+            device.load(include_str!("trouble.ptx")).launch("stash", shape, &[1f32.into()]);
+        }
+        "too wide" => launch("stash", 1f64.into()),
         "fault" => launch("poke", 8u64.into()),
         "spin" => launch("spin", (&buffer).into()),
         _ => {}

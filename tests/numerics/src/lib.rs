@@ -90,6 +90,20 @@ fn endless_product() -> f64 {
     one.broadcast((2000, 1 << 20)).unwrap().dot(&one.broadcast((1 << 20, 2000)).unwrap()).sum()
 }
 
+/// The diagonals of products whose sums round, in both precisions.
+#[task]
+fn product_bits(n: usize) -> (Vec<f32>, Vec<f64>) {
+    let wide = Array2::from_shape_fn((n, n), |(i, j)| ((i * n + j) as f64).sin());
+    let narrow = wide.mapv(|number| number as f32);
+    (narrow.dot(&narrow).diag().to_vec(), wide.dot(&wide).diag().to_vec())
+}
+
+#[task]
+fn announced_product() -> f64 {
+    std::fs::write("/t/started", "").unwrap();
+    endless_product()
+}
+
 #[task]
 fn spectrum(mut signal: Vec<[f64; 2]>, is_inverse: bool) -> (Vec<[f32; 2]>, Vec<[f64; 2]>) {
     let mut single: Vec<_> = signal.iter().map(|point| point.map(|part| part as f32)).collect();

@@ -87,6 +87,10 @@ pub fn root() -> &'static Path {
 /// A program of the workspace, built from the present source.
 pub fn program(name: &str) -> PathBuf {
     static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
+        // Those for another processor, which scripts/test-arm has built.
+        if let Some(folder) = std::env::var_os("WASMPI_TEST_PROGRAMS") {
+            return link_beside_this_program(folder.into());
+        }
         let mut cargo = Command::new(env!("CARGO"));
         cargo
             .args(["build", "--quiet", "--workspace", "--exclude=wasmpi-python"])
@@ -99,14 +103,20 @@ pub fn program(name: &str) -> PathBuf {
             cargo.env_remove(name);
         }
         assert!(cargo.current_dir(root()).status().unwrap().success());
-        // The library looks for these beside the running program.
-        let own = std::env::current_exe().unwrap();
-        for name in ["wasmpi", "wasmpi-worker"] {
-            let _ = std::os::unix::fs::symlink(format!("../{name}"), own.with_file_name(name));
-        }
-        own.ancestors().nth(2).unwrap().to_owned()
+        link_beside_this_program(
+            std::env::current_exe().unwrap().ancestors().nth(2).unwrap().into(),
+        )
     });
     FOLDER.join(name)
+}
+
+/// Links a folder's programs where the library looks for them, and gives the folder.
+fn link_beside_this_program(folder: PathBuf) -> PathBuf {
+    let own = std::env::current_exe().unwrap();
+    for name in ["wasmpi", "wasmpi-worker"] {
+        let _ = std::os::unix::fs::symlink(folder.join(name), own.with_file_name(name));
+    }
+    folder
 }
 
 /// The worker under test, which may be one for another MPI.

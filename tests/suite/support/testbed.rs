@@ -15,9 +15,16 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn up() -> Self {
+        Self::up_with(&[])
+    }
+
+    /// With some of the variables that the testbed's header lists.
+    pub fn up_with(settings: &[(&str, &str)]) -> Self {
         let cluster =
             Self { state: tempfile::tempdir_in("/var/tmp").unwrap(), work: Folder::new() };
-        cluster.testbed(&["up"]).run().ok();
+        let mut up = cluster.testbed(&["up"]);
+        up.0.envs(settings.iter().copied());
+        up.run().ok();
         for name in ["wasmpi", "wasmpi-worker"] {
             cluster.install(&program(name), name);
         }
@@ -95,4 +102,14 @@ impl Drop for Cluster {
     fn drop(&mut self) {
         self.testbed(&["down"]).run();
     }
+}
+
+/// A pool's ranks on each host, as `a:2 b:1`.
+pub fn hosts(info: &serde_json::Value) -> String {
+    let ranks = info["ranks"].as_array().unwrap();
+    let nodes = ranks.chunk_by(|a, b| a["host"] == b["host"]);
+    nodes
+        .map(|ranks| format!("{}:{}", ranks[0]["host"].as_str().unwrap(), ranks.len()))
+        .collect::<Vec<_>>()
+        .join(" ")
 }

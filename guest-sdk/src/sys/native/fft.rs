@@ -5,11 +5,15 @@ use std::f64::consts::TAU;
 use crate::fft::Float;
 
 pub(crate) fn transform<T: Float>(signal: &mut [[T; 2]], is_inverse: bool) {
-    let wide = signal.iter().map(|point| point.map(Into::into)).collect();
-    for (point, value) in
-        signal.iter_mut().zip(by_factors(wide, if is_inverse { TAU } else { -TAU }))
-    {
-        *point = value.map(T::from_f64);
+    let transform = |wide| by_factors(wide, if is_inverse { TAU } else { -TAU });
+    if size_of::<T>() == size_of::<f64>() {
+        let signal: &mut [[f64; 2]] = bytemuck::cast_slice_mut(signal);
+        return signal.copy_from_slice(&transform(signal.to_vec()));
+    }
+    let signal: &mut [[f32; 2]] = bytemuck::cast_slice_mut(signal);
+    let wide = transform(signal.iter().map(|point| point.map(f64::from)).collect());
+    for (point, value) in signal.iter_mut().zip(wide) {
+        *point = value.map(|part| part as f32);
     }
 }
 

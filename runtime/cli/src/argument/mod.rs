@@ -1,6 +1,6 @@
 //! One argument as the command line gives it: a word, or `@FILE`.
 
-mod sweep_output;
+pub(crate) mod sweep_output;
 
 use std::borrow::Cow;
 use std::collections::HashMap;

@@ -57,7 +57,7 @@ fn even_if_null<'de, D: serde::Deserializer<'de>>(
 }
 
 /// The list that JSON Lines give, in the order of their indices, if they are a sweep's and a list is wanted.
-pub(super) fn of_json_lines(
+pub(crate) fn of_json_lines(
     text: &str,
     schema: &Schema,
     param: &Field,

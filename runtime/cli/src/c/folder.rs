@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use wasmpi_core::error::{Result, bad_input};
+use wasmpi_core::os::machine::temporary_folder;
 
 use super::{Language, Toolchain};
 
@@ -31,7 +32,7 @@ pub(crate) fn build_folder(folder: &Path, debug: bool) -> Result<Vec<u8>> {
     let folder = Path::new(".").join(folder);
     let sources = sources_in(&folder);
     let has_cxx = sources.iter().any(|(_, language)| *language == Language::Cxx);
-    let scratch = tempfile::tempdir().map_err(|error| cannot(&error))?;
+    let scratch = tempfile::tempdir_in(temporary_folder()).map_err(|error| cannot(&error))?;
     let module = scratch.path().join("module.wasm");
     let flags = if debug { ["-O0", "-gline-tables-only"] } else { ["-O3", "-Wl,--strip-debug"] };
     let mut words: Vec<OsString> = flags.map(OsString::from).into();

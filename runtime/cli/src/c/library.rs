@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use include_dir::{Dir, DirEntry, include_dir};
 use tempfile::TempDir;
 use wasmpi_core::error::{Result, bad_input};
+use wasmpi_core::os::machine::temporary_folder;
 use wasmpi_core::sandbox::code_cache_folder;
 use wasmpi_core::task::Digest;
 
@@ -30,7 +31,7 @@ impl Library {
         let name = format!("c-{:.32}", Digest::of(&parts).to_string());
         let unpack = || {
             let Some(cache) = code_cache_folder() else {
-                let temporary = tempfile::tempdir()?;
+                let temporary = tempfile::tempdir_in(temporary_folder())?;
                 SOURCES.extract(&temporary)?;
                 return Ok(Self { folder: temporary.path().into(), _temporary: Some(temporary) });
             };

@@ -247,7 +247,11 @@ impl Leaf {
             }
             ColumnReader::Int64ColumnReader(_) => meaning.put_integer(values.wide[*at].into(), out),
             ColumnReader::Int96ColumnReader(_) => {
-                meaning.put_integer(values.old_timestamps[*at].to_nanos().into(), out)
+                // The crate's own sum wraps outside the years 1677 to 2262.
+                let part = |position: usize| values.old_timestamps[*at].data()[position];
+                let days = i128::from(part(2) as i32) - EPOCH_DAY;
+                let of_day = (u64::from(part(1)) << 32 | u64::from(part(0))) as i64;
+                meaning.put_integer(days * DAY_NANOS + i128::from(of_day), out)
             }
             ColumnReader::FloatColumnReader(_) => {
                 out.extend_from_slice(&values.floats[*at].to_le_bytes())

@@ -6,7 +6,7 @@ use rustix::process::{Resource, getrlimit};
 use wasmpi_core::cluster::{self, Allocation, Launcher, PoolConfig, run_for_output};
 use wasmpi_core::error::Result;
 use wasmpi_core::os::machine;
-use wasmpi_core::task::GpuDevice;
+use wasmpi_core::task::{GpuDevice, Vendor};
 use wasmpi_core::text::units::{GIB, size};
 use wasmpi_core::{gpu, sandbox};
 
@@ -77,12 +77,17 @@ fn gpus() -> Result<String, String> {
         format!(
             "{} ({})",
             device.id,
-            device.details.as_ref().map_or("unknown to NVML", |gpu| &gpu.name)
+            match (&device.details, device.vendor) {
+                (Some(gpu), _) => &gpu.name,
+                (None, Vendor::Nvidia) => "unknown to NVML",
+                (None, Vendor::Amd) => "AMD",
+            }
         )
     };
     match gpu::devices() {
-        [] => Err("none on this node. For GPU tasks, install NVIDIA's driver, \
-                   ask the scheduler for some, and check CUDA_VISIBLE_DEVICES"
+        [] => Err("none on this node. For GPU tasks, ask the scheduler for some, or \
+                   install NVIDIA's driver and check CUDA_VISIBLE_DEVICES, or list AMD's cards in \
+                   ROCR_VISIBLE_DEVICES"
             .into()),
         devices => Ok(devices.iter().map(name).collect::<Vec<_>>().join(", ")),
     }

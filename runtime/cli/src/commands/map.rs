@@ -140,15 +140,13 @@ impl Map {
             Some(CommandLine { package, words }) => (package?, Some(as_text(&words)?)),
             None => (build::package(&self.module, build::Kind::Tasks)?, None),
         };
+        self.protect_inputs()?;
+        output::check_name(&self.output, self.with_arguments)?;
         if self.detach.is_given() {
-            self.protect_inputs()?;
-            output::check_name(&self.output, self.with_arguments)?;
             return detached::send(&self, &package, as_text(words)?, command_words);
         }
         let log_interval = log::interval()?;
         let mut sweep = self.open(&package, command_words.as_deref(), &self.output)?;
-        self.protect_inputs()?;
-        output::check_name(&self.output, self.with_arguments)?;
         let module = build::initialise(package, &self.module)?;
 
         let pool = Arc::new(self.pool.start()?);
@@ -301,7 +299,7 @@ impl Map {
     }
 
     fn protect_inputs(&self) -> Result<()> {
-        let named = self.argument_files();
+        let named = [self.argument_files(), self.command.input_files()].concat();
         let inputs =
             self.input.iter().chain([&self.module]).chain(&named).chain(self.call.old_modules());
         files::protect(self.records.paths().chain([&self.output]), inputs)

@@ -8,6 +8,8 @@ mod answer;
 mod chain;
 mod definition;
 mod folder;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod pass;
 mod replay;
 mod serve;

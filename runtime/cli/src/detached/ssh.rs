@@ -11,6 +11,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use wasmpi_core::error::{Result, bad_input, cannot_start};
+use wasmpi_core::os::process;
 use wasmpi_core::text::units::MIB;
 
 use super::answer::{self, PROTOCOL};
@@ -51,13 +52,9 @@ pub(super) fn call(
     };
     let remarks_ended = pass_on(remarks)?;
     let line = [serde_json::to_vec(request).map_err(io::Error::from)?, b"\n".into()].concat();
-    let size = line.len() as u64 + uploads.list().iter().map(|file| file.bytes).sum::<u64>();
-    let send = move || {
-        let sent = io::copy(&mut line.chain(uploads.into_reader()), &mut to_host);
-        // It stays open until this thread is joined, since the far side ends when it closes.
-        sent.is_ok_and(|sent| sent == size).then_some(to_host)
-    };
-    let sender = std::thread::Builder::new().spawn(send)?;
+    // The stream then closes, so that a start-up file which reads it cannot wait for ever.
+    let send = move || io::copy(&mut line.chain(uploads.into_reader()), &mut to_host);
+    std::thread::Builder::new().spawn(send)?;
     let mut from_host = BufReader::new(from_host);
     let protocol = answer::find_start(&mut from_host);
     let is_whole = match protocol {
@@ -73,7 +70,6 @@ pub(super) fn call(
     drop(from_host);
     let status = ssh.wait()?.code().unwrap_or(SSH_FAILED);
     let _ = remarks_ended.recv_timeout(LAST_REMARKS_LIMIT);
-    drop(sender);
     let is_whole = is_whole?;
     let why = match (protocol, status) {
         (Some(PROTOCOL), status) if is_whole && status != SSH_FAILED => {
@@ -131,13 +127,14 @@ fn serve(out: File) -> Result<(), Failure> {
     io::stdin().lock().take(LONGEST_REQUEST).read_until(b'\n', &mut line)?;
     let request: Request = serde_json::from_slice(&line).map_err(|error| {
         bad_input(format_args!(
-            "the request cannot be read ({error}): install the same wasmpi on both machines"
+            "the request cannot be read ({error}): install the same wasmpi on both machines, and see \
+             that the shell's start-up files there do not read stdin"
         ))
     })?;
     if let Action::Results { .. } = request.action {
         // Nothing may be left waiting on a login node once the user has gone.
         std::thread::Builder::new().spawn(|| {
-            let _ = io::copy(&mut io::stdin(), &mut io::sink());
+            process::wait_for_hangup(io::stdout());
             std::process::exit(SSH_FAILED)
         })?;
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use wasmpi_core::cluster::JobInfo;
 use wasmpi_core::cluster::queue::{Listed, end_of_log, log_of};
-use wasmpi_core::error::Result;
+use wasmpi_core::error::{Result, cannot_start};
 
 use super::folder::{Folder, Run};
 use super::state::{Outcome, RunningRow, State};
@@ -90,6 +90,8 @@ impl Status {
                 return Ok(());
             }
             if Instant::now() >= poll_at {
+                // Without it a chain that has died could not be told from one that waits.
+                run.job_name()?.check_lister().map_err(cannot_start)?;
                 if Self::of(&run)?.state == Stage::Failed {
                     return Ok(());
                 }
@@ -141,7 +143,7 @@ impl fmt::Display for Status {
             writeln!(f, "time left  {}, and the wait for jobs", spell_time(left))?;
         }
         for JobInfo { id, state, reason, .. } in jobs {
-            let reason = if reason.is_empty() { String::new() } else { format!(" ({reason})") };
+            let reason = reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
             writeln!(f, "job        {id} is {state}{reason}")?;
         }
         for RunningRow { index, host, seconds } in longest_running {

@@ -82,7 +82,7 @@ impl Destination {
 impl Target {
     /// As for scp, a target is remote only if a colon comes before any slash. No shell will expand
     /// `~/` over there, where the home folder is the current one.
-    fn parse(text: &str) -> Result<Self, &'static str> {
+    pub(super) fn parse(text: &str) -> Result<Self, &'static str> {
         let has_bracket =
             |host: &str| host.split_once('[').is_some_and(|(user, _)| !user.contains(':'));
         let (host, folder) = match text.split_once("]:").filter(|(host, _)| has_bracket(host)) {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use wasmpi_core::error::{Result, bad_input};
 use wasmpi_core::module::Package;
+use wasmpi_core::os::machine::temporary_folder;
 
 use crate::commands::map::Map;
 
@@ -67,7 +68,7 @@ fn open(path: &Path, is_stdin: bool) -> io::Result<(u64, Box<dyn Read + Send>)> 
     if !is_stdin && path.is_file() {
         return Ok((path.metadata()?.len(), Box::new(Unopened(path.into(), None))));
     }
-    let mut spool = tempfile::tempfile()?;
+    let mut spool = tempfile::tempfile_in(temporary_folder())?;
     let bytes = io::copy(&mut source, &mut spool)?;
     spool.rewind()?;
     Ok((bytes, Box::new(spool)))

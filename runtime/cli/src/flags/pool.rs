@@ -143,8 +143,7 @@ impl PoolFlags {
     /// Refuses to be one of several copies under an MPI launcher. The library allows that, since one
     /// rank of an MPI program may well start a pool.
     fn refuse_copies(&self) -> Result<()> {
-        let size = |name| env::var(name).ok()?.parse::<u32>().ok();
-        match ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"].into_iter().find_map(size) {
+        match wasmpi_core::cluster::mpi_copies() {
             Some(copies @ 2..) if self.launcher != Launcher::Embedded => {
                 Err(bad_input(format_args!(
                     "an MPI launcher has started {copies} copies of this driver, and each would do all the work: \

@@ -39,6 +39,14 @@ pub(crate) struct CommandFlags {
 }
 
 impl CommandFlags {
+    /// The files that rows will read, as far as the flags alone say.
+    pub(crate) fn input_files(&self) -> Vec<PathBuf> {
+        // What is wrong with a pattern is said when the sweep is opened.
+        let globbed =
+            self.glob.iter().flat_map(|(_, pattern)| matching(pattern).unwrap_or_default());
+        globbed.chain(self.stdin.clone().filter(|path| path != "-")).map(Into::into).collect()
+    }
+
     /// Refuses these flags for a task.
     pub(crate) fn require_none(&self) -> Result<()> {
         match self.glob.is_empty() && self.stdin.is_none() && self.stdout.is_none() {

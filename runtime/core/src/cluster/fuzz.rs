@@ -2,8 +2,8 @@
 
 use arbitrary::{Result, Unstructured};
 
-use super::allocation::{flux, lists};
-use super::launchers::srun::gpus_by_host;
+use super::allocation::{flux, lists, pbs};
+use super::slurm_job::holdings_by_host;
 use crate::gpu;
 use crate::testing::{damage, some};
 
@@ -42,18 +42,28 @@ pub(crate) fn host_lists(u: &mut Unstructured) -> Result<()> {
         format!(r#"{{"version":1,"execution":{{"R_lite":[{entry}],"nodelist":["{hosts}"]}}}}"#);
     assert!(flux::nodes(&resources).unwrap().values().map(|node| &node.host).eq(&names));
     let job = format!("JobId=7 \n  Nodes={hosts} GRES=gpu:a100:2(IDX:0,2)");
-    assert_eq!(
-        gpus_by_host(&job, "7").unwrap(),
-        names.iter().map(|name| (name.clone(), 2)).collect()
+    let holdings = holdings_by_host(&job, "7").unwrap();
+    assert!(holdings.len() == names.len() && names.iter().all(|name| holdings[name].gpus == 2));
+    let node_file = format!("{}\n", names.join("\r\n")).repeat(2);
+    let nodes = pbs::parse(&node_file, 1).unwrap();
+    assert!(
+        nodes
+            .iter()
+            .map(|node| (&node.host, node.cpus))
+            .eq(names.iter().zip([2].repeat(names.len())))
     );
 
-    let sound = [id_set, hosts, format!("1{counts}"), resources, job];
+    let sound = [id_set, hosts, format!("1{counts}"), resources, job, node_file];
     let damaged = damage(u.choose(&sound)?.as_bytes(), u)?;
     let text = String::from_utf8_lossy(&damaged);
     assert!(lists::ids(&text).unwrap_or_default().is_sorted_by(|a, b| a < b));
     assert!(lists::hosts(&text).unwrap_or_default().iter().all(|host| !host.contains(['[', ']'])));
-    let _ =
-        (lists::counts(&text), flux::nodes(&text), gpus_by_host(&text, "7"), gpu::ids_in(&text));
+    let nodes = pbs::parse(&text, 4).unwrap_or_default();
+    assert!(nodes.iter().all(|node| node.cpus > 0 && !node.host.contains([',', ':', ' '])));
+    let cards = gpu::amd::select(Some(&text), Some(&text));
+    assert!(cards.iter().enumerate().all(|(at, card)| !cards[..at].contains(card)));
+    let _ = (lists::counts(&text), flux::nodes(&text), holdings_by_host(&text, "7"));
+    gpu::ids_in(&text);
     Ok(())
 }
 

@@ -6,6 +6,7 @@ mod config;
 pub(crate) mod fuzz;
 mod grouping;
 mod launchers;
+mod notes;
 mod plan;
 mod probe;
 mod process;
@@ -13,6 +14,7 @@ pub mod queue;
 mod run_for_output;
 mod scratch;
 mod sizing;
+mod slurm_job;
 mod spec;
 mod switchboard;
 
@@ -25,7 +27,7 @@ use tokio_rustls::server::TlsStream;
 
 use crate::error::{Result, cannot_start};
 
-pub use allocation::{Allocation, Node, Scheduler};
+pub use allocation::{Allocation, Node, Scheduler, mpi_copies};
 pub use config::PoolConfig;
 #[cfg(test)]
 pub(crate) use grouping::NumberedNode;
@@ -52,7 +54,7 @@ pub enum Launcher {
     Auto,
     /// Threads of this process, without MPI.
     Embedded,
-    /// Processes started by `mpiexec`: here, over a Slurm job, or on hosts that its arguments name.
+    /// Processes started by `mpiexec`: here, over a Slurm or PBS job, or on hosts that its arguments name.
     Mpiexec,
     /// Steps of the Slurm job that this process is in.
     Srun,

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use super::allocation::{self, Allocation, Env, Scheduler};
 use super::config::PoolConfig;
-use super::launchers::RankProgram;
+use super::launchers::{RankProgram, srun};
 use super::queue::Site;
 use super::sizing::{NodePlan, Sizing};
-use super::{Launcher, launchers};
+use super::{Launcher, launchers, slurm_job};
 use crate::error::{Result, bad_input, cannot_start};
 use crate::os::machine;
 use crate::text::message::{Mention, message};
+use crate::wire::protocol::RankShare;
 
 /// A [`PoolConfig`] with nothing left open, or the part of one that is for one world.
 #[derive(Clone, Debug)]
@@ -35,6 +36,15 @@ pub(crate) struct LaunchPlan {
 impl LaunchPlan {
     pub(crate) fn ranks(&self) -> u32 {
         self.nodes.iter().map(|node| node.ranks).sum()
+    }
+
+    pub(crate) fn rank_share(&self) -> RankShare {
+        let memory_of = |node: &NodePlan| node.memory?.checked_div(node.ranks as usize);
+        RankShare {
+            cpus: self.threads_per_core,
+            is_crowded: self.nodes.iter().any(|node| node.ranks > node.cpus),
+            memory: self.nodes.iter().filter_map(memory_of).min(),
+        }
     }
 
     /// Whether its ranks are threads of this process.
@@ -103,8 +113,12 @@ impl PoolConfig {
             plan.nodes = vec![NodePlan { ranks, cpus: u32::MAX, ..NodePlan::default() }];
         } else {
             plan.fill_allocation(&env)?;
+            plan.note_what_is_left_unused(&env);
         }
         plan.program = RankProgram::find(&plan)?;
+        if plan.launcher == Launcher::Srun {
+            plan.launcher = srun::or_substitute(&plan)?;
+        }
         Ok(plan)
     }
 
@@ -137,6 +151,12 @@ impl PoolConfig {
 impl LaunchPlan {
     fn fill_allocation(&mut self, env: &Env) -> Result<()> {
         self.nodes = self.find_nodes(env)?;
+        let here = match self.scheduler {
+            Scheduler::Slurm => env.get("SLURMD_NODENAME").map(String::from),
+            // A script runs on its job's first node, which PBS may know by another name.
+            Scheduler::Pbs => Some(self.nodes[0].host.clone()),
+            _ => Some(machine::host_name()),
+        };
         let Self { config, nodes, threads_per_core, .. } = &*self;
         let sizing = Sizing { config, nodes, threads_per_core: *threads_per_core };
         let ranks = sizing.ranks_by_node().map_err(bad_input)?;
@@ -147,11 +167,6 @@ impl LaunchPlan {
             next += ranks;
         }
         self.nodes.retain(|node| node.ranks > 0);
-        let here = if self.scheduler == Scheduler::Slurm {
-            env.get("SLURMD_NODENAME").map(String::from)
-        } else {
-            Some(machine::host_name())
-        };
         self.is_local = self.nodes.iter().all(|node| Some(&node.host) == here.as_ref());
         Ok(())
     }
@@ -187,8 +202,21 @@ impl LaunchPlan {
                 "the allocation has nothing free: start wasmpi from the batch script, not from a job that fills it",
             ));
         }
-        if self.scheduler == Scheduler::Slurm && (wants_gpus || launchers::gpus_depend_on_shape()) {
-            launchers::count_gpus(&mut nodes).map_err(cannot_start)?;
+        if self.scheduler == Scheduler::Slurm {
+            slurm_job::drop_idle_threads(&mut nodes, env).map_err(cannot_start)?;
+            match slurm_job::find_holdings(&mut nodes, env) {
+                Err(why) if wants_gpus || srun::gpus_depend_on_shape() => {
+                    return Err(cannot_start(why));
+                }
+                // A container may have srun and not scontrol.
+                Err(why) => log::warn!("the job's memory and GPUs are not known: {why}"),
+                Ok(()) => {}
+            }
+        }
+        if self.scheduler == Scheduler::Pbs {
+            // Only the first node's are known, and a job's chunks are usually alike.
+            let gpus = nodes[0].gpus;
+            nodes.iter_mut().for_each(|node| node.gpus = gpus);
         }
         Ok(nodes)
     }

@@ -21,6 +21,8 @@ use super::switchboard::{Invitation, Pass};
 use super::{LaunchPlan, PoolRanks, RankSocket, launchers};
 use crate::error::{Result, cannot_start, no_thread};
 use crate::text::excerpt::Excerpt;
+use crate::text::message::Message;
+use crate::text::notice;
 use crate::text::units::KIB;
 use crate::wire::protocol::{ADDRESS_VARIABLE, PATIENCE_VARIABLE};
 use crate::wire::tls::KEYS_VARIABLE;
@@ -88,6 +90,8 @@ pub(crate) struct Process {
     child: Child,
     listener: Listener,
     pending_mark: PathBuf,
+    /// What the user is told if the launcher ends before its ranks have connected.
+    advice: Option<Message>,
     printed: Arc<Mutex<Excerpt>>,
     reader: Option<JoinHandle<()>>,
     parent: ParentThread,
@@ -131,7 +135,11 @@ impl Process {
         let printed = Arc::new(Mutex::new(Excerpt::new(8 * KIB)));
         let reader = Some(tokio::spawn(keep(output, printed.clone())));
         let pending_mark = scratch.pending_mark();
-        Ok((Self { name, child, listener, pending_mark, printed, reader, parent }, pool_ranks))
+        let advice = launchers::srun::advice_on_failure(plan);
+        Ok((
+            Self { name, child, listener, pending_mark, advice, printed, reader, parent },
+            pool_ranks,
+        ))
     }
 
     /// Whether its job still waits in the scheduler's queue.
@@ -157,6 +165,7 @@ impl Process {
             let _ = timeout(FINAL_OUTPUT_LIMIT, reader).await;
         }
         let status = status.map_or_else(|error| error.to_string(), |status| status.to_string());
+        self.advice.take().into_iter().for_each(notice::give);
         Err(format!("{} ended ({status}) before every rank had connected", self.name))
     }
 

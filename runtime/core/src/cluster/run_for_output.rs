@@ -4,6 +4,10 @@ use std::io::{Read, Seek};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use tempfile::tempfile_in;
+
+use crate::os::machine;
+
 const LIMIT: Duration = Duration::from_secs(30);
 
 /// Runs a command for a bounded time, and gives its stdout or why it failed.
@@ -14,9 +18,10 @@ pub fn run_for_output(command: &mut Command) -> Result<String, String> {
 /// Runs a command for at most `limit`, and gives its stdout, or an error with its stderr.
 pub(super) fn run_within(command: &mut Command, limit: Duration) -> Result<String, String> {
     let name = command.get_program().display().to_string();
+    let folder = machine::temporary_folder();
     let mut run = || {
         // Files and not pipes, which something that it leaves behind could hold open.
-        let [stdout, stderr] = [tempfile::tempfile()?, tempfile::tempfile()?];
+        let [stdout, stderr] = [tempfile_in(&folder)?, tempfile_in(&folder)?];
         let mut child = command
             .stdin(Stdio::null())
             .stdout(stdout.try_clone()?)

@@ -20,6 +20,10 @@ pub(crate) struct NodePlan {
     pub(super) ranks: u32,
     pub(super) cpus: u32,
     pub(super) gpus: u32,
+    /// Under Slurm, true if the job has more of them than a step would inherit.
+    pub(super) has_unrequested_gpus: bool,
+    /// The bytes that the job was granted there, if that is known.
+    pub(super) memory: Option<usize>,
 }
 
 impl NodePlan {

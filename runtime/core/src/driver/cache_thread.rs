@@ -1,5 +1,6 @@
 //! The thread that reads and writes result caches, so that a slow disk never stalls the driver.
 
+use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -11,8 +12,8 @@ use rustc_hash::FxHashMap;
 use serde::de::IgnoredAny;
 use tokio::sync::oneshot;
 
-use super::Events;
 use super::reactor::{CacheAnswer, Lookup, PendingStore, ReactorEvent};
+use super::{CallHandle, Events};
 use crate::cache::{self, Cache, Label};
 use crate::error::Result;
 use crate::module::Package;
@@ -35,6 +36,8 @@ pub(super) struct CacheThread {
     only_reads: bool,
     running: Option<Running>,
     unsent: Batch,
+    /// The calls that the thread may have yet to resolve, oldest first.
+    storing: VecDeque<CallHandle>,
 }
 
 struct Running {
@@ -45,7 +48,13 @@ struct Running {
 
 impl CacheThread {
     pub(super) fn new(events: Events, only_reads: bool) -> Self {
-        Self { events, only_reads, running: None, unsent: Batch::default() }
+        Self {
+            events,
+            only_reads,
+            running: None,
+            unsent: Batch::default(),
+            storing: VecDeque::new(),
+        }
     }
 
     pub(super) fn look_up(&mut self, lookup: Lookup) -> io::Result<()> {
@@ -65,10 +74,12 @@ impl CacheThread {
     }
 
     pub(super) fn store(&mut self, result: PendingStore) {
+        self.storing.push_back(result.handle().clone());
         self.unsent.stores.push(result);
     }
 
     pub(super) fn flush(&mut self) {
+        while self.storing.pop_front_if(|call| call.result().is_some()).is_some() {}
         let has_work = !(self.unsent.lookups.is_empty() && self.unsent.stores.is_empty());
         if has_work && let Some(running) = &self.running {
             let _ = running.batches.send(std::mem::take(&mut self.unsent));
@@ -80,6 +91,8 @@ impl CacheThread {
             drop(batches);
             let _ = tokio::time::timeout(FINAL_WRITES_LIMIT, ended).await;
         }
+        // The thread may be stuck on a dead mount.
+        self.storing.iter().for_each(CallHandle::give_up);
     }
 }
 

@@ -137,6 +137,17 @@ impl CallHandle {
         wakers.into_iter().for_each(Waker::wake);
     }
 
+    /// Resolves the call as cancelled, unless it has ended.
+    pub(super) fn give_up(&self) {
+        let result = Err(Error::Cancelled);
+        self.resolve(Outcome {
+            result,
+            elapsed: Duration::ZERO,
+            attempts: 0,
+            origin: Origin::Nowhere,
+        });
+    }
+
     /// Takes what the call has printed since the last time, if its options say that it streams output.
     pub fn take_live_output(&self) -> Option<Box<Output>> {
         self.0.live_output.lock().take()

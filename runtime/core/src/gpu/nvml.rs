@@ -4,7 +4,7 @@ use nvml_wrapper::enum_wrappers::device::ComputeMode;
 use nvml_wrapper::{Device, Nvml};
 use wasmpi_abi::Gpu;
 
-use crate::task::{GpuDevice, Sharing};
+use crate::task::{GpuDevice, Sharing, Vendor};
 
 /// The node's GPUs, by NVML's index. One that this user may not open is `None`.
 pub(super) fn installed(nvml: &Nvml) -> Option<Vec<Option<GpuDevice>>> {
@@ -39,5 +39,6 @@ fn describe(device: &Device, id: String) -> Option<GpuDevice> {
         details: Some(gpu),
         free_memory: memory.map(|memory| memory.free),
         sharing,
+        vendor: Vendor::Nvidia,
     })
 }

@@ -3,7 +3,7 @@
 use crate::task::GpuDevice;
 
 /// More GPUs than any node has. It bounds the work on a list of any length.
-const MAX_GPUS: usize = 1024;
+pub(super) const MAX_GPUS: usize = 1024;
 
 /// The GPUs that a list selects. An entry that names nothing ends the list, as does a switch
 /// between indices and names. A repeat empties it. Without `installed`, every well-formed entry is

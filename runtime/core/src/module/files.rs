@@ -22,6 +22,8 @@ const RECHECK: Duration = Duration::from_millis(50);
 /// The age below which a file may change again without its timestamp changing, since those are
 /// coarse.
 const UNSETTLED: Duration = Duration::from_secs(2);
+/// How long a failure to load stands. Its cause may pass, as a full disk does.
+const FAILURE_STANDS: Duration = Duration::from_secs(5);
 const MAX_FILES: usize = 64;
 
 /// The module of a call, as its caller names it.
@@ -58,6 +60,15 @@ struct File {
     stamp: Option<[i64; 5]>,
     wasm: Bytes,
     module: Loading,
+    /// When its loading was first seen to have failed.
+    failed: Option<Instant>,
+}
+
+impl File {
+    fn is_due_for_retry(&mut self, now: Instant) -> bool {
+        let has_failed = self.module.get().is_some_and(|loaded| loaded.is_err());
+        has_failed && now >= *self.failed.get_or_insert(now) + FAILURE_STANDS
+    }
 }
 
 impl ModuleFiles {
@@ -90,7 +101,8 @@ impl ModuleFiles {
     {
         let mut files = self.0.lock();
         let now = Instant::now();
-        let known = files.get_mut(path.as_os_str());
+        let mut known = files.get_mut(path.as_os_str());
+        known.take_if(|file| file.is_due_for_retry(now));
         if let Some(file) = known.as_ref().filter(|file| now < file.checked + age) {
             return Ok(file.module.clone());
         }
@@ -110,7 +122,10 @@ impl ModuleFiles {
             let oldest = files.values().map(|file| file.checked).min();
             files.retain(|_, file| Some(file.checked) != oldest);
         }
-        files.insert(path.into(), File { checked: now, stamp, wasm, module: module.clone() });
+        files.insert(
+            path.into(),
+            File { checked: now, stamp, wasm, module: module.clone(), failed: None },
+        );
         Ok(module)
     }
 }
@@ -169,4 +184,13 @@ pub(super) fn read(path: &Path) -> Result<Bytes> {
         )));
     }
     fs::read(path).map(Bytes::from).map_err(|error| refuse(&error))
+}
+
+#[test]
+fn a_failure_to_load_stands_only_for_a_while() {
+    let module = Loading::InBackground(Arc::new(OnceLock::from(Err(bad_input("scripted")))));
+    let now = Instant::now();
+    let mut file = File { checked: now, stamp: None, wasm: Bytes::new(), module, failed: None };
+    assert!(!file.is_due_for_retry(now + 9 * FAILURE_STANDS));
+    assert!(file.is_due_for_retry(now + 10 * FAILURE_STANDS));
 }

@@ -1,9 +1,11 @@
 //! This process and its children.
 
 use std::io;
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::SendFlags;
 
 /// A path to the running program. On Linux it holds even if its file has been replaced since.
@@ -27,6 +29,24 @@ pub(crate) fn end_with_this_thread(command: &mut Command) {
         use rustix::process::{Signal, set_parent_process_death_signal};
         command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::TERM))?));
     }
+}
+
+/// Returns once the other end of a pipe or a socket has gone. It reads nothing.
+pub fn wait_for_hangup(stream: impl AsFd) {
+    // It asks again and again, since macOS forgets the question once data arrives.
+    let limit = Timespec { tv_sec: 2, tv_nsec: 0 };
+    while poll(&mut [PollFd::new(&stream, PollFlags::HUP)], Some(&limit)) != Ok(1) {}
+}
+
+/// Has C's `stdout` pass each line on at once, as it does to a terminal.
+#[expect(unsafe_code, reason = "it calls setvbuf")]
+pub(crate) fn buffer_c_output_by_lines() {
+    unsafe extern "C" {
+        #[cfg_attr(target_os = "macos", link_name = "__stdoutp")]
+        static stdout: *mut libc::FILE;
+    }
+    // SAFETY: the stream is the C library's own, and so is its buffer.
+    unsafe { libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0) };
 }
 
 /// Whether a path means another file to each process, as `/dev/stdin` does.

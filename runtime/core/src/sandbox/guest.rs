@@ -54,6 +54,8 @@ pub(crate) struct Placement {
     pub(crate) pool_rank: u32,
     pub(crate) processor_name: Arc<str>,
     pub(crate) devices: Vec<GpuDevice>,
+    /// The CPUs that are set aside for the rank, which a plug-in may fill.
+    pub(crate) cpus: u32,
 }
 
 pub(super) struct Guest {

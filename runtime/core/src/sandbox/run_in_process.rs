@@ -20,8 +20,11 @@ pub(crate) fn run_in_process<T: Send, E: From<String> + Send>(
         let (started, stop) = mpsc::channel();
         let guest =
             thread::Builder::new().stack_size(THREAD_STACK_BYTES).spawn_scoped(scope, move || {
-                let share =
-                    NodeShare { ranks_on_node: 1, address_space: machine::free_address_space() };
+                let share = NodeShare {
+                    ranks_on_node: 1,
+                    address_space: machine::free_address_space(),
+                    memory: None,
+                };
                 let sandbox = Sandbox::new(share)?;
                 body(&sandbox, &|| _ = started.send(sandbox.stop().clone()))
             });

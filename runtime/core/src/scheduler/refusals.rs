@@ -65,6 +65,9 @@ impl Refusals {
         if self.layout != *layout {
             self.layout = layout.clone();
             self.by_task.clear();
+            // Another job's ranks may get the numbers of those that have gone.
+            self.resting
+                .retain(|rank, _| layout.nodes.iter().any(|node| node.ranks.contains(rank)));
             self.update();
         }
     }

@@ -6,13 +6,25 @@ use wasmpi_abi::Gpu;
 /// A GPU, or a MIG slice of one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct GpuDevice {
-    /// Its name in `CUDA_VISIBLE_DEVICES`.
+    /// Its name in `CUDA_VISIBLE_DEVICES` or `ROCR_VISIBLE_DEVICES`.
     pub id: String,
     /// What NVML says of it, if it knows the GPU.
     pub details: Option<Gpu>,
     /// The bytes that were free when the rank started.
     pub(crate) free_memory: Option<u64>,
     pub(crate) sharing: Sharing,
+    /// Whose card it is.
+    pub vendor: Vendor,
+}
+
+/// The maker of a GPU.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Vendor {
+    /// NVIDIA, on whose cards a task can make CUDA calls.
+    #[default]
+    Nvidia,
+    /// AMD, whose cards are for plug-ins.
+    Amd,
 }
 
 /// How many processes may use a GPU at a time.

@@ -20,7 +20,7 @@ use crate::task::{
 
 /// The version that a rank sends first, as a frame of its own, so that every version can read it.
 /// Raise the last number whenever a message changes.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 13)");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 14)");
 
 pub(crate) fn wrong_version(version: &str) -> String {
     format!(
@@ -33,9 +33,8 @@ pub(crate) fn wrong_version(version: &str) -> String {
 pub(crate) const ADDRESS_VARIABLE: &str = "WASMPI_DRIVER";
 /// The words with which a worker says on stderr that it could not connect.
 pub(crate) const UNREACHABLE: &str = "cannot reach the driver";
-/// The variable that is `1` if ranks outnumber CPUs, which a rank that is pinned to one cannot
-/// tell.
-pub(crate) const CROWDED_VARIABLE: &str = "WASMPI_CROWDED";
+/// The variable that holds a [`RankShare`], as JSON.
+pub(crate) const SHARE_VARIABLE: &str = "WASMPI_RANK_SHARE";
 /// The variable that says for how long a worker goes on while its driver's machine does not answer.
 pub(crate) const PATIENCE_VARIABLE: &str = "WASMPI_DRIVER_PATIENCE";
 /// The first argument of a `wasmpi` command that is to be all the ranks of a node, without MPI.
@@ -46,6 +45,16 @@ pub(crate) const NODE_MODE: &str = "--node";
 pub(crate) const RANK_EXIT_LIMIT: Duration = Duration::from_secs(2);
 /// How often a rank shows that it is alive.
 pub(crate) const HEARTBEAT: Duration = Duration::from_millis(400);
+
+/// What a launch's plan leaves for each rank, which a rank cannot find out by itself.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct RankShare {
+    pub(crate) cpus: u32,
+    /// True if ranks outnumber a node's CPUs.
+    pub(crate) is_crowded: bool,
+    /// Its part of the memory that the job was granted, if that is known.
+    pub(crate) memory: Option<usize>,
+}
 
 /// Who a rank is, or why it cannot work.
 pub(crate) type Greeting = Result<Hello, String>;

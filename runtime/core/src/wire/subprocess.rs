@@ -9,22 +9,20 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{self, Command, ExitStatus};
 use std::sync::OnceLock;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 use rustix::net::send;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::frame::{FrameReader, FrameWriter};
-use crate::os::process::{NO_SIGPIPE, own_program};
+use crate::os::process::{NO_SIGPIPE, own_program, wait_for_hangup};
 use crate::task::Stop;
 
 /// The time between looks at the stop flag. A signal cuts it short.
 const STOP_POLL: Duration = Duration::from_millis(5);
-const HANGUP_POLL: Duration = Duration::from_secs(2);
 
 static IS_OURS: OnceLock<()> = OnceLock::new();
 static DELEGATE: OnceLock<PathBuf> = OnceLock::new();
@@ -92,9 +90,27 @@ impl Child {
         payload: &Bytes,
         stop: &Stop,
     ) -> io::Result<(Reply, Bytes)> {
+        self.ask_while(request, payload, stop, || {})
+    }
+
+    /// Does what [`ask`](Self::ask) does, and calls `meanwhile` every few milliseconds.
+    pub(crate) fn ask_while<Reply: DeserializeOwned>(
+        &mut self,
+        request: &impl Serialize,
+        payload: &Bytes,
+        stop: &Stop,
+        mut meanwhile: impl FnMut(),
+    ) -> io::Result<(Reply, Bytes)> {
         let mut outgoing = FrameWriter::default();
         outgoing.push(request, payload);
-        let go_on = || stop.check().map_err(io::Error::other);
+        let mut last = Instant::now();
+        let mut go_on = || {
+            if last.elapsed() >= STOP_POLL {
+                last = Instant::now();
+                meanwhile();
+            }
+            stop.check().map_err(io::Error::other)
+        };
         while let Some(chunk) = outgoing.pop() {
             go_on()?;
             match send(&self.stream, &chunk, NO_SIGPIPE) {
@@ -136,9 +152,7 @@ impl Parent {
         let stream = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
         let watched = stream.try_clone()?;
         std::thread::Builder::new().spawn(move || {
-            // It asks again and again, since macOS forgets the question once a request arrives.
-            let limit = HANGUP_POLL.try_into().ok();
-            while poll(&mut [PollFd::new(&watched, PollFlags::HUP)], limit.as_ref()) != Ok(1) {}
+            wait_for_hangup(watched);
             // SAFETY: `_exit` is always safe. It skips handlers that could wait for a GPU kernel.
             unsafe { libc::_exit(0) }
         })?;

@@ -19,6 +19,7 @@ pub(crate) mod threads;
 
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle, Thread};
 use std::time::Instant;
 
@@ -32,8 +33,8 @@ use crate::sandbox::{self, LiveOutput, NodeShare, Sandbox};
 use crate::task::Stop;
 use crate::text::units;
 use crate::wire::protocol::{
-    ADDRESS_VARIABLE, CROWDED_VARIABLE, Greeting, Hello, PATIENCE_VARIABLE, RANK_EXIT_LIMIT,
-    UNREACHABLE, VERSION,
+    ADDRESS_VARIABLE, Greeting, Hello, PATIENCE_VARIABLE, RANK_EXIT_LIMIT, RankShare,
+    SHARE_VARIABLE, UNREACHABLE, VERSION,
 };
 use crate::wire::tls::KEYS_VARIABLE;
 use checkpoint_line::CheckpointLine;
@@ -69,7 +70,8 @@ pub fn spawn_rank<T: Send + 'static>(
 /// Works for the driver that launched this process until it hangs up. The process then ends soon,
 /// even if this thread is stuck.
 pub fn serve_driver(identity: RankIdentity) -> Result<(), String> {
-    serve(dial_driver()?, identity, machine::free_address_space(), is_crowded(), exit_soon);
+    serve(dial_driver()?, identity, machine::free_address_space(), launchers_share(), exit_soon);
+    HAS_SERVED.store(true, Ordering::SeqCst);
     Ok(())
 }
 
@@ -88,14 +90,20 @@ fn dial_driver() -> Result<UnixStream, String> {
     stream.map_err(|error| format!("{UNREACHABLE} at {}: {error}", address.display()))
 }
 
-fn is_crowded() -> bool {
-    std::env::var_os(CROWDED_VARIABLE).is_some_and(|value| value == "1")
+/// What the driver says of this rank's share. Without that the rank still connects, since a driver of
+/// another version then says what is wrong.
+fn launchers_share() -> RankShare {
+    let share = std::env::var(SHARE_VARIABLE).unwrap_or_default();
+    serde_json::from_str(&share).unwrap_or(RankShare { cpus: 1, is_crowded: false, memory: None })
 }
+
+/// True once this process's rank has ended in order. It is then no failure if MPI is slow to end.
+static HAS_SERVED: AtomicBool = AtomicBool::new(false);
 
 fn exit_soon() {
     let _ = thread::Builder::new().spawn(|| {
         thread::sleep(RANK_EXIT_LIMIT);
-        std::process::exit(1);
+        std::process::exit(if HAS_SERVED.load(Ordering::SeqCst) { 0 } else { 1 });
     });
 }
 
@@ -113,12 +121,13 @@ pub(crate) fn serve(
     stream: UnixStream,
     identity: RankIdentity,
     address_space: Option<usize>,
-    crowded: bool,
+    share: RankShare,
     on_hangup: fn(),
 ) {
     // Before the sandbox: a GPU library may install signal handlers, and wasmtime's must be last.
     let devices = gpu::devices().to_vec();
-    let sandbox = Sandbox::new(NodeShare { ranks_on_node: identity.ranks_on_node, address_space });
+    let ranks_on_node = identity.ranks_on_node;
+    let sandbox = Sandbox::new(NodeShare { ranks_on_node, address_space, memory: share.memory });
     let RankIdentity { rank, size, host, transport, .. } = identity;
     let link = Arc::new(Link::new(stream));
     let greet = |link: &Link, greeting: Greeting| {
@@ -153,7 +162,7 @@ pub(crate) fn serve(
             sandbox,
             transport: Some(transport),
             helper: None,
-            crowded,
+            share,
             host: host.as_str().into(),
             shared: &shared,
             greeted: Instant::now(),

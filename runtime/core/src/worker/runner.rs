@@ -16,7 +16,7 @@ use crate::sandbox::{GuestCall, GuestOutcome, Placement, Sandbox};
 use crate::task::options::SandboxOptions;
 use crate::task::{Fault, TaskId, checkpoint};
 use crate::value::{find_nan, seed};
-use crate::wire::protocol::{Findings, Finished, Team, ToDriver};
+use crate::wire::protocol::{Findings, Finished, RankShare, Team, ToDriver};
 
 /// The time between calls of MPI by a rank whose team has not all finished. A message wakes it
 /// sooner.
@@ -27,7 +27,7 @@ pub(super) struct Runner<'a> {
     /// The way to the other ranks, which is lent to each task that has several.
     pub(super) transport: Option<Box<dyn Transport>>,
     pub(super) helper: Option<Box<Helper>>,
-    pub(super) crowded: bool,
+    pub(super) share: RankShare,
     pub(super) host: Arc<str>,
     pub(super) shared: &'a SharedRank,
     pub(super) greeted: Instant,
@@ -111,6 +111,7 @@ impl Runner<'_> {
             pool_rank: run.pool_rank,
             processor_name: self.host.clone(),
             devices: run.devices,
+            cpus: self.share.cpus,
         };
         let rank = place.rank;
         let session = team.map(|team| self.join(run.id, team));
@@ -238,8 +239,12 @@ impl Runner<'_> {
             link.send(&message, &Bytes::new());
             link.flush(Wait::No);
         });
-        let team_link =
-            TeamLink { transport, report, pulse: self.shared.pulse.clone(), crowded: self.crowded };
+        let team_link = TeamLink {
+            transport,
+            report,
+            pulse: self.shared.pulse.clone(),
+            crowded: self.share.is_crowded,
+        };
         Box::new(Session::new(
             team.rank,
             team.members.len() as u32,

@@ -1,6 +1,6 @@
 //! Ranks as threads of one process, without MPI.
 
-use super::{RankIdentity, dial_driver, exit_soon, is_crowded, serve, spawn_rank};
+use super::{RankIdentity, dial_driver, exit_soon, launchers_share, serve, spawn_rank};
 use crate::comm::ThreadTransport;
 use crate::os::machine;
 
@@ -24,7 +24,8 @@ pub(super) fn serve_node(size: u32) -> Result<(), String> {
     for identity in identities(size) {
         let ended = ended.clone();
         let work = move || {
-            let serve = |stream| serve(stream, identity, address_space, is_crowded(), exit_soon);
+            let serve =
+                |stream| serve(stream, identity, address_space, launchers_share(), exit_soon);
             ended.send(dial_driver().map(serve))
         };
         spawn_rank(work).map_err(|error| format!("cannot start a thread: {error}"))?;

@@ -17,7 +17,7 @@ use wasmpi_abi::Type;
 use wasmpi_core::value::{Dynamic, Schema};
 
 use object::Object;
-pub(crate) use shared::Shared;
+pub(crate) use shared::{Shared, share};
 
 /// Whether an exception is no fault of the value that was being read, as Ctrl-C is not.
 pub(crate) fn is_interruption(py: Python, error: &PyErr) -> bool {

@@ -16,19 +16,20 @@ pub(crate) struct Shared {
     encodings: SharedByType,
 }
 
+/// Copies a value, for `Executor.share`.
+#[pyfunction]
+pub(crate) fn share(value: &Bound<PyAny>) -> PyResult<Shared> {
+    let py = value.py();
+    let snapshot = py.import("wasmpi._values")?.call_method1("snapshot", (value,));
+    let snapshot = snapshot.map_err(|error| match super::is_interruption(py, &error) {
+        true => error,
+        false => errors::bad_input(py, format_args!("cannot share it: {}", error.value(py))),
+    })?;
+    Ok(Shared { snapshot: snapshot.unbind(), encodings: SharedByType::default() })
+}
+
 #[pymethods]
 impl Shared {
-    #[new]
-    fn new(value: &Bound<PyAny>) -> PyResult<Self> {
-        let py = value.py();
-        let snapshot = py.import("wasmpi._values")?.call_method1("snapshot", (value,));
-        let snapshot = snapshot.map_err(|error| match super::is_interruption(py, &error) {
-            true => error,
-            false => errors::bad_input(py, format_args!("cannot share it: {}", error.value(py))),
-        })?;
-        Ok(Self { snapshot: snapshot.unbind(), encodings: SharedByType::default() })
-    }
-
     /// It never changes, so a copy of what holds it may hold the same one.
     fn __deepcopy__(this: Py<Self>, _memo: &Bound<PyAny>) -> Py<Self> {
         this

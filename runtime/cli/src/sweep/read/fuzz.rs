@@ -14,6 +14,9 @@ use super::grid::Grid;
 use super::input::InputFormat;
 use super::row::{Emit, RowPosition};
 use super::source::Source;
+use super::steps::Steps;
+use crate::argument::sweep_output;
+use crate::sweep::template::Template;
 use crate::testing::{damage, some, text};
 
 type Row = (i64, f64, String);
@@ -45,12 +48,15 @@ pub(crate) fn rows(u: &mut Unstructured) -> Result<()> {
     let piece = u.int_in_range(1..=64)?;
     let expected: Vec<_> = rows.iter().map(|row| Ok(postcard::to_stdvec(row).unwrap())).collect();
     assert_eq!(
-        read(&schema, name, bytes.clone(), piece).unwrap(),
+        read(&schema, name, bytes.clone(), piece, usize::MAX).unwrap(),
         expected,
         "{:?}",
         String::from_utf8_lossy(&bytes)
     );
-    let _ = read(&schema, name, damage(&bytes, u)?, piece);
+    let _ = read(&schema, name, damage(&bytes, u)?, piece, usize::MAX);
+    // A reader that is stopped has met no error.
+    let first = read(&schema, name, bytes, piece, 1).unwrap();
+    assert_eq!(first, expected[..expected.len().min(1)]);
 
     let flag =
         damage(u.choose(&["-1.5..=3:0.25,7", "\"a,b\",[1,2]", "1.5GiB", "1h 30s"])?.as_bytes(), u)?;
@@ -120,6 +126,39 @@ pub(crate) fn lines(u: &mut Unstructured) -> Result<()> {
     Ok(())
 }
 
+/// A range steps as it is written, a template gives a row's text back as it is, and a sweep's output is
+/// read as the list of its results. No damage to them makes their readers panic.
+pub(crate) fn words(u: &mut Unstructured) -> Result<()> {
+    let (start, step) = (u.int_in_range(0..=999_999)?, u.int_in_range(1..=999_999)?);
+    let mark = *u.choose(&["", "_"])?;
+    let spell = |n: u32, mark| format!("{}.{:03}{mark}{}", n / 10_000, n / 10 % 1000, n % 10);
+    let range = format!("{}..=200:{}", spell(start, mark), spell(step, mark));
+    let second: f64 = Steps::parse(&range).unwrap().nth(1).parse().unwrap();
+    assert_eq!(Ok(second), spell(start + step, "").parse(), "{range}");
+
+    let (before, cell) = (text(u)? + u.choose(&["", "{", "}"])?, text(u)?);
+    let word = before.replace('{', "{{").replace('}', "}}") + "{name}";
+    assert_eq!(Template::parse(&word).unwrap().fill(&|_| cell.clone()), before + &cell);
+
+    let results = some(u, 4, |u| u.arbitrary::<i64>())?;
+    let line = |(index, result)| format!("{}\n", json!({"index": index, "result": result}));
+    let output: String = results.iter().enumerate().rev().map(line).collect();
+    let params = vec![Field { name: "all".into(), ty: 1 }];
+    let types = vec![Type::Number(Number::I64), Type::Seq(0)];
+    let signature = Signature { name: "t".into(), doc: String::new(), params, result: 0, types };
+    let list = Schema::new(signature).unwrap();
+    let read = |output: &str| sweep_output::of_json_lines(output, &list, &list.params()[0]);
+    assert_eq!(read(&output).map(|list| list.is_ok()), (!results.is_empty()).then_some(true));
+
+    let damaged = damage(u.choose(&[range, word, output])?.as_bytes(), u)?;
+    let damaged = String::from_utf8_lossy(&damaged);
+    let _ = (Steps::parse(&damaged).map(|steps| steps.nth(0)), read(&damaged));
+    let path = Template::parse(&format!("out/{damaged}"))
+        .and_then(|path| path.fill_path(&|_| cell.clone()));
+    assert!(path.iter().all(|path| path.starts_with("out")), "{path:?}");
+    Ok(())
+}
+
 /// How many lines the first record of `text` may take: one, unless each quoted cell that holds a
 /// line break ends where a cell does.
 fn lines_of_record(text: &str, delimiter: &str) -> usize {
@@ -157,12 +196,13 @@ fn table(rows: &[Row], delimiter: u8) -> String {
     String::from_utf8(writer.into_inner().unwrap()).unwrap()
 }
 
-/// Reads a file, and gives each row's encoded arguments.
+/// Reads a file, and gives the encoded arguments of at most so many rows.
 fn read(
     schema: &Schema,
     name: &str,
     bytes: Vec<u8>,
     piece: u64,
+    most: usize,
 ) -> io::Result<Vec<Result<Vec<u8>, String>>> {
     let source = Source::new(Trickle(Cursor::new(bytes), piece), name != "-");
     let grid = Grid::default();
@@ -171,7 +211,7 @@ fn read(
         (row.echo)();
         let encoded = row.arguments.and_then(|given| encode_arguments(schema, &given, &[]));
         rows.push(encoded.map(|arguments| arguments.joined().into()));
-        ControlFlow::Continue(())
+        if rows.len() < most { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     };
     let format = InputFormat::of(source, Path::new(name), None, schema, &grid)?;
     format.for_each(schema, &grid, emit, &mut |_| {})?;
@@ -190,6 +230,11 @@ impl Read for Trickle {
 #[test]
 fn lines_on_seeded_inputs() {
     crate::testing::check_seeded(lines, 5000);
+}
+
+#[test]
+fn words_on_seeded_inputs() {
+    crate::testing::check_seeded(words, 3000);
 }
 
 #[test]

@@ -29,6 +29,8 @@ pub(crate) struct Rows<'a, 'e> {
     emit: &'a mut Emit<'e>,
     meter: Meter,
     count: u64,
+    /// True once no more rows are wanted, which serde can be told only by an error.
+    was_stopped: bool,
 }
 
 impl<'a, 'e> Rows<'a, 'e> {
@@ -38,7 +40,7 @@ impl<'a, 'e> Rows<'a, 'e> {
         source: &Source,
         emit: &'a mut Emit<'e>,
     ) -> Self {
-        Self { schema, grid, emit, meter: source.meter.clone(), count: 0 }
+        Self { schema, grid, emit, meter: source.meter.clone(), count: 0, was_stopped: false }
     }
 
     pub(crate) fn of_lines(&mut self, source: Source) -> io::Result<()> {
@@ -73,10 +75,13 @@ impl<'a, 'e> Rows<'a, 'e> {
         let is_array = source.head.trim_ascii().starts_with(b"[");
         let mut json = serde_json::Deserializer::from_reader(quoted_non_finite(source.rewound()));
         let read = if is_array {
-            json.deserialize_seq(self).and_then(|()| json.end())
+            json.deserialize_seq(&mut *self).and_then(|()| json.end())
         } else {
             json.into_iter::<Box<RawValue>>().try_for_each(|row| self.emit_item(&row?))
         };
+        if self.was_stopped {
+            return Ok(());
+        }
         read.map_err(|error| {
             if error.is_io() {
                 error.into()
@@ -90,6 +95,7 @@ impl<'a, 'e> Rows<'a, 'e> {
         self.meter.note_row();
         self.count += 1;
         let flow = self.emit_row(Ok(row.get()), RowPosition::Item(self.count));
+        self.was_stopped = flow.is_break();
         flow.continue_value().ok_or_else(|| E::custom("reading was stopped"))
     }
 

@@ -18,6 +18,7 @@ impl Steps {
     }
 
     fn try_parse(text: &str) -> Option<Self> {
+        let text = text.replace('_', "");
         let (start, rest) = text.split_once("..")?;
         let (has_end, rest) = rest.strip_prefix('=').map_or((false, rest), |rest| (true, rest));
         let (end, step) = rest.split_once(':').unwrap_or((rest, "1"));
@@ -26,7 +27,7 @@ impl Steps {
         let decimals =
             numbers.iter().map(|(_, fraction)| fraction.len()).max().filter(|n| *n < 38)?;
         let [start, end, step] = numbers.map(|(whole, fraction)| {
-            let digits = format!("{whole}{fraction:0<decimals$}").replace('_', "");
+            let digits = format!("{whole}{fraction:0<decimals$}");
             digits.parse::<i128>().ok().filter(|_| !whole.is_empty())
         });
         let start = start?;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use wasmpi_abi::Field;
 use wasmpi_core::error::Error;
+use wasmpi_core::os::machine::temporary_folder;
 use wasmpi_core::os::process::is_private_path;
 use wasmpi_core::task::{Arguments, Digest};
 use wasmpi_core::text::shell::shell_words;
@@ -115,7 +116,7 @@ impl Repeat {
             Ok(format!("@{}", path.display()))
         };
         let here = std::env::current_dir().and_then(|folder| save_in(&folder));
-        here.or_else(|_| save_in(&std::env::temp_dir()))
+        here.or_else(|_| save_in(&temporary_folder()))
     }
 }
 

@@ -12,6 +12,7 @@ use std::path::PathBuf;
 use std::rc::{Rc, Weak};
 
 use serde::{Deserialize, Serialize};
+use wasmpi_core::os::machine::temporary_folder;
 use wasmpi_core::text::units::MIB;
 
 use super::tally::Tally;
@@ -91,7 +92,7 @@ impl Spill {
             return Ok(file);
         }
         let beside = self.folders.iter().map(tempfile::tempfile_in).find(Result::is_ok);
-        let file = Rc::new(beside.unwrap_or_else(tempfile::tempfile)?);
+        let file = Rc::new(beside.unwrap_or_else(|| tempfile::tempfile_in(temporary_folder()))?);
         self.newest_file = Rc::downgrade(&file);
         Ok(file)
     }

@@ -2,6 +2,7 @@
 
 pub(super) mod flux;
 pub(super) mod lists;
+pub(super) mod pbs;
 mod slurm;
 #[cfg(test)]
 pub(super) mod tests;
@@ -38,6 +39,8 @@ pub enum Scheduler {
     Slurm,
     /// Flux. The allocation is what is free in the enclosing instance.
     Flux,
+    /// PBS Professional, OpenPBS or Torque.
+    Pbs,
 }
 
 impl fmt::Display for Scheduler {
@@ -54,9 +57,10 @@ pub struct Node {
     pub host: String,
     /// The CPUs granted there.
     pub cpus: u32,
-    /// Slurm's tasks there: the step's inside a step, and otherwise the job's. Elsewhere, `cpus`.
+    /// Slurm's tasks there: the step's inside a step, and otherwise the job's. Under PBS its lines in
+    /// the node file, and elsewhere `cpus`.
     pub tasks: u32,
-    /// The GPUs granted there. Slurm says so only for the node that this process is on.
+    /// The GPUs granted there. Slurm and PBS say so only for the node that this process is on.
     pub gpu_ids: Vec<String>,
 }
 
@@ -88,8 +92,24 @@ impl Env {
         match (self.get("FLUX_URI"), self.get("SLURM_JOB_ID")) {
             (Some(_), _) => Scheduler::Flux,
             (_, Some(_)) => Scheduler::Slurm,
+            _ if pbs::is_in_script(self) => Scheduler::Pbs,
             _ => Scheduler::Local,
         }
+    }
+
+    /// How many copies of this process an MPI launcher has started, if one has started it.
+    pub(super) fn mpi_copies(&self) -> Option<u32> {
+        ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"].iter().find_map(|name| self.get(name)?.parse().ok())
+    }
+
+    /// The scheduler of a job that has several hosts, if that is one whose hosts wasmpi cannot use.
+    pub(super) fn foreign_scheduler(&self) -> Option<&'static str> {
+        // Each of LSF's hosts is a name and a count.
+        let lsf =
+            self.get("LSB_MCPU_HOSTS").map_or(0, |hosts| hosts.split_whitespace().count() / 2);
+        let grid_engine = self.get("PE_HOSTFILE").and(self.parse("NHOSTS", str::parse).ok());
+        let hosts = [("LSF", lsf), ("Grid Engine", grid_engine.unwrap_or(0))];
+        hosts.into_iter().find(|(_, hosts)| *hosts > 1).map(|(name, _)| name)
     }
 }
 
@@ -101,24 +121,35 @@ impl Allocation {
     }
 
     pub(super) fn of(scheduler: Scheduler, env: &Env) -> Result<Self> {
+        let own_gpus = || gpu::devices().iter().map(|device| device.id.clone()).collect();
         let nodes = match scheduler {
             Scheduler::Flux => flux::brokers("free")?.into_values().collect(),
             Scheduler::Slurm => slurm::nodes(env).map_err(bad_input)?,
+            Scheduler::Pbs => {
+                let mut nodes = pbs::nodes(env).map_err(bad_input)?;
+                // The script runs on the first.
+                nodes[0].gpu_ids = own_gpus();
+                nodes
+            }
             Scheduler::Local => {
                 let cpus = machine::cpus();
-                let gpu_ids = gpu::devices().iter().map(|device| device.id.clone()).collect();
-                vec![Node { host: machine::host_name(), cpus, tasks: cpus, gpu_ids }]
+                vec![Node { host: machine::host_name(), cpus, tasks: cpus, gpu_ids: own_gpus() }]
             }
         };
         Ok(Self { scheduler, nodes })
     }
 }
 
+/// How many copies of this process an MPI launcher has started, if one has started it.
+pub fn mpi_copies() -> Option<u32> {
+    Env::of_process().mpi_copies()
+}
+
 /// Refuses a driver that was started as one of several copies, or as a job of the outermost Flux
 /// instance.
 pub(super) fn refuse_misplaced_driver(scheduler: Scheduler, env: &Env) -> Result<(), String> {
     let (launcher, copies) = match scheduler {
-        Scheduler::Local => return Ok(()),
+        Scheduler::Local | Scheduler::Pbs => return Ok(()),
         Scheduler::Slurm => {
             let nodes = slurm::step_tasks(env)?.unwrap_or_default();
             ("srun", nodes.iter().map(|(_, tasks)| u64::from(*tasks)).sum())

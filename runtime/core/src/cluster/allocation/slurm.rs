@@ -20,8 +20,8 @@ pub(super) fn nodes(env: &Env) -> Result<Vec<Node>, String> {
     .into_iter()
     .collect();
     let node = |(host, cpus): (String, u32)| {
-        let listed =
-            env.get("CUDA_VISIBLE_DEVICES").filter(|_| env.get("SLURMD_NODENAME") == Some(&host));
+        let listed = env.get("CUDA_VISIBLE_DEVICES").or(env.get("ROCR_VISIBLE_DEVICES"));
+        let listed = listed.filter(|_| env.get("SLURMD_NODENAME") == Some(&host));
         Node {
             cpus,
             tasks: tasks.get(&host).copied().unwrap_or(0),

@@ -9,7 +9,8 @@ use std::process::Command;
 
 use super::{LaunchPlan, Launcher, Scratch};
 use crate::gpu;
-use crate::wire::protocol::CROWDED_VARIABLE;
+use crate::os::machine;
+use crate::wire::protocol::SHARE_VARIABLE;
 
 const DEFAULTS: &[(&str, &str)] = &[
     // Open MPI would pin every pool on a node to the same first cores.
@@ -27,6 +28,9 @@ const DEFAULTS: &[(&str, &str)] = &[
     ("IPATH_NO_BACKTRACE", "1"),
     ("HFI_NO_BACKTRACE", "1"),
 ];
+
+/// Cray's sites turn this on, and `MPI_Init` then aborts in a program that is not linked for GPUs.
+const NO_GPU_TRANSFERS: (&str, &str) = ("MPICH_GPU_SUPPORT_ENABLED", "0");
 
 /// The settings for a pool of one node. That needs no network, and probing for one takes most of
 /// MPI's start-up time.
@@ -109,6 +113,13 @@ const KEPT: &[&str] = &[
     "PMIX_INSTALL_PREFIX",
     "PMI_TIME",
     "PMI_FANOUT*",
+    // Cray's.
+    "PMI_NO_*",
+    "PMI_CONNECT_RETRIES",
+    "PMI_DEBUG",
+    "PMI_LABEL_ERROUT*",
+    "PMI_MMAP_SYNC_WAIT_TIME",
+    "PMI_VERSION_DISPLAY",
     "SLURM_PMI_KVS_NO_DUP_KEYS",
     "SLURM_PMIX_TIMEOUT",
     "SLURM_PMIX_TMPDIR",
@@ -118,8 +129,17 @@ const KEPT: &[&str] = &[
 
 /// The variables that would make `mpiexec` ask a scheduler. From 23.11 on Slurm itself sets
 /// Hydra's.
-const SCHEDULERS: &[&str] =
-    &["SLURM_*", "PBS_*", "HYDRA_BOOTSTRAP", "HYDRA_LAUNCHER_EXTRA_ARGS", "I_MPI_HYDRA_BOOTSTRAP*"];
+const SCHEDULERS: &[&str] = &[
+    "SLURM_*",
+    "PBS_*",
+    "LSB_*",
+    "LSF_*",
+    "PE_HOSTFILE",
+    "SGE_*",
+    "HYDRA_BOOTSTRAP",
+    "HYDRA_LAUNCHER_EXTRA_ARGS",
+    "I_MPI_HYDRA_BOOTSTRAP*",
+];
 
 /// The variables of the job that this process is in, which a job that it submits must not inherit,
 /// and those that would change what `sbatch` and `squeue` do for us.
@@ -132,9 +152,6 @@ const OF_THIS_JOB: &[&str] = &[
     "SBATCH_ARRAY_INX",
     "SBATCH_ERROR",
     "SBATCH_WAIT",
-    "CUDA_VISIBLE_DEVICES",
-    "ROCR_VISIBLE_DEVICES",
-    "GPU_DEVICE_ORDINAL",
 ];
 /// Those of them that are a site's or a user's settings.
 const SETTINGS: &[&str] = &["SLURM_CONF*", "SLURM_CLUSTERS", "SLURM_JWT", "SLURM_MPI_TYPE"];
@@ -148,7 +165,8 @@ pub(in crate::cluster) fn leave_this_job() -> impl Iterator<Item = OsString> {
     };
     let names = env::vars_os().map(|(name, _)| name);
     names.filter(move |name| {
-        (matches(OF_THIS_JOB, name) || matches(INHERITED, name)) && !is_setting(name)
+        [OF_THIS_JOB, INHERITED, &gpu::LISTS].iter().any(|list| matches(list, name))
+            && !is_setting(name)
     })
 }
 
@@ -160,20 +178,24 @@ pub(super) fn prepare(command: &mut Command, plan: &LaunchPlan, scratch: Option<
             command.env_remove(name);
         }
     }
-    // Slurm leaves it as it is on a node without GPUs, where it would name this node's.
+    // Slurm leaves them as they are on a node without GPUs, where they would name this node's.
     if plan.launcher == Launcher::Srun {
-        command.env_remove("CUDA_VISIBLE_DEVICES");
+        gpu::LISTS.iter().for_each(|name| _ = command.env_remove(name));
     }
     // The workers will not know that they are in a job, in which no list means no GPUs.
     if stays_here && env::var_os("SLURM_JOB_ID").is_some() {
-        let granted = [("CUDA_VISIBLE_DEVICES", ""), gpu::SCHEDULERS_ORDER];
-        command.envs(granted.into_iter().filter(|(name, _)| env::var_os(name).is_none()));
+        let none = gpu::LISTS.iter().all(|name| env::var_os(name).is_none());
+        let granted =
+            none.then_some((gpu::LISTS[0], "")).into_iter().chain([gpu::SCHEDULERS_ORDER]);
+        command.envs(granted.filter(|(name, _)| env::var_os(name).is_none()));
     }
     // Open MPI counts the machine's cores, and not those that the pool may use.
-    let is_crowded = say_if_crowded(command, plan);
-    let crowded = is_crowded.then_some(&("OMPI_MCA_mpi_yield_when_idle", "1"));
+    let crowded = plan.rank_share().is_crowded.then_some(&("OMPI_MCA_mpi_yield_when_idle", "1"));
     let defaults = DEFAULTS.iter().chain(if stays_here { ONE_NODE } else { &[] }).chain(crowded);
     command.envs(defaults.copied().filter(|(name, _)| env::var_os(name).is_none()));
+    command.envs([NO_GPU_TRANSFERS]);
+    command.envs(env::var_os("TMPDIR").map(|_| ("TMPDIR", machine::temporary_folder())));
+    tell_share(command, plan);
     if let Some(scratch) = scratch.filter(|_| stays_here) {
         command
             .env("TMPDIR", scratch.path())
@@ -181,17 +203,16 @@ pub(super) fn prepare(command: &mut Command, plan: &LaunchPlan, scratch: Option<
     }
 }
 
-/// Tells the ranks whether they outnumber a node's CPUs, and gives true if they do.
-pub(super) fn say_if_crowded(command: &mut Command, plan: &LaunchPlan) -> bool {
-    let is_crowded = plan.nodes.iter().any(|node| node.ranks > node.cpus);
-    command.env(CROWDED_VARIABLE, if is_crowded { "1" } else { "0" });
-    is_crowded
+pub(super) fn tell_share(command: &mut Command, plan: &LaunchPlan) {
+    let share = serde_json::to_string(&plan.rank_share()).expect("numbers serialise");
+    command.env(SHARE_VARIABLE, share);
 }
 
 /// The names of the variables that a worker on another node needs.
 pub(super) fn to_forward() -> impl Iterator<Item = &'static str> {
     DEFAULTS
         .iter()
+        .chain([&NO_GPU_TRANSFERS])
         .map(|(name, _)| *name)
         .filter(|name| !name.starts_with("OMPI_") && !name.starts_with("PRTE_"))
 }

@@ -22,7 +22,6 @@ use crate::wire::subprocess;
 pub(super) use environment::leave_this_job;
 pub(super) use mpiexec::names_hosts;
 pub(super) use placing::might_place_ranks;
-pub(super) use srun::{count_gpus, gpus_depend_on_shape};
 
 const WORKER: &str = "wasmpi-worker";
 const WORKER_VARIABLE: &str = "WASMPI_WORKER";
@@ -120,7 +119,7 @@ pub(super) fn command(plan: &LaunchPlan, scratch: &Scratch) -> Result<(Command, 
     if let (Launcher::Embedded, Some(RankProgram::Command(path))) = (plan.launcher, &plan.program) {
         let mut command = Command::new(path);
         command.arg(NODE_MODE).arg(plan.ranks().to_string()).current_dir(&plan.cwd);
-        environment::say_if_crowded(&mut command, plan);
+        environment::tell_share(&mut command, plan);
         return Ok((command, (0..plan.ranks()).map(Some).collect()));
     }
     let mut on_each_node = 0;

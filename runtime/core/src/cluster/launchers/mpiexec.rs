@@ -1,13 +1,13 @@
-//! `mpiexec`: on this node, over a Slurm job's nodes, or over hosts that the user names.
+//! `mpiexec`: on this node, over a Slurm or PBS job's nodes, or over hosts that the user names.
 
 use std::env;
 use std::ffi::OsString;
 use std::process::Command;
 
-use super::srun::gpus_to_ask_for;
+use super::srun::{asks_in_total, gpus_to_ask_for};
 use super::{LaunchPlan, NodePlan, environment, is_open_mpi, total};
 use crate::cluster::Scheduler;
-use crate::wire::protocol::{ADDRESS_VARIABLE, CROWDED_VARIABLE, PATIENCE_VARIABLE};
+use crate::wire::protocol::{ADDRESS_VARIABLE, PATIENCE_VARIABLE, SHARE_VARIABLE};
 use crate::wire::tls::KEYS_VARIABLE;
 
 pub(in crate::cluster) fn names_hosts(arguments: &[OsString]) -> bool {
@@ -45,16 +45,16 @@ pub(super) fn arguments(
         command.env("SLURM_OVERLAP", "1");
         // Its daemons are one task on each node, and would get one task's GPUs.
         let fewest = gpus_to_ask_for(nodes).filter(|gpus| *gpus > 0);
-        let name = if nodes.len() == 1 { "SLURM_GPUS" } else { "SLURM_GPUS_PER_NODE" };
+        let name = if asks_in_total(nodes) { "SLURM_GPUS" } else { "SLURM_GPUS_PER_NODE" };
         command.envs(fewest.map(|gpus| (name, gpus.to_string())));
     }
     if is_open_mpi(mpi) {
         // By name alone, so that the keys stand on no command line.
         let ours = env::vars_os()
             .filter_map(|(name, _)| name.into_string().ok())
-            .filter(|name| name.starts_with("WASMPI_"));
+            .filter(|name| name.starts_with("WASMPI_") || name == "OMP_NUM_THREADS");
         let names = environment::to_forward()
-            .chain([ADDRESS_VARIABLE, CROWDED_VARIABLE, KEYS_VARIABLE, PATIENCE_VARIABLE])
+            .chain([ADDRESS_VARIABLE, KEYS_VARIABLE, PATIENCE_VARIABLE, SHARE_VARIABLE])
             .map(String::from)
             .chain(ours);
         arguments.extend(names.flat_map(|name| ["-x".into(), name]));

@@ -4,9 +4,14 @@ use std::collections::HashMap;
 use std::env;
 use std::process::Command;
 
-use super::{LaunchPlan, NodePlan, Scratch, hosts, is_open_mpi, run_for_output, total};
-use crate::cluster::allocation::{Env, gpus_per_task, lists};
+use super::{
+    LaunchPlan, Launcher, NodePlan, Scratch, find, hosts, is_open_mpi, run_for_output, total,
+};
+use crate::cluster::allocation::{Env, gpus_per_task};
+use crate::error::{Result, cannot_start};
 use crate::gpu;
+use crate::text::message::{Mention, Message, message};
+use crate::text::notice;
 
 const NO_GPUS: &str = "--gres=none";
 
@@ -51,14 +56,7 @@ pub(super) fn arguments(
             "--distribution=block".into(),
         ]),
     }
-    // Inside a step the variable is what srun gave that step. Cray's MPI goes with the site's default.
-    let is_chosen =
-        env::var_os("SLURM_MPI_TYPE").is_some() && env::var_os("SLURM_STEP_ID").is_none();
-    if plan.lacks_mpi() {
-        arguments.push("--mpi=none".into());
-    } else if !is_chosen && !plan.mpi().contains("CRAY") {
-        arguments.push(format!("--mpi={}", if is_open_mpi(plan.mpi()) { "pmix" } else { "pmi2" }));
-    }
+    arguments.extend(pmi_to_ask_for(plan).map(|pmi| format!("--mpi={pmi}")));
     // Without a scratch folder it is only a probe.
     let gpus = if scratch.is_some() {
         gpu_option(command, &arguments, nodes)
@@ -73,6 +71,60 @@ pub(super) fn arguments(
     Ok(arguments)
 }
 
+/// The PMI that the environment chooses. Inside a step the variable is only what srun gave that step.
+fn chosen_pmi() -> Option<String> {
+    env::var("SLURM_MPI_TYPE").ok().filter(|_| env::var_os("SLURM_STEP_ID").is_none())
+}
+
+/// The PMI that the worker's MPI speaks. Cray's goes with the site's default.
+fn usual_pmi(plan: &LaunchPlan) -> Option<&'static str> {
+    (!plan.mpi().contains("CRAY")).then(|| if is_open_mpi(plan.mpi()) { "pmix" } else { "pmi2" })
+}
+
+fn pmi_to_ask_for(plan: &LaunchPlan) -> Option<&'static str> {
+    if plan.lacks_mpi() { Some("none") } else { usual_pmi(plan).filter(|_| chosen_pmi().is_none()) }
+}
+
+fn names_pmi(plan: &LaunchPlan) -> bool {
+    plan.config.launcher_args.iter().any(|word| word.as_encoded_bytes().starts_with(b"--mpi"))
+}
+
+/// The launcher to use in this job: `srun`, unless its Slurm was built without the PMI that the worker
+/// needs.
+pub(in crate::cluster) fn or_substitute(plan: &LaunchPlan) -> Result<Launcher> {
+    // Older versions list them on stderr.
+    let list = || run_for_output(Command::new("/bin/sh").args(["-c", "srun --mpi=list 2>&1"]));
+    let is_needed = pmi_to_ask_for(plan) == Some("pmix") && !names_pmi(plan);
+    if !is_needed || list().ok().is_none_or(|listed| listed.contains("pmix")) {
+        return Ok(Launcher::Srun);
+    }
+    let why = "this Slurm has no PMIx plug-in, which Open MPI needs under srun";
+    let is_free = plan.config.launcher == Launcher::Auto && plan.config.launcher_args.is_empty();
+    if is_free && find(Launcher::Mpiexec).is_ok() {
+        notice::give(format_args!("{why}, so mpiexec starts the ranks"));
+        return Ok(Launcher::Mpiexec);
+    }
+    Err(cannot_start(message![
+        format_args!("{why}: use the launcher mpiexec, or for an Open MPI that has PMI-2 pass "),
+        Mention::LauncherArg("--mpi=pmi2".into())
+    ]))
+}
+
+/// What to try if a step's ranks never connect.
+pub(in crate::cluster) fn advice_on_failure(plan: &LaunchPlan) -> Option<Message> {
+    let is_ours_to_choose =
+        plan.launcher == Launcher::Srun && !plan.lacks_mpi() && !names_pmi(plan);
+    let (chosen, usual) = chosen_pmi().zip(usual_pmi(plan)).filter(|_| is_ours_to_choose)?;
+    (!chosen.starts_with(usual)).then(|| {
+        message![
+            format_args!(
+                "SLURM_MPI_TYPE is `{chosen}`, which the worker's MPI may not speak: try "
+            ),
+            Mention::LauncherArg(format!("--mpi={usual}"))
+        ]
+    })
+}
+
 /// Whether the job asked for GPUs by the task or in total. A step inherits that, and would then
 /// get a number that depends on its own shape.
 pub(in crate::cluster) fn gpus_depend_on_shape() -> bool {
@@ -83,7 +135,14 @@ pub(in crate::cluster) fn gpus_depend_on_shape() -> bool {
 
 /// The GPUs to ask for on each node, if a step has to say: as many as the poorest node has.
 pub(super) fn gpus_to_ask_for(nodes: &[NodePlan]) -> Option<u32> {
-    nodes.iter().map(|node| node.gpus).min().filter(|_| gpus_depend_on_shape())
+    let must_ask = gpus_depend_on_shape() || nodes.iter().any(|node| node.has_unrequested_gpus);
+    nodes.iter().map(|node| node.gpus).min().filter(|_| must_ask)
+}
+
+/// Whether a step has to ask for its GPUs in total. Slurm refuses a number for each node that is above
+/// the job's average.
+pub(super) fn asks_in_total(nodes: &[NodePlan]) -> bool {
+    nodes.len() == 1 && gpus_depend_on_shape()
 }
 
 /// The option that gives each rank all of the job's GPUs on its node, or as many as Slurm allows.
@@ -101,7 +160,7 @@ fn gpu_option(command: &Command, arguments: &[String], nodes: &[NodePlan]) -> Op
         let said = run_for_output(trial.args(arguments).args([
             "sh",
             "-c",
-            r#"echo "$SLURMD_NODENAME=$CUDA_VISIBLE_DEVICES""#,
+            r#"echo "$SLURMD_NODENAME=${CUDA_VISIBLE_DEVICES:-$ROCR_VISIBLE_DEVICES}""#,
         ]))
         .unwrap_or_default();
         let seen: HashMap<_, _> = said.lines().filter_map(|line| line.split_once('=')).collect();
@@ -113,60 +172,7 @@ fn gpu_option(command: &Command, arguments: &[String], nodes: &[NodePlan]) -> Op
     }
     Some(match fewest {
         0 => NO_GPUS.into(),
-        // Slurm refuses a number for each node that is above the job's average.
-        _ if nodes.len() == 1 => format!("--gpus={fewest}"),
+        _ if asks_in_total(nodes) => format!("--gpus={fewest}"),
         _ => format!("--gpus-per-node={fewest}"),
     })
-}
-
-/// Fills in each node's number of GPUs. Slurm's variables tell only of this node's, so the
-/// controller is asked.
-pub(in crate::cluster) fn count_gpus(nodes: &mut [NodePlan]) -> Result<(), String> {
-    let job = env::var("SLURM_JOB_ID").unwrap_or_default();
-    let shown = run_for_output(Command::new("scontrol").args(["--details", "show", "job", &job]))?;
-    let counts = gpus_by_host(&shown, &job)?;
-    nodes.iter_mut().for_each(|node| node.gpus = counts.get(&node.host).copied().unwrap_or(0));
-    Ok(())
-}
-
-/// Each host's number of GPUs, from lines such as `Nodes=n[1-2] CPU_IDs=0-1 Mem=2000
-/// GRES=gpu:a100:2(IDX:0,2)`.
-pub(in crate::cluster) fn gpus_by_host(
-    shown: &str,
-    job: &str,
-) -> Result<HashMap<String, u32>, String> {
-    // The id of an array's last task is also the array's, so all of its tasks may be shown.
-    let mut counts = HashMap::new();
-    let ours = format!("JobId={job} ");
-    let record = shown.lines().skip_while(|line| !line.starts_with(&ours)).skip(1);
-    for line in record
-        .take_while(|line| !line.starts_with("JobId="))
-        .filter_map(|line| line.trim().strip_prefix("Nodes="))
-    {
-        let hosts = line.split(' ').next();
-        let resources = line.split_once("GRES=").map_or("", |(_, rest)| rest);
-        let gpus = resources.split(',').filter_map(|resource| {
-            resource
-                .strip_prefix("gpu:")?
-                .split('(')
-                .next()?
-                .rsplit(':')
-                .next()?
-                .parse::<u32>()
-                .ok()
-        });
-        let gpus = gpus.fold(0, u32::saturating_add);
-        counts
-            .extend(lists::hosts(hosts.unwrap_or_default())?.into_iter().map(|host| (host, gpus)));
-    }
-    Ok(counts)
-}
-
-#[test]
-fn gpus_of_several_types_add_up_for_our_own_job() {
-    let job = "JobId=71 x\n Nodes=q GRES=gpu:1\n\nJobId=7 x\n NumNodes=3\n  Nodes=n[1-2] CPU_IDs=0 Mem=1 GRES=gpu:a100:2(IDX:0,2),gpu:t4:1(IDX:3),nic:1\n  Nodes=m CPU_IDs=0 Mem=1 GRES=\n\nJobId=8 x\n Nodes=m GRES=gpu:4";
-    assert_eq!(
-        gpus_by_host(job, "7"),
-        Ok([("n1".into(), 3), ("n2".into(), 3), ("m".into(), 0)].into())
-    );
 }

@@ -28,7 +28,7 @@ impl JobClock {
         let left = match env.scheduler() {
             Scheduler::Slurm => slurm::time_left(env.get("SLURM_JOB_ID")?),
             Scheduler::Flux => flux::time_left(),
-            Scheduler::Local => None,
+            Scheduler::Local | Scheduler::Pbs => None,
         };
         left.map(Self::with_time_left)
     }

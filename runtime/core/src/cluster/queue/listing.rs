@@ -43,8 +43,8 @@ pub struct JobInfo {
     pub id: String,
     /// `queued`, `running`, or `draining` once it takes no more tasks.
     pub state: String,
-    /// Why it waits, in the scheduler's words. It is empty if that is not known.
-    pub reason: String,
+    /// Why it waits, in the scheduler's words, if that is known.
+    pub reason: Option<String>,
 }
 
 /// A job in a scheduler's list, which may have ended.
@@ -60,9 +60,9 @@ impl Listed {
     pub(super) fn parse(line: &str) -> Option<Self> {
         let mut cells = line.splitn(3, '|').map(str::trim);
         let (id, state, reason) = (cells.next()?, cells.next()?, cells.next()?);
-        let reason = if ["None", "-"].contains(&reason) { "" } else { reason };
+        let reason = (!["None", "-", ""].contains(&reason)).then(|| reason.into());
         let shown = if QUEUED.contains(&state) { "queued" } else { "running" };
-        let info = JobInfo { id: id.into(), state: shown.into(), reason: reason.into() };
+        let info = JobInfo { id: id.into(), state: shown.into(), reason };
         Some(Self { info, state: state.into() })
     }
 
@@ -73,7 +73,7 @@ impl Listed {
 
     /// Whether Slurm has yet to say why it waits.
     pub fn is_unexplained(&self) -> bool {
-        self.state == "PENDING" && self.info.reason.is_empty()
+        self.state == "PENDING" && self.info.reason.is_none()
     }
 
     /// Whether it runs, or may yet.
@@ -89,13 +89,13 @@ impl Listed {
     /// Its id and how it ended, as the start of a message.
     pub fn fate(&self) -> String {
         let JobInfo { id, reason, .. } = &self.info;
-        let reason = if reason.is_empty() { String::new() } else { format!(": {reason}") };
+        let reason = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
         format!("job {id} ended ({}{reason})", self.state)
     }
 
     /// Why it can never start, if it cannot. Slurm lets such a job wait, and Flux fails it.
     pub fn hopeless(&self) -> Option<Message> {
-        let JobInfo { id, reason, .. } = &self.info;
+        let (id, reason) = (&self.info.id, self.info.reason.as_ref()?);
         if self.state == "FAILED" && reason.contains("unsatisfiable") {
             return Some(message![
                 format_args!("job {id} can never start ({reason}): change "),

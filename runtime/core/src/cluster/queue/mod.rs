@@ -169,11 +169,23 @@ impl JobName {
 
     /// The jobs of this name that the scheduler still knows.
     pub fn list(&self) -> Result<Vec<Listed>, String> {
-        let words = match self.scheduler {
+        let listed = run_for_output(&mut command(&self.list_words()))?;
+        Ok(listed.lines().filter_map(Listed::parse).collect())
+    }
+
+    /// Fails if this machine lacks the program that lists them.
+    pub fn check_lister(&self) -> Result<(), String> {
+        let program = &self.list_words()[0];
+        let lack =
+            |_| format!("{program} is not on PATH: wait on a machine that has the scheduler");
+        which::which(program).map(drop).map_err(lack)
+    }
+
+    fn list_words(&self) -> Vec<String> {
+        match self.scheduler {
             System::Slurm => slurm::list(self),
             System::Flux => flux::list(self),
-        };
-        Ok(run_for_output(&mut command(&words))?.lines().filter_map(Listed::parse).collect())
+        }
     }
 
     /// Cancels the jobs of this name: all of them, or only those that have not started.

@@ -83,6 +83,10 @@ pub(in crate::driver) struct PendingStore {
 }
 
 impl PendingStore {
+    pub(in crate::driver) fn handle(&self) -> &CallHandle {
+        self.promise.handle()
+    }
+
     pub(in crate::driver) fn folder(&self) -> &Path {
         folder_of(&self.call)
     }

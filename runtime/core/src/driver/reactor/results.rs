@@ -153,8 +153,11 @@ impl<O: Outbox> Reactor<O> {
         }
         let host = self.roster(ranks[0]).host(ranks[0]).to_owned();
         // With one host, the call's own error will say it all.
-        let is_news =
-            !self.unfit_hosts.contains(&host) && self.fleet.ranks().any(|rank| rank.host != host);
+        let mut seated = (0..).zip(&self.rosters);
+        let is_news = !self.unfit_hosts.contains(&host)
+            && seated.any(|(rank, roster)| {
+                roster.as_ref().is_some_and(|roster| roster.host(rank) != host)
+            });
         if is_news {
             self.unfit_hosts.insert(host.clone());
             let why = reasons[0].clone();

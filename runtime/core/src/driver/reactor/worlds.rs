@@ -191,11 +191,7 @@ impl<O: Outbox> Reactor<O> {
                 message![last_loss, ", and the pool could not be started again: ", last_failure]
             }
         };
-        self.fail_everything(worker_lost(why));
-    }
-
-    pub(super) fn fail_everything(&mut self, error: Error) {
-        let error = self.broken.insert(error);
+        let error = self.broken.insert(worker_lost(why));
         for job in std::mem::take(&mut self.jobs).into_values() {
             job.promise.fail(error.clone());
         }

@@ -282,3 +282,40 @@ fn the_end_of_a_job_that_worked_ends_the_wait_after_a_refusal() {
     pool.wait(2);
     assert_eq!(pool.submitted, [1, 2, 3]);
 }
+
+#[test]
+fn a_call_that_was_sent_ahead_or_began_again_has_not_had_the_whole_job() {
+    let mut pool = Pool::start(1);
+    pool.script.submit(40, 1, 0);
+    pool.wait(1);
+    pool.join(1);
+    (0..20).for_each(|id| pool.finish(id, 0));
+    assert!(pool.script.sent().len() > 22, "calls are sent ahead");
+    pool.wait(HOUR / 2);
+    pool.finish(20, 0);
+    pool.wait(HOUR / 2);
+    pool.set_clock(1, 0);
+
+    pool.join(2);
+    pool.wait(HOUR / 3);
+    let loss = Loss { culprits: Vec::new(), why: "scripted".into(), printed: String::new() };
+    pool.script.tell(ReactorEvent::World(WorldChange::Lost(2, loss)));
+    pool.script.tell(ReactorEvent::World(WorldChange::Stopped(2)));
+    pool.wait(2 * HOUR / 3);
+    pool.set_clock(2, 0);
+    assert_eq!((pool.script.failures(), pool.submitted), (vec![], vec![1, 2, 3]));
+}
+
+#[test]
+fn one_job_that_cannot_hold_the_pool_does_not_doom_one_that_works() {
+    let mut pool = Pool::with_idle_timeout(2, Some(Duration::MAX));
+    pool.script.submit(3, 1, 0);
+    pool.wait(1);
+    pool.join(1);
+    pool.hear(2, JobNews::Ended(JobEnd::Hopeless, "scripted".into()));
+    pool.wait(2);
+    assert_eq!(pool.submitted, [1, 2, 3]);
+    (0..3).for_each(|id| pool.finish(id, 1));
+    pool.wait(600);
+    assert_eq!((pool.script.failures(), pool.ended), (vec![], vec![2]));
+}

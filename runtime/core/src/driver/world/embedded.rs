@@ -8,6 +8,7 @@ use tokio::sync::mpsc;
 
 use crate::error::{Result, cannot_start};
 use crate::os::machine;
+use crate::wire::protocol::RankShare;
 use crate::worker::{self, threads};
 
 /// How long to wait for the ranks to end. A thread cannot be killed, so one that is still busy then
@@ -21,7 +22,7 @@ pub(super) struct Threads {
 }
 
 impl Threads {
-    pub(super) fn start(size: u32) -> Result<Self> {
+    pub(super) fn start(size: u32, share: RankShare) -> Result<Self> {
         // One more share is left for the driver, which runs a guest to learn its signatures.
         let address_space = machine::free_address_space().map(|bytes| bytes / (size as usize + 1));
         let (life, alive) = mpsc::channel(1);
@@ -29,7 +30,7 @@ impl Threads {
             let (ours, theirs) = UnixStream::pair()?;
             let life = life.clone();
             worker::spawn_rank(move || {
-                worker::serve(theirs, identity, address_space, size > machine::cpus(), || {});
+                worker::serve(theirs, identity, address_space, share, || {});
                 drop(life);
             })?;
             ours.set_nonblocking(true)?;

@@ -9,6 +9,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, timeout};
 
+use crate::cluster::CLUSTER_PATIENCE;
 use crate::cluster::queue::protocol::{FromAgent, Greeting, LaunchState, ToAgent, send};
 use crate::cluster::queue::{JobName, Listed, Site, end_of_log, log_of};
 use crate::cluster::{Invitation, LaunchPlan, RankSocket, Switchboard};
@@ -18,6 +19,7 @@ use crate::error::describe;
 use crate::os::cleanup_process::CleanupProcess;
 use crate::os::countdown;
 use crate::text::message::{Mention, Message, message};
+use crate::text::notice;
 use crate::wire::frame::FrameReader;
 use crate::wire::protocol::UNREACHABLE;
 
@@ -147,6 +149,7 @@ impl JobRun {
         let mut log_size = None;
         let mut wait = FIRST_POLL;
         let mut started = None;
+        let mut unanswered = None;
         loop {
             let poll_at = Instant::now() + wait;
             wait = (2 * wait).min(LONGEST_POLL);
@@ -162,7 +165,25 @@ impl JobRun {
                 }
             }
             let name = name.clone();
-            let Ok(Ok(jobs)) = spawn_blocking(move || name.list()).await else { continue };
+            let listed = spawn_blocking(move || name.list()).await;
+            let limit = self.plan.config.start_timeout;
+            let jobs = match listed.unwrap_or_else(|error| Err(error.to_string())) {
+                Ok(jobs) => jobs,
+                Err(why) => {
+                    if unanswered.is_none() {
+                        notice::give(format_args!(
+                            "the scheduler does not say how job {id} is: {why}"
+                        ));
+                    }
+                    // A job that has a log has started.
+                    let patience = if log_size.is_some() { limit } else { CLUSTER_PATIENCE };
+                    if unanswered.get_or_insert_with(Instant::now).elapsed() >= patience {
+                        return Ok(format!("job {id} has not connected, and {why}").into());
+                    }
+                    continue;
+                }
+            };
+            unanswered = None;
             if let Some(why) = jobs.iter().find_map(Listed::hopeless) {
                 return Err((JobEnd::Hopeless, why));
             }
@@ -172,7 +193,6 @@ impl JobRun {
                 Some(job) => return Ok(message![job.fate(), " before it connected"]),
                 None => return Ok(format!("job {id} ended before it connected").into()),
             };
-            let limit = self.plan.config.start_timeout;
             if !job.is_queued() && started.get_or_insert_with(Instant::now).elapsed() >= limit {
                 let limit = humantime::format_duration(limit);
                 return Ok(message![

@@ -22,7 +22,10 @@ impl Launch {
     ) -> Result<(Self, PoolRanks)> {
         if plan.is_in_process() {
             let pool_ranks = (0..plan.ranks()).map(Some).collect();
-            return Ok((Self::Threads(Threads::start(plan.ranks())?), pool_ranks));
+            return Ok((
+                Self::Threads(Threads::start(plan.ranks(), plan.rank_share())?),
+                pool_ranks,
+            ));
         }
         let way = match switchboard {
             Some(switchboard) => Way::Port(switchboard.invite().await?),

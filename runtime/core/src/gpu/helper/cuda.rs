@@ -2,15 +2,15 @@
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap};
-use std::ffi::{CString, c_void};
+use std::ffi::{CStr, CString, c_void};
 use std::ptr;
 
 use super::cuda_api::{self, DevicePointer, Opaque, cuda};
 use super::{GpuHandle, HelperRequest, KernelArgument, KernelLaunch};
 use crate::task::limits;
 
-/// The most dynamic shared memory that a kernel gets without asking for it.
-const PLAIN_SHARED_BYTES: u32 = 48 << 10;
+/// The most that is shown of what the driver says about an image.
+const LOG_BYTES: usize = 2048;
 /// The length of the list of a kernel's arguments. CUDA reads one pointer for each parameter,
 /// however many were given.
 const ARGUMENT_SLOTS: usize = 4096;
@@ -40,7 +40,7 @@ impl Cuda {
         output: &mut Vec<u8>,
     ) -> Result<GpuHandle, String> {
         // SAFETY: each host pointer is to a live buffer of the length given, and device ranges
-        // have been checked against their allocations. An image is trusted, by the caller's grant.
+        // have been checked against their allocations.
         unsafe {
             match request {
                 HelperRequest::Allocate { device, bytes } => {
@@ -52,12 +52,8 @@ impl Cuda {
                     return self.keep(device, Thing::Buffer { address, bytes });
                 }
                 HelperRequest::Load { device } => {
-                    // PTX has to end in a NUL, and a cubin has to be aligned.
-                    let image = bytemuck::pod_collect_to_vec::<u8, u64>(&[payload, &[0]].concat());
-                    let mut module = ptr::null_mut();
                     self.select(device)?;
-                    cuda!(cuModuleLoadData(&mut module, image.as_ptr().cast()))?;
-                    return self.keep(device, Thing::Module(module));
+                    return self.keep(device, Thing::Module(load(payload)?));
                 }
                 HelperRequest::Write { buffer, offset } => {
                     let to = self.range(buffer, offset, payload.len())?;
@@ -196,10 +192,11 @@ impl Cuda {
             return Err(format!("the GPU handle {module} is not a module"));
         };
         let mut values = vec![0u64; ARGUMENT_SLOTS];
-        let count = arguments.len();
-        for (value, argument) in values.iter_mut().zip(arguments) {
+        for (value, argument) in values.iter_mut().zip(arguments.iter().copied()) {
             *value = match argument {
-                KernelArgument::Value(bits) => bits,
+                KernelArgument::Value(bits)
+                | KernelArgument::Integer(bits)
+                | KernelArgument::Float { bits, .. } => bits,
                 KernelArgument::Buffer(buffer) if self.get(buffer)?.0 == device => {
                     self.range(buffer, 0, 0)?
                 }
@@ -221,8 +218,9 @@ impl Cuda {
             // kernel does, and at worst ends this process.
             unsafe {
                 cuda!(cuModuleGetFunction(&mut function, module, name.as_ptr()))?;
-                check_parameters(function, count)?;
-                if shared > PLAIN_SHARED_BYTES {
+                check_parameters(function, &arguments)?;
+                // What a kernel gets without asking has to hold its static shared memory too.
+                if shared > 0 {
                     let bytes = shared.try_into().unwrap_or(i32::MAX);
                     cuda!(cuFuncSetAttribute(
                         function,
@@ -240,12 +238,29 @@ impl Cuda {
     }
 }
 
-/// Refuses a number of arguments that the driver knows to be wrong for a kernel.
+/// Loads PTX or a cubin on the current device. An error has the compiler's own account.
+fn load(image: &[u8]) -> Result<Opaque, String> {
+    // PTX has to end in a NUL, and a cubin has to be aligned.
+    let image = bytemuck::pod_collect_to_vec::<u8, u64>(&[image, &[0]].concat());
+    let mut log = [0u8; LOG_BYTES];
+    let mut options = [cuda_api::ERROR_LOG_BUFFER, cuda_api::ERROR_LOG_BUFFER_SIZE_BYTES];
+    let mut values = [log.as_mut_ptr().cast(), ptr::without_provenance_mut(LOG_BYTES)];
+    let mut module = ptr::null_mut();
+    let (image, options, values) =
+        (image.as_ptr().cast(), options.as_mut_ptr(), values.as_mut_ptr());
+    // SAFETY: there are two options with a value each, and the log is as long as they say. An image is
+    // trusted, by the caller's grant.
+    let loaded = unsafe { cuda!(cuModuleLoadDataEx(&mut module, image, 2, options, values)) };
+    let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
+    loaded.map(|()| module).map_err(|why| format!("{why}\n{log}").trim_end().into())
+}
+
+/// Refuses arguments that the driver knows to be wrong for a kernel.
 ///
 /// # Safety
 ///
 /// `function` is one that the driver gave.
-unsafe fn check_parameters(function: Opaque, given: usize) -> Result<(), String> {
+unsafe fn check_parameters(function: Opaque, given: &[KernelArgument]) -> Result<(), String> {
     let Some(describe) = cuda_api::get()?.cuFuncGetParamInfo else { return Ok(()) };
     let size_of_parameter = |position| {
         let mut offset = 0;
@@ -257,9 +272,46 @@ unsafe fn check_parameters(function: Opaque, given: usize) -> Result<(), String>
     match sizes.iter().position(|size| *size > size_of::<u64>()) {
         Some(wide) => Err(format!("its parameter {wide} has over 8 bytes: pass that in a buffer")),
         // A driver that describes none may be unable to.
-        None if sizes.len() != given && !sizes.is_empty() => {
-            Err(format!("it takes {} argument(s), and was given {given}", sizes.len()))
+        None if sizes.len() != given.len() && !sizes.is_empty() => {
+            Err(format!("it takes {} argument(s), and was given {}", sizes.len(), given.len()))
         }
-        None => Ok(()),
+        None => {
+            sizes.into_iter().zip(given).enumerate().try_for_each(|(position, (size, given))| {
+                let Some(what) = given.misfit(size) else { return Ok(()) };
+                Err(format!("its parameter {position} has {size} bytes, and was given {what}"))
+            })
+        }
+    }
+}
+
+impl KernelArgument {
+    /// What it is, if a parameter of so many bytes, which is at most 8, would read another value.
+    fn misfit(self, size: usize) -> Option<String> {
+        let unused = 64 - 8 * size.max(1) as u32;
+        match self {
+            Self::Buffer(_) if unused > 0 => Some("a buffer".into()),
+            Self::Float { bytes, .. } if bytes != size => Some(format!("an f{}", 8 * bytes)),
+            // A negative one keeps its sign if a bit of that is left.
+            Self::Integer(bits)
+                if bits.leading_zeros() < unused && bits.leading_ones() <= unused =>
+            {
+                Some(format!("the integer {}", bits as i64))
+            }
+            _ => None,
+        }
+    }
+}
+
+#[test]
+fn an_integer_fits_if_it_keeps_its_value() {
+    for (number, size, fits) in [
+        (u32::MAX.into(), 4, true),
+        (1 << 32, 4, false),
+        (i32::MIN.into(), 4, true),
+        (i64::from(i32::MIN) - 1, 4, false),
+        (i64::MIN, 8, true),
+        (256, 1, false),
+    ] {
+        assert_eq!(KernelArgument::Integer(number as u64).misfit(size).is_none(), fits, "{number}");
     }
 }

@@ -13,6 +13,8 @@ pub(super) type DevicePointer = u64;
 pub(super) type Opaque = *mut c_void;
 
 pub(super) const MAX_DYNAMIC_SHARED_SIZE_BYTES: c_int = 8;
+pub(super) const ERROR_LOG_BUFFER: c_int = 5;
+pub(super) const ERROR_LOG_BUFFER_SIZE_BYTES: c_int = 6;
 const DEVICE_UNAVAILABLE: c_int = 46;
 const INVALID_DEVICE: c_int = 101;
 
@@ -55,7 +57,7 @@ cuda_api! {
     cuMemsetD8_v2(DevicePointer, u8, usize)
     cuMemcpyHtoD_v2(DevicePointer, *const c_void, usize)
     cuMemcpyDtoH_v2(*mut c_void, DevicePointer, usize)
-    cuModuleLoadData(*mut Opaque, *const c_void)
+    cuModuleLoadDataEx(*mut Opaque, *const c_void, c_uint, *mut c_int, *mut *mut c_void)
     cuModuleUnload(Opaque)
     cuModuleGetFunction(*mut Opaque, Opaque, *const c_char)
     cuFuncSetAttribute(Opaque, c_int, c_int)

@@ -16,6 +16,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::os::process;
 use crate::task::{Fault, Lack};
 use crate::wire::subprocess::Parent;
 use cuda::Cuda;
@@ -72,11 +73,18 @@ pub(crate) struct KernelLaunch {
     pub(crate) arguments: Vec<KernelArgument>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) enum KernelArgument {
     Buffer(GpuHandle),
     /// A number, of which the kernel reads as many low bytes as its parameter has.
     Value(u64),
+    /// An integer, extended by its sign, which has to fit in the parameter.
+    Integer(u64),
+    /// The bits of a float, whose width has to be the parameter's.
+    Float {
+        bits: u64,
+        bytes: usize,
+    },
 }
 
 /// The answer to a request, with a new handle where there is one. The payload is what was read or
@@ -84,11 +92,14 @@ pub(crate) enum KernelArgument {
 type Reply = Result<GpuHandle, Fault>;
 
 pub(crate) fn serve(mut parent: Parent, plugins: Vec<PathBuf>) -> io::Result<()> {
+    process::buffer_c_output_by_lines();
     let mut plugins = Plugins::new(plugins);
     let mut cuda = Cuda::default();
     while let Some((request, payload)) = parent.request()? {
         let mut output = Vec::new();
         let reply = answer(request, &payload, &mut plugins, &mut cuda, &mut output);
+        // SAFETY: a null stream stands for all of them.
+        unsafe { libc::fflush(std::ptr::null_mut()) };
         parent.reply(&reply, &output.into())?;
     }
     Ok(())

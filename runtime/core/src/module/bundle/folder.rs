@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use tempfile::TempDir;
@@ -58,8 +58,7 @@ pub(crate) struct Unpacked {
 
 impl Unpacked {
     pub(crate) fn new(data: &Data) -> Result<Self, String> {
-        let parent = Some(std::env::temp_dir()).filter(|path| path.is_dir());
-        let parent = parent.unwrap_or_else(|| PathBuf::from("/tmp"));
+        let parent = machine::temporary_folder();
         Self::in_folder(&parent, data).map_err(|error| {
             format!(
                 "cannot unpack the bundle's data in {} on {}: {error}. Set TMPDIR to a folder with room",

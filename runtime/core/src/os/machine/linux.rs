@@ -43,6 +43,11 @@ pub(super) fn usage() -> Usage {
     Usage { address_space: next(), resident: next() }
 }
 
+pub(super) fn has_fewer_cpus_than_parent() -> bool {
+    let cpus = |process| Some(rustix::thread::sched_getaffinity(process).ok()?.count());
+    cpus(None).zip(cpus(rustix::process::getppid())).is_some_and(|(own, parents)| own < parents)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

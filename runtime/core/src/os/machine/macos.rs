@@ -39,3 +39,8 @@ pub(super) fn usage() -> Usage {
         resident: task.pti_resident_size as usize,
     }
 }
+
+/// macOS binds no process to CPUs.
+pub(super) fn has_fewer_cpus_than_parent() -> bool {
+    false
+}

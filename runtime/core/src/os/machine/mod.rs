@@ -4,10 +4,14 @@
 #[cfg_attr(not(target_os = "macos"), path = "linux.rs")]
 mod system;
 
+use std::env;
 use std::hash::{BuildHasher, RandomState};
+use std::path::PathBuf;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sha2::{Digest, Sha256};
+
+use crate::text::units::MIB;
 
 /// A folder whose files are kept in memory.
 pub(crate) const SHARED_MEMORY: &str = "/dev/shm";
@@ -15,6 +19,16 @@ pub(crate) const SHARED_MEMORY: &str = "/dev/shm";
 /// The CPUs that affinity and any cgroup quota allow.
 pub(crate) fn cpus() -> u32 {
     std::thread::available_parallelism().map_or(1, |cpus| cpus.get() as u32)
+}
+
+/// Whether this process is bound to fewer CPUs than the one that started it.
+pub(crate) fn has_fewer_cpus_than_parent() -> bool {
+    system::has_fewer_cpus_than_parent()
+}
+
+/// The folder for temporary files. A job may inherit a `TMPDIR` that its node lacks.
+pub fn temporary_folder() -> PathBuf {
+    Some(env::temp_dir()).filter(|path| path.is_dir()).unwrap_or_else(|| "/tmp".into())
 }
 
 pub(crate) fn host_name() -> String {
@@ -45,6 +59,15 @@ pub(crate) fn allow_open_files(files: u64) {
 /// The node's memory, or less where a cgroup (a container, a Slurm job) limits it.
 pub fn memory() -> usize {
     system::memory()
+}
+
+/// What the Slurm job that this process is in was granted on this node. Without cgroups nothing else
+/// says so, and Slurm may still end a step that takes more.
+pub(crate) fn memory_of_job() -> Option<usize> {
+    let number = |name| env::var(name).ok()?.parse::<usize>().ok().filter(|number| *number > 0);
+    let cpus = number("SLURM_CPUS_ON_NODE")?;
+    let by_cpus = || number("SLURM_MEM_PER_CPU")?.checked_mul(cpus);
+    number("SLURM_MEM_PER_NODE").or_else(by_cpus)?.checked_mul(MIB)
 }
 
 /// The bytes that this process has mapped, and those of them that are in memory.

@@ -10,6 +10,7 @@ use std::sync::LazyLock;
 use tempfile::{Builder, TempDir, TempPath};
 
 use crate::os::cleanup_process::CleanupProcess;
+use crate::os::machine;
 
 pub(super) struct Backing {
     pub(super) file: File,
@@ -19,7 +20,10 @@ pub(super) struct Backing {
 fn folder() -> io::Result<&'static Path> {
     static FOLDER: LazyLock<io::Result<(CleanupProcess, TempDir)>> = LazyLock::new(|| {
         let private = Permissions::from_mode(0o700);
-        let folder = Builder::new().prefix("wasmpi-").permissions(private).tempdir()?;
+        let folder = Builder::new()
+            .prefix("wasmpi-")
+            .permissions(private)
+            .tempdir_in(machine::temporary_folder())?;
         Ok((CleanupProcess::watch([folder.path()]), folder))
     });
     FOLDER.as_ref().map(|(_, folder)| folder.path()).map_err(|error| error.kind().into())

@@ -36,13 +36,18 @@ pub(crate) struct NodeShare {
     pub(crate) ranks_on_node: u32,
     /// This sandbox's part of what `ulimit -v` leaves, if that is set.
     pub(crate) address_space: Option<usize>,
+    /// Its part of its job's memory, if the driver knows that.
+    pub(crate) memory: Option<usize>,
 }
 
 impl NodeShare {
     /// The default memory cap. A quarter of the node stays free for arguments, results and the
     /// system.
     pub(in crate::sandbox) fn default_memory(self) -> usize {
-        (machine::memory() / 4 * 3 / self.ranks_on_node.max(1) as usize / MIB * MIB).max(MIB)
+        let ranks = self.ranks_on_node.max(1) as usize;
+        let of_job = self.memory.or_else(|| Some(machine::memory_of_job()? / ranks));
+        let part = (machine::memory() / ranks).min(of_job.unwrap_or(usize::MAX));
+        (part / 4 * 3 / MIB * MIB).max(MIB)
     }
 
     /// The slots and bytes per slot to ask for. Less than 4 GiB costs a bounds check on each

@@ -7,7 +7,7 @@ use wasmtime::{Linker, Result};
 use super::host_calls::{Host, split};
 use crate::gpu::{GpuHandle, Helper, HelperRequest, KernelArgument, KernelLaunch};
 use crate::sandbox::guest::Guest;
-use crate::task::{Fault, Lack, limits};
+use crate::task::{Fault, Lack, Vendor, limits};
 use crate::text::message::{Mention, message};
 use crate::text::units::{self, MIB};
 
@@ -46,15 +46,19 @@ impl Guest {
         let plugins = &self.call.grants.plugins;
         let mut helper = match self.call.helper.take() {
             Some(helper) => helper,
-            None => Helper::start(devices, plugins).map(Box::new).map_err(|error| {
-                Fault::Unfit(
-                    Lack::Gpu,
-                    format!("cannot start the process for native calls: {error}").into(),
-                )
-            })?,
+            None => Helper::start(devices, self.call.place.cpus, plugins).map(Box::new).map_err(
+                |error| {
+                    Fault::Unfit(
+                        Lack::Gpu,
+                        format!("cannot start the process for native calls: {error}").into(),
+                    )
+                },
+            )?,
         };
         self.used_helper = true;
-        let reply = helper.ask(request, &Bytes::copy_from_slice(payload), &self.stop)?;
+        let stop = self.stop.clone();
+        let print = |stream, bytes: &[u8]| self.wasi().print(stream, bytes);
+        let reply = helper.ask(request, &Bytes::copy_from_slice(payload), &stop, print)?;
         self.call.helper = Some(helper);
         Ok(reply)
     }
@@ -76,6 +80,10 @@ impl Guest {
             _ if gpus == 0 => Err(Fault::Gpu(message![
                 "the task has no GPU: ask for one with ",
                 Mention::Gpus(None)
+            ])),
+            _ if self.call.place.devices[0].vendor == Vendor::Amd => Err(Fault::Gpu(message![
+                "the task makes CUDA calls, and its GPU is AMD's: use that from a plug-in, with ",
+                Mention::Plugin
             ])),
             HelperRequest::Allocate { device, .. }
             | HelperRequest::Load { device }
@@ -162,6 +170,9 @@ fn launch(
         pairs.into_iter().map(|[kind, value]| match (kind, GpuHandle::try_from(value)) {
             (0, _) => Ok(KernelArgument::Value(value)),
             (1, Ok(buffer)) => Ok(KernelArgument::Buffer(buffer)),
+            (2, _) => Ok(KernelArgument::Integer(value)),
+            (3, _) => Ok(KernelArgument::Float { bits: value, bytes: size_of::<f32>() }),
+            (4, _) => Ok(KernelArgument::Float { bits: value, bytes: size_of::<f64>() }),
             _ => Err(Fault::trap("a kernel's argument is neither a value nor a buffer")),
         });
     let arguments = arguments.collect::<Result<_, _>>()?;

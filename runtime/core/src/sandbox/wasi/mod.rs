@@ -106,6 +106,12 @@ impl Wasi {
         &mut self.context
     }
 
+    /// Adds what native code has printed to the guest's own output.
+    pub(in crate::sandbox) fn print(&self, stream: OutputKind, bytes: &[u8]) {
+        // What fails a sink also fails the guest's next write, and a stop is seen in any case.
+        let _ = [&self.stdout, &self.stderr][stream as usize].keep(bytes);
+    }
+
     pub(in crate::sandbox) fn into_output(self) -> Output {
         Output { stdout: self.stdout.text(), stderr: self.stderr.text() }
     }

@@ -46,6 +46,10 @@ impl Capture {
     fn take(&self, bytes: &[u8]) -> Result<(), Fault> {
         // One write of gigabytes arrives here in pieces, without returning to the guest.
         self.stop.check()?;
+        self.keep(bytes)
+    }
+
+    pub(super) fn keep(&self, bytes: &[u8]) -> Result<(), Fault> {
         if let Some(sink) = &self.sink {
             return sink(bytes, &self.stop);
         }

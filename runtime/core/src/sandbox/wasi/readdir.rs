@@ -19,9 +19,10 @@ const NAME_AT: usize = 24;
 /// Where the host's own call leaves its count, and then its entries.
 const SCRATCH_HEAD: usize = 8;
 
-const MAX_PASSES: usize = 8;
-
-pub(in crate::sandbox) type FolderListing = Vec<Box<[u8]>>;
+pub(in crate::sandbox) struct FolderListing {
+    entries: Vec<Box<[u8]>>,
+    bytes: usize,
+}
 
 /// WASI's `fd_readdir`. The folder is read once for each pass, where wasmtime-wasi would read it
 /// for each few entries.
@@ -35,19 +36,16 @@ pub(in crate::sandbox) fn fd_readdir(
 ) -> Result<i32> {
     let (mut memory, guest) = split(&mut host)?;
     if cookie == 0 || !guest.wasi().listings.contains_key(&fd) {
+        guest.wasi().listings.remove(&fd);
         match read(guest, fd)? {
             Ok(listing) => _ = guest.wasi().listings.insert(fd, listing),
             Err(errno) => return Ok(errno),
         }
     }
     let listings = &mut guest.wasi().listings;
-    // Passes that a guest abandons must not pile up. One that is still wanted is read again.
-    if listings.len() > MAX_PASSES {
-        listings.retain(|other, _| *other == fd);
-    }
     let mut written = 0;
     if let Entry::Occupied(listing) = listings.entry(fd) {
-        let entries = listing.get().get(cookie as usize..).unwrap_or_default();
+        let entries = listing.get().entries.get(cookie as usize..).unwrap_or_default();
         for (slot, byte) in memory.range(to, room)?.iter_mut().zip(entries.iter().flatten()) {
             (*slot, written) = (*byte, written + 1);
         }
@@ -64,6 +62,8 @@ pub(in crate::sandbox) fn fd_readdir(
 fn read(guest: &mut Guest, fd: i32) -> Result<Result<FolderListing, i32>> {
     let stop = guest.stop.clone();
     let _entered = wasi::enter_runtime()?;
+    // None can be dropped and read again, since a cookie is a position and the folder may have changed.
+    let held: usize = guest.wasi().listings.values().map(|listing| listing.bytes).sum();
     let mut room = 512 * KIB;
     let (scratch, len) = loop {
         let mut scratch = vec![0u64; (SCRATCH_HEAD + room) / 8];
@@ -72,12 +72,12 @@ fn read(guest: &mut Guest, fd: i32) -> Result<Result<FolderListing, i32>> {
         let call =
             preview1::fd_readdir(context, &mut memory, fd, SCRATCH_HEAD as i32, room as i32, 0, 0);
         match (stop.block_on(call)??, scratch[0] as usize) {
-            (0, len) if len < room => break (scratch, len),
-            (0, _) if room < limits::LISTING_BYTES => room *= 8,
+            (0, len) if len < room && held + len < limits::LISTING_BYTES => break (scratch, len),
+            (0, len) if held + len < limits::LISTING_BYTES => room *= 8,
             (0, _) => {
                 let limit = units::size(limits::LISTING_BYTES);
                 return Err(Fault::trap(format_args!(
-                    "a folder's listing takes more than {limit}"
+                    "the listings of the folders that are being read take more than {limit}"
                 ))
                 .into());
             }
@@ -85,7 +85,7 @@ fn read(guest: &mut Guest, fd: i32) -> Result<Result<FolderListing, i32>> {
         }
     };
     let mut rest = &bytemuck::cast_slice(&scratch)[SCRATCH_HEAD..][..len];
-    let mut listing = FolderListing::new();
+    let mut listing = Vec::<Box<[u8]>>::new();
     while let Some(name_len) = rest.get(NAME_LEN_AT..).and_then(<[u8]>::first_chunk) {
         let Some(entry) = rest.split_off(..NAME_AT + u32::from_le_bytes(*name_len) as usize) else {
             break;
@@ -96,5 +96,5 @@ fn read(guest: &mut Guest, fd: i32) -> Result<Result<FolderListing, i32>> {
     (1u64..)
         .zip(&mut listing)
         .for_each(|(next, entry)| entry[COOKIE].copy_from_slice(&next.to_le_bytes()));
-    Ok(Ok(listing))
+    Ok(Ok(FolderListing { entries: listing, bytes: len }))
 }

@@ -51,7 +51,7 @@ impl FrameReader {
     pub(crate) fn read<M: DeserializeOwned>(
         &mut self,
         socket: impl AsFd,
-        go_on: impl Fn() -> io::Result<()>,
+        mut go_on: impl FnMut() -> io::Result<()>,
     ) -> io::Result<(M, Bytes)> {
         loop {
             go_on()?;

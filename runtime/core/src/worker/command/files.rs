@@ -44,6 +44,8 @@ pub(super) fn source(path: PathBuf, stop: &Arc<Stop>) -> Result<Source, Fault> {
 pub(in crate::worker) struct OutputFile {
     writer: Arc<Mutex<Writer>>,
     temporary: TempPath,
+    /// Its path, or what that links to.
+    target: PathBuf,
 }
 
 struct Writer {
@@ -57,14 +59,20 @@ struct Writer {
 
 impl OutputFile {
     pub(super) fn create(path: PathBuf, stop: &Arc<Stop>) -> Result<Self, Fault> {
-        let folder = path.parent().unwrap_or(&path).to_owned();
+        let named = path.clone();
         let created = stoppably(stop, move || {
-            fs::create_dir_all(&folder)?;
+            let target = named.canonicalize().unwrap_or(named);
+            let folder = target.parent().unwrap_or(&target);
+            fs::create_dir_all(folder)?;
             let ordinary = fs::Permissions::from_mode(0o666);
-            tempfile::Builder::new().prefix(".wasmpi-").permissions(ordinary).tempfile_in(folder)
+            let draft = tempfile::Builder::new()
+                .prefix(".wasmpi-")
+                .permissions(ordinary)
+                .tempfile_in(folder)?;
+            io::Result::Ok((draft.into_parts(), target))
         })?;
-        let (file, temporary) =
-            created.map_err(|error| cannot_open("write", &path, &error))?.into_parts();
+        let ((file, temporary), target) =
+            created.map_err(|error| cannot_open("write", &path, &error))?;
         let writer = Writer {
             path,
             file: Arc::new(file),
@@ -73,7 +81,7 @@ impl OutputFile {
             hasher: Sha256::new(),
             bytes: 0,
         };
-        Ok(Self { writer: Arc::new(Mutex::new(writer)), temporary })
+        Ok(Self { writer: Arc::new(Mutex::new(writer)), temporary, target })
     }
 
     pub(super) fn sink(&self) -> Sink {
@@ -98,7 +106,7 @@ impl OutputFile {
 
     pub(super) fn commit(self) -> Result<(), Fault> {
         let path = &self.writer.lock().path;
-        let renamed = self.temporary.persist(path);
+        let renamed = self.temporary.persist(self.target);
         renamed.map_err(|failure| Fault::Task(trouble("write", path, &failure.error)))
     }
 }

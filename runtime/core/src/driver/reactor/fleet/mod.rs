@@ -140,7 +140,7 @@ impl Fleet {
         for (node, numbered) in self.nodes.iter_mut().zip(&self.grouping.nodes) {
             let was_tried = node.failures >= FEWEST_LAUNCHES && node.world.is_none();
             let patience = if was_tried { self.grouping.patience } else { CLUSTER_PATIENCE };
-            if node.standing == Standing::Dropped && self.now >= node.left_at + patience {
+            if node.standing == Standing::Dropped && self.now - node.left_at >= patience {
                 node.standing = Standing::GivenUp;
                 given_up.push(numbered.host.clone());
             }

@@ -1,5 +1,6 @@
 //! One job of a pool: what is heard of it, what it is told, and what is known of it.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -90,14 +91,13 @@ pub(super) struct JobWorld {
     pub(super) id: WorldId,
     /// Its ranks, once it has started.
     pub(super) roster: Option<Arc<Roster>>,
-    pub(super) started: Duration,
     pub(super) is_lost: bool,
     pub(super) stopped_at: Option<Duration>,
 }
 
 impl JobWorld {
     pub(super) fn launching(id: WorldId) -> Self {
-        Self { id, roster: None, started: Duration::ZERO, is_lost: false, stopped_at: None }
+        Self { id, roster: None, is_lost: false, stopped_at: None }
     }
 }
 
@@ -118,6 +118,8 @@ pub(super) struct QueuedJob {
     pub(super) has_achieved: bool,
     pub(super) used_at: Duration,
     pub(super) longest_run: Duration,
+    /// When a call last ended or saved, by its first rank.
+    pub(super) last_achievements: BTreeMap<u32, Duration>,
     /// The time that it had left when it joined, and has now.
     pub(super) first_left: Option<Duration>,
     pub(super) left: Option<Duration>,
@@ -165,9 +167,8 @@ impl QueuedJob {
 
     /// What the user is shown of it, once it has an id.
     pub(super) fn info(&self) -> Option<JobInfo> {
-        let known = |state: &str| {
-            Some(JobInfo { id: self.id.clone()?, state: state.into(), reason: String::new() })
-        };
+        let known =
+            |state: &str| Some(JobInfo { id: self.id.clone()?, state: state.into(), reason: None });
         match self.phase {
             Phase::Queued => self.listed.clone().or_else(|| known("queued")),
             Phase::Running => known("running"),

@@ -4,7 +4,7 @@
 mod job;
 mod record;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -82,7 +82,7 @@ impl<O: Outbox> Reactor<O> {
             JobNews::Listed(listed) => {
                 let is_notable = listed.state == "queued" && now >= job.submitted_at + NOTABLE_WAIT;
                 if is_notable && !std::mem::replace(&mut job.is_known_to_wait, true) {
-                    let reason = Some(&listed.reason).filter(|reason| !reason.is_empty());
+                    let reason = listed.reason.as_ref();
                     let reason = reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
                     self.outbox
                         .notify(format!("job {} waits in the queue{reason}", listed.id).into());
@@ -152,11 +152,8 @@ impl<O: Outbox> Reactor<O> {
                 self.outbox.dismiss(world);
             }
             WorldChange::Started(roster) => {
-                job.world = Some(JobWorld {
-                    roster: Some(roster.clone()),
-                    started: now,
-                    ..JobWorld::launching(world)
-                });
+                job.world =
+                    Some(JobWorld { roster: Some(roster.clone()), ..JobWorld::launching(world) });
                 job.used_at = now;
                 self.add_world_of_job(&roster);
             }
@@ -211,6 +208,7 @@ impl<O: Outbox> Reactor<O> {
             job.has_achieved = true;
             job.futile_launches = 0;
             job.used_at = now;
+            job.last_achievements.insert(rank, now);
             job.longest_run = job.longest_run.max(run_time);
         }
     }
@@ -294,7 +292,7 @@ impl<O: Outbox> Reactor<O> {
             let why = format!("{} had no room for the tasks that wait", job.name());
             self.end_job(number, Ending::Unfit, why.into());
         } else if self.queueing.waiting_since.is_none()
-            && now >= job.used_at + self.config.jobs.idle_limit()
+            && now - job.used_at >= self.config.jobs.idle_limit()
         {
             self.end_job(number, Ending::Idle, Message::default());
         }
@@ -371,21 +369,39 @@ impl<O: Outbox> Reactor<O> {
             }
             Some(ending) => {
                 self.troubles.last_loss = last_words;
-                let life = now - world.started;
-                let was_whole_job = ending == Ending::AtLimit && life >= whole_length / 2;
-                self.cut_off(world.id, was_whole_job.then_some(world.started + life / 10));
+                let early = now.checked_sub(whole_length / 4 * 3);
+                let early = early.filter(|_| ending == Ending::AtLimit);
+                let had_whole_job = early.map(|early| self.running_since(early, number, world.id));
+                self.cut_off(world.id, &had_whole_job.unwrap_or_default());
             }
         }
     }
 
-    /// Queues the calls of a job that has ended again, at no cost in retries. One that was sent by
-    /// `early`, and so had nearly the whole job, fails unless it has saved a checkpoint.
-    fn cut_off(&mut self, world: WorldId, early: Option<Duration>) {
+    /// The calls of a job's world that began by a time. One that was sent ahead began only when the
+    /// call before it ended.
+    fn running_since(&self, time: Duration, number: JobNumber, world: WorldId) -> BTreeSet<TaskId> {
+        let mut first_on_rank = BTreeMap::new();
+        for id in self.scheduler.tasks_in(world) {
+            let Some((job, seats)) = self.jobs.get(id).zip(self.scheduler.booking(id)) else {
+                continue;
+            };
+            let call = (TICK * job.sent, id);
+            let first = first_on_rank.entry(seats[0].rank).or_insert(call);
+            *first = call.min(*first);
+        }
+        let achievements = &self.queueing.jobs[&number].last_achievements;
+        first_on_rank
+            .retain(|rank, (sent, _)| *achievements.get(rank).unwrap_or(sent).max(sent) <= time);
+        first_on_rank.into_values().map(|(_, id)| id).collect()
+    }
+
+    /// Queues the calls of a job that has ended again, at no cost in retries. One that had nearly the
+    /// whole job fails, unless it has saved a checkpoint.
+    fn cut_off(&mut self, world: WorldId, had_whole_job: &BTreeSet<TaskId>) {
         let refusal = |id| {
             let (_, attempt) = self.scheduler.attempt(id)?;
-            let sent = TICK * self.jobs.get(id)?.sent;
             let has_saved = self.saver(id).is_some_and(|saver| saver.has_saved);
-            let why = match early.is_some_and(|early| sent <= early) && !has_saved {
+            let why = match had_whole_job.contains(&id) && !has_saved {
                 true => "the task had nearly a whole job, and did not end: have it save checkpoints, or raise ".into(),
                 false if attempt >= MAX_ATTEMPTS => format!("the task has not ended in {attempt} jobs: see that it loads its checkpoint, or raise "),
                 false => return None,

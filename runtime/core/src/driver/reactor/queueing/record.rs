@@ -48,6 +48,7 @@ impl Record {
     ) -> Option<Message> {
         if has_achieved {
             self.fruitless = 0;
+            self.is_hopeless = false;
             // A job that works may have been what kept the scheduler from taking another.
             (self.refusals, self.submit_at) = (0, now);
         }
@@ -65,7 +66,10 @@ impl Record {
                     .is_none()
                     .then(|| message![self.last_failure.headline(), next]);
             }
-            Ending::Reported(JobEnd::Unreachable) if self.has_joined => self.fruitless += 1,
+            // Since one job has been of use, the fault may be a node's.
+            Ending::Reported(JobEnd::Hopeless | JobEnd::Unreachable) if self.has_joined => {
+                self.fruitless += 1
+            }
             Ending::Reported(JobEnd::Refused | JobEnd::Hopeless | JobEnd::Unreachable) => {
                 self.is_hopeless = true
             }

@@ -16,6 +16,7 @@
 
 use std::ops::Range;
 
+pub(super) use super::on_signal as entry;
 use super::place::Place;
 
 /// The instruction that `unreachable` becomes: `udf 0xc11f`.
@@ -42,6 +43,11 @@ const ALSO_WITHOUT_FRAME: [Pattern; 5] = [
     (0x5f80_001f, 0x5280_0010),
     (!0, 0x8b30_63ff),
 ];
+
+/// Whether the signals so far have reached the handler, which here is their entry.
+pub(super) fn is_entry_sound() -> bool {
+    true
+}
 
 pub(super) fn place_of(context: &libc::mcontext_t, function: Option<&Range<usize>>) -> Place {
     let at = instruction_of(context);

@@ -80,7 +80,7 @@ fn install() -> Option<&'static Module> {
         libc::sigaction(SIGNAL, ptr::null(), &mut previous);
         let installed = INSTALLED.get_or_init(|| Installed { trap, previous, module });
         let mut action: libc::sigaction = mem::zeroed();
-        action.sa_sigaction = on_signal as *const () as usize;
+        action.sa_sigaction = processor::entry as *const () as usize;
         // On wasmtime's signal stack, since the guest's may be nearly full.
         action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART;
         (libc::sigaction(SIGNAL, &action, ptr::null_mut()) == 0).then_some(&installed.module)
@@ -93,6 +93,9 @@ fn self_test(module: &Module) -> Option<()> {
     let spin = instance.get_typed_func::<(), ()>(&mut store, "spin").ok()?;
     let target = GuestThread::this_thread();
     let spinning = AtomicBool::new(true);
+    // One that a thread sends to itself arrives before the call returns.
+    while_stoppable(&CodeMap::of(module), &spinning, None, || target.signal());
+    processor::is_entry_sound().then_some(())?;
     let stopped = thread::scope(|scope| {
         let signaller = thread::Builder::new().spawn_scoped(scope, || {
             while spinning.load(Ordering::SeqCst) {
@@ -108,7 +111,7 @@ fn self_test(module: &Module) -> Option<()> {
     (stopped?.downcast_ref() == Some(&Trap::UnreachableCodeReached)).then_some(())
 }
 
-extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+pub(super) extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     let Some(installed) = INSTALLED.get() else { return };
     let running = RUNNING.with(|running| running.load(Ordering::SeqCst));
     // SAFETY: it is null, or `while_stoppable` is on this thread's stack and holds it.

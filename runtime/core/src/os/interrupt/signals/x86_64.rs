@@ -3,13 +3,37 @@
 #![expect(unsafe_code, reason = "it reads a guest's code and stack")]
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::on_signal;
 use super::place::Place;
 
 /// The instruction that `unreachable` becomes: `ud2`.
 pub(super) const TRAP: &[u8] = &[0x0f, 0x0b];
 /// The first bytes of `ret`, without and with a count of bytes to pop.
 const RETURNS: [u8; 2] = [0xc3, 0xc2];
+
+/// Where the signal arrives. Older versions of qemu leave the stack misaligned there, which compiled
+/// code does not survive, so the signal is then only noted.
+#[unsafe(naked)]
+pub(super) extern "C" fn entry() {
+    std::arch::naked_asm!(
+        "lea rax, [rsp + 8]",
+        "test al, 15",
+        "jz {handler}",
+        "mov byte ptr [rip + {flag}], 1",
+        "ret",
+        handler = sym on_signal,
+        flag = sym IS_ENTRY_BROKEN,
+    )
+}
+
+static IS_ENTRY_BROKEN: AtomicBool = AtomicBool::new(false);
+
+/// Whether the signals so far have reached the handler.
+pub(super) fn is_entry_sound() -> bool {
+    !IS_ENTRY_BROKEN.load(Ordering::SeqCst)
+}
 
 pub(super) fn place_of(context: &libc::mcontext_t, function: Option<&Range<usize>>) -> Place {
     let at = instruction_of(context);
