@@ -22,11 +22,11 @@ fn an_exclusive_job_has_all_its_gpus_and_any_job_only_its_memory() {
         assert_eq!(gpu_counts(&info), [4, 4], "{flags} {options}");
     }
     let greedy = "wasmpi run guest.wasm allocate 400";
-    for launch in [
-        format!("salloc -Q -n2 --mem=400M {greedy} --workers 2"),
-        format!("srun -Q -n1 -c2 --mem-per-cpu=100M {greedy} --workers 1 --launcher embedded"),
+    for ran in [
+        cluster.login(&format!("salloc -Q -n2 --mem=400M {greedy} --workers 2")),
+        cluster.batch("-n2 --mem-per-cpu=100M", &format!("{greedy} --workers 1 --launcher embedded")),
     ] {
-        cluster.login(&launch).fails(1, &["error[out_of_memory]", "150.0 MiB"]);
+        ran.fails(1, &["error[out_of_memory]", "150.0 MiB"]);
     }
     let lost = cluster.batch("-N2", "TMPDIR=/no/such wasmpi doctor");
     assert_has(lost.ok(), &["ok       worker", "2 ranks started under srun"]);
