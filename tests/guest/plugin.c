@@ -1,5 +1,7 @@
 /* A plug-in that behaves in every way that one can. */
 #include <dlfcn.h>
+#include <poll.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,6 +33,24 @@ WASMPI_PLUGIN(chatter) {
     fputs("a warning\n", stderr);
     snprintf(text, sizeof text, "threads %s", getenv("OMP_NUM_THREADS"));
     return say(call, text, 0);
+}
+
+static void *listen_for_ever(void *stream) { return fgetc(stream), NULL; }
+
+/* Runs a program that reads stdin, and leaves a thread waiting in a stream. */
+WASMPI_PLUGIN(busybody) {
+    int ends[2];
+    pthread_t thread;
+    if (pipe(ends) || pthread_create(&thread, NULL, listen_for_ever, fdopen(ends[0], "r"))) return 1;
+    return say(call, "done", system("cat"));
+}
+
+/* Crashes, and leaves a child that lasts until its rank has gone. */
+WASMPI_PLUGIN(orphan) {
+    struct pollfd rank = {1, 0, 0};
+    (void)call;
+    if (!fork()) _exit(poll(&rank, 1, -1));
+    abort();
 }
 
 WASMPI_PLUGIN(rocm) {

@@ -76,6 +76,8 @@ fn a_plug_in_fails_only_its_own_task(launcher: Launcher) {
         ("report", "ok", "call 2"),
         ("refuse", "task", "returned 3. singular matrix"),
         ("crash", "trap", "`crash` crashed"),
+        ("busybody", "ok", "done"),
+        ("orphan", "trap", "`orphan` crashed"),
         ("hang", "timeout", ""),
         ("leave_fault", "gpu", "ILLEGAL_ADDRESS"),
         ("system", "task", "no plug-in has the function"),
@@ -128,6 +130,8 @@ fn a_plug_in_prints_as_its_task_and_has_the_ranks_cpus(launcher: Launcher) {
     assert_has(ran.ok(), &["threads 3"]);
     assert_has(&ran.stderr, &["line 0\n", "line 19999\n", "no end", "a warning"]);
     assert_has(run("chatter").env("OMP_NUM_THREADS", "5").run().ok(), &["threads 5"]);
+    let under_pbs = run("chatter").env("OMP_NUM_THREADS", "5").env("NCPUS", "5");
+    assert_has(under_pbs.run().ok(), &["threads 3"]);
     run("crash").run().fails(1, &["last words", "`crash` crashed"]);
 }
 

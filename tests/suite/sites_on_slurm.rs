@@ -24,12 +24,16 @@ fn an_exclusive_job_has_all_its_gpus_and_any_job_only_its_memory() {
     let greedy = "wasmpi run guest.wasm allocate 400";
     for ran in [
         cluster.login(&format!("salloc -Q -n2 --mem=400M {greedy} --workers 2")),
-        cluster.batch("-n2 --mem-per-cpu=100M", &format!("{greedy} --workers 1 --launcher embedded")),
+        cluster
+            .batch("-n2 --mem-per-cpu=100M", &format!("{greedy} --workers 1 --launcher embedded")),
     ] {
         ran.fails(1, &["error[out_of_memory]", "150.0 MiB"]);
     }
-    let lost = cluster.batch("-N2", "TMPDIR=/no/such wasmpi doctor");
-    assert_has(lost.ok(), &["ok       worker", "2 ranks started under srun"]);
+    for folder in ["/no/such", "/proc"] {
+        let doctor = cluster.batch("-N2", &format!("TMPDIR={folder} wasmpi doctor"));
+        assert_has(doctor.ok(), &["ok       worker", "2 ranks started under srun"]);
+    }
+    cluster.login("TMPDIR=/no/such wasmpi run guest.wasm noop --job-time 2min").ok();
 }
 
 fn hyperthreads_and_amds_cards_are_counted_as_the_job_asked() {
@@ -83,7 +87,9 @@ fn a_pbs_job_is_filled_and_other_schedulers_jobs_get_one_node() {
                PBS_NODEFILE=$PWD/nodes";
     let script = "wasmpi allocation --json && wasmpi info --json && \
                   wasmpi run guest.wasm my_gpus --workers 3 --ranks 3 --gather";
-    let lines = on_first(&format!("{pbs}; {script}")).lines();
+    let ran = on_first(&format!("{pbs}; {script}"));
+    assert_has(&ran.stderr, &["as many mpiprocs as ncpus"]);
+    let lines = ran.lines();
     let second = json!({"host": "node02", "cpus": 3, "tasks": 2, "gpu_ids": []});
     assert_eq!((&lines[0]["scheduler"], &lines[0]["nodes"][1]), (&json!("pbs"), &second));
     assert_eq!(hosts(&lines[1]), "node01:3 node02:3 node03:1");

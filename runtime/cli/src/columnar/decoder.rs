@@ -15,6 +15,7 @@ use parquet::file::reader::{FileReader, RowGroupReader, SerializedFileReader};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 use wasmpi_abi::Signature;
+use wasmpi_core::os::process;
 use wasmpi_core::task::limits;
 use wasmpi_core::text::units::{GIB, KIB};
 use wasmpi_core::value::put;
@@ -60,13 +61,8 @@ pub(crate) fn run_if_asked() -> Option<ExitCode> {
 }
 
 fn serve(wanted: &[usize]) -> io::Result<()> {
-    for (resource, most) in [(Resource::Data, MEMORY_BYTES as u64), (Resource::Core, 0)] {
-        let limit = getrlimit(resource);
-        setrlimit(
-            resource,
-            Rlimit { current: Some(limit.current.unwrap_or(most).min(most)), ..limit },
-        )?;
-    }
+    process::limit_memory(MEMORY_BYTES as u64)?;
+    setrlimit(Resource::Core, Rlimit { current: Some(0), ..getrlimit(Resource::Core) })?;
     let file = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     let out =
         BufWriter::with_capacity(64 * KIB, File::from(io::stdout().as_fd().try_clone_to_owned()?));

@@ -65,8 +65,9 @@ impl Status {
         };
         let State { total, done, failed, rate, longest_running, .. } = state;
         let is_under_way = matches!(stage, Stage::Queued | Stage::Running);
-        let rows_left =
-            total.map(|total| total.saturating_sub(done + failed)).filter(|_| is_under_way);
+        let rows_left = total
+            .map(|total| total.saturating_sub(done).saturating_sub(failed))
+            .filter(|_| is_under_way);
         Ok(Self {
             state: stage,
             reason,

@@ -1,6 +1,6 @@
 //! What a user is told when a pool is smaller than the job or the machine around it.
 
-use super::allocation::{Allocation, Env, Scheduler};
+use super::allocation::{Allocation, Env, Scheduler, pbs};
 use super::{LaunchPlan, Launcher};
 use crate::os::machine;
 use crate::text::message::{Mention, message};
@@ -8,6 +8,12 @@ use crate::text::notice;
 
 impl LaunchPlan {
     pub(super) fn note_what_is_left_unused(&self, env: &Env) {
+        if self.scheduler == Scheduler::Pbs && pbs::may_share_hosts(env) {
+            notice::give(
+                "the node file does not say how many chunks share a host, so the pool may have too \
+                 few CPUs: ask PBS for as many mpiprocs as ncpus",
+            );
+        }
         if self.scheduler != Scheduler::Local {
             return;
         }

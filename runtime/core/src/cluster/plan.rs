@@ -12,6 +12,7 @@ use super::{Launcher, launchers, slurm_job};
 use crate::error::{Result, bad_input, cannot_start};
 use crate::os::machine;
 use crate::text::message::{Mention, message};
+use crate::text::notice;
 use crate::wire::protocol::RankShare;
 
 /// A [`PoolConfig`] with nothing left open, or the part of one that is for one world.
@@ -203,7 +204,9 @@ impl LaunchPlan {
             ));
         }
         if self.scheduler == Scheduler::Slurm {
-            slurm_job::drop_idle_threads(&mut nodes, env).map_err(cannot_start)?;
+            if let Err(why) = slurm_job::drop_idle_threads(&mut nodes, env) {
+                notice::give(format_args!("--ntasks-per-core is not followed: {why}"));
+            }
             match slurm_job::find_holdings(&mut nodes, env) {
                 Err(why) if wants_gpus || srun::gpus_depend_on_shape() => {
                     return Err(cannot_start(why));

@@ -45,7 +45,8 @@ pub(super) fn holdings_by_host(shown: &str, job: &str) -> Result<HashMap<String,
         let field = |name| line.split(' ').find_map(|word| word.strip_prefix(name));
         let gpus = field("GRES=").map_or(0, gpus_in);
         let memory = field("Mem=").and_then(|mib| mib.parse::<usize>().ok()?.checked_mul(MIB));
-        let memory = memory.filter(|bytes| *bytes > 0);
+        // A node whose memory is not configured has 1 MiB.
+        let memory = memory.filter(|bytes| *bytes > MIB);
         let holding = Holding { gpus, has_unrequested_gpus: gpus > requested, memory };
         let hosts = lists::hosts(line.split(' ').next().unwrap_or_default())?;
         holdings.extend(hosts.into_iter().map(|host| (host, holding)));
@@ -88,11 +89,11 @@ fn gpus_of_several_types_add_up_for_our_own_job() {
     let shown = "JobId=71 x
           Nodes=q GRES=gpu:1\n\nJobId=7 x
         NumNodes=3
-          Nodes=n[1-2] CPU_IDs=0 Mem=1 GRES=gpu:a100:2(IDX:0,2),gpu:t4:1(IDX:3),nic:1
-          Nodes=m CPU_IDs=0 Mem=0 GRES=gpu:2(IDX:0-1)
+          Nodes=n[1-2] CPU_IDs=0 Mem=9 GRES=gpu:a100:2(IDX:0,2),gpu:t4:1(IDX:3),nic:1
+          Nodes=m CPU_IDs=0 Mem=1 GRES=gpu:2(IDX:0-1)
         TresPerNode=gres:gpu:a100,gres/gpu:t4=1\n\nJobId=8 x
           Nodes=m GRES=gpu:4";
-    let full = Holding { gpus: 3, has_unrequested_gpus: true, memory: Some(MIB) };
+    let full = Holding { gpus: 3, has_unrequested_gpus: true, memory: Some(9 * MIB) };
     let poor = Holding { gpus: 2, has_unrequested_gpus: false, memory: None };
     assert_eq!(
         holdings_by_host(shown, "7"),

@@ -1,6 +1,7 @@
 //! The operating system. All that is particular to Linux, to macOS or to a processor is here.
 
 pub mod allocator;
+pub(crate) mod c_stdout;
 pub mod cleanup_process;
 pub(crate) mod countdown;
 pub mod ending_signals;

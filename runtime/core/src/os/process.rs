@@ -7,6 +7,7 @@ use std::process::Command;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::SendFlags;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// A path to the running program. On Linux it holds even if its file has been replaced since.
 pub fn own_program() -> io::Result<PathBuf> {
@@ -15,6 +16,17 @@ pub fn own_program() -> io::Result<PathBuf> {
 
 /// Makes a write to a closed socket fail, where it would otherwise raise `SIGPIPE`.
 pub(crate) const NO_SIGPIPE: SendFlags = SendFlags::from_bits_retain(libc::MSG_NOSIGNAL as u32);
+
+/// Makes a write to a full socket fail. macOS ignores the usual flag there, and has `MSG_NBIO` for that.
+pub(crate) const NO_WAIT_TO_SEND: SendFlags = SendFlags::DONTWAIT
+    .union(SendFlags::from_bits_retain(if cfg!(target_os = "macos") { 0x2_0000 } else { 0 }));
+
+/// Limits the memory that this process may take. macOS refuses such a limit, and goes without.
+pub fn limit_memory(bytes: u64) -> io::Result<()> {
+    let current = getrlimit(Resource::Data);
+    let limit = Rlimit { current: Some(bytes.min(current.current.unwrap_or(bytes))), ..current };
+    if cfg!(target_os = "macos") { Ok(()) } else { Ok(setrlimit(Resource::Data, limit)?) }
+}
 
 /// Makes the command's process get `SIGTERM` when the thread that starts it ends. macOS has no such
 /// signal, and there a launch ends when its ranks lose their connections.
@@ -36,17 +48,6 @@ pub fn wait_for_hangup(stream: impl AsFd) {
     // It asks again and again, since macOS forgets the question once data arrives.
     let limit = Timespec { tv_sec: 2, tv_nsec: 0 };
     while poll(&mut [PollFd::new(&stream, PollFlags::HUP)], Some(&limit)) != Ok(1) {}
-}
-
-/// Has C's `stdout` pass each line on at once, as it does to a terminal.
-#[expect(unsafe_code, reason = "it calls setvbuf")]
-pub(crate) fn buffer_c_output_by_lines() {
-    unsafe extern "C" {
-        #[cfg_attr(target_os = "macos", link_name = "__stdoutp")]
-        static stdout: *mut libc::FILE;
-    }
-    // SAFETY: the stream is the C library's own, and so is its buffer.
-    unsafe { libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0) };
 }
 
 /// Whether a path means another file to each process, as `/dev/stdin` does.

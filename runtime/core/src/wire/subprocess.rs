@@ -1,9 +1,13 @@
 //! A child of our own program that answers requests, for work that can be stopped only by killing it.
 
-#![expect(unsafe_code, reason = "a child leaves without running exit handlers")]
+#![expect(
+    unsafe_code,
+    reason = "a child replaces its stdin, and leaves without running exit handlers"
+)]
 
 use std::io::{self, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::net::Shutdown;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -108,6 +112,14 @@ impl Child {
             if last.elapsed() >= STOP_POLL {
                 last = Instant::now();
                 meanwhile();
+                // A process that it has forked may hold its end open. What it has sent can still be read.
+                if self
+                    .process
+                    .as_mut()
+                    .is_some_and(|child| matches!(child.try_wait(), Ok(Some(_))))
+                {
+                    self.stream.shutdown(Shutdown::Both)?;
+                }
             }
             stop.check().map_err(io::Error::other)
         };
@@ -150,6 +162,10 @@ impl Parent {
     /// doing.
     pub(crate) fn connect() -> io::Result<Self> {
         let stream = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+        // Native code, and programs that it starts, must not read requests as their input.
+        let nothing = std::fs::File::open("/dev/null")?;
+        // SAFETY: descriptor 0 stays open, and nothing else here reads it.
+        unsafe { libc::dup2(nothing.as_raw_fd(), libc::STDIN_FILENO) };
         let watched = stream.try_clone()?;
         std::thread::Builder::new().spawn(move || {
             wait_for_hangup(watched);

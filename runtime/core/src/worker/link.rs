@@ -11,7 +11,7 @@ use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags, send};
 use serde::Serialize;
 
-use crate::os::process::NO_SIGPIPE;
+use crate::os::process::{NO_SIGPIPE, NO_WAIT_TO_SEND};
 use crate::wire::frame::{self, FrameReader, FrameWriter};
 use crate::wire::protocol::ToRank;
 
@@ -65,7 +65,7 @@ impl Link {
     /// Writes the queued messages. A broken connection is left for the reader to find.
     pub(super) fn flush(&self, wait: Wait) {
         let Some(_writing) = wait.lock(&self.writing) else { return };
-        let flags = if wait == Wait::Yes { SendFlags::empty() } else { SendFlags::DONTWAIT };
+        let flags = if wait == Wait::Yes { SendFlags::empty() } else { NO_WAIT_TO_SEND };
         loop {
             let Some(chunk) = self.outgoing.lock().pop() else { return };
             match send(&self.stream, &chunk, flags | NO_SIGPIPE) {

@@ -32,6 +32,12 @@ pub(super) fn nodes(env: &Env) -> Result<Vec<Node>, String> {
     })
 }
 
+/// Whether a host's lines might each stand for a chunk of several CPUs.
+pub(in crate::cluster) fn may_share_hosts(env: &Env) -> bool {
+    let chunk_cpus = env.parse("NCPUS", str::parse).unwrap_or(1);
+    nodes(env).unwrap_or_default().iter().any(|node| (2..chunk_cpus).contains(&node.tasks))
+}
+
 /// Reads a node file, which has a line for each MPI process of the job. `chunk_cpus` is what the
 /// first chunk asked for, and is taken to hold for each host with as many lines as the first.
 pub(in crate::cluster) fn parse(text: &str, chunk_cpus: u32) -> Result<Vec<Node>, String> {

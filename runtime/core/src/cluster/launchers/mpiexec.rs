@@ -7,6 +7,7 @@ use std::process::Command;
 use super::srun::{asks_in_total, gpus_to_ask_for};
 use super::{LaunchPlan, NodePlan, environment, is_open_mpi, total};
 use crate::cluster::Scheduler;
+use crate::gpu::helper;
 use crate::wire::protocol::{ADDRESS_VARIABLE, PATIENCE_VARIABLE, SHARE_VARIABLE};
 use crate::wire::tls::KEYS_VARIABLE;
 
@@ -52,9 +53,10 @@ pub(super) fn arguments(
         // By name alone, so that the keys stand on no command line.
         let ours = env::vars_os()
             .filter_map(|(name, _)| name.into_string().ok())
-            .filter(|name| name.starts_with("WASMPI_") || name == "OMP_NUM_THREADS");
+            .filter(|name| name.starts_with("WASMPI_"));
         let names = environment::to_forward()
             .chain([ADDRESS_VARIABLE, KEYS_VARIABLE, PATIENCE_VARIABLE, SHARE_VARIABLE])
+            .chain(helper::is_thread_count_chosen().then_some(helper::THREADS_VARIABLE))
             .map(String::from)
             .chain(ours);
         arguments.extend(names.flat_map(|name| ["-x".into(), name]));

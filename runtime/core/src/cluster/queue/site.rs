@@ -17,6 +17,7 @@ use crate::cluster::switchboard::Pass;
 use crate::cluster::{Launcher, PoolConfig};
 use crate::error::{Result, bad_input, cannot_start};
 use crate::os::cleanup_process::CleanupProcess;
+use crate::os::machine;
 use crate::task::Digest;
 use crate::text::message::{Mention, Message, message};
 use crate::wire::protocol::VERSION;
@@ -113,7 +114,8 @@ impl Site {
 }
 
 fn new_script() -> Result<NamedTempFile, String> {
-    NamedTempFile::new().map_err(|error| format!("cannot write a job's script: {error}"))
+    NamedTempFile::new_in(machine::temporary_folder())
+        .map_err(|error| format!("cannot write a job's script: {error}"))
 }
 
 fn ticket_of(stem: &Path) -> PathBuf {

@@ -13,7 +13,7 @@ use crate::task::{Fault, GpuDevice, Stop, Vendor};
 use crate::text::units::{KIB, MIB};
 use crate::wire::subprocess::Child;
 
-const THREADS_VARIABLE: &str = "OMP_NUM_THREADS";
+pub(crate) const THREADS_VARIABLE: &str = "OMP_NUM_THREADS";
 /// The most of one stream that is passed on between two looks for a reply. No pipe holds more.
 const PRINTED_AT_ONCE: usize = MIB;
 
@@ -24,6 +24,12 @@ pub(crate) struct Helper {
     visible: String,
     /// Its stdout and its stderr.
     printed: [PipeReader; 2],
+}
+
+/// Whether the user has set a plug-in's threads. PBS itself sets the variable, to a whole chunk's CPUs.
+pub(crate) fn is_thread_count_chosen() -> bool {
+    let count = std::env::var_os(THREADS_VARIABLE);
+    count.is_some() && count != std::env::var_os("NCPUS")
 }
 
 fn visible_list(devices: &[GpuDevice]) -> String {
@@ -53,7 +59,7 @@ impl Helper {
         printed.iter().try_for_each(|pipe| rustix::io::ioctl_fionbio(pipe, true))?;
         let child = Child::start(MODE, |command| {
             show_only(devices, command.args(plugins).stdout(its_stdout).stderr(its_stderr));
-            if std::env::var_os(THREADS_VARIABLE).is_none() {
+            if !is_thread_count_chosen() {
                 command.env(THREADS_VARIABLE, cpus.max(1).to_string());
             }
         })?;

@@ -16,13 +16,13 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::os::process;
+use crate::os::c_stdout;
 use crate::task::{Fault, Lack};
 use crate::wire::subprocess::Parent;
 use cuda::Cuda;
 use plugins::Plugins;
 
-pub(crate) use client::Helper;
+pub(crate) use client::{Helper, THREADS_VARIABLE, is_thread_count_chosen};
 
 /// The first argument of a program that is to be the helper. The plug-ins' paths follow.
 pub(crate) const MODE: &str = "--native-helper";
@@ -92,14 +92,13 @@ pub(crate) enum KernelArgument {
 type Reply = Result<GpuHandle, Fault>;
 
 pub(crate) fn serve(mut parent: Parent, plugins: Vec<PathBuf>) -> io::Result<()> {
-    process::buffer_c_output_by_lines();
+    c_stdout::buffer_by_lines();
     let mut plugins = Plugins::new(plugins);
     let mut cuda = Cuda::default();
     while let Some((request, payload)) = parent.request()? {
         let mut output = Vec::new();
         let reply = answer(request, &payload, &mut plugins, &mut cuda, &mut output);
-        // SAFETY: a null stream stands for all of them.
-        unsafe { libc::fflush(std::ptr::null_mut()) };
+        c_stdout::flush();
         parent.reply(&reply, &output.into())?;
     }
     Ok(())

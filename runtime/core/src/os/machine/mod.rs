@@ -26,9 +26,10 @@ pub(crate) fn has_fewer_cpus_than_parent() -> bool {
     system::has_fewer_cpus_than_parent()
 }
 
-/// The folder for temporary files. A job may inherit a `TMPDIR` that its node lacks.
+/// The folder for temporary files. A job may inherit a `TMPDIR` that is of no use on its node.
 pub fn temporary_folder() -> PathBuf {
-    Some(env::temp_dir()).filter(|path| path.is_dir()).unwrap_or_else(|| "/tmp".into())
+    let is_usable = |path: &PathBuf| tempfile::tempfile_in(path).is_ok();
+    Some(env::temp_dir()).filter(is_usable).unwrap_or_else(|| "/tmp".into())
 }
 
 pub(crate) fn host_name() -> String {
@@ -67,7 +68,7 @@ pub(crate) fn memory_of_job() -> Option<usize> {
     let number = |name| env::var(name).ok()?.parse::<usize>().ok().filter(|number| *number > 0);
     let cpus = number("SLURM_CPUS_ON_NODE")?;
     let by_cpus = || number("SLURM_MEM_PER_CPU")?.checked_mul(cpus);
-    number("SLURM_MEM_PER_NODE").or_else(by_cpus)?.checked_mul(MIB)
+    number("SLURM_MEM_PER_NODE").or_else(by_cpus)?.checked_mul(MIB).filter(|bytes| *bytes > MIB)
 }
 
 /// The bytes that this process has mapped, and those of them that are in memory.

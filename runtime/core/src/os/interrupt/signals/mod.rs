@@ -111,7 +111,11 @@ fn self_test(module: &Module) -> Option<()> {
     (stopped?.downcast_ref() == Some(&Trap::UnreachableCodeReached)).then_some(())
 }
 
-pub(super) extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+pub(super) extern "C" fn on_signal(
+    signal: c_int,
+    info: *mut libc::siginfo_t,
+    context: *mut c_void,
+) {
     let Some(installed) = INSTALLED.get() else { return };
     let running = RUNNING.with(|running| running.load(Ordering::SeqCst));
     // SAFETY: it is null, or `while_stoppable` is on this thread's stack and holds it.
