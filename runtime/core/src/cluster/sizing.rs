@@ -22,6 +22,8 @@ pub(crate) struct NodePlan {
     pub(super) gpus: u32,
     /// Under Slurm, true if the job has more of them than a step would inherit.
     pub(super) has_unrequested_gpus: bool,
+    /// Under Slurm, true if a step on it alone has to ask for them in total, and not for each node.
+    pub(super) needs_gpus_in_total: bool,
     /// The bytes that the job was granted there, if that is known.
     pub(super) memory: Option<usize>,
 }

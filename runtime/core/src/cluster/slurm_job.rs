@@ -1,5 +1,6 @@
 //! What Slurm's controller knows of a job's nodes, and its variables do not say.
 
+use std::cell::LazyCell;
 use std::collections::HashMap;
 use std::process::Command;
 
@@ -23,13 +24,25 @@ pub(super) fn find_holdings(nodes: &mut [NodePlan], env: &Env) -> Result<(), Str
     let job = env.get("SLURM_JOB_ID").unwrap_or_default();
     let shown = run_for_output(Command::new("scontrol").args(["--details", "show", "job", job]))?;
     let holdings = holdings_by_host(&shown, job)?;
+    let total: u64 = holdings.values().map(|holding| u64::from(holding.gpus)).sum();
+    let is_old = LazyCell::new(|| major_version().is_some_and(|version| version < 24));
     for node in nodes {
         let holding = holdings.get(&node.host).copied().unwrap_or_default();
         node.gpus = holding.gpus;
         node.has_unrequested_gpus = holding.has_unrequested_gpus;
         node.memory = holding.memory;
+        // 22.05 refuses a number for each node that is above the job's average. In 24.11 a total
+        // waits for ever if an earlier node has more.
+        let is_above_average = u64::from(node.gpus) * holdings.len() as u64 > total;
+        node.needs_gpus_in_total = is_above_average && *is_old;
     }
     Ok(())
+}
+
+/// The 24 of `slurm 24.11.5`.
+fn major_version() -> Option<u32> {
+    let said = run_for_output(Command::new("scontrol").arg("--version")).ok()?;
+    said.rsplit(' ').next()?.split('.').next()?.parse().ok()
 }
 
 /// Reads lines such as `Nodes=n[1-2] CPU_IDs=0-1 Mem=2000 GRES=gpu:a100:2(IDX:0,2)`.

@@ -139,10 +139,9 @@ pub(super) fn gpus_to_ask_for(nodes: &[NodePlan]) -> Option<u32> {
     nodes.iter().map(|node| node.gpus).min().filter(|_| must_ask)
 }
 
-/// Whether a step has to ask for its GPUs in total. Slurm refuses a number for each node that is above
-/// the job's average.
+/// Whether a step has to ask for its GPUs in total, and not for each node.
 pub(super) fn asks_in_total(nodes: &[NodePlan]) -> bool {
-    nodes.len() == 1 && gpus_depend_on_shape()
+    matches!(nodes, [only] if only.needs_gpus_in_total) && gpus_depend_on_shape()
 }
 
 /// The option that gives each rank all of the job's GPUs on its node, or as many as Slurm allows.
