@@ -184,9 +184,9 @@ pub(super) fn prepare(command: &mut Command, plan: &LaunchPlan, scratch: Option<
     }
     // The workers will not know that they are in a job, in which no list means no GPUs.
     if stays_here && env::var_os("SLURM_JOB_ID").is_some() {
-        let none = gpu::LISTS.iter().all(|name| env::var_os(name).is_none());
+        let has_none = env::var_os(gpu::LISTS[0]).is_none() && gpu::devices().is_empty();
         let granted =
-            none.then_some((gpu::LISTS[0], "")).into_iter().chain([gpu::SCHEDULERS_ORDER]);
+            has_none.then_some((gpu::LISTS[0], "")).into_iter().chain([gpu::SCHEDULERS_ORDER]);
         command.envs(granted.filter(|(name, _)| env::var_os(name).is_none()));
     }
     // Open MPI counts the machine's cores, and not those that the pool may use.
