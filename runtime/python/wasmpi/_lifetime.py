@@ -1,8 +1,8 @@
 """The threads that tend a pool until it ends, and the end of pools at exit."""
 
-import contextlib
 import atexit
 import concurrent.futures.thread  # noqa: F401
+import contextlib
 import logging
 import os
 import queue

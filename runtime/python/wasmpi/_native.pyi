@@ -66,7 +66,6 @@ class Shared:
     """A value that stands among the arguments of any number of calls, and reaches each node once."""
 
 def share(value: object) -> Shared: ...
-
 @final
 class Task:
     def __new__(
