@@ -45,8 +45,8 @@ static volatile function imports[] = {
     F(gpu_ids), F(gpus), F(comm_send), F(comm_receive), F(comm_take), F(comm_barrier),
     F(comm_broadcast), F(comm_reduce), F(comm_exchange), F(comm_fail), F(gpu_allocate),
     F(gpu_write), F(gpu_read), F(gpu_load), F(gpu_launch), F(gpu_synchronize), F(gpu_free),
-    F(plugin_call), F(plugin_take), F(comm_try_receive), F(comm_among), F(comm_post),
-    F(comm_next), F(comm_await), F(comm_flush),
+    F(plugin_call), F(plugin_take), F(comm_try_receive), F(checkpoint_due), F(checkpoint_put),
+    F(checkpoint_find), F(checkpoint_take), F(matrix_product), F(fft),
 };
 
 WASMPI_TASK(link_everything, "", WASMPI_BOOL) { wasmpi_return_bool(call, imports[wasmpi_rank()]); }

@@ -133,15 +133,6 @@ fn a_folder_is_listed_in_order_of_name() {
     assert_eq!(listed, Ok(names));
 }
 
-fn a_node_without_room_for_the_data_stops_a_sweep() {
-    let folder = Folder::new();
-    let bundle = folder.bundle(guest_path(), &FILES, &[]);
-    let sweep = wasmpi(&["map", &bundle, "echo_u64", "--range", "0..1000000"])
-        .embedded()
-        .env("TMPDIR", "/proc");
-    sweep.run().fails(3, &["0 failed", "error[start]: cannot unpack", "Set TMPDIR"]);
-}
-
 fn a_bundle_made_from_another_keeps_what_is_not_replaced() {
     let folder = Folder::new();
     let data = Folder::new();
@@ -310,7 +301,6 @@ on_each_launcher!(
 tests!(
     the_data_is_sent_again_to_a_pool_that_was_relaunched,
     a_folder_is_listed_in_order_of_name,
-    a_node_without_room_for_the_data_stops_a_sweep,
     a_bundle_made_from_another_keeps_what_is_not_replaced,
     the_same_inputs_give_the_same_bytes_and_tar_reads_them,
     defaults_apply_unless_the_caller_says_otherwise,

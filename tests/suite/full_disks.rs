@@ -1,4 +1,4 @@
-//! Outputs and caches on a file system that is really too small.
+//! Outputs, caches and bundles' data on a file system that is really too small.
 
 use crate::support::command::Invocation;
 use crate::support::*;
@@ -39,6 +39,13 @@ fn an_output_that_does_not_fit_ends_with_a_whole_row() {
     assert_eq!(on_disk_of(1, run).ok(), "0");
 }
 
+fn a_node_without_room_for_the_data_stops_a_sweep() {
+    let folder = Folder::new();
+    let bundle = folder.bundle(guest_path(), &[("table", &"x".repeat(2 << 20))], &[]);
+    let script = format!("TMPDIR=$PWD GUEST={bundle} sweep echo_u64 --range 0..1000000");
+    on_disk_of(1, &script).fails(3, &["0 failed", "error[start]: cannot unpack", "Set TMPDIR"]);
+}
+
 fn parquet_that_does_not_fit_keeps_its_whole_row_groups() {
     let script = "sweep echo_u64 --range 0..1000000 -o x.parquet || echo $?; sweep echo_u64 x.parquet | tail -1";
     let ran = on_disk_of(1, script);
@@ -70,6 +77,7 @@ fn a_prune_without_room_says_how_much_it_needs_and_that_is_enough() {
 
 tests!(
     an_output_that_does_not_fit_ends_with_a_whole_row,
+    a_node_without_room_for_the_data_stops_a_sweep,
     parquet_that_does_not_fit_keeps_its_whole_row_groups,
     rows_behind_a_slow_one_need_little_more_room_than_their_output,
     a_prune_without_room_says_how_much_it_needs_and_that_is_enough
