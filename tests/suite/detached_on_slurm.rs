@@ -41,6 +41,10 @@ fn one_command_from_a_laptop_runs_a_sweep_through_three_jobs() {
     let jobs = ["--job-time=10min", "--job-arg=--ntasks=2", &comment, "--dir", &course.0.grant()];
     let detach =
         || laptop.command(&sweep).args(&jobs).args(&["--detach", &target, "-o", "out.csv"]).run();
+    let detach_in_other_words = || {
+        let place = format!("--detach={target}");
+        laptop.command(&sweep).args(&["--output=out.csv", &place]).args(&jobs).run()
+    };
     assert_has(&detach().stderr, &["job 1 is queued for 12 row(s)"]);
 
     let status = || laptop.run(&["wasmpi", "status", &target, "--json"]).json();
@@ -59,7 +63,7 @@ fn one_command_from_a_laptop_runs_a_sweep_through_three_jobs() {
         );
         let partial = laptop.run(&["wasmpi", "results", &target]);
         assert_eq!((partial.status, partial.lines().len()), (Some(4), ended));
-        assert_has(&detach().stderr, &["queued or running already"]);
+        assert_has(&detach_in_other_words().stderr, &["queued or running already"]);
         let job = cluster.jobs("running").pop().unwrap();
         cluster.login(&format!("scancel {how} {job}")).ok();
         wait_until("the job has gone", || !cluster.jobs("").contains(&job));

@@ -105,7 +105,54 @@ fn commands_and_tasks_are_told_apart() {
     );
 }
 
+fn a_path_that_a_command_will_not_find_gets_a_note() {
+    let folder = Folder::new();
+    std::fs::create_dir(folder.join("sub")).unwrap();
+    let whole = folder.write("in.txt", "");
+    let (unwritten, by_whole_name) = (folder.join("out.txt"), format!("--dir={}", folder.path()));
+    let is_noted = |words: &[&str]| {
+        let ran = wasmpi(words).in_folder(folder.path()).run();
+        ran.ok();
+        ran.stderr.contains("note: the command cannot open")
+    };
+    for (path, grant, is_unseen) in [
+        ("in.txt", "--seed=1", true),
+        ("in.txt", "--dir=.", false),
+        ("in.txt", "--dir=.::/", false),
+        ("in.txt", &by_whole_name, true),
+        (&whole, "--dir=.", true),
+        (&whole, &by_whole_name, false),
+        (&unwritten, "--dir=.:rw", true),
+        (&unwritten, &by_whole_name, false),
+        ("./sub/out.txt", "--dir=sub", false),
+        ("../out.txt", "--dir=.", true),
+        ("no-path", "--seed=1", false),
+        ("1/2", "--seed=1", false),
+    ] {
+        assert_eq!(is_noted(&["exec", &MODULE, grant, path]), is_unseen, "{path} with {grant}");
+    }
+    let sweep = ["map", &MODULE, "main", "--launcher=embedded", "--glob=f=*.txt"];
+    for (rest, is_unseen) in [
+        (&["--", "{f}"][..], true),
+        (&["--dir=.", "--", "{f}"], false),
+        (&["--stdin={f}", "--", "{f.stem}"], false),
+    ] {
+        assert_eq!(is_noted(&[&sweep, rest].concat()), is_unseen, "{rest:?}");
+    }
+}
+
+fn habits_from_other_tools_are_answered_with_what_to_write() {
+    exec(&["-np", "2"]).run().fails(2, &["with --ranks"]);
+    exec(&["--ranks=10000"]).run().fails(2, &["lower --ranks"]);
+    let run = |flags: &[&str]| wasmpi(&["run", guest_path(), "echo_u64"]).args(flags).run();
+    run(&["--value", "1"]).fails(2, &["NAME=VALUE"]);
+    run(&["1", "--rank=1"]).fails(2, &["similar argument", "--ranks"]);
+    run(&["1", "--ranks=2", "--workers=1"]).fails(2, &["raise --workers"]);
+}
+
 tests!(
+    a_path_that_a_command_will_not_find_gets_a_note,
+    habits_from_other_tools_are_answered_with_what_to_write,
     a_command_has_arguments_streams_and_a_status,
     a_command_has_only_what_it_is_granted,
     a_command_is_stopped_at_its_limits_whatever_it_waits_for,

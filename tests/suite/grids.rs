@@ -72,6 +72,7 @@ fn a_wrong_grid_is_refused_before_anything_runs() {
         ("echo_u8", "--grid value=0..300", "299 is out of range"),
         ("echo_u8", "--grid value=0..3:0.5", "0.5"),
         ("echo_u8", "--grid value=5..1", "A..B"),
+        ("echo_u8", "--grid value=1:5:2", "A..B:STEP"),
         ("echo_u8", "--grid value=", "empty"),
         ("echo_string", "--grid value=a,", "empty"),
         ("echo_u64", "--grid value=1,000", "thousands"),

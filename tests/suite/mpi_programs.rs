@@ -165,6 +165,7 @@ fn a_command_is_not_run_again_whichever_rank_is_lost() {
 }
 
 fn flags_that_cannot_be_honoured_are_refused() {
+    wasmpi(&["exec", &CASES]).env("PMI_SIZE", "3").run().fails(2, &["3 copies", "--ranks 3"]);
     for (flags, why) in [
         (&["--workers", "2"][..], "--ranks"),
         (&["--gpus", "1"], "--ranks"),

@@ -108,6 +108,7 @@ fn a_pbs_job_is_filled_and_other_schedulers_jobs_get_one_node() {
     cluster.uninstall("wasmpi-worker");
     let alone = on_first(&format!("{pbs}; wasmpi info"));
     assert_has(&alone.stderr, &["only the first node of this PBS job", "wasmpi-worker"]);
+    on_first(&format!("{pbs}; wasmpi info --workers 99")).fails(2, &["only the first node"]);
     cluster.work.write("nodes", "node01\nnode02 slots=4\n");
     on_first(&format!("{pbs}; wasmpi allocation")).fails(2, &["PBS_NODEFILE", "line 2"]);
 }

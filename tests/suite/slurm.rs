@@ -402,6 +402,7 @@ fn an_mpi_program_spans_three_nodes_with_its_input_and_output() {
         let module = c::cc(&c::mpich_example(name), &format!("slurm-{name}"));
         std::fs::copy(module, cluster.work.join(name)).unwrap();
     }
+    cluster.batch("-n2", "srun wasmpi exec cpi").fails(2, &["2 copies", "give --ranks 2"]);
     let script = "wasmpi exec --ranks 6 cpi && printf '1000\\n0\\n' | wasmpi exec --ranks 5 icpi";
     assert_has(
         cluster.batch("-p all -N3 --ntasks-per-node=2", script).ok(),

@@ -143,7 +143,7 @@ fn execute(mut words: Vec<OsString>) -> Result<(), Failure> {
     let command_line = map::CommandLine::take(&mut words, &whole);
     let matches = whole.try_get_matches_from_mut(&words);
     let cli = matches.and_then(|mut matches| Cli::from_arg_matches_mut(&mut matches));
-    match cli.unwrap_or_else(|error| error.exit()).command {
+    match cli.unwrap_or_else(|error| hints::on_unknown_flag(error, &words).exit()).command {
         Command::New(command) => command.execute(),
         Command::Build(command) => command.execute(),
         Command::Cc(command) => command.execute(c::Language::C),

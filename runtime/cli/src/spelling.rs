@@ -15,6 +15,14 @@ pub(crate) fn text(message: &Message) -> String {
     message.spell(|option| shell_words(&words(option)))
 }
 
+/// The text for a pool whose size follows from `--ranks`.
+pub(crate) fn text_with_ranks(message: &Message) -> String {
+    message.spell(|option| match option {
+        Mention::Workers => "--ranks".into(),
+        other => shell_words(&words(other)),
+    })
+}
+
 /// The words of a command line that give an option.
 pub(crate) fn words(option: &Mention) -> Vec<String> {
     let bare = |name: &str| vec![name.to_owned()];

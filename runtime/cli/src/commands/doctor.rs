@@ -56,11 +56,9 @@ fn mpiexec() -> Result<String, String> {
 }
 
 fn worker() -> Result<String> {
-    Ok(format!(
-        "{}, built with {:.60}",
-        cluster::find_worker()?.display(),
-        cluster::mpi_of_worker()?
-    ))
+    let (path, mpi) = (cluster::find_worker()?, cluster::mpi_of_worker()?);
+    // Open MPI goes on to say who has built it.
+    Ok(format!("{}, built with {:.60}", path.display(), mpi.split(',').next().unwrap_or_default()))
 }
 
 fn scheduler() -> Result<String> {

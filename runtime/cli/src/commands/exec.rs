@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, poll};
+use wasmpi_core::cluster;
 use wasmpi_core::driver::Expected;
 use wasmpi_core::error::{self, Error, bad_input};
 use wasmpi_core::module::{COMMAND_TASK, Package};
@@ -68,14 +69,27 @@ impl Exec {
             }
             Some(ranks) => self.on_pool(package, name, ranks),
             None if self.flags.need_a_pool() => refuse("GPUs come from a pool: give --ranks"),
-            None => self.here(&package, name),
+            None => match cluster::copies() {
+                copies @ 2.. if uses_mpi(&package) => refuse(&format!(
+                    "a launcher has started {copies} copies of wasmpi, and in each the MPI program \
+                     would be the only rank: drop the launcher, and give --ranks {copies}"
+                )),
+                _ => self.here(&package, name),
+            },
         }
+    }
+
+    /// Notes a path that the command will not find, and gives the advice in case it fails.
+    fn advise(&self, package: &Package, options: &Options) -> Option<&'static str> {
+        let words = self.arguments.iter().map(String::as_str);
+        hints::on_unseen_path(package, options, words).into_iter().for_each(terminal::note);
+        hints::on_failed_command(package, options)
     }
 
     fn here(self, package: &Package, name: String) -> Result<(), Failure> {
         let mut options = Options::default();
         self.flags.apply(&mut options, Path::new(""));
-        let advice = hints::on_failed_command(package, &options);
+        let advice = self.advise(package, &options);
         let broken = Arc::new(OnceLock::new());
         let command = PlainCommand {
             arguments: [name].into_iter().chain(self.arguments).collect(),
@@ -98,7 +112,7 @@ impl Exec {
         self.flags.apply(&mut options, &pool.info_at_start().cwd);
         options.console = Some(console.listener());
         options.sandbox_mut().streams = Some(Box::new(Streams::Console { program }));
-        let advice = hints::on_failed_command(module.package(), &options);
+        let advice = self.advise(module.package(), &options);
         let task =
             pool.prepare(&module, COMMAND_TASK, &Arc::new(options), Expected::anything(false))?;
         let arguments =
@@ -111,6 +125,11 @@ impl Exec {
         let status = status.filter(|status| *status != 0 && matches!(error, Error::Task { .. }));
         fail(error, status, advice)
     }
+}
+
+/// Whether a module has the MPI of `wasmpi cc`, whose `MPI_Finalize` makes this call.
+fn uses_mpi(package: &Package) -> bool {
+    package.imports.iter().any(|import| import.ends_with(".comm_flush"))
 }
 
 /// Ends with an error, and with the command's own status if it has exited with one.

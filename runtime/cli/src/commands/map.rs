@@ -153,7 +153,7 @@ impl Map {
         let task = self.prepare(&pool, &module, &sweep)?;
         let command = &sweep.command;
         let options = task.options().clone();
-        sweep.warn_of_equal_random_numbers(module.package(), &options);
+        sweep.warn(module.package(), &options);
         let flags = [self.call.words(&options), self.pool.words_for_one_call(&options)].concat();
         let repeat = Repeat {
             module: self.module.display().to_string(),
@@ -307,7 +307,14 @@ impl Map {
 }
 
 impl OpenSweep {
-    pub(crate) fn warn_of_equal_random_numbers(&self, package: &Package, options: &Options) {
+    /// Gives notes on what would make rows wrong, and not make them fail.
+    pub(crate) fn warn(&self, package: &Package, options: &Options) {
+        let files = self.command.iter().flat_map(CommandSweep::files_in_words);
+        hints::on_unseen_path(package, options, files).into_iter().for_each(note);
+        self.warn_of_equal_random_numbers(package, options);
+    }
+
+    fn warn_of_equal_random_numbers(&self, package: &Package, options: &Options) {
         let draws_random = package.imports.iter().any(|import| import.ends_with(".random_get"));
         let repeats_results = options.sandbox.seed.is_some() || options.cache.is_some();
         if draws_random && repeats_results && self.input.has_unused_columns() {

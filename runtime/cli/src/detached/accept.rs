@@ -160,7 +160,7 @@ impl Start<'_> {
         let output = self.definition.output.as_deref().unwrap_or(Path::new("-"));
         let mut lookup = self.definition.load(self.folder)?.for_lookup(output)?;
         let options = lookup.task.options().clone();
-        lookup.sweep.warn_of_equal_random_numbers(lookup.module.package(), &options);
+        lookup.sweep.warn(lookup.module.package(), &options);
         self.warn_of_folders(&options);
         previous.as_ref().and(hints::on_cache_hit(&options)).inspect(|caveat| note(caveat));
         if let Some(news) = news {
@@ -188,6 +188,11 @@ impl Start<'_> {
         let resumed =
             if previous.is_some() { format!(", of which {done} are done") } else { String::new() };
         note(format_args!("job {id} is queued{rows}{resumed}"));
+        if self.definition.queue_config()?.jobs.args.is_empty() {
+            note(
+                "note: without --job-arg a job has the site's default size, which is often one CPU. Slurm's is set by --job-arg=--ntasks=N",
+            );
+        }
         self.advise();
         Ok(())
     }
@@ -207,8 +212,7 @@ impl Start<'_> {
                 "another command is submitting this sweep: try again in a minute",
             ));
         }
-        let is_unchanged =
-            earlier.words == self.definition.words && earlier.cwd == self.definition.cwd;
+        let is_unchanged = earlier.has_same_options(&self.definition)?;
         let name = run.job_name()?;
         let state = run.state();
         if state.outcome.is_none() && !run.is_cancelled() {

@@ -60,9 +60,16 @@ pub(super) struct Lookup {
     pub(super) module: LoadedModule,
 }
 
+fn parser() -> clap::Command {
+    Map::augment_args(clap::Command::new("wasmpi map")).no_binary_name(true)
+}
+
 fn matches(words: &[String]) -> Result<ArgMatches> {
-    let command = Map::augment_args(clap::Command::new("wasmpi map")).no_binary_name(true);
-    command.try_get_matches_from(words).map_err(|error| unknown_words(&error))
+    parser().try_get_matches_from(words).map_err(|error| unknown_words(&error))
+}
+
+fn values_of(matches: &ArgMatches, flag: &str) -> Vec<OsString> {
+    matches.get_raw(flag).into_iter().flatten().map(OsString::from).collect()
 }
 
 fn unknown_words(error: &clap::Error) -> Error {
@@ -83,14 +90,20 @@ impl Definition {
     pub(super) fn is_same_sweep(&self, other: &Self) -> Result<bool> {
         let essence = |definition: &Self| {
             let matches = matches(&definition.words)?;
-            let raw = |flag| {
-                matches.get_raw(flag).into_iter().flatten().map(OsString::from).collect::<Vec<_>>()
-            };
+            let rows = ROW_FLAGS.map(|flag| values_of(&matches, flag));
             let files = definition.files.iter().filter(|file| file.is_essential);
             let digests: Vec<_> = files.map(|file| file.copy.parent().map(PathBuf::from)).collect();
-            Ok::<_, Error>((ROW_FLAGS.map(raw), digests, definition.command.clone()))
+            Ok::<_, Error>((rows, digests, definition.command.clone()))
         };
         Ok(essence(self)? == essence(other)?)
+    }
+
+    /// Whether another gives each flag the same values, however it has ordered and joined its words.
+    pub(super) fn has_same_options(&self, other: &Self) -> Result<bool> {
+        let (ours, theirs) = (matches(&self.words)?, matches(&other.words)?);
+        let is_same = |flag: &str| values_of(&ours, flag) == values_of(&theirs, flag);
+        Ok(self.cwd == other.cwd
+            && parser().get_arguments().all(|flag| is_same(flag.get_id().as_str())))
     }
 
     /// The options of the pool that would queue its jobs.

@@ -229,7 +229,7 @@ impl Pass<'_> {
         let time = spell_time(self.started.elapsed());
         let checkpoints = self.pool.checkpoints_written();
         note(format_args!(
-            "this job has ended {computed} rows and written {checkpoints} checkpoints in {time}. It has met {done} done and {failed} failed"
+            "in {time} this job has computed {computed} rows and written {checkpoints} checkpoints. With those of earlier jobs, it has seen {done} rows done and {failed} failed"
         ));
         if let Some(RunningRow { index, seconds, .. }) =
             self.state.longest_running.first().filter(|_| end == End::TimeLimit)

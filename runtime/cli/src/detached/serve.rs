@@ -82,9 +82,9 @@ impl Request {
         if tally.interrupted > 0 && !written.is_at_max_failures {
             let status = Status::of(run)?;
             note(match (status.state, status.reason) {
-                (Stage::Finished, _) => "the sweep had finished, but its cache lacks these rows now. Its command runs them again".into(),
-                (Stage::Failed, Some(reason)) => format!("the sweep has failed: {reason}"),
-                (Stage::Cancelled, _) => "the sweep was cancelled. Its command resumes it".into(),
+                (Stage::Finished, _) => "the sweep had finished, but its cache lacks these rows now. The same `wasmpi map` runs them again".into(),
+                (Stage::Failed, Some(reason)) => format!("the sweep has failed: {reason}\nThe same `wasmpi map` resumes it"),
+                (Stage::Cancelled, _) => "the sweep was cancelled. The same `wasmpi map` resumes it".into(),
                 (stage, _) => format!("the sweep is {stage}: `wasmpi results {} --wait` waits for the rest", self.shown),
             });
             return Err(Failure::Status(ROWS_MISSING));

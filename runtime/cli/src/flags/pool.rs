@@ -8,12 +8,12 @@ use std::time::Duration;
 use clap::Args;
 use wasmpi_core::cluster::{JobConfig, Launcher, PoolConfig};
 use wasmpi_core::driver::{Info, Pool};
-use wasmpi_core::error::{Result, bad_input};
+use wasmpi_core::error::{Error, Result, bad_input, describe};
 use wasmpi_core::task::options::Options;
 use wasmpi_core::text::units::{parse_duration, parse_size};
 
 use super::{flag, one_of};
-use crate::{signals, terminal};
+use crate::{signals, spelling, terminal};
 
 const LAUNCHERS: &[(Launcher, &str)] = &[
     (Launcher::Auto, "flux or srun in their jobs, else mpiexec if it is installed, else embedded"),
@@ -103,12 +103,17 @@ impl PoolFlags {
     }
 
     /// Starts a pool for one call of so many ranks, which is its one worker unless flags say otherwise.
-    pub(crate) fn start_for_one_call(mut self, ranks: u32) -> Result<Pool> {
-        if self.workers.is_none() {
-            let per_worker = *self.cores_per_worker.get_or_insert(ranks);
-            self.workers = Some(ranks.div_ceil(per_worker.max(1)));
+    pub(crate) fn start_for_one_call(&self, ranks: u32) -> Result<Pool> {
+        if self.workers.is_some() {
+            return self.start();
         }
-        self.start()
+        let cores_per_worker = self.cores_per_worker.unwrap_or(ranks);
+        let workers = Some(ranks.div_ceil(cores_per_worker.max(1)));
+        let started = self.start_as(PoolConfig { workers, cores_per_worker, ..self.config() });
+        started.map_err(|error| match error {
+            Error::BadInput { .. } => bad_input(spelling::text_with_ranks(&describe(&error))),
+            other => other,
+        })
     }
 
     pub(crate) fn config(&self) -> PoolConfig {

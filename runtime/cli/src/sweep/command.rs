@@ -93,6 +93,14 @@ impl CommandSweep {
         })
     }
 
+    /// The first file of each glob whose paths are among the command's words.
+    pub(crate) fn files_in_words(&self) -> impl Iterator<Item = &str> {
+        let is_in_words =
+            |glob: &str| self.words.iter().flat_map(Template::names).any(|name| name == glob);
+        let named = self.globs.iter().filter(move |(name, _)| is_in_words(name));
+        named.filter_map(|(_, files)| files.first().map(String::as_str))
+    }
+
     /// Whether rows may differ in their files alone. A seed follows from the words.
     pub(crate) fn has_names_in_paths_alone(&self) -> bool {
         let in_words: Vec<_> = self.words.iter().flat_map(Template::names).collect();

@@ -27,7 +27,7 @@ use tokio_rustls::server::TlsStream;
 
 use crate::error::{Result, cannot_start};
 
-pub use allocation::{Allocation, Node, Scheduler, mpi_copies};
+pub use allocation::{Allocation, Node, Scheduler, copies, mpi_copies};
 pub use config::PoolConfig;
 #[cfg(test)]
 pub(crate) use grouping::NumberedNode;

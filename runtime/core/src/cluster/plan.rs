@@ -113,8 +113,9 @@ impl PoolConfig {
             let ranks = workers.saturating_mul(plan.config.cores_per_worker);
             plan.nodes = vec![NodePlan { ranks, cpus: u32::MAX, ..NodePlan::default() }];
         } else {
-            plan.fill_allocation(&env)?;
+            // First, since that may be why the pool does not fit.
             plan.note_what_is_left_unused(&env);
+            plan.fill_allocation(&env)?;
         }
         plan.program = RankProgram::find(&plan)?;
         if plan.launcher == Launcher::Srun {

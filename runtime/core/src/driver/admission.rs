@@ -3,6 +3,7 @@
 use crate::error::{Result, bad_input, worker_lost};
 use crate::scheduler::{Layout, Needs};
 use crate::task::options::Options;
+use crate::text::message::{Mention, message};
 
 /// A pool's shape as it started and as it is now. They differ once it has given up a node.
 #[derive(Clone)]
@@ -32,6 +33,12 @@ impl Admission {
         let needs = Needs::new(options.ranks(), options.gpus);
         self.latest.admit(needs).map_err(|why| match self.fits_first(needs) {
             Ok(()) => worker_lost(format_args!("the pool has lost a node, and {why}")),
+            Err(why) if options.ranks() > self.first.ranks() => bad_input(message![
+                why,
+                ": raise ",
+                Mention::Workers,
+                ", or the size of the pool's job"
+            ]),
             Err(why) => bad_input(why),
         })
     }

@@ -37,7 +37,7 @@ impl Contents {
         }
         if !Parser::is_core_wasm(wasm) {
             return Err(
-                "this is not a WebAssembly module or a bundle: make one with `wasmpi build`".into(),
+                "this is not a WebAssembly module or a bundle: make one with `wasmpi build`, or from C with `wasmpi cc`".into(),
             );
         }
         if wasm.len() > limits::MODULE_BYTES {

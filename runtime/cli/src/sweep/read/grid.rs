@@ -132,6 +132,9 @@ fn list_item(schema: &Schema, field: &Field, word: String, copies: &Copies) -> R
             "`,{word}` may be thousands: write numbers without a separator"
         )));
     }
+    if is_number && word.contains(':') && !word.contains("..") && !word.starts_with('@') {
+        return Err(refuse(&format!("{word} is no number: write a range as A..B:STEP")));
+    }
     if !is_number || !word.contains("..") || word.starts_with('@') {
         return Part::one(schema, field, word, copies);
     }

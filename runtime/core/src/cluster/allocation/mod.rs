@@ -145,18 +145,29 @@ pub fn mpi_copies() -> Option<u32> {
     Env::of_process().mpi_copies()
 }
 
+/// How many copies of this process any launcher has started.
+pub fn copies() -> u64 {
+    let env = Env::of_process();
+    let by_scheduler = scheduler_copies(env.scheduler(), &env).unwrap_or(1);
+    by_scheduler.max(env.mpi_copies().unwrap_or(1).into())
+}
+
+/// How many copies of this process `srun` or `flux run` has started.
+fn scheduler_copies(scheduler: Scheduler, env: &Env) -> Result<u64, String> {
+    Ok(match scheduler {
+        Scheduler::Local | Scheduler::Pbs => 1,
+        Scheduler::Slurm => slurm::step_tasks(env)?
+            .map_or(1, |nodes| nodes.iter().map(|(_, tasks)| u64::from(*tasks)).sum()),
+        Scheduler::Flux => env.parse("FLUX_JOB_SIZE", str::parse).unwrap_or(1),
+    })
+}
+
 /// Refuses a driver that was started as one of several copies, or as a job of the outermost Flux
 /// instance.
 pub(super) fn refuse_misplaced_driver(scheduler: Scheduler, env: &Env) -> Result<(), String> {
-    let (launcher, copies) = match scheduler {
-        Scheduler::Local | Scheduler::Pbs => return Ok(()),
-        Scheduler::Slurm => {
-            let nodes = slurm::step_tasks(env)?.unwrap_or_default();
-            ("srun", nodes.iter().map(|(_, tasks)| u64::from(*tasks)).sum())
-        }
-        Scheduler::Flux => ("flux run", env.parse("FLUX_JOB_SIZE", str::parse).unwrap_or(1)),
-    };
+    let copies = scheduler_copies(scheduler, env)?;
     if copies > 1 {
+        let launcher = if scheduler == Scheduler::Flux { "flux run" } else { "srun" };
         return Err(format!(
             "{launcher} has started {copies} copies of this driver, and each would fill the job: \
              run it without {launcher}, or with `{launcher} -n1`"
