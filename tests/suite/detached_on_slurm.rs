@@ -210,12 +210,21 @@ fn a_chain_that_gets_nowhere_stops_and_says_why() {
     detach("several", &["--max-jobs=2"]).fails(2, &["one job at a time"]);
     detach("wrong", &["--set=absent=1"]).fails(2, &["absent"]);
     cluster.login("scontrol update PartitionName=all MaxTime=5").ok();
-    detach("long", &["--job-arg=-pall"])
+    // `map` waits only a few seconds for Slurm's reason, which a busy machine may give later.
+    let site = Folder::new();
+    site.script(
+        "sbatch",
+        r#"PATH=${PATH#*:} sbatch "$@"; until squeue -ho %r | grep -q Partition; do sleep 0.05; done"#,
+    );
+    let long = "wasmpi map guest.wasm echo_u64 --range=0..3 --job-time=10min --job-arg=-pall --detach long";
+    cluster
+        .login(&format!("PATH={}:$PATH {long}", site.path()))
         .fails(3, &["wait for ever (Partition", "lower --job-time"]);
     assert_eq!(cluster.work.entries().len(), 1, "a refusal leaves no folder");
     detach(".", &[]).fails(2, &["holds other files"]);
 
-    detach("setup", &["--job-setup=echo loading; module load absent"]).ok();
+    let setup = detach("setup", &["--job-setup=echo loading; module load absent"]);
+    assert_has(&setup.stderr, &["is queued", "without --job-arg", "often one CPU"]);
     detach("small", &["--ranks=2"]).ok();
     detach("crashing", &["--job-setup=export WASMPI_WORKER=/bin/false"]).ok();
     assert_has(&ends_as(&cluster, "setup", "failed"), &["loading", "module: command not found"]);

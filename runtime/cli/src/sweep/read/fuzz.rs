@@ -112,7 +112,8 @@ pub(crate) fn lines(u: &mut Unstructured) -> Result<()> {
 
     for (position, line) in lines.iter().enumerate().skip(body) {
         let is_empty = |cell: &str| ["", "\"\""].contains(&cell.trim());
-        let is_skipped = line.split(delimiter).all(is_empty)
+        // Between quotes, a tab is a blank and no delimiter.
+        let is_skipped = line.replace("\"\t\"", "").split(delimiter).all(is_empty)
             || line
                 .trim_start_matches(' ')
                 .starts_with(|first| first == '#' || Some(first) == comment);
