@@ -149,7 +149,8 @@ fn projects_of_make_and_cmake_build_unchanged() {
     folder.write(
         "main.cpp",
         "#include <mpi.h>\n#include <cstdio>\nextern \"C\" int size();\n\
-        int main() { MPI_Init(0, 0); printf(\"of %d\\n\", size()); return MPI_Finalize(); }",
+        int main(int count, char **words) { if (count > 1 && !fopen(words[1], \"r\")) return 1;\n\
+        MPI_Init(0, 0); printf(\"of %d\\n\", size()); return MPI_Finalize(); }",
     );
     folder.write("Makefile", "CC = mpicc\nCXX = mpicxx\nCFLAGS = -O2 -MD\n\
         program: main.o libsize.a\n\t$(CXX) -o $@ main.o -L. -lsize -lm\nlibsize.a: size.o\n\tar rcs $@ $^\n");
@@ -158,7 +159,7 @@ fn projects_of_make_and_cmake_build_unchanged() {
         check_function_exists(sqrt HAS)\ncheck_function_exists(fork LACKS)\n\
         if(LACKS OR NOT HAS)\nmessage(FATAL_ERROR probes)\nendif()\nadd_library(size size.c)\ntarget_link_libraries(size MPI::MPI_C ${M})\n\
         add_executable(program main.cpp)\ntarget_link_libraries(program size MPI::MPI_CXX)\nenable_testing()\n\
-        add_test(NAME two COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 2 $<TARGET_FILE:program>)\n");
+        add_test(NAME two COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 2 $<TARGET_FILE:program> ${CMAKE_BINARY_DIR}/CMakeCache.txt)\n");
     let script = "wasmpi toolchain tools; PATH=$PWD/tools:$PATH make -j2 >&2; wasmpi exec program
         cmake --toolchain $PWD/tools/wasmpi.cmake -B build >&2; cmake --build build >&2
         ctest --test-dir build --verbose | grep -o 'of 2'";

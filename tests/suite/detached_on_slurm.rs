@@ -42,7 +42,7 @@ fn one_command_from_a_laptop_runs_a_sweep_through_three_jobs() {
     let detach =
         || laptop.command(&sweep).args(&jobs).args(&["--detach", &target, "-o", "out.csv"]).run();
     let detach_in_other_words = || {
-        let place = format!("--detach={target}");
+        let place = format!("--detach={target}/");
         laptop.command(&sweep).args(&["--output=out.csv", &place]).args(&jobs).run()
     };
     assert_has(&detach().stderr, &["job 1 is queued for 12 row(s)"]);

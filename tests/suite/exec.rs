@@ -109,11 +109,12 @@ fn a_path_that_a_command_will_not_find_gets_a_note() {
     let folder = Folder::new();
     std::fs::create_dir(folder.join("sub")).unwrap();
     let whole = folder.write("in.txt", "");
+    std::os::unix::fs::symlink("../in.txt", folder.join("sub/link")).unwrap();
     let (unwritten, by_whole_name) = (folder.join("out.txt"), format!("--dir={}", folder.path()));
     let is_noted = |words: &[&str]| {
         let ran = wasmpi(words).in_folder(folder.path()).run();
         ran.ok();
-        ran.stderr.contains("note: the command cannot open")
+        ran.stderr.contains("note: the command may not find")
     };
     for (path, grant, is_unseen) in [
         ("in.txt", "--seed=1", true),
@@ -124,7 +125,15 @@ fn a_path_that_a_command_will_not_find_gets_a_note() {
         (&whole, &by_whole_name, false),
         (&unwritten, "--dir=.:rw", true),
         (&unwritten, &by_whole_name, false),
-        ("./sub/out.txt", "--dir=sub", false),
+        ("sub/out.txt", "--dir=./sub/", false),
+        ("./sub/out.txt", "--dir=./sub", true),
+        ("./sub/out.txt", "--dir=.", false),
+        ("sub/", "--dir=sub", false),
+        (folder.path(), &by_whole_name, false),
+        ("sub/link", "--dir=sub", true),
+        ("sub/link", "--dir=.", false),
+        ("input=in.txt", "--seed=1", true),
+        ("/", "--seed=1", false),
         ("../out.txt", "--dir=.", true),
         ("no-path", "--seed=1", false),
         ("1/2", "--seed=1", false),
@@ -135,6 +144,7 @@ fn a_path_that_a_command_will_not_find_gets_a_note() {
     for (rest, is_unseen) in [
         (&["--", "{f}"][..], true),
         (&["--dir=.", "--", "{f}"], false),
+        (&["--dir=.::/in", "--", "/in/{f}"], false),
         (&["--stdin={f}", "--", "{f.stem}"], false),
     ] {
         assert_eq!(is_noted(&[&sweep, rest].concat()), is_unseen, "{rest:?}");

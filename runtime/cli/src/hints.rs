@@ -1,12 +1,10 @@
 //! Advice on what a program, or its user, meets when it first runs in a sandbox.
 
 use std::ffi::OsString;
-use std::path::{Component, Path, PathBuf};
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use wasmpi_core::error::Error;
-use wasmpi_core::module::Package;
-use wasmpi_core::task::options::{DATA_FOLDER, DirGrant, Options};
+use wasmpi_core::task::options::Options;
 
 use crate::spelling::error_text;
 
@@ -52,52 +50,6 @@ fn hint(error: &Error) -> Option<&'static str> {
 /// Whether a guest has ended itself with this error, as it may after a file would not open.
 pub(crate) fn is_the_guests_own(error: &Error) -> bool {
     matches!(error, Error::Task { .. } | Error::Trap { .. })
-}
-
-/// Advice for a command that has failed, and that opens files. Its C library refuses a path outside
-/// every granted folder by itself, so the host cannot know whether that has happened.
-pub(crate) fn on_failed_command(package: &Package, options: &Options) -> Option<&'static str> {
-    let advice = "hint: if it could not open a file: a command sees only the folders that are \
-                  granted, by the names given there, as the current one is by --dir .:rw";
-    let mut dirs = options.sandbox.grants.dirs.iter();
-    let has_current = dirs.any(|dir| dir.writable && from_root(&dir.guest) == Path::new(""));
-    (opens_files(package) && !has_current).then_some(advice)
-}
-
-/// A note on the first of a command's words that is a path here, and none in its sandbox. C that does
-/// not check `fopen` goes on there with a null pointer, and gives a wrong answer with status 0.
-pub(crate) fn on_unseen_path<'a>(
-    package: &Package,
-    options: &Options,
-    mut words: impl Iterator<Item = &'a str>,
-) -> Option<String> {
-    let is_unseen = |word: &&str| {
-        let path = Path::new(word);
-        // For a file that is yet to be written, it is its folder that has to be there.
-        let folder = path.parent().filter(|folder| folder.file_name().is_some() || *folder == "..");
-        let found = if path.is_file() { Some(path) } else { folder.filter(|one| one.is_dir()) };
-        let Some(in_guest) = found.map(from_root) else { return false };
-        let is_data = !package.data.is_empty() && in_guest.starts_with(from_root(DATA_FOLDER));
-        let shows_it = |dir: &DirGrant| {
-            let rest = in_guest.strip_prefix(from_root(&dir.guest));
-            rest.is_ok_and(|rest| !rest.starts_with("..") && dir.host.join(rest).exists())
-        };
-        !is_data && !options.sandbox.grants.dirs.iter().any(shows_it)
-    };
-    let word = words.find(is_unseen).filter(|_| opens_files(package))?;
-    Some(format!(
-        "note: the command cannot open {word}: grant its folder with --dir, spelled as it is in that path"
-    ))
-}
-
-fn opens_files(package: &Package) -> bool {
-    package.imports.iter().any(|import| import.ends_with(".path_open"))
-}
-
-/// A path as a guest's C library matches it with folders: a guest starts in its root.
-fn from_root(path: impl AsRef<Path>) -> PathBuf {
-    let is_step = |part: &Component| !matches!(part, Component::RootDir | Component::CurDir);
-    path.as_ref().components().filter(is_step).collect()
 }
 
 /// clap's error, with a better tip where an unknown flag is a habit from another tool.

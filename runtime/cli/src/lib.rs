@@ -30,6 +30,7 @@ mod terminal;
 #[cfg(any(test, fuzzing))]
 #[path = "../../core/src/testing.rs"]
 mod testing;
+mod unseen_files;
 
 use std::ffi::OsString;
 use std::io;

@@ -21,7 +21,7 @@ use wasmpi_core::value::encode_arguments;
 use super::build;
 use crate::console::Console;
 use crate::flags::{PoolFlags, TaskFlags};
-use crate::{Failure, hints, signals, terminal};
+use crate::{Failure, hints, signals, terminal, unseen_files};
 
 /// The most that is written at once. A pipe that says it has room takes this much without blocking.
 const PIECE: usize = libc::PIPE_BUF;
@@ -81,9 +81,8 @@ impl Exec {
 
     /// Notes a path that the command will not find, and gives the advice in case it fails.
     fn advise(&self, package: &Package, options: &Options) -> Option<&'static str> {
-        let words = self.arguments.iter().map(String::as_str);
-        hints::on_unseen_path(package, options, words).into_iter().for_each(terminal::note);
-        hints::on_failed_command(package, options)
+        unseen_files::note_first(package, options, &self.arguments);
+        unseen_files::advice_on_failure(package, options)
     }
 
     fn here(self, package: &Package, name: String) -> Result<(), Failure> {

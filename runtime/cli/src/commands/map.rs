@@ -32,7 +32,7 @@ use crate::sweep::write::progress::Progress;
 use crate::sweep::write::repeat::Repeat;
 use crate::sweep::write::writer::Writer;
 use crate::terminal::note;
-use crate::{Failure, files, hints, signals};
+use crate::{Failure, files, hints, signals, unseen_files};
 
 /// Makes one call for each row of a file or point of a grid, and writes one line for each
 #[derive(clap::Args)]
@@ -163,7 +163,7 @@ impl Map {
             is_command: command.is_some(),
             advice: command
                 .as_ref()
-                .and_then(|_| hints::on_failed_command(module.package(), &options)),
+                .and_then(|_| unseen_files::advice_on_failure(module.package(), &options)),
         };
         let records = self.records.open(&pool.info(), &self.task, began)?;
         let is_stdout = self.output == Path::new("-");
@@ -309,8 +309,9 @@ impl Map {
 impl OpenSweep {
     /// Gives notes on what would make rows wrong, and not make them fail.
     pub(crate) fn warn(&self, package: &Package, options: &Options) {
-        let files = self.command.iter().flat_map(CommandSweep::files_in_words);
-        hints::on_unseen_path(package, options, files).into_iter().for_each(note);
+        if let Some(command) = &self.command {
+            unseen_files::note_first(package, options, &command.words_with_first_files());
+        }
         self.warn_of_equal_random_numbers(package, options);
     }
 

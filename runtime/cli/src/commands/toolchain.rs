@@ -46,7 +46,8 @@ impl Toolchain {
         // It is not named mpiexec, which wasmpi would find on PATH and take for the site's.
         let exec = format!(
             "ranks=\ncase $1 in -n | -np) ranks=\"--ranks=$2 --oversubscribe\" && shift 2 ;; esac\n\
-             module=$1 && shift\nexec {own} exec $ranks --dir .:rw \"$module\" --"
+             module=$1 && shift\n# A name with a colon cannot be granted.\nwhole=${{PWD##*:*}}\n\
+             exec {own} exec $ranks --dir .:rw ${{whole:+--dir \"$whole:rw\"}} \"$module\" --"
         );
         for (name, command) in [
             ("mpicc", format!("exec {own} cc")),

@@ -101,7 +101,9 @@ impl Definition {
     /// Whether another gives each flag the same values, however it has ordered and joined its words.
     pub(super) fn has_same_options(&self, other: &Self) -> Result<bool> {
         let (ours, theirs) = (matches(&self.words)?, matches(&other.words)?);
-        let is_same = |flag: &str| values_of(&ours, flag) == values_of(&theirs, flag);
+        // They are in one folder, however each has named it.
+        let is_same =
+            |flag: &str| flag == "detach" || values_of(&ours, flag) == values_of(&theirs, flag);
         Ok(self.cwd == other.cwd
             && parser().get_arguments().all(|flag| is_same(flag.get_id().as_str())))
     }

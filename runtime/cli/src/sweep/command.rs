@@ -93,12 +93,13 @@ impl CommandSweep {
         })
     }
 
-    /// The first file of each glob whose paths are among the command's words.
-    pub(crate) fn files_in_words(&self) -> impl Iterator<Item = &str> {
-        let is_in_words =
-            |glob: &str| self.words.iter().flat_map(Template::names).any(|name| name == glob);
-        let named = self.globs.iter().filter(move |(name, _)| is_in_words(name));
-        named.filter_map(|(_, files)| files.first().map(String::as_str))
+    /// The words that need no more than the globs, with the first file of each.
+    pub(crate) fn words_with_first_files(&self) -> Vec<String> {
+        let first = |name: &str| self.globs.iter().find(|(glob, _)| glob == name)?.1.first();
+        let known = self.words.iter().filter(|word| word.names().all(|name| first(name).is_some()));
+        known
+            .map(|word| word.fill(&|name: &str| first(name).cloned().unwrap_or_default()))
+            .collect()
     }
 
     /// Whether rows may differ in their files alone. A seed follows from the words.
